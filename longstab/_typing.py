@@ -1,0 +1,12 @@
+"""Names for the array types used throughout."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.integer[Any]]
+Bools = NDArray[np.bool_]
+Seed = int | Sequence[int] | np.random.SeedSequence | np.random.Generator | None

@@ -1,0 +1,120 @@
+"""The validated arrays that every analysis starts from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from longstab._typing import Floats, Ints
+
+# Times closer than this share of the follow-up are one time: `age - age_at_entry` is rarely exact.
+TIME_TOLERANCE = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Curves:
+    """One outcome's observed values, sorted by subject, then time, then value.
+
+    Subject ``i`` owns the rows ``offsets[i]:offsets[i + 1]``. All values are finite. A subject has no rows only
+    where another outcome of the panel was observed.
+    """
+
+    offsets: Ints
+    time: Floats
+    y: Floats
+    covariates: pd.DataFrame | None = None
+
+    @property
+    def n_subjects(self) -> int:
+        return len(self.offsets) - 1
+
+    @cached_property
+    def n_visits(self) -> Ints:
+        return np.diff(self.offsets)
+
+    @property
+    def subject(self) -> Ints:
+        """The position of each row's subject."""
+        return np.repeat(np.arange(self.n_subjects), self.n_visits)
+
+    @cached_property
+    def grid(self) -> Floats | None:
+        """The times at which every subject was seen exactly once, or None for a ragged panel."""
+        if np.ptp(self.n_visits) > 0:
+            return None
+        times = self.time.reshape(self.n_subjects, -1)
+        tolerance = TIME_TOLERANCE * np.ptp(self.time)
+        shared = np.all(np.ptp(times, axis=0) <= tolerance) and np.all(np.diff(times[0]) > tolerance)
+        return times[0].copy() if shared else None
+
+    def rows(self, subjects: Ints) -> Ints:
+        """The rows of the subjects at these positions."""
+        sizes = self.n_visits[subjects]
+        return np.repeat(self.offsets[subjects] - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
+
+    def take(self, subjects: Ints) -> Curves:
+        """The curves of the subjects at these positions."""
+        rows = self.rows(subjects)
+        covariates = None if self.covariates is None else self.covariates.iloc[rows].reset_index(drop=True)
+        return Curves(np.append(0, np.cumsum(self.n_visits[subjects])), self.time[rows], self.y[rows], covariates)
+
+
+@dataclass(frozen=True)
+class Schema:
+    """How the user's data became a panel. It holds JSON values only, and reads new data the same way.
+
+    ``time_kind`` is "number", "datetime", "timedelta", "period", "category" or, for the columns of a plain array,
+    "position". ``time_unit`` and ``time_origin`` say what one unit and zero of ``Curves.time`` stand for.
+    """
+
+    id: tuple[str, ...]
+    time: str
+    y: tuple[str, ...]
+    time_kind: str = "number"
+    time_unit: str | None = None
+    time_origin: str | None = None
+    time_categories: tuple[str, ...] = ()
+    since_first_visit: bool = False
+    covariates: tuple[str, ...] = ()
+    groups: str | None = None
+    strata: str | None = None
+    min_visits: int = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    """Subjects, in the order of their sorted ids, and their curves.
+
+    ``groups`` and ``strata`` hold one code (0, 1, ...) per subject. ``left_out`` gives the reason for each id that
+    is not analysed, and ``unused_rows`` counts by reason the input rows that hold no analysed value.
+    """
+
+    ids: pd.Index
+    outcomes: tuple[Curves, ...]
+    schema: Schema
+    groups: Ints | None = None
+    strata: Ints | None = None
+    left_out: pd.Series = field(default_factory=lambda: pd.Series(dtype=object))
+    unused_rows: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def n_subjects(self) -> int:
+        return len(self.ids)
+
+    @property
+    def n_visits(self) -> Ints:
+        """Observed values per subject, over all outcomes."""
+        return np.sum([curves.n_visits for curves in self.outcomes], axis=0)
+
+    def take(self, subjects: Ints) -> Panel:
+        """The panel of the subjects at these positions."""
+        return replace(
+            self,
+            ids=self.ids[subjects],
+            outcomes=tuple(curves.take(subjects) for curves in self.outcomes),
+            groups=None if self.groups is None else self.groups[subjects],
+            strata=None if self.strata is None else self.strata[subjects],
+        )
