@@ -1,0 +1,1 @@
+"""`.longstab` on results and on pandas frames."""

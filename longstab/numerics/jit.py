@@ -1,0 +1,43 @@
+"""How kernels are compiled: serial, without the GIL, and cached on disk where that is possible.
+
+Kernels allocate nothing. Their callers hand them results and scratch space, which lets numba leave out reference
+counting: that halves the compile time and keeps atomic operations out of the inner loops.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+@cache
+def _source_digest() -> str:
+    """A digest of every file that holds compiled code."""
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
+    return hashlib.sha256(b"".join(text for text in sources if b"numerics.jit" in text)).hexdigest()
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls."""
+    dispatcher = numba.njit(**OPTIONS)(function)
+    with suppress(RuntimeError):  # No folder is writable: compile in each process.
+        dispatcher.enable_caching()
+        # numba looks only at the kernel's own file, and would keep code whose callee has changed elsewhere.
+        index = dispatcher._cache._cache_file
+        index._source_stamp = (index._source_stamp, _source_digest())
+    return cast(Function, dispatcher)
+
+
+def helper(function: Function) -> Function:
+    """Compile a function that only kernels call."""
+    return cast(Function, numba.njit(**OPTIONS, no_cpython_wrapper=True)(function))
