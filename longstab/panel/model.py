@@ -13,6 +13,8 @@ from longstab._typing import Floats, Ints
 # Times closer than this share of the follow-up are one time: `age - age_at_entry` is rarely exact.
 TIME_TOLERANCE = 1e-9
 
+_PERIODS = {"Y": "years", "Q": "quarters", "M": "months", "W": "weeks", "D": "days", "h": "hours", "min": "minutes"}
+
 
 @dataclass(frozen=True, eq=False)
 class Curves:
@@ -68,6 +70,8 @@ class Schema:
 
     ``time_kind`` is "number", "datetime", "timedelta", "period", "category" or, for the columns of a plain array,
     "position". ``time_unit`` and ``time_origin`` say what one unit and zero of ``Curves.time`` stand for.
+    ``layout`` is "long", "wide", "array", "xarray" or "fdata"; ``wide_columns`` are the time columns that the user
+    picked from a wide frame.
     """
 
     id: tuple[str, ...]
@@ -82,6 +86,25 @@ class Schema:
     groups: str | None = None
     strata: str | None = None
     min_visits: int = 1
+    layout: str = "long"
+    wide_columns: tuple[str, ...] = ()
+
+    @property
+    def time_label(self) -> str:
+        """A label for the time axis, such as "visit (days since 2021-03-01)"."""
+        if self.time_kind == "position":
+            return "measurement"
+        unit = self.time_unit
+        if self.time_kind == "period":
+            unit = _PERIODS.get(str(unit).partition("-")[0], f"periods of {unit}")
+        elif self.time_kind == "category":
+            unit = "steps"
+        origin = self.time_categories[0] if self.time_categories else self.time_origin
+        if self.since_first_visit:
+            origin = "first visit"
+        since = origin and f"since {origin.removesuffix('T00:00:00')}"
+        scale = " ".join(filter(None, [unit, since]))
+        return f"{self.time} ({scale})" if scale else self.time
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,255 @@
+"""Validate a long frame, account for every row and subject, and sort it into a panel."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from longstab._typing import Bools, Floats, Ints
+from longstab.panel.columns import as_names, column, covariate, listed, outcome, shown
+from longstab.panel.layouts import Long, as_long
+from longstab.panel.model import Curves, Panel, Schema
+from longstab.panel.subjects import by_id, encode_ids, subject_codes
+from longstab.panel.times import read_times
+
+
+def make_panel(
+    data: Any,
+    *,
+    id: Hashable | Sequence[Hashable] = None,
+    time: Hashable = None,
+    y: Hashable | Sequence[Hashable] = None,
+    groups: Any = None,
+    strata: Any = None,
+    covariates: str | Sequence[str] = (),
+    since_first_visit: bool = False,
+    min_visits: int = 1,
+    like: Schema | None = None,
+) -> Panel:
+    """Validate longitudinal data and sort them into arrays.
+
+    Parameters
+    ----------
+    data : DataFrame, 2-D array, xarray object, FDataGrid, FDataIrregular or Panel
+        A long frame (pandas or polars) has one row per visit. Without `time`, a frame is wide: one row per subject,
+        and columns labelled by their times. A Panel is returned as it is.
+    id : str or list of str, optional
+        The column or columns that identify a subject.
+    time : str, optional
+        The column of numbers, dates, durations, periods or ordered categories.
+    y : str or list of str, optional
+        The outcome or outcomes. For a wide frame, its time columns.
+    groups, strata : str, Series, mapping or array, optional
+        A column that is constant within each subject, labels by subject id, or one label per row of `data`.
+    covariates : list of str, optional
+        Columns to keep beside each observed value.
+    since_first_visit : bool, default False
+        Count time from each subject's first visit with an observed outcome.
+    min_visits : int, default 1
+        Leave out subjects with fewer rows that hold an observed outcome.
+    like : Schema, optional
+        Read new data as an earlier panel was read: with its columns (unless `id`, `time` or `y` name others), time
+        scale, covariates, `since_first_visit` and `min_visits`.
+
+    Returns
+    -------
+    Panel
+        It does not depend on the order of the rows, and it counts every row and subject that is not used.
+
+    Examples
+    --------
+    >>> visits = pd.DataFrame({"chick": ["b", "a", "a", "c"], "day": [0, 2, 0, 0], "weight": [40, 51, 42, None]})
+    >>> panel = make_panel(visits, id="chick", time="day", y="weight")
+    >>> panel.ids.tolist(), panel.outcomes[0].y.tolist()
+    (['a', 'b'], [42.0, 51.0, 40.0])
+    >>> panel.left_out.to_dict()
+    {'c': 'no observed outcome'}
+    """
+    if isinstance(data, Panel):
+        return data
+    if like:
+        covariates, since_first_visit, min_visits = like.covariates, like.since_first_visit, like.min_visits
+    if not isinstance(min_visits, int | np.integer) or min_visits < 1:
+        raise ValueError(f"min_visits must be a whole number of at least 1, not {min_visits!r}.")
+    adjusters = as_names(covariates)
+    others = (*adjusters, *(name for name in (groups, strata) if _is_name(name)))
+    long = as_long(data, id, time, y, others, like)
+    _check_roles(long)
+
+    subject, ids = encode_ids(long.frame, long.id)
+
+    def owner(row: int) -> str:
+        return f"subject {shown(ids[subject[row]])}" if subject[row] >= 0 else "a row without an id"
+
+    times = read_times(column(long.frame, long.time, "time"), owner, like)
+    values = [outcome(column(long.frame, name, "y"), owner) for name in long.y]
+    extra = {str(name): covariate(column(long.frame, name, "covariates"), owner) for name in adjusters}
+
+    observed = ~np.logical_and.reduce([np.isnan(value) for value in values])
+    _check_ids(observed & (subject < 0), long)
+    needs = {"missing outcome": observed, "missing time": ~pd.isna(times.values)}
+    if extra:
+        needs["missing covariate"] = np.logical_and.reduce([value.notna().to_numpy() for value in extra.values()])
+    used, kept, left_out, unused_rows = _select(subject, ids, needs, min_visits)
+
+    rows: Any = slice(None) if used.all() else np.flatnonzero(used)
+    position = (np.cumsum(kept) - 1)[subject[rows]] if len(left_out) else subject[rows]
+    at, unit, origin = times.scale(rows, like)
+    if since_first_visit:
+        first = np.full(kept.sum(), np.inf)
+        np.minimum.at(first, position, at)
+        at, origin = at - first[position], None
+    table = pd.DataFrame(extra).iloc[rows] if extra else None
+    outcomes = tuple(_curves(position, at, value[rows], table, int(kept.sum())) for value in values)
+    if not like:
+        for name, curves in zip(long.y, outcomes, strict=True):
+            _check_varies(curves.y, name)
+
+    def codes(labels: Any, role: str) -> Ints | None:
+        if labels is None:
+            return None
+        return subject_codes(*_labelled(labels, role, data, long, subject, ids), ids, np.flatnonzero(kept), role)
+
+    schema = like or Schema(
+        id=tuple(map(str, long.id)),
+        time=str(long.time),
+        y=tuple(map(str, long.y)),
+        time_kind="position" if long.layout == "array" else times.kind,
+        time_unit=unit,
+        time_origin=origin,
+        time_categories=times.categories,
+        since_first_visit=bool(since_first_visit),
+        covariates=tuple(extra),
+        groups=_name(groups, "groups"),
+        strata=_name(strata, "strata"),
+        min_visits=int(min_visits),
+        layout=long.layout,
+        wide_columns=long.wide_columns,
+    )
+    if len(outcomes) != len(schema.y):
+        raise ValueError(f"The new data need one outcome for each that was analysed: {listed(schema.y)}.")
+    return Panel(ids[kept], outcomes, schema, codes(groups, "groups"), codes(strata, "strata"), left_out, unused_rows)
+
+
+def _is_name(labels: Any) -> bool:
+    return labels is not None and not pd.api.types.is_list_like(labels)
+
+
+def _name(labels: Any, role: str) -> str | None:
+    if labels is None:
+        return None
+    return str(labels if _is_name(labels) else getattr(labels, "name", None) or role)
+
+
+def _labelled(labels: Any, role: str, data: Any, long: Long, subject: Ints, ids: pd.Index) -> tuple[pd.Series, Ints]:
+    """The labels that `groups` or `strata` stands for, and the subject of each."""
+    if _is_name(labels):
+        return column(long.frame, labels, role), subject
+    if hasattr(labels, "to_series") and hasattr(labels, "dims"):
+        labels = labels.to_series()
+    # df["site"] is indexed by row, not by id.
+    by_row = isinstance(labels, pd.Series) and isinstance(data, pd.DataFrame) and labels.index.equals(data.index)
+    if isinstance(labels, pd.Series | Mapping) and not by_row:
+        return by_id(labels, ids, role), np.arange(len(ids))
+    owners = subject
+    if long.layout == "wide":
+        owners = subject[:: len(subject) // len(data)]
+    elif long.layout != "long":
+        owners = pd.unique(subject)
+    if np.shape(labels) != owners.shape:
+        raise ValueError(
+            f"{role} has the shape {np.shape(labels)}, but the data have {len(owners)} rows. Pass a column's name, "
+            "a Series indexed by subject id, or one label per row."
+        )
+    return pd.Series(labels).rename(role), owners
+
+
+def _check_roles(long: Long) -> None:
+    if pd.api.types.is_list_like(long.time) and not isinstance(long.time, tuple):
+        raise ValueError(f"time= takes the name of one column, not a {type(long.time).__name__}.")
+    names = [*long.id, long.time, *long.y]
+    for name in names:
+        if names.count(name) > 1:
+            raise ValueError(f"Column {shown(name)} is given twice among id, time and y. Each needs its own column.")
+    if len(long.frame) == 0:
+        raise ValueError("The data have no rows. Check the filter or the file that they came from.")
+
+
+def _check_ids(orphans: Bools, long: Long) -> None:
+    if orphans.any():
+        raise ValueError(
+            f"The id {listed(long.id)} is missing in {orphans.sum()} of the rows with an observed outcome, first in "
+            f"row {shown(long.frame.index[int(orphans.argmax())])}. Fill it in (with .ffill(), if it is written only "
+            "on each subject's first row), or drop those rows."
+        )
+
+
+def _check_varies(values: Floats, name: Hashable) -> None:
+    if len(values) == 0:
+        raise ValueError(f"The outcome {shown(name)} has no observed value. Leave it out of y.")
+    if values.min() == values.max():
+        raise ValueError(
+            f"The outcome {shown(name)} is constant: every value is {values[0]:g}, so there is nothing to cluster. "
+            "Check that y names the right column."
+        )
+
+
+def _select(
+    subject: Ints, ids: pd.Index, needs: dict[str, Bools], min_visits: int
+) -> tuple[Bools, Bools, pd.Series, dict[str, int]]:
+    """The rows and subjects to analyse, why each other subject is left out, and the other rows' count by reason."""
+    used = np.ones(len(subject), dtype=bool)
+    reasons = np.full(len(ids), "", dtype=object)
+    kept = np.ones(len(ids), dtype=bool)
+    unused: dict[str, int] = {}
+    for reason, met in needs.items():
+        if lost := np.count_nonzero(used & ~met):
+            used &= met
+            unused[reason] = int(lost)
+            gone = kept & (np.bincount(subject[used], minlength=len(ids)) == 0)
+            reasons[gone] = "no observed outcome" if reason == "missing outcome" else f"{reason} at every visit"
+            kept &= ~gone
+    if min_visits > 1:
+        few = kept & (np.bincount(subject[used], minlength=len(ids)) < min_visits)
+        if few.any():
+            reasons[few] = reason = f"fewer than {min_visits} visits"
+            unused[reason] = int(np.count_nonzero(used & few[subject]))
+            used &= ~few[subject]
+            kept &= ~few
+    if not kept.any():
+        counts = ", ".join(f"{reason}: {count}" for reason, count in unused.items())
+        raise ValueError(
+            f"No subject is left to analyse, because no row can be used ({counts}). "
+            + ("Lower min_visits." if f"fewer than {min_visits} visits" in unused else "Check those columns.")
+        )
+    return used, kept, pd.Series(reasons[~kept], index=ids[~kept], dtype=object), unused
+
+
+def _curves(subject: Ints, time: Floats, y: Floats, covariates: pd.DataFrame | None, n_subjects: int) -> Curves:
+    """One outcome's observed rows, sorted by subject, time, value and covariates."""
+    seen = ~np.isnan(y)
+    if not seen.all():
+        subject, time, y = subject[seen], time[seen], y[seen]
+        covariates = None if covariates is None else covariates[seen]
+    # One integer key sorts several times faster than two keys.
+    rank, distinct = pd.factorize(time, sort=True)
+    key = subject * len(distinct) + rank
+    order = np.arange(len(key))
+    if np.any(key[1:] < key[:-1]):
+        order = np.argsort(key)
+        key = key[order]
+    same = key[1:] == key[:-1]
+    if same.any():
+        tied = np.append(same, False) | np.append(False, same)
+        rows = order[tied]
+        last = [] if covariates is None else [pd.factorize(v.iloc[rows], sort=True)[0] for _, v in covariates.items()]
+        order[tied] = rows[np.lexsort([*last, y[rows], key[tied]])]
+    if covariates is not None:
+        covariates = covariates.iloc[order].reset_index(drop=True)
+        for name in covariates.select_dtypes("category"):
+            covariates[name] = covariates[name].cat.remove_unused_categories()
+    offsets = np.append(0, np.cumsum(np.bincount(subject, minlength=n_subjects)))
+    return Curves(offsets, time[order], y[order], covariates)

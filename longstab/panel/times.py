@@ -1,0 +1,130 @@
+"""Time of any type, as floats on a stated scale."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from longstab._typing import Floats
+from longstab.panel.columns import Owner, finite, listed, parse_numbers, shown
+from longstab.panel.model import Schema
+
+_DAY = np.timedelta64(1, "D")
+_KINDS = {
+    "number": "numbers",
+    "position": "numbers",
+    "datetime": "dates",
+    "timedelta": "durations",
+    "period": "periods",
+    "category": "ordered categories",
+}
+
+
+@dataclass(frozen=True)
+class Times:
+    """A time column in one of five types, before a zero is chosen: floats, or a pandas index of times."""
+
+    kind: str
+    values: Any
+    categories: tuple[str, ...] = ()
+
+    def scale(self, rows: Any, like: Schema | None) -> tuple[Floats, str | None, str | None]:
+        """These rows as floats, with the unit and the origin. The origin is that of `like`, or the earliest time."""
+        values = self.values[rows]
+        if self.kind == "timedelta":
+            return values.to_numpy() / _DAY, "days", None
+        known = like.time_origin if like else None
+        if self.kind == "datetime":
+            start = pd.Timestamp(known) if known else values.min()
+            if (start.tz is None) != (values.tz is None):
+                raise ValueError(
+                    f"The times that were analysed had {'no' if start.tz is None else 'a'} time zone, and the new "
+                    "ones must match. Add or remove it with .dt.tz_localize()."
+                )
+            return (values - start).to_numpy() / _DAY, "days", start.isoformat()
+        if self.kind == "period":
+            if like and like.time_unit != values.freqstr:
+                raise ValueError(
+                    f"The periods that were analysed had the frequency {like.time_unit}, and the new ones have "
+                    f"{values.freqstr}. Convert them with .dt.asfreq()."
+                )
+            first = pd.Period(known, freq=values.freq) if known else values.min()
+            return (values.asi8 - first.ordinal) / values.freq.n, values.freqstr, str(first)
+        return values, None, None
+
+
+def iso_dates(text: pd.Index) -> pd.DatetimeIndex:
+    """Year-first dates, NaT for any other text. Either all have a UTC offset or none has."""
+    text = text.astype(object).str.strip()
+    dates = pd.to_datetime(text.where(text.str.match(r"\d{4}\D")), format="ISO8601", errors="coerce", utc=True)
+    zoned = np.asarray(text.str.contains(r":\d\d(?:\.\d+)?\s*(?:Z|[+-]\d\d(?::?\d\d)?)$"), dtype=bool)
+    if not zoned.any():
+        return dates.tz_convert(None)
+    if np.any(~zoned & dates.notna()):
+        raise ValueError(
+            f"The time {shown(text[zoned][0])} has a time zone and {shown(text[~zoned & dates.notna()][0])} has none. "
+            "Give all times a zone, or none."
+        )
+    return dates
+
+
+def _from_labels(values: pd.Series, owner: Owner) -> Times:
+    """Read a column of categories, text or Python objects."""
+    numbers, bad = parse_numbers(values)
+    if not bad.any():
+        return Times("number", finite(numbers, values.name, owner))
+    codes, found = pd.factorize(values)
+    distinct = pd.Index(found.astype(object), dtype=object)
+    inferred = distinct.inferred_type
+    if inferred in ("timedelta", "timedelta64", "period"):
+        typed: Any = pd.PeriodIndex(distinct) if inferred == "period" else pd.to_timedelta(distinct)
+        return Times(inferred.removesuffix("64"), typed.take(codes, fill_value=pd.NaT))
+    text = pd.Index([str(label) for label in distinct], dtype=object)
+    dates = iso_dates(text)
+    unread = np.append(dates.isna() & (text.str.strip() != ""), False)[codes]
+    if not unread.any():
+        return Times("datetime", dates.take(codes, fill_value=pd.NaT))
+    if isinstance(values.dtype, pd.CategoricalDtype) and values.dtype.ordered:
+        return _ranks(values, tuple(map(str, values.dtype.categories)), owner)
+    row = int((bad if bad.sum() < unread.sum() else unread).argmax())
+    raise ValueError(
+        f"The time {shown(values.name)} has the value {shown(values.iloc[row])} for {owner(row)}. Times must be all "
+        "numbers, all dates or all durations. Correct the value; convert dates that are not written year first with "
+        "pd.to_datetime(..., format=...); give named visits their order with pd.Categorical(..., ordered=True)."
+    )
+
+
+def _ranks(values: pd.Series, categories: tuple[str, ...], owner: Owner) -> Times:
+    codes, distinct = pd.factorize(values)
+    ranks = pd.Index(categories).get_indexer(pd.Index([str(label) for label in distinct]))
+    times = np.append(ranks, np.nan)[codes]
+    if np.any(times < 0):
+        row = int(np.argmax(times < 0))
+        raise ValueError(
+            f"The time {shown(values.iloc[row])} of {owner(row)} is none of those that were analysed: "
+            f"{listed(categories)}. Correct it, or drop the row."
+        )
+    return Times("category", times, categories)
+
+
+def read_times(values: pd.Series, owner: Owner, like: Schema | None = None) -> Times:
+    """Recognise the type of a time column. With `like`, it must be the type that was analysed."""
+    if like and like.time_kind == "category":
+        return _ranks(values, tuple(like.time_categories), owner)
+    if isinstance(values.dtype, pd.PeriodDtype):
+        times = Times("period", pd.PeriodIndex(values))
+    elif values.dtype.kind == "M":
+        times = Times("datetime", pd.DatetimeIndex(values))
+    elif values.dtype.kind == "m":
+        times = Times("timedelta", pd.TimedeltaIndex(values))
+    else:
+        times = _from_labels(values, owner)
+    if like and _KINDS[like.time_kind] != _KINDS[times.kind]:
+        raise ValueError(
+            f"The time {shown(values.name)} holds {_KINDS[times.kind]}, but the data that were analysed had "
+            f"{_KINDS[like.time_kind]}. Convert it to match."
+        )
+    return times
