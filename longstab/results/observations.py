@@ -1,0 +1,99 @@
+"""A panel as variables of a result, and back."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from longstab._typing import Floats
+from longstab.panel.model import Curves, Panel, Schema
+from longstab.results.values import from_json, to_json
+
+COVARIATE = "observed_covariate_"
+
+
+def _joined(parts: list[Any]) -> Any:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def _follow_up(panel: Panel) -> Floats:
+    first, last = np.full(panel.n_subjects, np.inf), np.full(panel.n_subjects, -np.inf)
+    for curves in panel.outcomes:
+        seen = curves.n_visits > 0
+        first[seen] = np.minimum(first[seen], curves.time[curves.offsets[:-1][seen]])
+        last[seen] = np.maximum(last[seen], curves.time[curves.offsets[1:][seen] - 1])
+    return np.maximum(last - first, 0)
+
+
+def panel_arrays(panel: Panel) -> dict[str, Any]:
+    positions = np.arange(panel.n_subjects, dtype=np.int32)
+    sizes = [len(curves.y) for curves in panel.outcomes]
+    return {
+        "n_visits": panel.n_visits,
+        "follow_up": _follow_up(panel),
+        "group": panel.groups,
+        "stratum": panel.strata,
+        "subject_position": positions,
+        "observed_time": _joined([curves.time for curves in panel.outcomes]),
+        "observed_value": _joined([curves.y for curves in panel.outcomes]),
+        "observed_subject": _joined([np.repeat(positions, curves.n_visits) for curves in panel.outcomes]),
+        "observed_outcome": np.repeat(np.arange(len(sizes), dtype=np.int16), sizes),
+        "left_out_reason": panel.left_out.to_numpy(dtype=str),
+        "n_unused_rows": sum(panel.unused_rows.values()),
+    }
+
+
+def covariate_variables(panel: Panel) -> dict[str, xr.Variable]:
+    """Covariates by number, since a column's name may be none that netCDF allows. All but numbers become codes."""
+    if panel.outcomes[0].covariates is None:
+        return {}
+    frame = pd.concat([curves.covariates for curves in panel.outcomes])
+    variables = {}
+    for number, (name, column) in enumerate(frame.items()):
+        attrs = {"long_name": str(name)}
+        if pd.api.types.is_numeric_dtype(column):
+            values = column.to_numpy()
+        else:
+            levels = pd.Categorical(column)
+            values = levels.codes
+            attrs["levels"] = json.dumps([to_json(level) for level in levels.categories])
+            attrs["type"] = "ordered" if levels.ordered else "category" if column.dtype == "category" else "plain"
+        variables[f"{COVARIATE}{number}"] = xr.Variable("observation", values, attrs)
+    return variables
+
+
+def _covariate(variable: xr.Variable) -> Any:
+    if "levels" not in variable.attrs:
+        return variable.values
+    levels = [from_json(level) for level in json.loads(variable.attrs["levels"])]
+    column = pd.Categorical.from_codes(variable.values, levels, ordered=variable.attrs["type"] == "ordered")
+    return column.astype(column.categories.dtype) if variable.attrs["type"] == "plain" else column
+
+
+def subject_index(ds: xr.Dataset, settings: dict[str, Any], dimension: str = "subject") -> pd.Index:
+    """Ids under the names of the user's columns."""
+    ids, names = ds.indexes[dimension], settings["schema"]["id"]
+    if len(names) > 1:
+        return pd.MultiIndex.from_tuples(ids, names=names)
+    return ids.rename(names[0] if names else dimension)
+
+
+def read_panel(ds: xr.Dataset, settings: dict[str, Any]) -> Panel:
+    fields: dict[str, Any] = {name: tuple(v) if isinstance(v, list) else v for name, v in settings["schema"].items()}
+    stored = [variable for name, variable in ds.variables.items() if str(name).startswith(COVARIATE)]
+    covariates = pd.DataFrame({variable.attrs["long_name"]: _covariate(variable) for variable in stored})
+    outcomes = []
+    for outcome in range(ds.sizes["outcome"]):
+        rows = ds["observed_outcome"].values == outcome
+        visits = np.bincount(ds["observed_subject"].values[rows], minlength=ds.sizes["subject"])
+        time, y = ds["observed_time"].values[rows], ds["observed_value"].values[rows]
+        own = covariates[rows].reset_index(drop=True) if stored else None
+        outcomes.append(Curves(np.append(0, np.cumsum(visits)), time, y, own))
+    groups, strata = (ds[name].values if name in ds else None for name in ("group", "stratum"))
+    left_out = pd.Series(ds["left_out_reason"].values, subject_index(ds, settings, "left_out"), dtype=object)
+    ids = subject_index(ds, settings)
+    return Panel(ids, tuple(outcomes), Schema(**fields), groups, strata, left_out, settings["unused_rows"])

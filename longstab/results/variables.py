@@ -1,0 +1,114 @@
+"""Every variable of a stability result: its dimensions and its meaning."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import xarray as xr
+
+# Keyed by dimensions.
+_MEANINGS = {
+    "": {
+        "mean_sampling_variance": "sampling term, mean over pairs",
+        "mean_representation_variance": "representation term, mean over pairs",
+        "dominant_fraction": "share of pairs whose representation term exceeds their sampling term",
+        "mean_representation_variance_bias": "upward Monte Carlo bias of the mean representation term",
+        "mean_sampling_variance_se": "Monte Carlo standard error of the mean sampling term",
+        "mean_representation_variance_se": "Monte Carlo standard error of the mean representation term",
+        "dominant_fraction_se": "Monte Carlo standard error of the dominant fraction",
+        "mean_sampling_variance_pair_se": "standard error from sampling pairs; 0 if exact",
+        "mean_representation_variance_pair_se": "standard error from sampling pairs; 0 if exact",
+        "dominant_fraction_pair_se": "standard error from sampling pairs; 0 if exact",
+        "n_pairs": "pairs behind the dominant fraction",
+        "unevaluated_fraction": "share of pairs that no replicate evaluates",
+        "n_unused_rows": "input rows that hold no analysed value",
+    },
+    "representation subject_i subject_j": {"coclustering": "share of replicates that put the pair together"},
+    "subject_i subject_j": {
+        "sampling_variance": "mean over representations of C (1 - C)",
+        "representation_variance": "variance over representations of C",
+        "pair_evaluations": "replicates that evaluate the pair",
+    },
+    "representation": {
+        "representation_weight": "weight in means over representations",
+        "sampling_instability": "mean over pairs of C (1 - C)",
+        "restart_instability": "mean over pairs of C (1 - C) from restarts alone, unbiased",
+        "recovery": "adjusted Rand index of the reference partition against the truth",
+        "visits_association": "adjusted R squared of the rank of the number of visits on the clusters",
+        "follow_up_association": "adjusted R squared of the rank of the length of follow-up on the clusters",
+        "reference_status": "0 converged, 1 unconverged, 2 failed",
+        "log_likelihood": "log-likelihood of the reference fit",
+        "n_parameters": "free parameters of the reference fit",
+    },
+    "representation_i representation_j": {
+        "between_ari": "adjusted Rand index of two reference partitions",
+        "between_sampling_variance": "mean sampling term for these two representations alone",
+        "between_representation_variance": "mean representation term for these two representations alone",
+    },
+    "subject": {
+        "subject_sampling_variance": "sampling term, mean over partners",
+        "subject_representation_variance": "representation term, mean over partners",
+        "n_visits": "observed outcome values",
+        "follow_up": "time from the first visit to the last",
+        "outlier": "kept out of all fitting, and still assigned",
+        "group": "code of the unit that is resampled whole",
+        "stratum": "code of the stratum within which subjects are resampled",
+        "truth": "code of the known class; -1 if unknown",
+        "subject_position": "the number by which observed_subject names the subject",
+    },
+    "representation subject": {
+        "labels": "reference partition",
+        "ambiguous": "no label has a frequency of 0.9 or more",
+        "penalised": "the subject's visits do not determine its coefficients",
+    },
+    "representation subject cluster": {
+        "label_frequency": "share of replicates with this label; not a posterior probability",
+        "model_posterior": "posterior probability under the reference fit",
+    },
+    "representation cluster": {
+        "cluster_size": "subjects in the reference cluster",
+        "nearly_empty": "too small to be called stable",
+        "class_share": "share of the class in the reference fit",
+    },
+    "representation replicate": {
+        "ari": "adjusted Rand index against the reference partition",
+        "fit_status": "0 converged, 1 unconverged, 2 failed",
+    },
+    "representation replicate cluster": {
+        "jaccard": "Jaccard index of the reference cluster with its best match",
+        "boot_class_share": "share of the class in the refit",
+    },
+    "representation replicate subject": {"boot_labels": "partition of the refit, aligned to the reference"},
+    "replicate subject": {"boot_counts": "how often the subject was drawn"},
+    "representation restart subject": {"restart_labels": "partition from other starts, aligned to the reference"},
+    "representation restart": {"restart_status": "0 converged, 1 unconverged, 2 failed"},
+    "representation subject feature": {"features": "features in the reference fit, padded with NaN"},
+    "representation feature": {"feature_name": "name of the feature; empty for padding"},
+    "outcome grid": {"grid_time": "times at which curves are given"},
+    "representation outcome grid": {"mean_curve": "fitted curve at features of zero"},
+    "representation feature outcome grid": {"feature_curve": "change in the fitted curve per unit of the feature"},
+    "representation cluster outcome grid": {
+        "class_curve": "mean curve of the class in the reference fit",
+        "class_curve_low": "2.5th percentile over replicates; not a confidence limit",
+        "class_curve_high": "97.5th percentile over replicates; not a confidence limit",
+    },
+    "representation replicate cluster outcome grid": {"boot_class_curve": "mean curve of the class in the refit"},
+    "observation": {
+        "observed_time": "time of the observation",
+        "observed_value": "value of the observation",
+        "observed_subject": "position of its subject",
+        "observed_outcome": "position of its outcome",
+    },
+    "left_out": {"left_out_reason": "why the subject is not analysed"},
+}
+DIMENSIONS = {name: tuple(dims.split()) for dims, names in _MEANINGS.items() for name in names}
+MEANINGS = {name: meaning for names in _MEANINGS.values() for name, meaning in names.items()}
+
+
+def labelled(arrays: dict[str, Any]) -> dict[str, xr.Variable]:
+    """Give arrays the dimensions and description of their names. One that is None is left out."""
+    return {
+        name: xr.Variable(DIMENSIONS[name], values, {"long_name": MEANINGS[name]})
+        for name, values in arrays.items()
+        if values is not None
+    }
