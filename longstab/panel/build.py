@@ -94,6 +94,8 @@ def make_panel(
     if extra:
         needs["missing covariate"] = np.logical_and.reduce([value.notna().to_numpy() for value in extra.values()])
     used, kept, left_out, unused_rows = _select(subject, ids, needs, min_visits)
+    if isinstance(data, pd.DataFrame):
+        unused_rows |= data.attrs.get("unused_rows", {})  # The rows that `read` set aside.
 
     rows: Any = slice(None) if used.all() else np.flatnonzero(used)
     position = (np.cumsum(kept) - 1)[subject[rows]] if len(left_out) else subject[rows]
@@ -181,8 +183,8 @@ def _check_roles(long: Long) -> None:
 def _check_ids(orphans: Bools, long: Long) -> None:
     if orphans.any():
         raise ValueError(
-            f"The id {listed(long.id)} is missing in {orphans.sum()} of the rows with an observed outcome, first in "
-            f"row {shown(long.frame.index[int(orphans.argmax())])}. Fill it in (with .ffill(), if it is written only "
+            f"The id {listed(long.id)} is missing in {orphans.sum()} of the rows with an observed outcome, first at "
+            f"index {shown(long.frame.index[int(orphans.argmax())])}. Fill it in (with .ffill(), if it is written only "
             "on each subject's first row), or drop those rows."
         )
 

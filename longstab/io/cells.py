@@ -1,0 +1,290 @@
+"""Columns of text, as ids, numbers and dates. Each distinct cell is converted once."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections import Counter
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from longstab.panel.columns import shown
+from longstab.panel.times import iso_dates
+
+_MISSING = {"", ".", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "#null!"}
+_MARKS = {".": "point", ",": "comma"}
+_NUMBER = {
+    mark: re.compile(
+        rf"[-+]?(?:(?:[1-9]\d{{0,2}}(?:[{other}'’\s]\d{{3}})+|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[-+]?\d+)?"
+        r"|[-+]?inf(?:inity)?",
+        re.IGNORECASE,
+    )
+    for mark, other in [".,", ",."]
+}
+_EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_GROUPING = {mark: str.maketrans(mark, ".", other + "'’ \xa0\u202f\u2009") for mark, other in [".,", ",."]}
+_FULL_WIDTH = str.maketrans("．，－＋", ".,-+")
+_SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]|##+")
+_NEGATIVE = re.compile(r"[−–](.+)|\((.+)\)|(.+)-")
+_NUMERIC_DATE = re.compile(r"(\d\d?)([/.-]) ?(\d\d?)\2 ?(\d{4}|\d\d)(,? \d\d?:\d\d.*)?")
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_NAMED_DATE = re.compile(
+    rf"(?:(?:\w+, )?(?:\d\d?\W?{_MONTH}|{_MONTH} \d\d?(?:st|nd|rd|th)?),?\W?\d{{4}}|\d\d?\W{_MONTH}\W\d\d"
+    rf"|{_MONTH}\W\d{{4}})(?:,? \d\d?:\d\d.*)?",
+    re.IGNORECASE,
+)
+_DURATION = re.compile(r"-?\d+ days?|(?:-?\d+ days?,? \+?)?\d+:\d\d:\d\d(?:\.\d+)?")
+
+
+def is_missing(cell: str) -> bool:
+    """Whether this is one of the usual spellings of a missing value."""
+    return cell.lower() in _MISSING
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """What is known about the way that a file writes its values."""
+
+    sep: str | None
+    decimal: str | None
+    dayfirst: bool | None
+    na_values: tuple[str, ...]
+
+
+class _Column:
+    """The distinct cells of a column that are not missing, and each row's position among them (or -1)."""
+
+    def __init__(self, cells: pd.Series, role: str | None, spelling: Spelling) -> None:
+        self.name, self.rows, self.role, self.spelling = cells.name, cells.index, role, spelling
+        codes, found = pd.factorize(cells)
+        distinct = found.to_numpy(dtype=object)
+        text = [str(cell).strip() for cell in distinct]
+        # Among country codes or initials, NA is one more.
+        codes_only = role in (None, "id", "a further column") and len(text) > 2
+        codes_only = codes_only and all(len(cell) == 2 and cell.isalpha() and cell.isupper() for cell in text)
+        keep = np.array(
+            [(codes_only or not is_missing(cell)) and cell not in spelling.na_values for cell in text], bool
+        )
+        self.codes = np.append(np.where(keep, np.cumsum(keep) - 1, -1), -1)[codes]
+        self.text = [cell for cell, kept in zip(text, keep, strict=True) if kept]
+        # A workbook's number cells are numbers already, whatever mark its text cells use.
+        self.stored = [isinstance(cell, float) for cell in distinct[keep]]
+
+    def spread(self, values: Any) -> Any:
+        """One value per distinct cell, as one per row."""
+        index = pd.Index(values)
+        return pd.api.extensions.take(index.array, self.codes, allow_fill=True) if len(index) else np.nan
+
+    def where(self, cell: int) -> str:
+        return f"{shown(self.text[cell])} (row {self.rows[int(np.argmax(self.codes == cell))]})"
+
+    def error(self, cell: int, problem: str) -> ValueError:
+        return ValueError(f"Column {shown(self.name)} has the value {self.where(cell)}, {problem}")
+
+    @cached_property
+    def signed(self) -> list[str]:
+        """The cells, with a hyphen in front of negative numbers however they were written."""
+        return [
+            "-" + match[match.lastindex or 0]
+            if (cell[0] in "−–(" or cell[-1] == "-") and (match := _NEGATIVE.fullmatch(cell))
+            else cell
+            if cell.isascii()
+            else cell.translate(_FULL_WIDTH)
+            for cell in self.text
+        ]
+
+    @cached_property
+    def needs(self) -> list[str]:
+        """Per cell: the decimal mark that it proves, "?" if its value depends on the mark, "" if not, "x" if text."""
+
+        def need(cell: str) -> str:
+            point, comma = _NUMBER["."].fullmatch(cell), _NUMBER[","].fullmatch(cell) if "." not in cell[-3:] else None
+            if point and comma:
+                return "?" if _EITHER.fullmatch(cell) else ""
+            return "." if point else "," if comma else "x"
+
+        return ["" if stored else need(cell) for cell, stored in zip(self.signed, self.stored, strict=True)]
+
+    @cached_property
+    def tally(self) -> Counter[str]:
+        return Counter(self.needs)
+
+    def decimal_mark(self, elsewhere: set[str]) -> str:
+        """The mark given as an option, else the one that this column proves, else the one that the others prove."""
+        proven = [mark for mark in _MARKS if self.tally[mark]]
+        if given := self.spelling.decimal:
+            for other in set(proven) - {given}:
+                raise self.error(self.needs.index(other), f"which is no number with a decimal {_MARKS[given]}.")
+            return given
+        if len(proven) == 2:
+            rare, usual = sorted(proven, key=self.tally.__getitem__)
+            raise self.error(
+                self.needs.index(rare),
+                f"with a decimal {_MARKS[rare]}, and {self.where(self.needs.index(usual))}, with a decimal "
+                f"{_MARKS[usual]}. Write all its numbers the same way.",
+            )
+        if not self.tally["?"]:
+            return proven[0] if proven else "."
+        unsure = [cell for cell, need in zip(self.signed, self.needs, strict=True) if need == "?"]
+        commas = sum("," in cell for cell in unsure)
+        # One mistyped 2,5 must not turn a whole column of 1.234 into thousands.
+        typo = proven == [","] and "," not in elsewhere and self.tally[","] * 20 < len(unsure) - commas
+        if not typo and len(marks := proven or list(elsewhere)) == 1:
+            return marks[0]
+        sep = self.spelling.sep
+        if not typo and not commas and (sep in (",", None) or (sep != ";" and not self.tally[""])):
+            return "."
+        first = unsure[0]
+        raise self.error(
+            self.needs.index("?"),
+            f"which may be {first.replace(',', '.')} or {re.sub('[.,]', '', first)}, and the rest of the file does not "
+            "settle it. Give the decimal mark, '.' or ',', with the option `decimal`.",
+        )
+
+    def numbers(self, mark: str) -> Any:
+        grouping = _GROUPING[mark]
+        plain = [c if stored else c.translate(grouping) for c, stored in zip(self.signed, self.stored, strict=True)]
+        try:
+            if all(cell.lstrip("+-").isdigit() for cell in plain):
+                return _integers([int(cell) for cell in plain], complete=bool(np.all(self.codes >= 0)))
+            return np.array(plain, dtype=object).astype(np.float64)
+        except ValueError as error:
+            raise ValueError(f"Column {shown(self.name)} has a malformed number ({error}). Correct it.") from None
+
+    def labels(self) -> Any:
+        """Ids as integers if all are plainly whole numbers, else as the text that they are."""
+        whole = []
+        for i, cell in enumerate(self.text):
+            if _SPREADSHEET_ERROR.fullmatch(cell):
+                raise self.error(i, "which is a spreadsheet's error and not an id. Correct it.")
+            if re.fullmatch(r"\d(?:[.,]\d+)?[eE]\+\d\d?", cell):
+                number = Decimal(cell.replace(",", "."))
+                if number.adjusted() >= 11 and int(number.as_tuple().exponent) > 0:
+                    raise self.error(
+                        i,
+                        "an id that a spreadsheet has rounded, so different subjects may have merged. Export it again "
+                        "with the column formatted as text.",
+                    )
+                if number % 1 == 0:
+                    whole.append(int(number))
+            elif match := re.fullmatch(r"(-?(?:0|(?!0)\d{1,30}))(?:[.,]00?)?", cell):
+                whole.append(int(match[1]))
+        if len(whole) < len(self.text):
+            # An accent or a space that was typed another way must not split a subject in two.
+            return [" ".join(unicodedata.normalize("NFC", cell).split()) for cell in self.text]
+        return _integers(whole, complete=bool(np.all(self.codes >= 0)))
+
+    def dates(self) -> Any:
+        """The cells as dates or durations, or None if the first is neither."""
+        text = self.text
+        if re.match(r"\d{4}[-/.]\d", text[0]) and self.needs[0] == "x":
+            dates: Any = iso_dates(pd.Index(text, dtype=object))
+        elif _DURATION.fullmatch(text[0]):
+            dates = pd.to_timedelta([cell if _DURATION.fullmatch(cell) else "" for cell in text], errors="coerce")
+        elif _NUMERIC_DATE.fullmatch(text[0]):
+            dates = pd.to_datetime(self._year_first(), format="mixed", errors="coerce")
+        elif _NAMED_DATE.fullmatch(text[0]):
+            dates = pd.to_datetime(
+                [c if _NAMED_DATE.fullmatch(c) else "" for c in text], format="mixed", errors="coerce"
+            )
+        else:
+            return None
+        if dates.hasnans:
+            raise self.error(
+                int(dates.isna().argmax()),
+                f"which is no valid time written like {shown(text[0])}. Correct it, and write all times the same way.",
+            )
+        return dates
+
+    def _year_first(self) -> list[str]:
+        """Dates such as 01/02/2024 in ISO order, and "" for other cells."""
+        found = {i: match for i, cell in enumerate(self.text) if (match := _NUMERIC_DATE.fullmatch(cell))}
+        dayfirst = self.spelling.dayfirst
+        if dayfirst is None:
+            days = [i for i, match in found.items() if int(match[1]) > 12]
+            months = [i for i, match in found.items() if int(match[3]) > 12]
+            if days and months:
+                raise self.error(
+                    days[0], f"with the day first, and {self.where(months[0])}, with the month first. Use one order."
+                )
+            # 24-01-02 may also have its year first.
+            unsure = [i for i, match in found.items() if match[2] == "-" and len(match[4]) == 2]
+            if not days and not months:
+                unsure += [i for i, match in found.items() if int(match[1]) != int(match[3])]
+            if unsure:
+                raise self.error(
+                    unsure[0],
+                    "and no date in the column shows which part is the day and which the month. Set the option "
+                    "`dayfirst` to true or false, or write the dates as 2024-12-31.",
+                )
+            dayfirst = bool(days)
+        iso = [""] * len(self.text)
+        for i, match in found.items():
+            day, month = map(int, (match[1], match[3]) if dayfirst else (match[3], match[1]))
+            year = int(match[4]) + (0 if len(match[4]) == 4 else 2000 if int(match[4]) < 69 else 1900)
+            if month <= 12:
+                iso[i] = f"{year:04}-{month:02}-{day:02}{(match[5] or '').lstrip(',')}"
+        if {"2068", "1969"} <= {cell[:4] for cell in iso}:
+            raise self.error(0, "and two-digit years whose century is unclear. Write years with four digits.")
+        return iso
+
+    def values(self, elsewhere: set[str]) -> Any:
+        """One value per distinct cell."""
+        if self.role == "id" or not self.text:
+            return self.labels()
+        measured = self.role in ("time", "y")
+        if not measured and any(cell[0] == "0" and cell[1:].isdigit() for cell in self.text):
+            return self.text
+        if not self.tally["x"]:
+            return self.numbers(self.decimal_mark(elsewhere))
+        if self.role != "y" and (dates := self.dates()) is not None:
+            return dates
+        if self.role == "y" or (measured and self.tally["x"] < len(self.text)):
+            raise self.error(
+                self.needs.index("x"),
+                "which is text and not a number. Correct it or, if it stands for a missing value, name it with the "
+                "option `na_values`.",
+            )
+        return self.text
+
+
+def _integers(values: list[int], complete: bool) -> Any:
+    """Whole numbers in a type that keeps every digit."""
+    low, high = min(values, default=0), max(values, default=0)
+    if not complete and max(-low, high) < 2**53:
+        return np.array(values, dtype=np.float64)
+    if -(2**63) <= low and high < 2**63:
+        return np.array(values, dtype=np.int64) if complete else pd.array(values, dtype="Int64")
+    return pd.array(values, dtype="UInt64") if low >= 0 and high < 2**64 else [str(value) for value in values]
+
+
+def convert(table: pd.DataFrame, roles: dict[str, str], spelling: Spelling, typed: bool) -> pd.DataFrame:
+    """Convert each column of cells. Of a file with `typed` columns, only times and outcomes held as text change."""
+    result: dict[int, Any] = {}
+    columns = {}
+    for i, (name, cells) in enumerate(table.items()):
+        role = roles.get(str(name))
+        if not typed or (role in ("time", "y") and pd.api.types.infer_dtype(cells) == "string"):
+            columns[i] = _Column(cells, role, spelling)
+        elif role in ("time", "y") and cells.dtype.kind in "iuf":
+            result[i] = cells.mask(cells.isin(pd.to_numeric(pd.Series(spelling.na_values), errors="coerce"))).array
+        else:
+            result[i] = cells.array
+    numeric = [column for column in columns.values() if column.role != "id" and not column.tally["x"]]
+    proven = {mark for mark in _MARKS if any(column.tally[mark] for column in numeric)}
+    for i, column in columns.items():
+        try:
+            result[i] = column.spread(column.values(proven))
+        except ValueError:
+            if column.role or not roles:
+                raise
+            result[i] = column.spread(column.text)
+    frame = pd.DataFrame({i: result[i] for i in sorted(result)}, index=pd.RangeIndex(len(table)))
+    frame.columns = table.columns
+    frame.attrs = {key: value for key, value in table.attrs.items() if key == "unused_rows"}
+    return frame
