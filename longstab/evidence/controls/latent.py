@@ -1,0 +1,176 @@
+"""The curves behind the recorded values: a mixed model for interval-censored rows, fitted by stochastic EM."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.special import ndtr, ndtri
+
+from longstab._typing import Bools, Floats
+from longstab.evidence.controls.visits import Visits
+
+STEPS = 80
+CENSORED_STEPS = 160  # Estimates are averaged over the second half.
+SLIDING_AXES = 2
+RANK_TOLERANCE = 1e-10
+LEAST_NOISE = 1e-8  # Of the outcome's variance.
+
+
+@dataclass(frozen=True, eq=False)
+class Latent:
+    """A row's latent value is ``mean + basis @ axes @ score + noise * normal``, in the outcome's own units.
+
+    ``scores`` are those of the fitted subjects, drawn given their data where these leave them open. They have mean
+    zero and unit covariance, and their axes come in order of variance.
+    """
+
+    mean: Floats  # row
+    axes: Floats  # coefficient, axis: in SDs of the outcome
+    noise: Floats  # row
+    scores: Floats  # kept subject, axis
+
+
+def fit_latent(visits: Visits, kept: Bools, generator: np.random.Generator) -> Latent:
+    """Fit the model to the ``kept`` subjects."""
+    used = kept[visits.subject]
+    centre = np.concatenate([np.full(len(y), np.median(y)) for y in np.split(visits.y, visits.ends[:-1])])
+    y, low, high = ((values - centre) / visits.unit for values in (visits.y, *visits.intervals()))
+    design = visits.design(len(kept))
+    mass = visits.basis.T @ used.astype(float)
+
+    if visits.complete and np.array_equal(low, high):
+        # The values are the coefficients, and their covariance includes the noise.
+        coefficients = (design.T @ y).reshape(len(kept), -1)[kept]
+        mean, noise = visits.basis @ coefficients.mean(axis=0), np.zeros(len(y))
+        covariance = np.atleast_2d(np.cov(coefficients.T))
+    else:
+        mean, covariance, noise, coefficients = _stochastic_em(visits, design, y, low, high, kept, generator)
+
+    axes, inverse = _principal_axes(covariance, mass)
+    scores = (coefficients - coefficients.mean(axis=0)) @ inverse.T
+    # Signs follow the skew, so that they do not hang on rounding.
+    signs = np.where((scores**3).sum(axis=0) < 0, -1, 1)
+    variances, rotation = np.linalg.eigh(np.atleast_2d(np.cov(scores.T)))
+    scores = scores @ (rotation / np.sqrt(np.maximum(variances, RANK_TOLERANCE))) @ rotation.T
+    return Latent(centre + visits.unit * mean, axes * signs, visits.unit * np.sqrt(noise), scores * signs)
+
+
+def _principal_axes(covariance: Floats, mass: Floats) -> tuple[Floats, Floats]:
+    """Axes A with AA′ = covariance, and their left inverse. A coefficient counts by the rows that it carries."""
+    root = np.sqrt(mass)
+    variances, vectors = np.linalg.eigh(covariance * np.outer(root, root))
+    real = np.flatnonzero(variances > RANK_TOLERANCE * max(variances[-1], 0))[::-1]
+    if not len(real):
+        raise ValueError("All subjects have the same values, so there is no population to imitate. Check `y`.")
+    vectors, sds = vectors[:, real], np.sqrt(variances[real])
+    vectors *= np.sign(np.sqrt(np.arange(1, len(root) + 1)) @ vectors)
+    return vectors * sds / np.where(root > 0, root, np.inf)[:, None], (vectors / sds).T * root
+
+
+def _stochastic_em(
+    visits: Visits,
+    design: sparse.csr_array,
+    y: Floats,
+    low: Floats,
+    high: Floats,
+    kept: Bools,
+    generator: np.random.Generator,
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """The rows' means, the coefficients' covariance, the rows' noise variances and a draw of the coefficients.
+
+    Each step is an exact EM step on the completed values, which a Gibbs sweep then draws anew.
+    """
+    n, q = len(kept), visits.basis.shape[1]
+    used = kept[visits.subject]
+    censored = np.flatnonzero(low < high)
+    measures = [rows[used[rows]] for rows in visits.measures]
+    grams = _grams(visits, design, n)
+    mass = visits.basis.T @ used.astype(float)
+    mean_basis = visits.mean_basis[np.flatnonzero(used)]
+    smoother = np.linalg.pinv((mean_basis.T @ mean_basis).toarray(), hermitian=True)
+
+    y = y.copy()
+    spread = np.zeros(len(y))
+    for rows, fitted_rows in zip(visits.measures, measures, strict=True):
+        spread[rows] = max(y[fitted_rows].var(), LEAST_NOISE)
+    covariance = np.diag(visits.basis.T @ (spread * used) / np.maximum(mass, 1e-300) + LEAST_NOISE)
+    variances = np.array([spread[rows[0]] / 10 for rows in measures])
+    mean, noise, precision = np.zeros(len(y)), np.zeros(len(y)), np.zeros(len(y))
+    history = []
+
+    for _ in range(CENSORED_STEPS if len(censored) else STEPS):
+        for rows, variance in zip(visits.measures, variances, strict=True):
+            noise[rows], precision[rows] = variance, 1 / variance
+        axes, _ = _principal_axes(covariance, np.maximum(mass, 1))
+        # Given its rows, a subject's scores are normal with covariance (I + A′Z′WZA)⁻¹.
+        information = axes.T @ np.tensordot(1 / variances, grams, 1) @ axes
+        uncertainty = np.linalg.inv(np.eye(axes.shape[1]) + information)
+        evidence = (design.T @ (precision * (y - mean))).reshape(n, q) @ axes
+        scores = (uncertainty @ evidence[:, :, None])[:, :, 0]
+        expected, uncertain = scores @ axes.T, axes @ uncertainty @ axes.T
+        uncertain = uncertain if visits.complete else uncertain[kept]
+
+        residual = y - mean - design @ expected.ravel()
+        extra = np.einsum("mijk,ijk->m", grams if visits.complete else grams[:, kept], uncertain)
+        extra *= kept.sum() / len(uncertain)
+        variances = np.array([residual[rows] @ residual[rows] for rows in measures]) + extra
+        variances = np.maximum(variances / [len(rows) for rows in measures], LEAST_NOISE)
+        covariance = np.atleast_2d(np.cov(expected[kept].T, ddof=0)) + uncertain.mean(axis=0)
+        shift = visits.basis @ expected[kept].mean(axis=0)
+        shift += visits.mean_basis @ (smoother @ (mean_basis.T @ residual[used]))
+
+        if len(censored):
+            scores = _drawn(scores, uncertainty, generator)
+            curve, sd = (mean + design @ (scores @ axes.T).ravel())[censored], np.sqrt(noise[censored])
+            bounds = (low[censored] - curve) / sd, (high[censored] - curve) / sd
+            y[censored] = curve + sd * _truncated_normal(*bounds, generator)
+            for axis in range(min(SLIDING_AXES, axes.shape[1])):
+                _slide(visits, y, low, high, scores[:, axis], visits.basis @ axes[:, axis], generator)
+        mean = mean + shift
+        history = [*history[-CENSORED_STEPS // 2 :], (mean, covariance)] if len(censored) else [(mean, covariance)]
+
+    if not len(censored):
+        scores = _drawn(scores, uncertainty, generator)
+    mean, covariance = (np.mean(part, axis=0) for part in zip(*history, strict=True))
+    return mean, covariance, noise, scores[kept] @ axes.T
+
+
+def _grams(visits: Visits, design: sparse.csr_array, n: int) -> Floats:
+    """Z′Z for each measure and subject; on a complete panel the first subject's stands for all."""
+    q = visits.basis.shape[1]
+    subjects = 1 if visits.complete else n
+    grams = np.empty((len(visits.measures), subjects, q, q))
+    for gram, rows in zip(grams, visits.measures, strict=True):
+        gram[:] = (design[rows][:, : subjects * q].T @ visits.basis[rows]).toarray().reshape(subjects, q, q)
+    return grams
+
+
+def _drawn(means: Floats, covariances: Floats, generator: np.random.Generator) -> Floats:
+    return means + (np.linalg.cholesky(covariances) @ generator.standard_normal((*means.shape, 1)))[:, :, 0]
+
+
+def _slide(
+    visits: Visits, y: Floats, low: Floats, high: Floats, score: Floats, path: Floats, generator: np.random.Generator
+) -> None:
+    """Redraw one score together with the latent values that follow it, in place.
+
+    Drawn in turn, the two move by no more than the noise, and subjects far below a floor would never get there.
+    """
+    moving = np.flatnonzero(path)
+    room = (low - y)[moving] / path[moving], (high - y)[moving] / path[moving]
+    least, most = np.full(len(score), -np.inf), np.full(len(score), np.inf)
+    np.maximum.at(least, visits.subject[moving], np.minimum(*room))
+    np.minimum.at(most, visits.subject[moving], np.maximum(*room))
+    move = np.where(least < most, _truncated_normal(score + least, score + most, generator) - score, 0)
+    score += move
+    np.clip(y + move[visits.subject] * path, low, high, out=y)
+
+
+def _truncated_normal(low: Floats, high: Floats, generator: np.random.Generator) -> Floats:
+    """Standard normal draws between bounds, by inversion in the lower tail, where it is accurate."""
+    sign = np.where(low > -high, -1.0, 1.0)
+    start, stop = ndtr(np.minimum(sign * low, sign * high)), ndtr(np.maximum(sign * low, sign * high))
+    draws = ndtri(np.clip(start + (stop - start) * generator.random(len(low)), 1e-300, 1 - 1e-16))
+    return np.clip(sign * draws, low, high)
