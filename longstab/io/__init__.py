@@ -43,7 +43,7 @@ def read(
         The file.
     id, time, y : str or list of str, optional
         The columns that will be analysed. They locate the header, match whatever its letter case and spacing, and
-        come back under these names. Once any is given, other columns that cannot be converted stay text.
+        come back under these names. Once `y` is given, other columns that cannot be converted stay text.
     columns : list of str, optional
         Further columns to match in that way, such as groups and covariates.
     sheet : str, optional

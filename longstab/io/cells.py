@@ -63,7 +63,8 @@ class _Column:
         self.name, self.rows, self.role, self.spelling = cells.name, cells.index, role, spelling
         codes, found = pd.factorize(cells)
         distinct = found.to_numpy(dtype=object)
-        text = [str(cell).strip() for cell in distinct]
+        # An accent or a space that was typed another way must not split a subject in two.
+        text = [unicodedata.normalize("NFC", str(cell)).replace("\xa0", " ").strip() for cell in distinct]
         # Among country codes or initials, NA is one more.
         codes_only = role in (None, "id", "a further column") and len(text) > 2
         codes_only = codes_only and all(len(cell) == 2 and cell.isalpha() and cell.isupper() for cell in text)
@@ -114,8 +115,11 @@ class _Column:
     def tally(self) -> Counter[str]:
         return Counter(self.needs)
 
-    def decimal_mark(self, elsewhere: set[str]) -> str:
-        """The mark given as an option, else the one that this column proves, else the one that the others prove."""
+    def decimal_mark(self, proofs: Counter[str]) -> str:
+        """The mark given as an option, else the one that this column proves, else the one that the file proves.
+
+        `proofs` counts, for each mark, the file's cells that are numbers only with that mark.
+        """
         proven = [mark for mark in _MARKS if self.tally[mark]]
         if given := self.spelling.decimal:
             for other in set(proven) - {given}:
@@ -132,12 +136,13 @@ class _Column:
             return proven[0] if proven else "."
         unsure = [cell for cell, need in zip(self.signed, self.needs, strict=True) if need == "?"]
         commas = sum("," in cell for cell in unsure)
-        # One mistyped 2,5 must not turn a whole column of 1.234 into thousands.
-        typo = proven == [","] and "," not in elsewhere and self.tally[","] * 20 < len(unsure) - commas
-        if not typo and len(marks := proven or list(elsewhere)) == 1:
-            return marks[0]
-        sep = self.spelling.sep
-        if not typo and not commas and (sep in (",", None) or (sep != ";" and not self.tally[""])):
+        marks = proven or list(proofs)
+        if len(marks) == 1:
+            # One mistyped 2,5 must not turn a whole column of 1.234 into thousands.
+            as_thousands = commas if marks == ["."] else len(unsure) - commas
+            if as_thousands <= 20 * proofs[marks[0]]:
+                return marks[0]
+        elif not commas and (self.spelling.sep in (",", None) or (self.spelling.sep != ";" and not self.tally[""])):
             return "."
         first = unsure[0]
         raise self.error(
@@ -175,8 +180,7 @@ class _Column:
             elif match := re.fullmatch(r"(-?(?:0|(?!0)\d{1,30}))(?:[.,]00?)?", cell):
                 whole.append(int(match[1]))
         if len(whole) < len(self.text):
-            # An accent or a space that was typed another way must not split a subject in two.
-            return [" ".join(unicodedata.normalize("NFC", cell).split()) for cell in self.text]
+            return self.text
         return _integers(whole, complete=bool(np.all(self.codes >= 0)))
 
     def dates(self) -> Any:
@@ -229,11 +233,12 @@ class _Column:
             year = int(match[4]) + (0 if len(match[4]) == 4 else 2000 if int(match[4]) < 69 else 1900)
             if month <= 12:
                 iso[i] = f"{year:04}-{month:02}-{day:02}{(match[5] or '').lstrip(',')}"
-        if {"2068", "1969"} <= {cell[:4] for cell in iso}:
+        years = [int(iso[i][:4]) for i, match in found.items() if iso[i] and len(match[4]) == 2]
+        if years and max(years) - min(years) > 75:
             raise self.error(0, "and two-digit years whose century is unclear. Write years with four digits.")
         return iso
 
-    def values(self, elsewhere: set[str]) -> Any:
+    def values(self, proofs: Counter[str]) -> Any:
         """One value per distinct cell."""
         if self.role == "id" or not self.text:
             return self.labels()
@@ -241,7 +246,7 @@ class _Column:
         if not measured and any(cell[0] == "0" and cell[1:].isdigit() for cell in self.text):
             return self.text
         if not self.tally["x"]:
-            return self.numbers(self.decimal_mark(elsewhere))
+            return self.numbers(self.decimal_mark(proofs))
         if self.role != "y" and (dates := self.dates()) is not None:
             return dates
         if self.role == "y" or (measured and self.tally["x"] < len(self.text)):
@@ -258,7 +263,7 @@ def _integers(values: list[int], complete: bool) -> Any:
     low, high = min(values, default=0), max(values, default=0)
     if not complete and max(-low, high) < 2**53:
         return np.array(values, dtype=np.float64)
-    if -(2**63) <= low and high < 2**63:
+    if low >= -(2**63) and high < 2**63:
         return np.array(values, dtype=np.int64) if complete else pd.array(values, dtype="Int64")
     return pd.array(values, dtype="UInt64") if low >= 0 and high < 2**64 else [str(value) for value in values]
 
@@ -275,13 +280,17 @@ def convert(table: pd.DataFrame, roles: dict[str, str], spelling: Spelling, type
             result[i] = cells.mask(cells.isin(pd.to_numeric(pd.Series(spelling.na_values), errors="coerce"))).array
         else:
             result[i] = cells.array
-    numeric = [column for column in columns.values() if column.role != "id" and not column.tally["x"]]
-    proven = {mark for mark in _MARKS if any(column.tally[mark] for column in numeric)}
+    proofs: Counter[str] = Counter()
+    for column in columns.values():
+        if column.role != "id" and not column.tally["x"]:
+            needs = np.array([*column.needs, ""])[column.codes]
+            proofs += Counter({mark: int(np.sum(needs == mark)) for mark in _MARKS})
     for i, column in columns.items():
         try:
-            result[i] = column.spread(column.values(proven))
+            result[i] = column.spread(column.values(proofs))
         except ValueError:
-            if column.role or not roles:
+            # Until the outcome is named, any column may be one.
+            if column.role or "y" not in roles.values():
                 raise
             result[i] = column.spread(column.text)
     frame = pd.DataFrame({i: result[i] for i in sorted(result)}, index=pd.RangeIndex(len(table)))

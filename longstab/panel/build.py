@@ -152,9 +152,9 @@ def _labelled(labels: Any, role: str, data: Any, long: Long, subject: Ints, ids:
         return column(long.frame, labels, role), subject
     if hasattr(labels, "to_series") and hasattr(labels, "dims"):
         labels = labels.to_series()
-    # df["site"] is indexed by row, not by id.
-    by_row = isinstance(labels, pd.Series) and isinstance(data, pd.DataFrame) and labels.index.equals(data.index)
-    if isinstance(labels, pd.Series | Mapping) and not by_row:
+    if isinstance(labels, pd.Series) and isinstance(data, pd.DataFrame) and _by_row(labels, data, long, role):
+        labels = labels.reindex(data.index)
+    elif isinstance(labels, pd.Series | Mapping):
         return by_id(labels, ids, role), np.arange(len(ids))
     owners = subject
     if long.layout == "wide":
@@ -167,6 +167,22 @@ def _labelled(labels: Any, role: str, data: Any, long: Long, subject: Ints, ids:
             "a Series indexed by subject id, or one label per row."
         )
     return pd.Series(labels).rename(role), owners
+
+
+def _by_row(labels: pd.Series, data: pd.DataFrame, long: Long, role: str) -> bool:
+    """Whether a Series is indexed like the frame's rows, as df["site"] is, and not by subject id."""
+    if tuple(labels.index.names) == long.id:
+        return False
+    if labels.index.equals(data.index):
+        return True
+    if labels.index.nlevels > 1 or not labels.index.is_unique or not data.index.isin(labels.index).all():
+        return False
+    if len(labels) != len(data) and long.id[0] in data.columns:
+        raise ValueError(
+            f"The index of {role} could hold row labels or subject ids. Pass a column's name or, for ids, name the "
+            f"index: .rename_axis({shown(long.id[0])})."
+        )
+    return True
 
 
 def _check_roles(long: Long) -> None:

@@ -73,7 +73,10 @@ def parse_numbers(values: pd.Series) -> tuple[Floats, Bools]:
     """Values of any type as floats, and which of them are neither a number nor missing."""
     if values.dtype.kind in "biuf":
         return values.to_numpy(dtype=np.float64, na_value=np.nan), np.zeros(len(values), dtype=bool)
-    codes, distinct = pd.factorize(values)
+    try:
+        codes, distinct = pd.factorize(values)
+    except (TypeError, NotImplementedError):
+        raise ValueError(f"Column {shown(values.name)} has lists in its cells. Use .explode() first.") from None
     # The extra last entry serves the code -1 of missing values.
     numbers, bad = np.full(len(distinct) + 1, np.nan), np.zeros(len(distinct) + 1, dtype=bool)
     for i, value in enumerate(distinct.astype(object)):

@@ -61,7 +61,8 @@ def as_long(data: Any, id: Any, time: Any, y: Any, others: tuple[Hashable, ...],
     if like and time is None and like.layout != "long" and like.time not in map(str, labels(data)):
         id = id or tuple(name for name in like.id if name in map(str, data.columns))
         y = y or tuple(label for label in data.columns if str(label) in like.wide_columns)
-        return _from_wide(data, id, y, others)
+        unused = [label for label in data.columns if str(label) in (like.groups, like.strata)]
+        return _from_wide(data, id, y, (*others, *unused))
     if like:
         id, time, y = id or tuple(like.id), like.time if time is None else time, y or tuple(like.y)
     if time is None and len(y) != 1:
