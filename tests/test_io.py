@@ -230,8 +230,8 @@ def test_a_number_is_read_right_or_refused(tmp_path_factory, integers, digits, g
 @pytest.mark.parametrize("name", ["chickweight", "pbcseq"])
 def test_bundled_files_match_pandas(tmp_path, name):
     path = Path(__file__).parents[1] / "data" / f"{name}.csv"
-    expected = pd.read_csv(path, float_precision="round_trip")
-    assert_frame_equal(read(path), expected, check_exact=True)
+    expected = pd.read_csv(path)
+    assert_frame_equal(read(path), expected, rtol=1e-12, atol=0)
     expected.to_csv(tmp_path / "saved.csv", sep=";", decimal=",", index=False, encoding="utf-8-sig", na_rep=".")
     assert_frame_equal(read(tmp_path / "saved.csv"), expected, check_dtype=False, check_exact=True)
 

@@ -18,16 +18,17 @@ from longstab.panel.times import iso_dates
 
 _MISSING = {"", ".", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "#null!"}
 _MARKS = {".": "point", ",": "comma"}
+_OTHER = {".": ",", ",": "."}
 _NUMBER = {
     mark: re.compile(
         rf"[-+]?(?:(?:[1-9]\d{{0,2}}(?:[{other}'’\s]\d{{3}})+|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[-+]?\d+)?"
         r"|[-+]?inf(?:inity)?",
         re.IGNORECASE,
     )
-    for mark, other in [".,", ",."]
+    for mark, other in _OTHER.items()
 }
 _EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-_GROUPING = {mark: str.maketrans(mark, ".", other + "'’ \xa0\u202f\u2009") for mark, other in [".,", ",."]}
+_GROUPING = {mark: str.maketrans(mark, ".", other + "'’ \xa0\u202f\u2009") for mark, other in _OTHER.items()}
 _FULL_WIDTH = str.maketrans("．，－＋", ".,-+")
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]|##+")
 _NEGATIVE = re.compile(r"[−–](.+)|\((.+)\)|(.+)-")

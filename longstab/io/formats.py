@@ -49,7 +49,7 @@ def _r(path: Path) -> Any:
         return np.ma.filled(np.ma.asarray(values, dtype=float), np.nan)
 
     def difftime(values: Any, attrs: Any) -> Any:
-        unit = {"secs": "s", "mins": "min", "hours": "h", "days": "D", "weeks": "W"}[str(attrs["units"][0])]
+        unit: Any = {"secs": "s", "mins": "min", "hours": "h", "days": "D", "weeks": "W"}[str(attrs["units"][0])]
         return pd.to_timedelta(floats(values), unit=unit)
 
     classes = {

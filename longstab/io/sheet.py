@@ -86,9 +86,9 @@ def _rows_without_data(table: pd.DataFrame, header: list[str], filled: Bools) ->
     cells = table.to_numpy()
     found = {}
     last = len(header) - 1
-    for row in np.flatnonzero(cells[:, last] == header[last]):
+    for row in np.flatnonzero(cells[:, last] == header[last]).tolist():
         if list(cells[row]) == header:
-            found[int(row)] = "repeated header"
+            found[row] = "repeated header"
     numeric = np.array([np.mean([_is_number(cell) for cell in sample]) > 0.5 for sample in cells[:HEAD].T])
     words = np.array([not is_missing(str(cell).strip()) for cell in cells[0]]) & filled[0]
     starts_with_digit = any(str(cell).strip()[:1].isdigit() or _is_number(cell) for cell in cells[0])
@@ -114,13 +114,14 @@ def cut_table(grid: pd.DataFrame, roles: dict[str, str], sep: str | None) -> pd.
     rows, columns = filled.any(axis=1), filled.any(axis=0)
     if not rows.any():
         raise ValueError("The file has only empty cells. Check the export that made it.")
-    grid, filled = grid.set_axis(pd.RangeIndex(1, len(grid) + 1)).loc[rows, columns], filled[rows][:, columns]
+    grid = grid.set_axis(pd.RangeIndex(1, len(grid) + 1)).iloc[np.flatnonzero(rows), np.flatnonzero(columns)]
+    filled = filled[rows][:, columns]
     top = _header_row(grid, filled, roles)
     if top == len(grid) - 1:
         raise ValueError("The file has a header but no rows of data. Check the export that made it.")
     columns = filled[top:].any(axis=0)
     named, filled = filled[top, columns], filled[top + 1 :, columns]
-    header, table = list(grid.iloc[top, columns]), grid.iloc[top + 1 :, columns]
+    header, table = list(grid.iloc[top].to_numpy()[columns]), grid.iloc[top + 1 :].take(np.flatnonzero(columns), axis=1)
 
     if sep and not named[-1]:
         if named[:-1].all() and filled[:, -1].mean() > 0.5 and table.iloc[:, 0].is_unique:

@@ -246,25 +246,33 @@ def _select(
     return used, kept, pd.Series(reasons[~kept], index=ids[~kept], dtype=object), unused
 
 
+def _order(subject: Ints, time: Floats, y: Floats, covariates: pd.DataFrame | None) -> Ints:
+    """The permutation that sorts rows by subject, time, value and covariates."""
+    if np.all((subject[1:] > subject[:-1]) | ((subject[1:] == subject[:-1]) & (time[1:] > time[:-1]))):
+        return np.arange(len(subject))
+    # One integer key sorts several times faster than two keys; only tied rows need the others.
+    rank, distinct = pd.factorize(time, sort=True)
+    key = subject * len(distinct) + rank
+    order = np.argsort(key)
+    key = key[order]
+    same = key[1:] == key[:-1]
+    if same.any():
+        tied = np.append(same, False) | np.append(False, same)
+        rows, run = order[tied], np.cumsum(np.append(False, ~same)[tied])
+        if covariates is not None:
+            rows = rows[np.lexsort([*(pd.factorize(v.iloc[rows], sort=True)[0] for _, v in covariates.items()), run])]
+        # Complex numbers sort by real, then imaginary part, and unlike lexsort this profits from the sorted runs.
+        order[tied] = rows[np.argsort(run + 1j * y[rows], kind="stable")]
+    return order
+
+
 def _curves(subject: Ints, time: Floats, y: Floats, covariates: pd.DataFrame | None, n_subjects: int) -> Curves:
-    """One outcome's observed rows, sorted by subject, time, value and covariates."""
+    """One outcome's observed rows, sorted."""
     seen = ~np.isnan(y)
     if not seen.all():
         subject, time, y = subject[seen], time[seen], y[seen]
         covariates = None if covariates is None else covariates[seen]
-    # One integer key sorts several times faster than two keys.
-    rank, distinct = pd.factorize(time, sort=True)
-    key = subject * len(distinct) + rank
-    order = np.arange(len(key))
-    if np.any(key[1:] < key[:-1]):
-        order = np.argsort(key)
-        key = key[order]
-    same = key[1:] == key[:-1]
-    if same.any():
-        tied = np.append(same, False) | np.append(False, same)
-        rows = order[tied]
-        last = [] if covariates is None else [pd.factorize(v.iloc[rows], sort=True)[0] for _, v in covariates.items()]
-        order[tied] = rows[np.lexsort([*last, y[rows], key[tied]])]
+    order = _order(subject, time, y, covariates)
     if covariates is not None:
         covariates = covariates.iloc[order].reset_index(drop=True)
         for name in covariates.select_dtypes("category"):

@@ -54,10 +54,10 @@ def _in_order(codes: Ints, distinct: pd.Index) -> tuple[Ints, pd.Index]:
 def encode(values: pd.Series) -> tuple[Ints, pd.Index]:
     """Each row's position among the sorted distinct labels (-1 if missing or blank), and those labels."""
     try:
-        codes, found = pd.factorize(values)
+        seen, found = pd.factorize(values)
     except TypeError as error:
         raise ValueError(f"Column {shown(values.name)} must hold numbers or text as labels ({error}).") from None
-    codes, distinct = _in_order(codes, _plain(pd.Index(found), values.name))
+    codes, distinct = _in_order(seen, _plain(pd.Index(found), values.name))
     if distinct.dtype != object:
         return codes, distinct
     text = distinct.to_numpy()

@@ -83,7 +83,7 @@ def _from_labels(values: pd.Series, owner: Owner) -> Times:
         typed: Any = pd.PeriodIndex(distinct) if inferred == "period" else pd.to_timedelta(distinct)
         return Times(inferred.removesuffix("64"), typed.take(codes, fill_value=pd.NaT))
     text = pd.Index([str(label) for label in distinct], dtype=object)
-    dates = iso_dates(text)
+    dates: Any = iso_dates(text)
     unread = np.append(dates.isna() & (text.str.strip() != ""), False)[codes]
     if not unread.any():
         return Times("datetime", dates.take(codes, fill_value=pd.NaT))
