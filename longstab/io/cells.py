@@ -79,8 +79,7 @@ class _Column:
 
     def spread(self, values: Any) -> Any:
         """One value per distinct cell, as one per row."""
-        index = pd.Index(values)
-        return pd.api.extensions.take(index.array, self.codes, allow_fill=True) if len(index) else np.nan
+        return pd.Series(values).reindex(self.codes).array if len(values) else np.nan
 
     def where(self, cell: int) -> str:
         return f"{shown(self.text[cell])} (row {self.rows[int(np.argmax(self.codes == cell))]})"
