@@ -112,8 +112,9 @@ def _header_times(header: pd.Index) -> pd.Index | None:
     if isinstance(header, pd.MultiIndex):
         varying = [level for level in range(header.nlevels) if header.get_level_values(level).nunique() > 1]
         return _header_times(header.get_level_values(varying[0])) if len(varying) == 1 else None
+    header = header.infer_objects()
     try:
-        read_times(pd.Series(header, dtype=header.dtype), str)
+        read_times(pd.Series(header), str)
     except ValueError:
         parts = [match for label in header if (match := _NUMBERED.fullmatch(str(label)))]
         if len(parts) < len(header) or len({(part[1], part[3]) for part in parts}) > 1:
