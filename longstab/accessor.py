@@ -1,1 +1,176 @@
-"""`.longstab` on results and on pandas frames."""
+"""`.longstab` on results and on pandas frames. Each method imports what it calls, so that importing this is quick."""
+
+from __future__ import annotations
+
+import os
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+import xarray as xr
+
+import longstab
+
+if TYPE_CHECKING:
+    from longstab.results import Text
+
+# The module whose `describe` puts each other kind of result into words.
+_DESCRIBERS = {
+    **{kind: f"longstab.evidence.{kind}" for kind in ("controls", "select_k", "external", "study")},
+    **dict.fromkeys(("compare_mclust", "compare_lme4"), "longstab.r"),
+}
+
+
+@xr.register_dataset_accessor("longstab")
+class ResultAccessor:
+    """``ds.longstab``: read, slice, extend and save a result.
+
+    On a result that was sliced along representation, subject or replicate, every method describes the slice.
+
+    Examples
+    --------
+    >>> chicks = longstab.datasets.chickweight()
+    >>> ds = longstab.stability(chicks, id="chick", time="day", y="weight", k=2, n_boot=20, rng=0)
+    >>> print(ds.longstab.summary())  # doctest: +ELLIPSIS
+    50 subjects, k = 2; ...
+    >>> len(ds.longstab.subjects()), len(ds.longstab.pairs())
+    (50, 1225)
+    >>> ds.longstab.select(representations="ols").mean_representation_variance.item()
+    0.0
+    """
+
+    def __init__(self, ds: xr.Dataset) -> None:
+        self._ds = ds
+
+    def summary(self) -> Text:
+        """A few lines in plain words on a result of any kind."""
+        from longstab.results import Text, kind
+        from longstab.results.summary import summary
+
+        if kind(self._ds) in _DESCRIBERS:
+            return Text(import_module(_DESCRIBERS[kind(self._ds)]).describe(self._ds))
+        return summary(self._ds)
+
+    def subjects(self) -> pd.DataFrame:
+        """A row for each subject, the least stable first.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Indexed by id. ``status`` is "stable", "sampling-limited" or "flipping" (between representations), or
+            else "nearly empty cluster" or "not evaluated". Then come the two terms, and for each representation
+            the reference label and its frequency over replicates, which is not a posterior probability.
+        """
+        from longstab.results import subjects
+
+        return subjects(self._ds)
+
+    def pairs(self, top: int | None = None, by: str = "total") -> pd.DataFrame:
+        """A row for each pair of subjects, the least stable first, with a ``status`` as in `subjects`.
+
+        Parameters
+        ----------
+        top : int, optional
+            How many pairs. The default is all of them up to 1,000 subjects, and 10,000 pairs above. Above 5,000
+            subjects they are sought among the 2,000 least stable and 2,000 others; the frame's caption says so.
+        by : {"total", "sampling", "representation"}
+            The term to rank by.
+        """
+        from longstab.results import pairs
+
+        return pairs(self._ds, top, by)
+
+    def select(self, representations: Any = None, subjects: Any = None) -> xr.Dataset:
+        """The result for some representations or subjects, recomputed from the labels. Nothing is refitted.
+
+        Parameters
+        ----------
+        representations : str or list of str, optional
+            Their weights are shared out again.
+        subjects : list of ids or boolean mask, optional
+            Means then run over the pairs among them.
+        """
+        from longstab.results import select
+
+        return select(self._ds, representations, subjects)
+
+    def consensus(self) -> xr.DataArray:
+        """One partition of the subjects that fits the co-clustering of all replicates and representations."""
+        from longstab.results import consensus
+
+        return consensus(self._ds)
+
+    def checklist(
+        self, controls: xr.Dataset | None = None, select_k: xr.Dataset | None = None, external: xr.Dataset | None = None
+    ) -> Text:
+        """What has been done and what is missing: claim, protocol, controls, representations, outside evidence.
+
+        Parameters
+        ----------
+        controls, select_k, external : xarray.Dataset, optional
+            The results of the functions of these names.
+        """
+        from longstab.results.reporting import checklist, given_evidence
+
+        given = given_evidence(self._ds, controls=controls, select_k=select_k, external=external)
+        return checklist(self._ds, {kind: result.longstab.summary() for kind, result in given.items()})
+
+    def methods(
+        self, controls: xr.Dataset | None = None, select_k: xr.Dataset | None = None, external: xr.Dataset | None = None
+    ) -> Text:
+        """A methods paragraph for a paper, with settings, versions and seed. It takes the arguments of `checklist`."""
+        from longstab.results.reporting import given_evidence, methods
+
+        return methods(self._ds, given_evidence(self._ds, controls=controls, select_k=select_k, external=external))
+
+    def predict(self, new_data: Any, **columns: Any) -> xr.Dataset:
+        """``labels``, ``label_frequency`` and ``ambiguous`` for new subjects.
+
+        Parameters
+        ----------
+        new_data : DataFrame or array
+            In the form of the data that were fitted.
+        **columns
+            ``id``, ``time`` and ``y``, where their names differ from those in the fitted data.
+        """
+        from longstab.api import predict
+        from longstab.results import current
+
+        return predict(current(self._ds), new_data, **columns)
+
+    def extend(self, n_boot: int, n_jobs: int | None = None, progress: bool | None = None) -> xr.Dataset:
+        """A result with ``n_boot`` more replicates, the same as if they had been run at first."""
+        from longstab.api import extend
+        from longstab.results import current
+
+        return extend(current(self._ds), n_boot, n_jobs=n_jobs, progress=progress)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a result of any kind to a compressed netCDF file, which `longstab.load` reads."""
+        from longstab.results import save
+
+        save(self._ds, path)
+
+
+@pd.api.extensions.register_dataframe_accessor("longstab")
+class FrameAccessor:
+    """``df.longstab``: the functions that start from a long frame, as its methods."""
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        self._frame = frame
+
+    def stability(self, **options: Any) -> xr.Dataset:
+        """`longstab.stability` on this frame."""
+        return longstab.stability(self._frame, **options)
+
+    def represent(self, **options: Any) -> pd.DataFrame:
+        """`longstab.represent` on this frame."""
+        return longstab.represent(self._frame, **options)
+
+    def select_k(self, **options: Any) -> xr.Dataset:
+        """`longstab.select_k` on this frame."""
+        return longstab.select_k(self._frame, **options)
+
+    def controls(self, **options: Any) -> xr.Dataset:
+        """`longstab.controls` on this frame."""
+        return longstab.controls(self._frame, **options)

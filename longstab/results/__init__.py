@@ -1,5 +1,27 @@
 """Numbers → Dataset, and what is read from one. `docs/results.md` describes the variables and the file."""
 
 from longstab.results.assembly import build, provenance
+from longstab.results.frames import consensus, pairs, subjects, write_subjects
+from longstab.results.inverses import panel_of, replicates_of, run_of
+from longstab.results.selection import current, kind, select, settings
+from longstab.results.storage import load, save
+from longstab.results.text import Text
 
-__all__ = ["build", "provenance"]
+__all__ = [
+    "Text",
+    "build",
+    "consensus",
+    "current",
+    "kind",
+    "load",
+    "pairs",
+    "panel_of",
+    "provenance",
+    "replicates_of",
+    "run_of",
+    "save",
+    "select",
+    "settings",
+    "subjects",
+    "write_subjects",
+]

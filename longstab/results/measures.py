@@ -18,7 +18,7 @@ from longstab.statistics.diagnostics import nearly_empty, rank_association
 SETTLED = 0.9
 
 
-def pair_source(arrays: Mapping[str, Any], settings: dict[str, Any]) -> PairSource:
+def pair_source(arrays: Mapping[Any, Any], settings: dict[str, Any]) -> PairSource:
     labels, counts, weights = (np.asarray(arrays[v]) for v in ("boot_labels", "boot_counts", "representation_weight"))
     return PairSource(labels, counts, settings["protocol"]["evaluate"], weights, settings["k"])
 

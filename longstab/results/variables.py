@@ -103,6 +103,7 @@ _MEANINGS = {
 }
 DIMENSIONS = {name: tuple(dims.split()) for dims, names in _MEANINGS.items() for name in names}
 MEANINGS = {name: meaning for names in _MEANINGS.values() for name, meaning in names.items()}
+OPTIONAL = ("pair_evaluations", "recovery", "truth", "group", "stratum")
 
 
 def labelled(arrays: dict[str, Any]) -> dict[str, xr.Variable]:

@@ -1,0 +1,177 @@
+"""Parts of a result. xarray's own slicing leaves the statistics of the whole; these recompute them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from longstab._typing import Floats
+from longstab.results.assembly import pair_coordinates, stamp
+from longstab.results.measures import measures
+from longstab.results.pairwise import PAIRWISE
+from longstab.results.variables import DIMENSIONS, OPTIONAL, labelled
+
+SLICEABLE = ("representation", "subject", "replicate")
+PAIRED = ("subject_i", "subject_j", "representation_i", "representation_j")
+HOW_TO_SLICE = "Start from the whole result, and use ds.longstab.select(representations=, subjects=) or ds.sel()."
+
+
+def _attribute(ds: xr.Dataset, name: str) -> str:
+    if not isinstance(ds, xr.Dataset):
+        raise ValueError(f"Expected a longstab result, which is an xarray Dataset, but got a {type(ds).__name__}.")
+    if name not in ds.attrs:
+        raise ValueError(
+            f"This Dataset is not a longstab result: it has no {name!r} attribute. Arithmetic and reductions can "
+            "drop attributes, so use the Dataset as longstab returned it."
+        )
+    return str(ds.attrs[name])
+
+
+def kind(ds: xr.Dataset) -> str:
+    """The name of the function that made a result, such as "stability" or "controls"."""
+    return _attribute(ds, "kind")
+
+
+def settings(ds: xr.Dataset) -> dict[str, Any]:
+    """The settings that a result was made with, as JSON values."""
+    return dict(json.loads(_attribute(ds, "settings")))
+
+
+def sliced_dimensions(ds: xr.Dataset) -> set[str]:
+    """The dimensions of a stability result that were cut or reordered since its statistics were computed."""
+    if kind(ds) != "stability":
+        raise ValueError(f"This needs a result of longstab.stability, but the Dataset is from {kind(ds)}.")
+    names, needed = list(settings(ds)["representations"]), (*DIMENSIONS, *SLICEABLE, "cluster")
+    if missing := [name for name in needed if name not in ds.variables and name not in OPTIONAL]:
+        raise ValueError(f"This result has lost variables, among them {missing[0]!r}. {HOW_TO_SLICE}")
+    sizes = json.loads(ds.attrs["sizes"])
+    sliced = {dimension for dimension, size in sizes.items() if ds.sizes.get(dimension) != size}
+    orders = {
+        "representation": ("representation", names),
+        "representation_i": ("representation_i", names),
+        "representation_j": ("representation_j", names),
+        "subject": ("subject_position", np.arange(sizes["subject"])),
+        "cluster": ("cluster", np.arange(sizes["cluster"])),
+    }
+    for dimension, (name, order) in orders.items():
+        if dimension not in sliced and not np.array_equal(ds.variables[name].values, order):
+            sliced.add(dimension)
+    if "replicate" not in sliced and not ds.indexes["replicate"].is_unique:
+        sliced.add("replicate")
+    return sliced
+
+
+def current(ds: xr.Dataset) -> xr.Dataset:
+    """The result itself, or, if it was sliced, one whose statistics describe the slice."""
+    sliced = sliced_dimensions(ds)
+    if others := sorted(sliced - {*SLICEABLE, *PAIRED}):
+        raise ValueError(
+            f"This result was sliced along {others[0]!r}, but its statistics can be recomputed only for a slice along "
+            f"representation, subject or replicate. {HOW_TO_SLICE}"
+        )
+    if sliced:
+        return _recomputed(_in_shape(ds.drop_dims(PAIRED, errors="ignore").drop_vars(PAIRED, errors="ignore")), sliced)
+    return _in_shape(ds)
+
+
+def select(ds: xr.Dataset, representations: Any = None, subjects: Any = None) -> xr.Dataset:
+    """The result for some representations or subjects, recomputed from its labels. Nothing is refitted."""
+    sliced_dimensions(ds)
+    ds = ds if all(dimension in ds.dims for dimension in SLICEABLE) else current(ds)
+    chosen = {}
+    if representations is not None:
+        chosen["representation"] = _positions(ds, "representation", representations)
+    if subjects is not None:
+        chosen["subject"] = np.sort(_positions(ds, "subject", subjects))
+    return current(ds.isel(chosen))
+
+
+def _positions(ds: xr.Dataset, dimension: str, wanted: Any) -> Any:
+    """Where these labels are. A boolean mask is matched by its index if it has one."""
+    index = ds.indexes[dimension]
+    if isinstance(wanted, xr.DataArray):
+        wanted = wanted.to_series() if wanted.ndim == 1 else wanted.values.tolist()
+    if isinstance(wanted, pd.Series) and pd.api.types.is_bool_dtype(wanted):
+        wanted = wanted.index[wanted.fillna(False)]
+    single = not isinstance(wanted, Iterable) or (isinstance(wanted, str | tuple) and _is_one(wanted, index))
+    labels = pd.Index([wanted] if single else list(wanted), tupleize_cols=False)
+    if labels.dtype == bool and index.dtype != bool:
+        if len(labels) != len(index):
+            raise ValueError(f"The mask has {len(labels)} entries, but the result has {len(index)} {dimension}s.")
+        return np.flatnonzero(labels)
+    positions = index.get_indexer(labels.unique())
+    if np.any(positions < 0):
+        unknown, known = labels.unique()[positions < 0][:5].tolist(), index[:5].tolist()
+        raise ValueError(f"The result has no {dimension} {unknown}. Choose from ds.{dimension}, which begins {known}.")
+    return positions
+
+
+def _is_one(wanted: str | tuple[Any, ...], index: pd.Index) -> bool:
+    return isinstance(wanted, str) or (isinstance(index[0], tuple) and not isinstance(wanted[0], tuple))
+
+
+def _in_shape(ds: xr.Dataset) -> xr.Dataset:
+    """Undo scalar selections and transpositions, so that each variable has its documented dimensions."""
+    scalars = [dimension for dimension in SLICEABLE if dimension not in ds.dims]
+    restored: dict[Hashable, Any] = {name: ds.variables[name].set_dims(name) for name in scalars}
+    for name, dims in DIMENSIONS.items():
+        if name in ds.variables and name not in PAIRWISE and ds.variables[name].dims != dims:
+            variable = ds.variables[name]
+            if set(variable.dims) != set(dims) - set(scalars):
+                raise ValueError(f"{name} has the dimensions {variable.dims} instead of {dims}. {HOW_TO_SLICE}")
+            restored[name] = variable.set_dims(dims).copy()
+    return ds.drop_vars(scalars).assign(restored) if restored else ds
+
+
+def _recomputed(ds: xr.Dataset, sliced: set[str]) -> xr.Dataset:
+    for dimension, fewest in zip(SLICEABLE, (1, 2, 1), strict=True):
+        if ds.sizes[dimension] < fewest:
+            raise ValueError(
+                f"This slice has {ds.sizes[dimension]} along {dimension!r}, and needs at least {fewest}. "
+                "For one subject's figures, use ds.longstab.subjects().loc[id] on the whole result."
+            )
+        if not ds.indexes[dimension].is_unique:
+            raise ValueError(f"This slice repeats a {dimension}. Select each one once.")
+    options, names = settings(ds), ds["representation"].values.tolist()
+    options["n_boot"] = ds.sizes["replicate"]
+    if "representation" in sliced:
+        options["representations"] = {name: options["representations"][name] for name in names}
+        for key in "duplicates", "near_duplicates":
+            kept = ([name for name in group if name in names] for group in options[key])
+            options[key] = [group for group in kept if len(group) > 1]
+        ds = ds.assign(labelled({"representation_weight": _weights(ds, options)}))
+    if "subject" in sliced:
+        n_before = json.loads(ds.attrs["sizes"])["subject"]
+        options.setdefault("selected_from", n_before)
+        ds = _own_observations(ds, n_before)
+    arrays = {str(name): v.values for name, v in ds.variables.items() if name in DIMENSIONS and name not in PAIRWISE}
+    # Whether a cluster is nearly empty is a fact about the fit, whoever is looked at afterwards.
+    fresh = measures(arrays, options) | {"nearly_empty": None}
+    ds = ds.drop_vars([name for name, values in fresh.items() if values is not None], errors="ignore")
+    ds = ds.assign_coords(pair_coordinates(ds.indexes["subject"], names)).assign(labelled(fresh))
+    return stamp(ds.assign_attrs(settings=json.dumps(options)))
+
+
+def _weights(ds: xr.Dataset, options: dict[str, Any]) -> Floats:
+    """The user's weights rescaled, or else one share for each set of duplicates that remains."""
+    weights = ds["representation_weight"].values
+    if not (options["weights_given"] and weights.any()):
+        copies = {name: len(group) for group in options["duplicates"] for name in group}
+        weights = np.array([1 / copies.get(name, 1) for name in options["representations"]])
+    return weights / weights.sum()
+
+
+def _own_observations(ds: xr.Dataset, n_before: int) -> xr.Dataset:
+    """Keep the observations of the subjects that remain, and number those from 0 again."""
+    numbers = np.arange(ds.sizes["subject"], dtype=np.int32)
+    renumber = np.full(n_before, -1, np.int32)
+    renumber[ds["subject_position"].values] = numbers
+    owner = renumber[ds["observed_subject"].values]
+    rows = np.flatnonzero(owner >= 0)
+    rows = rows[np.lexsort((owner[rows], ds["observed_outcome"].values[rows]))]
+    return ds.isel(observation=rows).assign(labelled({"observed_subject": owner[rows], "subject_position": numbers}))

@@ -1,0 +1,134 @@
+"""Results in netCDF files, which hold arrays and JSON and never code."""
+
+from __future__ import annotations
+
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from longstab.results.assembly import FORMAT_VERSION, pair_coordinates
+from longstab.results.measures import pair_source
+from longstab.results.pairwise import EAGER_LIMIT, PAIRWISE, pairwise_arrays
+from longstab.results.selection import current, kind, settings
+from longstab.results.values import from_json, plain_index, to_json
+from longstab.results.variables import labelled
+
+# Values that netCDF or R cannot hold are written as text, with their exact form in a variable that ends so.
+EXACT = "__json"
+SUBJECT_PAIRS = ["subject_i", "subject_j"]
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """A temporary file that takes the place of ``path`` once it is complete."""
+    target = Path(path).expanduser().resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot write {path}: there is no folder {target.parent}. Create it first.")
+    if target.is_dir():
+        raise IsADirectoryError(f"Cannot write {path}: it is a folder. Add a file name.")
+    temporary = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        yield temporary
+        temporary.replace(target)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def save(ds: xr.Dataset, path: str | os.PathLike[str]) -> None:
+    """Write a result of any kind. An existing file is replaced only when the new one is whole."""
+    if kind(ds) == "stability":
+        ds = current(ds)
+        if ds.sizes["subject"] > EAGER_LIMIT:
+            ds = ds.drop_vars(PAIRWISE, errors="ignore")
+            ds = ds.drop_vars([name for name in SUBJECT_PAIRS if not any(name in v.dims for v in ds.values())])
+    variables: dict[str, xr.Variable] = {}
+    for name, variable in ds.variables.items():
+        variables |= _encoded(str(name), variable)
+    plain = xr.Dataset(variables, attrs={**ds.attrs, "format_version": FORMAT_VERSION}).set_coords(list(ds.coords))
+    with replacing(path) as temporary:
+        plain.to_netcdf(temporary, engine="h5netcdf")
+
+
+def _encoded(name: str, variable: xr.Variable) -> dict[str, xr.Variable]:
+    values, dims, attrs = np.asarray(variable.values), variable.dims, variable.attrs
+    if values.dtype.kind in "SOmM":
+        native = pd.api.types.infer_dtype(values.ravel(), skipna=False) == "string"
+    else:  # R reads 64-bit integers as doubles.
+        native = not (name in dims and values.dtype.kind in "iu" and np.any(np.abs(values * 1.0) >= 2**53))
+    if native:
+        packed = values.dtype.kind in "biuf" and values.size > 256
+        return {name: xr.Variable(dims, values, attrs, {"zlib": True, "complevel": 1} if packed else {})}
+    items = list(values.flat)
+    text = ["/".join(map(str, item)) if isinstance(item, tuple) else str(item) for item in items]
+    exact = [json.dumps(to_json(item)) for item in items]
+    return {
+        name: xr.Variable(dims, np.array(text, str).reshape(values.shape), attrs),
+        name + EXACT: xr.Variable(dims, np.array(exact, str).reshape(values.shape), {"numpy_type": str(values.dtype)}),
+    }
+
+
+def _decoded(exact: xr.Variable, attrs: dict[Any, Any], is_index: bool) -> tuple[Any, ...]:
+    items = np.fromiter((from_json(json.loads(text)) for text in exact.values.flat), object, exact.size)
+    values = pd.Series(items, dtype=object).astype(exact.attrs["numpy_type"]).to_numpy().reshape(exact.shape)
+    return exact.dims, pd.Index(values, dtype=values.dtype, tupleize_cols=False) if is_index else values, attrs
+
+
+def load(path: str | os.PathLike[str]) -> xr.Dataset:
+    """Read a result that ``ds.longstab.save`` wrote.
+
+    Parameters
+    ----------
+    path : str or path
+        A netCDF file. It is read whole and closed.
+
+    Returns
+    -------
+    xarray.Dataset
+        The result as it was saved, of whatever kind.
+
+    Examples
+    --------
+    >>> ds = longstab.load("result.nc")  # doctest: +SKIP
+    """
+    file = Path(path).expanduser()
+    if not file.is_file():
+        raise FileNotFoundError(f"There is no file {path}. Give the path of a saved result, such as out/result.nc.")
+    try:
+        with xr.open_dataset(
+            file, engine="h5netcdf", decode_times=False, decode_timedelta=False, phony_dims="access"
+        ) as stored:
+            _check_format(stored.attrs, path)
+            ds = stored.load().drop_encoding()
+    except PermissionError:
+        raise
+    except (OSError, KeyError, RuntimeError) as error:
+        raise ValueError(
+            f"{path} is damaged, or is not a netCDF file that longstab saved ({error}). For data, use longstab.read."
+        ) from error
+    ds.attrs["format_version"] = int(ds.attrs["format_version"])
+    for name in [str(name).removesuffix(EXACT) for name in ds.variables if str(name).endswith(EXACT)]:
+        restored = _decoded(ds.variables[name + EXACT], ds[name].attrs, name in ds.dims)
+        ds = ds.drop_vars(name + EXACT)
+        ds = ds.assign_coords({name: restored}) if name in ds.coords else ds.assign({name: restored})
+    if kind(ds) == "stability" and "coclustering" not in ds:
+        ds = ds.assign_coords(pair_coordinates(plain_index(ds.indexes["subject"]), ds["representation"].values))
+        ds = ds.assign(labelled(pairwise_arrays(pair_source(ds, settings(ds)))))
+    return ds
+
+
+def _check_format(attrs: dict[Any, Any], path: str | os.PathLike[str]) -> None:
+    if "format_version" not in attrs or "kind" not in attrs:
+        raise ValueError(f"{path} is a netCDF file, but not a result that longstab saved. Try xarray.open_dataset.")
+    if attrs["format_version"] not in range(1, FORMAT_VERSION + 1):
+        raise ValueError(
+            f"{path} is in format {attrs['format_version']}, and this version of longstab reads formats up to "
+            f"{FORMAT_VERSION}. Upgrade longstab."
+        )

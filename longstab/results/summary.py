@@ -1,0 +1,223 @@
+"""A stability result in plain words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from longstab.results.frames import subject_status
+from longstab.results.selection import current, settings
+from longstab.results.text import Text, counted, listed, percent, table
+from longstab.statistics.diagnostics import is_high
+
+# A representation's verdict, from the mean Jaccard index of its weakest cluster.
+VERDICTS = ((0.85, "stable"), (0.75, "fairly stable"), (0.6, "doubtful"), (0.0, "unstable"))
+# A mean term below this is too small to be said to dominate; the terms sum to at most 0.25.
+NEGLIGIBLE = 0.005
+# No representation is called stable on fewer replicates.
+FEWEST_REPLICATES = 10
+CAVEAT = (
+    "High stability does not prove classes (a continuum can be cut in the same place every time), and low stability "
+    "does not prove a continuum. longstab.controls runs this pipeline on populations without classes."
+)
+
+
+def summary(ds: xr.Dataset) -> Text:
+    """Which source of uncertainty dominates, how stable each representation is, and what that does not show."""
+    ds = current(ds)
+    options = settings(ds)
+    lines = [
+        f"{subjects_phrase(ds, options)}, k = {options['k']}; {options['clusterer']['description']}; "
+        f"{protocol_phrase(ds, options)}.",
+        options["clusterer"]["reason"],
+        sources(ds, options),
+        "",
+        *_table(ds),
+        "",
+        individuals(ds),
+        *twins(options),
+        *cautions(ds, options),
+        *data_notes(ds, options),
+        CAVEAT,
+    ]
+    return Text("\n".join(line for line in lines if line is not None))
+
+
+def subjects_phrase(ds: xr.Dataset, options: dict[str, Any]) -> str:
+    phrase = counted(ds.sizes["subject"], "subject")
+    return f"{phrase} (selected from the {options['selected_from']:,} fitted)" if "selected_from" in options else phrase
+
+
+def protocol_phrase(ds: xr.Dataset, options: dict[str, Any]) -> str:
+    protocol, n = options["protocol"], ds.sizes["replicate"]
+    scheme, groups, strata = protocol["resampling"], options["schema"]["groups"], options["schema"]["strata"]
+    phrase = {
+        "bootstrap": counted(n, "bootstrap replicate"),
+        "subsample": counted(n, "subsample"),
+        "noise": f"{counted(n, 'replicate')} of all subjects",
+        "restarts": f"{counted(n, 'restart')} on all subjects",
+        "given": counted(n, "given draw"),
+    }[scheme]
+    if scheme == "subsample" and protocol["fraction"]:
+        phrase += f" ({protocol['fraction']:.0%}, without replacement)"
+    if scheme in ("bootstrap", "subsample"):
+        phrase += f" of whole groups ({groups})" if groups else ""
+        phrase += f" within strata ({strata})" if strata else ""
+    if protocol["noise"]:
+        phrase += f" with added measurement noise (noise={protocol['noise']})"
+    ways = {"all": "", "out_of_bag": ", evaluated on the subjects not drawn", "in_bag": ", evaluated on those drawn"}
+    return phrase + ways[protocol["evaluate"]]
+
+
+def n_distinct(ds: xr.Dataset, options: dict[str, Any]) -> int:
+    """How many representations carry weight, counting duplicates once."""
+    first = {name: group[0] for group in options["duplicates"] for name in group}
+    return len({first.get(name, name) for name in ds["representation"].values[ds["representation_weight"].values > 0]})
+
+
+def sources(ds: xr.Dataset, options: dict[str, Any]) -> str:
+    """Which term is the larger, once Monte Carlo bias and error are allowed for."""
+    names = "mean_sampling_variance", "mean_representation_variance"
+    sampling, representation = (ds[name].item() for name in names)
+    if np.isnan(sampling):
+        return "No pair of subjects was evaluated, so neither source was assessed. Raise n_boot, or use evaluate='all'."
+    errors = [np.hypot(ds[f"{name}_se"].item(), ds[f"{name}_pair_se"].item()) for name in names]
+    first, second = (
+        f"{ds[name].item():.3f}" + (f" ± {error:.3f}" if np.isfinite(error) else "")
+        for name, error in zip(names, errors, strict=True)
+    )
+    source = {"noise": "Measurement noise", "restarts": "The optimiser"}.get(
+        options["protocol"]["resampling"], "Sampling"
+    )
+    scale = (
+        "out of at most 0.25; ± is a Monte Carlo standard error" if np.isfinite(errors[0]) else "out of at most 0.25"
+    )
+    if n_distinct(ds, options) < 2:
+        return (
+            f"The mean sampling variance is {first} ({scale}). Representation uncertainty was not assessed, since "
+            "there is only one distinct representation."
+        )
+    bias = np.nan_to_num(ds["mean_representation_variance_bias"].item())
+    gap = representation - bias - sampling
+    if ds.sizes["replicate"] < FEWEST_REPLICATES:
+        verdict = "There are too few replicates to say which source dominates"
+    elif max(sampling, representation) < NEGLIGIBLE:
+        verdict = "Both sources of uncertainty are small"
+    elif not abs(gap) > 2 * sum(errors):
+        verdict = "Neither source clearly dominates"
+    else:
+        verdict = "The choice of representation dominates" if gap > 0 else f"{source} dominates"
+    share = ds["dominant_fraction"].item()
+    return (
+        f"{verdict}: the mean sampling variance is {first} and the mean representation variance {second}, of which "
+        f"{bias:.3f} is Monte Carlo bias ({scale}). Representation outweighs sampling for {percent(share)} of "
+        f"{'sampled ' if ds['dominant_fraction_pair_se'] > 0 else ''}pairs."
+    )
+
+
+def weakest_jaccard(ds: xr.Dataset) -> Any:
+    """Each representation's lowest mean Jaccard index over its clusters."""
+    return np.array([pd.DataFrame(each).mean().min() for each in ds["jaccard"].values])
+
+
+def verdicts(ds: xr.Dataset) -> list[str]:
+    """A word on each representation."""
+    words = []
+    for m, jaccard in enumerate(weakest_jaccard(ds)):
+        if ds["reference_status"].values[m] == 2:
+            words.append("fit failed")
+        elif ds["nearly_empty"].values[m].any():
+            words.append("nearly empty cluster")
+        elif ds.sizes["replicate"] < FEWEST_REPLICATES or np.isnan(jaccard):
+            words.append("too few replicates")
+        else:
+            words.append(next(word for level, word in VERDICTS if jaccard >= level))
+    return words
+
+
+def _table(ds: xr.Dataset) -> list[str]:
+    low, median, high = pd.DataFrame(ds["ari"].values.T).quantile([0.1, 0.5, 0.9]).to_numpy()
+    sizes = ds["cluster_size"].values
+    columns = {
+        "representation": [str(name) for name in ds["representation"].values],
+        "sizes": ["/".join(map(str, row)) if len(row) <= 6 else f"{row.min()} to {row.max()}" for row in sizes],
+        "ARI (10-90%)": [f"{b:.2f} ({a:.2f}, {c:.2f})" for a, b, c in zip(low, median, high, strict=True)],
+        "min Jaccard": [f"{value:.2f}" for value in weakest_jaccard(ds)],
+        "ambiguous": [percent(share) for share in ds["ambiguous"].values.mean(axis=1)],
+        "sampling": [f"{value:.3f}" for value in ds["sampling_instability"].values],
+    }
+    if ds.sizes["restart"] > 1:
+        columns["restarts"] = [f"{value:.3f}" for value in ds["restart_instability"].values]
+    if "recovery" in ds:
+        columns["recovery"] = [f"{value:.2f}" for value in ds["recovery"].values]
+    return table({**columns, "verdict": verdicts(ds)})
+
+
+def individuals(ds: xr.Dataset) -> str:
+    wording = {
+        "flipping": "flipping between representations",
+        "nearly empty cluster": "affected by a nearly empty cluster",
+    }
+    counts = subject_status(ds).value_counts()
+    parts = [f"{n:,} {wording.get(status, status)}" for status, n in counts.items() if n or status == "stable"]
+    tentative = ", on too few replicates to rely on" if ds.sizes["replicate"] < FEWEST_REPLICATES else ""
+    return f"Subjects: {listed(parts)}{tentative}."
+
+
+def twins(options: dict[str, Any]) -> Iterator[str]:
+    weight = "your weights stand as given" if options["weights_given"] else "they share one weight"
+    for group in options["duplicates"]:
+        yield f"{listed(group)} are duplicates, the same to this clusterer: {weight}."
+    if options["near_duplicates"]:
+        couples = "; ".join(listed(couple) for couple in options["near_duplicates"])
+        yield f"Near-duplicates, whose agreement says little: {couples}."
+
+
+def cautions(ds: xr.Dataset, options: dict[str, Any]) -> Iterator[str]:
+    """Whatever should temper the reading of the figures."""
+    names, (_, n, k) = ds["representation"].values, ds["label_frequency"].shape
+    if (tiny := names[ds["nearly_empty"].values.any(axis=1)]).size:
+        yield f"A cluster is nearly empty in {listed(tiny)}, so high agreement there means little. Try a smaller k."
+    for what, variable in ("number of visits", "visits_association"), ("length of follow-up", "follow_up_association"):
+        association = ds[variable].values
+        if (high := is_high(association, n, k)).any():
+            named = listed(f"{name} ({value:.2f})" for name, value in zip(names[high], association[high], strict=True))
+            yield (
+                f"Clusters follow the {what} in {named} (adjusted R² of ranks). Either dropout is informative, or "
+                "the clusters reflect how precisely subjects were measured."
+            )
+    restart, sampling = ds["restart_instability"].values, ds["sampling_instability"].values
+    noisy = names[(restart > sampling / 2) & (restart > NEGLIGIBLE)]
+    if noisy.size and options["protocol"]["resampling"] != "restarts" and ds.sizes["replicate"] >= FEWEST_REPLICATES:
+        yield f"Restarts alone give over half of the instability in {listed(noisy)}: give the clusterer more starts."
+    for code, outcome, effect in (2, "failed", " and count as one cluster"), (1, "did not converge", " and are kept"):
+        if (which := names[ds["reference_status"].values == code]).size:
+            yield f"The reference fit {outcome} for {listed(which)}."
+        for variable, noun in ("fit_status", "refit"), ("restart_status", "restart"):
+            counts = np.sum(ds[variable].values == code, axis=1)
+            if counts.any():
+                each = ", ".join(f"{name} {count}" for name, count in zip(names, counts, strict=True) if count)
+                yield f"{counts.sum():,} of {counted(ds[variable].size, noun)} {outcome}{effect} ({each})."
+    if (unevaluated := ds["unevaluated_fraction"].item()) > 0:
+        yield f"{percent(unevaluated)} of pairs were never evaluated and are left out of the means. Raise n_boot."
+
+
+def data_notes(ds: xr.Dataset, options: dict[str, Any]) -> Iterator[str]:
+    if (outliers := ds.indexes["subject"][ds["outlier"].values]).size:
+        yield f"Kept out of all fitting, and still assigned: {counted(len(outliers), 'outlier')} ({listed(outliers, 5)})."
+    if (penalised := ds["penalised"].values.sum(axis=1)).any():
+        each = zip(ds["representation"].values, penalised, strict=True)
+        yield f"Subjects with a penalised fit, for want of visits: {listed(f'{n:,} in {name}' for name, n in each if n)}."
+    if ds.sizes["left_out"]:
+        reasons = _by_reason(pd.Series(ds["left_out_reason"].values).value_counts())
+        yield f"Left out: {counted(ds.sizes['left_out'], 'subject')} ({reasons})."
+    if n_rows := ds["n_unused_rows"].item():
+        yield f"Not used: {counted(n_rows, 'row')} ({_by_reason(options['unused_rows'])})."
+
+
+def _by_reason(counts: Any) -> str:
+    return "; ".join(f"{reason}: {count:,}" for reason, count in counts.items() if count)
