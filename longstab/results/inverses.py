@@ -15,8 +15,9 @@ def _of_all_subjects(ds: xr.Dataset) -> xr.Dataset:
     ds = current(ds)
     if n_fitted := settings(ds).get("selected_from"):
         raise ValueError(
-            f"This result was sliced or reordered along 'subject': it holds {ds.sizes['subject']:,} of the {n_fitted:,} "
-            "subjects that its fits used, so they cannot be repeated. Use the whole result, and select afterwards."
+            f"This result was sliced or reordered along 'subject': it holds {ds.sizes['subject']:,} of the "
+            f"{n_fitted:,} subjects that its fits used, so they cannot be repeated. Use the whole result, and select "
+            "afterwards."
         )
     return ds
 
@@ -32,8 +33,8 @@ def replicates_of(ds: xr.Dataset) -> Replicates:
     ds = _of_all_subjects(ds)
     if not np.array_equal(ds["replicate"].values, np.arange(ds.sizes["replicate"])):
         raise ValueError(
-            "This result was sliced along 'replicate', and no longer holds replicates 0, 1, 2, ... in order, so its run "
-            "cannot be taken up again. Use the whole result, or its first replicates."
+            "This result was sliced along 'replicate', and no longer holds replicates 0, 1, 2, ... in order, so its "
+            "run cannot be taken up again. Use the whole result, or its first replicates."
         )
     names = "boot_counts", "boot_labels", "fit_status", "boot_class_curve", "boot_class_share"
     return Replicates(*(ds[name].values for name in names))

@@ -93,8 +93,8 @@ class PairwiseArray(BackendArray):
         if size > MEMORY_LIMIT:
             raise ValueError(
                 f"Reading {self.name} as {' × '.join(f'{length:,}' for length in shape)} values needs "
-                f"{size / 1e9:,.1f} GB of memory, and one read is limited to {MEMORY_LIMIT / 1e9:g} GB. Slice it first, "
-                f"as in ds.{self.name}.isel(subject_i=slice(1000), subject_j=slice(1000)), or use "
+                f"{size / 1e9:,.1f} GB of memory, and one read is limited to {MEMORY_LIMIT / 1e9:g} GB. Slice it "
+                f"first, as in ds.{self.name}.isel(subject_i=slice(1000), subject_j=slice(1000)), or use "
                 "ds.longstab.pairs() or the subject_* variables. ds.longstab.save(path) keeps everything without it."
             )
 

@@ -208,10 +208,12 @@ def cautions(ds: xr.Dataset, options: dict[str, Any]) -> Iterator[str]:
 
 def data_notes(ds: xr.Dataset, options: dict[str, Any]) -> Iterator[str]:
     if (outliers := ds.indexes["subject"][ds["outlier"].values]).size:
-        yield f"Kept out of all fitting, and still assigned: {counted(len(outliers), 'outlier')} ({listed(outliers, 5)})."
+        who = f"{counted(len(outliers), 'outlier')} ({listed(outliers, 5)})"
+        yield f"Kept out of all fitting, and still assigned: {who}."
     if (penalised := ds["penalised"].values.sum(axis=1)).any():
         each = zip(ds["representation"].values, penalised, strict=True)
-        yield f"Subjects with a penalised fit, for want of visits: {listed(f'{n:,} in {name}' for name, n in each if n)}."
+        who = listed(f"{n:,} in {name}" for name, n in each if n)
+        yield f"Subjects with a penalised fit, for want of visits: {who}."
     if ds.sizes["left_out"]:
         reasons = _by_reason(pd.Series(ds["left_out_reason"].values).value_counts())
         yield f"Left out: {counted(ds.sizes['left_out'], 'subject')} ({reasons})."

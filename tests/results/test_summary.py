@@ -1,0 +1,104 @@
+import subprocess
+import sys
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from made_up import made_up_run
+
+import longstab
+from longstab.results import build, provenance
+
+
+def summary(run):
+    return build(run).longstab.summary()
+
+
+@pytest.mark.parametrize(
+    ("options", "phrase"),
+    [
+        ({"differ": 0}, "Sampling dominates"),
+        ({"differ": 1, "noise": 0.02}, "The choice of representation dominates"),
+        ({"differ": 0, "noise": 0}, "Both sources of uncertainty are small"),
+        ({"m": 1}, "Representation uncertainty was not assessed"),
+        ({"m": 2, "duplicates": [["ols", "bspline"]]}, "Representation uncertainty was not assessed"),
+        ({"near_duplicates": [["ols", "fpca"]]}, "says little: ols and fpca"),
+        ({"n_boot": 1}, "too few replicates to say"),
+        ({"n_boot": 10, "evaluate": "out_of_bag"}, "of pairs were never evaluated"),
+        ({"n": 2, "n_boot": 3, "evaluate": "out_of_bag"}, "No pair of subjects was evaluated"),
+    ],
+)
+def test_the_summary_says_what_the_labels_show(options, phrase):
+    text = summary(made_up_run(**options))
+    assert phrase in text
+    assert "does not prove classes" in text
+
+
+def test_a_nearly_empty_cluster_is_never_called_stable():
+    run = made_up_run(m=1)
+    run.replicates.labels[:] = run.references["ols"].labels[:] = np.arange(40) == 0
+    ds = build(run)
+    assert ds.jaccard.min() == 1
+    assert "nearly empty in ols" in ds.longstab.summary()
+    assert ds.longstab.summary().count("stable") == ds.longstab.summary().count(" 0 stable") == 1
+    assert set(ds.longstab.subjects().status) == set(ds.longstab.pairs().status) == {"nearly empty cluster"}
+
+
+def test_everything_set_aside_is_counted():
+    run = made_up_run()
+    run.replicates.status[0, :3], run.replicates.status[2, 0], run.restarts.status[1, 0] = 2, 1, 2
+    run.outlier[5] = run.references["fpca"].penalised[:4] = True
+    run.references["bspline"].labels[:] = run.panel.n_visits > 2
+    run.references["ols"] = replace(run.references["ols"], status=1)
+    panel = replace(run.panel, left_out=pd.Series("no visits", [7, 8]), unused_rows={"missing outcome": 9})
+    text = summary(replace(run, panel=panel))
+    for phrase in (
+        "3 of 90 refits failed and count as one cluster (ols 3)",
+        "1 of 90 refits did not converge",
+        "1 of 15 restarts failed",
+        "reference fit did not converge for ols",
+        "1 outlier (105)",
+        "4 in fpca",
+        "2 subjects (no visits: 2)",
+        "9 rows (missing outcome: 9)",
+        "follow the number of visits in bspline (",
+        "follow the length of follow-up in bspline (",
+    ):
+        assert phrase in text
+
+
+def test_text_prints_bare_and_is_escaped_in_a_notebook():
+    run = made_up_run(n=4, ids=pd.Index(["<script>", "b", "c", "d"]))
+    run.outlier[0] = True
+    text = summary(run)
+    assert repr(text) == str(text)
+    assert "&lt;script&gt;" in text._repr_html_()
+
+
+def test_checklist_and_methods_take_in_the_evidence(monkeypatch):
+    monkeypatch.setitem(sys.modules, "longstab.evidence.controls", SimpleNamespace(describe=lambda ds: "No gap."))
+    ds = build(made_up_run(seed=7))
+    controls = xr.Dataset({"p_value": 0.42}, attrs=provenance("controls", {"k": 2}))
+    assert ds.longstab.checklist().count("MISSING") == 5
+    assert ds.longstab.checklist(controls).count("MISSING") == 3
+    assert "done     No gap." in ds.longstab.checklist(controls)
+    for phrase in "30 bootstrap replicates", "rng=7", f"numpy {np.__version__}", "p = 0.42", "(VVV)":
+        assert phrase in ds.longstab.methods(controls)
+    with pytest.raises(ValueError, match="external= takes"):
+        ds.longstab.checklist(external=controls)
+    with pytest.raises(ValueError, match="k=3"):
+        ds.longstab.methods(controls.assign_attrs(provenance("controls", {"k": 3})))
+
+
+@pytest.mark.parametrize("name", ["stability", "represent", "select_k", "controls"])
+def test_a_frame_passes_itself_on(monkeypatch, name):
+    monkeypatch.setitem(vars(longstab), name, lambda data, **options: (len(data), options))
+    assert getattr(pd.DataFrame({"a": [1, 2]}).longstab, name)(id="a") == (2, {"id": "a"})
+
+
+def test_the_accessors_load_no_compiler():
+    code = "import sys, longstab, xarray; xarray.Dataset().longstab; print('numba' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
