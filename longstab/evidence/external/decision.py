@@ -1,0 +1,75 @@
+"""From held-out losses to a preference."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtr, stdtrit
+
+from longstab._typing import Floats, Ints
+
+MODELS = ("covariates", "classes", "axis", "smooth", "both")
+GAP_LEVEL = 0.05
+# Even true classes leave scores something to add, since a label misplaces a few borderline subjects. In a large
+# sample that is significant, so it counts only beyond this share of what the labels explain.
+MARGIN = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """One representation's held-out losses."""
+
+    loss: dict[str, Floats]  # by model: subject
+    boot_loss: Floats  # replicate: the mean loss of its labels, NaN if it is not used
+    gap_p_value: float
+
+    def mean(self, model: str) -> float:
+        return float(self.loss[model].mean())
+
+    @property
+    def has_gap(self) -> bool:
+        return self.gap_p_value <= GAP_LEVEL
+
+    def support(self, rival: float) -> float:
+        """The share of replicates whose labels have a lower loss than this and than the covariates alone."""
+        known = self.boot_loss[~np.isnan(self.boot_loss)]
+        return float(np.mean(known < min(rival, self.mean("covariates")))) if len(known) else np.nan
+
+
+def standard_error(differences: Floats, units: Ints) -> float:
+    """The standard error of a mean over subjects, where the subjects of one unit are not independent."""
+    totals = np.bincount(units, differences - differences.mean())
+    return float(np.sqrt(totals @ totals * len(totals) / (len(totals) - 1)) / len(differences))
+
+
+def champion(candidates: list[Evidence]) -> int:
+    """Which representation speaks for classes: the one with the best labels, among those with a gap if any has one."""
+    useful = [each.has_gap and each.mean("classes") < each.mean("covariates") for each in candidates]
+    return min(range(len(candidates)), key=lambda m: (not useful[m], candidates[m].mean("classes")))
+
+
+def decide(candidates: list[Evidence], units: Ints) -> tuple[str, str]:
+    """The preference and the name of its reason. The best labels face the best scores of any representation."""
+    own = candidates[champion(candidates)]
+    best = {model: min((each.loss[model] for each in candidates), key=np.mean) for model in MODELS}
+    nothing, classes = own.loss["covariates"], own.loss["classes"]
+    continuous = min(best["axis"], best["smooth"], key=np.mean)
+    # The one-standard-error rule, widened by Student's t where the units are few.
+    multiple = stdtrit(units.max(), ndtr(1))
+
+    def beats(winner: Floats, loser: Floats, margin: float = 0.0) -> bool:
+        return bool(np.mean(loser - winner) > max(multiple * standard_error(loser - winner, units), margin, 1e-9))
+
+    if not any(beats(loss, nothing) for loss in (classes, continuous, best["both"])):
+        return "neither", "no signal"
+    if not own.has_gap:
+        return ("continuous", "no gap") if continuous.mean() <= classes.mean() else ("undecided", "threshold")
+    margin = MARGIN * np.mean(nothing - classes)
+    if beats(continuous, classes, margin) or beats(best["both"], classes, margin):
+        return ("both", "each adds") if beats(own.loss["both"], continuous, margin) else ("continuous", "scores add")
+    if not beats(classes, nothing):
+        return ("continuous", "scores add") if beats(continuous, nothing) else ("undecided", "too close")
+    if classes.mean() >= best["axis"].mean():
+        return "undecided", "too close"
+    return ("classes", "classes") if own.support(best["axis"].mean()) > 0.5 else ("undecided", "labels move")

@@ -1,0 +1,119 @@
+"""The continuous rivals of a partition. Nothing here sees the outcome."""
+
+from __future__ import annotations
+
+from itertools import combinations
+
+import numpy as np
+from scipy.special import bdtr
+
+from longstab._typing import Floats, Ints
+
+MOST_COMPONENTS = 8
+# With this height, the indicator of one of two equal clusters has variance 1, like a score.
+INDICATOR = 2.0
+
+
+def principal(x: Floats) -> Floats:
+    """Principal component scores of variance 1, as many as the numerical rank."""
+    left, size, _ = np.linalg.svd(x - x.mean(axis=0), full_matrices=False)
+    return left[:, size > 1e-7 * size.max(initial=0)] * np.sqrt(len(x))
+
+
+def standardised(x: Floats) -> Floats:
+    """The columns that vary, with mean 0 and variance 1."""
+    x = x[:, np.ptp(x, axis=0) > 1e-12 * np.abs(x).max(axis=0)]
+    return (x - x.mean(axis=0)) / x.std(axis=0)
+
+
+def components(features: Floats, curves: Floats) -> Floats:
+    """The leading components of the fitted curves, so that units and the choice of basis do not order them.
+
+    ``curves`` (feature × outcome × grid) is NaN where features stand for no curve; those are standardised.
+    """
+    present = ~np.isnan(features).all(axis=0)
+    features, curves = features[:, present], curves[present]
+    if curves.size and np.isfinite(curves).all():
+        features = features - features.mean(axis=0)
+        parts = [features @ np.linalg.qr(curve.T, mode="r").T for curve in curves.swapaxes(0, 1)]
+        features = np.hstack([part / (np.linalg.norm(part) or 1) for part in parts])
+    else:
+        features = standardised(features)
+    return principal(features)[:, : np.clip(len(features) // 10, 2, MOST_COMPONENTS)]
+
+
+def indicators(labels: Ints, k: int) -> Floats:
+    """A centred column for each cluster."""
+    member = INDICATOR * (labels[:, None] == np.arange(k))
+    return member - member.mean(axis=0)
+
+
+def cut_axes(scores: Floats, labels: Ints, k: int) -> Floats:
+    """Fisher's discriminant scores: the k − 1 directions that the partition cuts.
+
+    They span the regression of the cluster indicators on the scores, which have unit covariance.
+    """
+    return principal(scores @ (scores.T @ standardised(indicators(labels, k))))[:, : k - 1]
+
+
+def tamed(scores: Floats) -> Floats:
+    """Scores with the extremes drawn in. One wild subject would ruin a held-out score, though never a label."""
+    tail = min(0.01, 2 / len(scores))
+    return standardised(np.clip(scores, *np.quantile(scores, [tail, 1 - tail], axis=0))) if scores.size else scores
+
+
+def bends(score: Floats) -> Floats:
+    """What a natural cubic spline adds to a line (Hastie, Tibshirani and Friedman, 2009, equation 5.5)."""
+    n_knots = 4 if len(score) < 100 else 5 if len(score) < 1000 else 7
+    knots = np.unique(np.quantile(score, np.linspace(0.05, 0.95, n_knots)).round(6))
+    cubes = np.maximum(score[:, None] - knots, 0) ** 3
+    slopes = (cubes[:, :-1] - cubes[:, -1:]) / (knots[-1] - knots[:-1])
+    basis = slopes[:, :-1] - slopes[:, -1:]
+    return principal(basis - np.outer(score, score @ basis / len(score)))
+
+
+def smooth_blocks(scores: Floats, axes: Floats) -> list[Floats]:
+    """The columns of a smooth function of tamed scores, in the order in which a fit may take them up."""
+    first, others = scores[:, :1], scores[:, 1:]
+    curved = [*axes.T, *others.T[:1]]
+    blocks = [first, *map(bends, first.T), axes, others, np.hstack([first[:, :0], *map(bends, curved)])]
+    return [block for block in blocks if block.size]
+
+
+def gap_p_value(scores: Floats, labels: Ints) -> float:
+    """How surprising the thinning out between the least separated pair of clusters is, were there one mode.
+
+    The direction is chosen from the subjects that are then counted, so this is a screen; `longstab.controls` is the
+    calibrated test.
+    """
+    p_values = []
+    for a, b in combinations(np.unique(labels), 2):
+        pair = (labels == a) | (labels == b)
+        own, side = principal(scores[pair]), (labels[pair] == b).astype(int)
+        p_values += [_valley(own, side), _valley(_straightened(scores[pair], side), side)]
+    return float(max(p_values, default=1.0))
+
+
+def _straightened(scores: Floats, side: Ints) -> Floats:
+    """The scores less their curvature along the first, as estimated within the two clusters.
+
+    Along a curved continuum the later components are harmonics of the first, from which a discriminant builds a step,
+    and so a gap. Within Gaussian classes there is no curvature to remove.
+    """
+    first = standardised(scores[:, :1])
+    if not first.size:
+        return principal(scores)
+    curvature = bends(first[:, 0])
+    fit = np.linalg.lstsq(np.column_stack([curvature, first, np.eye(2)[side]]), scores)[0]
+    return principal(scores - curvature @ fit[: curvature.shape[1]])
+
+
+def _valley(scores: Floats, side: Ints) -> float:
+    """Count subjects in three equal windows on the discriminant: about each cluster's median, and midway.
+
+    Under one mode the middle expects at least as many as the emptier side, which gives a binomial test.
+    """
+    axis = cut_axes(scores, side, 2).sum(axis=1)
+    low, high = sorted(np.median(axis[side == which]) for which in (0, 1))
+    left, middle, right = (np.sum(np.abs(axis - at) <= (high - low) / 6) for at in (low, (low + high) / 2, high))
+    return float(bdtr(middle, middle + min(left, right), 0.5))

@@ -1,0 +1,180 @@
+"""The user's outside variables, as one value for each subject of a result."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from longstab._typing import Bools, Floats
+from longstab.panel import columns, subject_ids
+from longstab.panel.columns import listed, shown
+from longstab.panel.times import read_times
+
+MAX_LEVELS = 20
+
+
+class Variables:
+    """Finds a variable by its column in `data`, or by id, and lines it up with the result's subjects."""
+
+    def __init__(self, ds: xr.Dataset, schema: dict[str, Any], data: pd.DataFrame | None) -> None:
+        if data is not None and not isinstance(data, pd.DataFrame):
+            raise ValueError(f"data must be a pandas DataFrame, not a {type(data).__name__}. Convert it first.")
+        self.ids, self.left_out = ds.indexes["subject"], ds["left_out"].to_index()
+        self.schema, self.data = schema, data
+        self.at_first_visit: list[str] = []
+
+    def owner(self, position: int) -> str:
+        return f"subject {shown(self.ids[position])}"
+
+    def read(self, given: Any, role: str, may_vary: bool = False) -> pd.Series:
+        """One value a subject, missing where there is none. A column that may vary is read at the first visit."""
+        if isinstance(given, xr.DataArray):
+            given = given.to_series() if given.dims == ("subject",) and "subject" in given.coords else given.values
+        if isinstance(given, pd.DataFrame):
+            raise ValueError(f"{role} must be one variable. Pass the frame as data=, and name its column.")
+        if isinstance(given, pd.Series | Mapping):
+            values = given if isinstance(given, pd.Series) else pd.Series(dict(given))
+            values = values.rename(role if values.name is None else values.name)
+            return self._per_subject(values, self._index_positions(values.index, role, isinstance(given, Mapping)))
+        if pd.api.types.is_list_like(given):
+            if np.shape(given) != (len(self.ids),):
+                raise ValueError(
+                    f"{role} has the shape {np.shape(given)}, but the result has {len(self.ids)} subjects. Give one "
+                    "value for each, in the order of ds.subject; or a Series indexed by id; or a column name and data=."
+                )
+            return pd.Series(given, name=role)
+        if self.data is None:
+            raise ValueError(f"{role} is given as the column {shown(given)}, so pass the frame that holds it as data=.")
+        return self._per_subject(columns.column(self.data, given, role), self._row_positions(self.data), may_vary)
+
+    def _row_positions(self, data: pd.DataFrame) -> np.ndarray:
+        names = self.schema["id"]
+        if (self.schema["time_kind"] == "position" and not set(names) <= set(columns.labels(data))) or not names:
+            return self._index_positions(data.index, "data", trusted=False)
+        named = np.all([columns.column(data, name, "id").notna() for name in names], axis=0)
+        positions = np.full(len(data), -1)
+        positions[named] = self._positions(subject_ids(data[named], names), "data")
+        return positions
+
+    def _index_positions(self, index: pd.Index, role: str, trusted: bool) -> np.ndarray:
+        levels = [f"index of {role} ({level})" for level in range(index.nlevels)]
+        keys = subject_ids(index.set_names(levels).to_frame(index=False), levels)
+        positions = self._positions(keys, role)
+        # Row numbers overlap with whole-number ids, and would give subjects each other's values.
+        strangers = keys[(positions < 0) & ~keys.isin(self.left_out)]
+        if len(strangers) and not trusted and index.names == [None]:
+            raise ValueError(
+                f"The index of {role} has no name, and holds {listed(strangers, 3)}, which are not subjects of the "
+                "result. If these are row numbers, name the column and pass its frame as data=. If they are ids, "
+                "name the index: .rename_axis('id')."
+            )
+        return positions
+
+    def _positions(self, keys: pd.Index, role: str) -> np.ndarray:
+        positions = self.ids.get_indexer(keys)
+        if not np.any(positions >= 0):
+            raise ValueError(
+                f"No id in {role} ({listed(keys.unique(), 3)}) is a subject of the result ({listed(self.ids, 3)}). "
+                "Give both the same type and spelling."
+            )
+        return positions
+
+    def _per_subject(self, values: pd.Series, positions: np.ndarray, may_vary: bool = False) -> pd.Series:
+        rows = np.flatnonzero(positions >= 0)
+        values = values.reset_index(drop=True)
+        by_subject = values.iloc[rows].groupby(positions[rows])
+        distinct = by_subject.nunique()
+        if distinct.max() > 1:
+            if not (may_vary and self.data is not None and self.schema["time"] in map(str, columns.labels(self.data))):
+                who = distinct.idxmax()
+                raise ValueError(
+                    f"{shown(values.name)} must have one value a subject, but {self.owner(who)} has "
+                    f"{listed(by_subject.get_group(who).dropna().unique(), 3)}. Reduce it to one value first"
+                    + (f", or add the column {shown(self.schema['time'])} to use the first visit." if may_vary else ".")
+                )
+            time = columns.column(self.data, self.schema["time"], "time").iloc[rows]
+            times = read_times(time, lambda row: self.owner(positions[rows[row]])).values
+            ranks = pd.Series(times, index=rows).rank().groupby(positions[rows])
+            first = ranks.obj.index[ranks.obj == ranks.transform("min")]
+            by_subject = values.iloc[first].groupby(positions[first])
+            self.at_first_visit.append(str(values.name))
+        return by_subject.first().reindex(range(len(self.ids)))
+
+    def covariates(self, given: Any) -> tuple[str | None, pd.DataFrame]:
+        """The formula of the covariates, and the columns that it uses."""
+        if given is None or (not isinstance(given, str) and not len(given)):
+            return None, pd.DataFrame(index=range(len(self.ids)))
+        if self.data is None or isinstance(given, pd.DataFrame | pd.Series):
+            raise ValueError("covariates must name columns, as in 'age + C(sex)'; pass the frame with them as data=.")
+        formula = given.strip().removeprefix("~") if isinstance(given, str) else " + ".join(f"Q({n!r})" for n in given)
+        if "~" in formula:
+            raise ValueError(f"covariates takes the right side of a formula alone, as in 'age + sex', not {given!r}.")
+        names: list[Hashable] = list(given) if not isinstance(given, str) else []
+        names = names or [
+            name
+            for name in columns.labels(self.data)
+            if re.search(rf"(?<![\w.]){re.escape(str(name))}(?![\w(])", formula)
+        ]
+        used = {name: columns.covariate(self.read(name, "a covariate", may_vary=True), self.owner) for name in names}
+        return formula, pd.DataFrame(used, index=range(len(self.ids)))
+
+
+def covariate_design(formula: str | None, frame: pd.DataFrame, used: Bools) -> Floats:
+    """The model matrix of the covariates for the subjects that are used."""
+    if formula is None:
+        return np.empty((used.sum(), 0))
+    import patsy
+
+    try:
+        with np.errstate(all="ignore"):
+            names = patsy.EvalEnvironment([{"np": np}])
+            design = patsy.dmatrix(formula, frame[used], eval_env=names, NA_action=patsy.NAAction(NA_types=[]))
+    except (patsy.PatsyError, SyntaxError) as error:
+        raise ValueError(
+            f"The covariates {formula!r} cannot be evaluated: {str(error).splitlines()[0]}. Use the columns of data=, "
+            "np for functions, and Q('a name') for a name with spaces or dots."
+        ) from None
+    if not np.isfinite(design).all():
+        term = design.design_info.column_names[np.isfinite(design).all(axis=0).argmin()]
+        raise ValueError(f"The covariate {term} is not finite for every subject, as from log(0). Change the formula.")
+    if design.shape[1] > len(design) / 2:
+        raise ValueError(
+            f"The covariates {formula!r} make {design.shape[1]} columns for {len(design)} subjects. Use fewer, and "
+            "check that no numeric column is held as text."
+        )
+    return np.asarray(design)
+
+
+def categories(values: pd.Series) -> pd.Categorical:
+    """A variable's levels, in their own order if they have one. Blank text is missing."""
+    if not isinstance(values.dtype, pd.CategoricalDtype):
+        values = values.convert_dtypes()
+        if values.dtype.kind not in "biuf":
+            values = values.astype("string").str.strip().replace("", pd.NA)
+    levels = pd.Categorical(values).remove_unused_categories()
+    if len(levels.categories) > MAX_LEVELS:
+        raise ValueError(
+            f"{shown(values.name)} has {len(levels.categories)} categories ({listed(levels.categories, 4)}), and the "
+            f"limit is {MAX_LEVELS}. Merge some or, if it is a measurement, convert it with pd.to_numeric."
+        )
+    return levels
+
+
+def holds_numbers(values: pd.Series) -> bool:
+    """Whether a variable is a measurement. One that is numbers but for some stray text is refused."""
+    if isinstance(values.dtype, pd.CategoricalDtype) or pd.api.types.infer_dtype(values) == "boolean":
+        return False
+    if values.dtype.kind in "mM":
+        raise ValueError(f"{shown(values.name)} holds dates or durations. Convert it to a number.")
+    numbers, text = columns.parse_numbers(values)
+    if 0 < text.sum() < np.isfinite(numbers).sum():
+        raise ValueError(
+            f"{shown(values.name)} mixes numbers with text ({listed(values[text].unique(), 3)}). Set the text to NaN "
+            "if it means missing, or convert the column with .astype('category') if all values are labels."
+        )
+    return not text.any()

@@ -1,0 +1,99 @@
+"""The result of `external` in words."""
+
+from __future__ import annotations
+
+import textwrap
+
+import numpy as np
+import xarray as xr
+
+from longstab.evidence.external.decision import MODELS
+from longstab.results import kind, settings
+from longstab.results.text import counted, listed, percent, table
+
+VERDICTS = {
+    "no signal": "Neither the clusters nor the continuous scores clearly predict {outcome} out of sample. That is no "
+    "evidence for classes, and none against them.",
+    "no gap": "Continuous scores predict {outcome} at least as well as the clusters, and no gap separates all the "
+    "clusters. Differences in {outcome} between them are what cutting a continuum gives, and no evidence of subtypes.",
+    "threshold": "The clusters predict {outcome} better than smooth scores do, but no gap separates all the clusters. "
+    "A steep change along a continuum, overlapping classes and too large a k all look like this, so it is no "
+    "evidence of subtypes.",
+    "scores add": "The clusters are set apart, but continuous scores predict {outcome} better, and the labels add "
+    "little to them. This outcome does not support treating the clusters as subtypes.",
+    "each adds": "The clusters are set apart and add to what continuous scores say about {outcome}, but the scores "
+    "matter within clusters too. Labels alone would lose information.",
+    "too close": "The clusters are set apart, but their labels and a continuous score predict {outcome} about equally "
+    "well. These data do not decide between them.",
+    "labels move": "The reference clusters predict {outcome} better than the score they cut, but the labels of most "
+    "replicates do not. The advantage rests on one partition.",
+    "classes": "The clusters are set apart and predict {outcome} better than the score they cut, under the labels of "
+    "most replicates too, and smooth scores add little. This supports classes as a description of this outcome; it "
+    "does not prove that they are distinct kinds.",
+}
+_LEFT_OUT = {
+    "n_missing_outcome": "without an outcome",
+    "n_event_before_landmark": "with an event by the landmark",
+    "n_censored_before_landmark": "censored by the landmark",
+    "n_missing_covariates": "with a missing covariate",
+    "n_outliers": "set aside as outliers",
+}
+
+
+def describe(result: xr.Dataset) -> str:
+    """Put a result of `longstab.external` into words: the verdict, who was compared, and the tables."""
+    if kind(result) != "external":
+        raise ValueError(f"This needs a result of longstab.external, but the Dataset is from {kind(result)}.")
+    if "representation" not in result.dims:
+        result = result.expand_dims("representation")
+    lines = [result.attrs["verdict"], _who(result)]
+    lines = [textwrap.fill(line, 110) for line in lines]
+    unit = "share of variance" if settings(result)["kind"] == "continuous" else "log-likelihood a subject"
+    lines += ["", f"Gain out of sample ({unit}), with its standard error:", *_gains(result)]
+    if result.sizes["baseline"]:
+        names = result["representation"].values.tolist()
+        name = result.attrs["representation"] if result.attrs["representation"] in names else names[0]
+        lines += ["", f"Baseline means or shares (SD) in the clusters of {name}:"]
+        lines += _baseline(result.sel(representation=name))
+    return "\n".join(lines)
+
+
+def _who(result: xr.Dataset) -> str:
+    options, count = settings(result), {name: int(result[name].max()) for name in ("n_used", *_LEFT_OUT)}
+    text = f"Compared on {counted(count['n_used'], 'subject')}, with a {options['kind']} outcome"
+    if options["landmark"] is not None:
+        text += f" from the landmark {options['landmark']:g}"
+    if options["covariates"]:
+        text += f", adjusted for {options['covariates']}"
+    text += f", in {options['n_folds']} folds{' of whole groups' if options['grouped'] else ''}."
+    if lost := [f"{count[name]:,} {words}" for name, words in _LEFT_OUT.items() if count[name]]:
+        text += f" Left out: {listed(lost)}."
+    if failed := int(result["n_failed_replicates"].sum()):
+        text += f" The labels of {counted(failed, 'failed refit')} were not used."
+    if options["at_first_visit"]:
+        text += f" Read at each subject's first visit: {listed(options['at_first_visit'])}."
+    if options["landmark"] is not None and not options["landmark_checked"]:
+        text += " An array has no times, so that its measurements precede the landmark was not checked."
+    return text
+
+
+def _gains(result: xr.Dataset) -> list[str]:
+    cells = {"representation": result["representation"].values.tolist()}
+    for model in MODELS[1:]:
+        pairs = zip(*(result[name].sel(model=model).values for name in ("gain", "gain_se")), strict=True)
+        cells[model] = [f"{gain:.3f} ({error:.3f})" for gain, error in pairs]
+    cells["gap"] = ["yes" if gap else "no" for gap in result["gap"].values]
+    cells["label support"] = ["none" if np.isnan(share) else percent(share) for share in result["label_support"].values]
+    cells["preferred"] = result["representation_preferred"].values.tolist()
+    return table(cells)
+
+
+def _baseline(result: xr.Dataset) -> list[str]:
+    cells = {"": result["baseline"].values.tolist()}
+    for cluster in result["cluster"].values:
+        pairs = zip(
+            *(result[name].sel(cluster=cluster).values for name in ("baseline_mean", "baseline_sd")), strict=True
+        )
+        cells[f"cluster {cluster}"] = [f"{mean:.4g} ({sd:.3g})" for mean, sd in pairs]
+    cells["difference in SDs"] = [f"{value:.2f}" for value in result["baseline_difference"].values]
+    return table(cells)
