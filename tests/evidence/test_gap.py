@@ -16,13 +16,13 @@ def cloud(centres, n=300, seed=0):
     return np.asarray(centres, float)[labels] + rng.normal(size=(n, len(centres[0]))), labels
 
 
-def gap(x, labels, k=2):
-    return density_gaps(x[None], labels[None], k).gap[0]
+def gap(x, k=2):
+    return density_gaps(x[None], k).gap[0]
 
 
 @pytest.mark.parametrize("centres", [[[0, 0], [4, 1]], [[0, 0], [0, 0], [0, 0], [0, 6]]])
 def test_gap_is_the_log_ratio_of_a_mixture_to_its_levelled_density(centres):
-    x, labels = cloud(centres, n=4000)
+    x, _ = cloud(centres, n=4000)
     mixture = GaussianMixture(2, covariance_type="tied", tol=1e-8, random_state=0).fit(x)
     direction = np.linalg.solve(mixture.covariances_, np.diff(mixture.means_, axis=0)[0])
     direction /= np.sqrt(direction @ mixture.covariances_ @ direction)
@@ -34,48 +34,51 @@ def test_gap_is_the_log_ratio_of_a_mixture_to_its_levelled_density(centres):
         IsotonicRegression(increasing=False).fit_transform(np.arange(len(right)), right),
     )
     expected = np.interp(x @ direction, grid, np.log(0.99 * density / levelled + 0.01)).sum()
-    assert gap(x, (labels == labels.max()) * 1) == pytest.approx(expected, rel=0.02)
+    assert gap(x) == pytest.approx(expected, rel=0.02)
 
 
 def test_skew_and_tails_earn_next_to_nothing_beside_classes():
     rng = np.random.default_rng(0)
     for x in (rng.normal(size=(2000, 2)), rng.gamma(2, size=(2000, 2)), rng.standard_t(4, (2000, 2))):
-        assert gap(x, (x[:, 0] > np.median(x[:, 0])) * 1) < 10
-    assert gap(*cloud([[0, 0], [4, 0]], n=2000)) > 60
+        assert gap(x) < 10
+    assert gap(cloud([[0, 0], [4, 0]], n=2000)[0]) > 60
 
 
-def test_a_gap_is_found_where_the_clusterer_missed_it():
+def test_a_gap_is_found_across_the_narrow_direction():
     x, labels = cloud([[0, 0], [0, 6]])
-    x[:, 0] *= 20
-    found = density_gaps(x[None], (x[None, :, 0] > 0) * 1, 2)
-    assert found.gap[0] == pytest.approx(gap(x, labels), rel=0.01)
+    found = density_gaps(x[None] * [20, 1], 2)
+    assert found.gap[0] == pytest.approx(gap(x), rel=0.01)
     assert abs(np.corrcoef(found.component[0], labels)[0, 1]) > 0.97
 
 
 @pytest.mark.parametrize("centres", [[[0, 0], [7, 0], [3.5, 6]], [[0, 0], [7, 0], [14, 0], [21, 0]]])
 def test_more_than_two_classes(centres):
-    assert gap(*cloud(centres), k=len(centres)) > 30
+    assert gap(cloud(centres)[0], k=len(centres)) > 30
+
+
+def test_a_small_class_is_found():
+    assert gap(cloud([[0, 0, 0]] * 19 + [[8, 0, 0]])[0]) > 10
 
 
 def test_a_continuum_cut_in_three_has_no_gap():
     x = np.random.default_rng(0).normal(size=(1000, 2)) * [5, 1]
-    assert gap(x, np.digitize(x[:, 0], [-2, 2]), k=3) < 2
+    assert gap(x, k=3) < 2
 
 
-def test_degenerate_features_and_empty_clusters():
+def test_degenerate_features():
     x, labels = cloud([[0], [6]])
-    assert gap(np.hstack([x, 2 * x, 0 * x]), labels, k=3) == pytest.approx(gap(x, labels), rel=0.01)
-    assert gap(np.zeros((30, 2)), np.zeros(30, int)) == 0
-    assert 50 < gap(labels[:, None] * 1.0, labels) < np.inf
+    assert gap(np.hstack([x, 2 * x, 0 * x])) == pytest.approx(gap(x), rel=0.01)
+    assert gap(np.zeros((30, 2)), k=3) == 0
+    assert 50 < gap(labels[:, None] * 1.0, k=4) < np.inf
 
 
-@given(st.integers(0, 1000), st.floats(-9, 9), st.floats(0, 6))
-def test_gap_ignores_units_rotation_and_order(seed, log_unit, separation):
-    x, labels = cloud([[0, 0, 0], [separation, 0, 0]], n=80, seed=seed)
+@given(st.integers(0, 1000), st.floats(-9, 9), st.floats(0, 6), st.integers(2, 4))
+def test_gap_ignores_units_rotation_and_order(seed, log_unit, separation, k):
+    x, _ = cloud([[0, 0, 0], [separation, 0, 0]], n=80, seed=seed)
     rng = np.random.default_rng(seed)
     rotation, order = np.linalg.qr(rng.normal(size=(3, 3)))[0], rng.permutation(80)
     moved = (x @ rotation + 100)[order] * 10**log_unit
-    assert gap(moved, 1 - labels[order]) == pytest.approx(gap(x, labels), abs=1e-5)
+    assert gap(moved, k) == pytest.approx(gap(x, k), abs=1e-5)
 
 
 def test_one_representation_gives_the_plain_monte_carlo_p_value():

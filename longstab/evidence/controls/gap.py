@@ -13,16 +13,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from longstab._typing import Floats, Ints
+from longstab._typing import Bools, Floats, Ints
 from longstab.numerics.jit import helper, kernel
 
 MAX_AXES = 12
 SUBJECTS_PER_AXIS = 6  # With fewer, some direction splits any cloud cleanly.
+MAX_COMPONENTS = 6  # Any gap among more classes shows between groups of them.
 START_AXES = 6
+SPLIT_AXES = 3
 TRIAL_STEPS = 3
-STEPS = 6  # Running EM to its end deepens chance valleys more than real ones.
+STEPS = 6  # Real gaps are found by then, and further steps only deepen those of chance.
 RANK_TOLERANCE = 1e-10
-GRID = 192
+TIE = 1e-6  # Starts often end at one mixture, and rounding should not choose between them.
+GRID = 128
 LEAST_RATIO = 0.01  # Caps what one subject at the bottom of a valley can take away.
 
 
@@ -39,65 +42,98 @@ class _Mixtures(NamedTuple):
 
     shares: Floats  # component
     means: Floats  # component, axis
-    slopes: Floats  # component, axis: Σ⁻¹ mean
-    posterior: Floats  # component, subject
+    slopes: Floats  # component but the first, axis: Σ⁻¹(mean − the first mean)
+    posterior: Floats  # component but the first, subject
     log_likelihood: Floats
 
+    @property
+    def labels(self) -> Ints:
+        first = 1 - self.posterior.sum(axis=2, keepdims=True)
+        return np.concatenate([first, self.posterior], axis=2).argmax(axis=2)
 
-def density_gaps(features: Floats, labels: Ints, k: int) -> Gaps:
-    """The gaps of a batch of panels, from ``features[panel, subject, feature]`` and ``labels[panel, subject]``.
 
-    The search starts from the given clusters, and also from a cut across each leading principal axis, so that a
-    clusterer's local optimum does not hide a gap.
+def density_gaps(features: Floats, k: int) -> Gaps:
+    """The gaps of a batch of panels, from ``features[panel, subject, feature]``, with 2 to ``k`` components.
+
+    The search has its own starts, so that a clusterer's local optimum or its metric cannot hide a gap.
     """
     scores = _whitened(features)
-    members = labels[:, None, None, :] == np.arange(k)[:, None]
-    from_clusters = _deepest(scores, _fit(scores, members.astype(float), STEPS))
-
-    above = scores[:, :START_AXES] > 0
-    trials = _fit(scores, np.stack([above, ~above], axis=2).astype(float), TRIAL_STEPS)
-    best = trials.posterior[np.arange(len(scores)), trials.log_likelihood.argmax(axis=1)]
-    from_axes = _deepest(scores, _fit(scores, best[:, None], STEPS))
-
-    # Both searches often end at one mixture, and rounding should not choose between them.
-    deeper = from_axes.gap > from_clusters.gap * (1 + 1e-6)
-    return Gaps(*(np.where(deeper, a.T, b.T).T for a, b in zip(from_axes, from_clusters, strict=True)))
+    axes = scores[:, :START_AXES]
+    # A cut at the mean finds even classes, and one in the longer tail finds a small class.
+    even, uneven = (_best(scores, cuts[:, :, None]) for cuts in (axes > 0, axes > 1))
+    fits = [even, uneven]
+    labels = np.where((uneven.log_likelihood > even.log_likelihood + TIE)[..., None], uneven.labels, even.labels)
+    for size in range(3, min(k, MAX_COMPONENTS) + 1):
+        fits.append(_best(scores, _splits(scores, labels, size)))
+        labels = fits[-1].labels
+    found = Gaps(*map(np.stack, zip(*(_deepest(scores, fit) for fit in fits), strict=True)))
+    chosen = _first_best(found.gap.T), np.arange(len(scores))
+    return Gaps(*(part[chosen] for part in found))
 
 
 def _whitened(features: Floats) -> Floats:
-    """Leading principal scores ``[panel, axis, subject]`` with variance 1, or 0 beyond the features' rank."""
+    """Leading principal scores ``[panel, axis, subject]`` with variance 1 and positive skew; 0 beyond the rank."""
     n = features.shape[1]
-    centred = (features - features.mean(axis=1, keepdims=True)).mT
+    centred = np.array(features.mT, order="C")
+    centred -= centred.mean(axis=2, keepdims=True)
     variances, axes = np.linalg.eigh(centred @ centred.mT / n)
     leading = slice(None, -1 - int(np.clip(n // SUBJECTS_PER_AXIS, 2, MAX_AXES)), -1)
     variances, axes = variances[:, leading], axes[:, :, leading]
     real = variances > RANK_TOLERANCE * variances[:, :1]
-    return (axes / np.sqrt(np.where(real, variances, np.inf))[:, None]).mT @ centred
+    scores = (axes / np.sqrt(np.where(real, variances, np.inf))[:, None]).mT @ centred
+    return scores * np.where(np.vecdot(scores * scores, scores) < 0, -1, 1)[..., None]
+
+
+def _first_best(values: Floats) -> Ints:
+    return np.argmax(values >= values.max(axis=1, keepdims=True) - TIE, axis=1)
+
+
+def _splits(scores: Floats, labels: Ints, size: int) -> Bools:
+    """Starts with ``size`` components: one of those in ``labels[panel, 1, subject]`` cut in two, or even slices."""
+    axes = scores[:, :SPLIT_AXES]
+    starts = [axes[:, :1].argsort().argsort() * size // scores.shape[2]]
+    for component in range(size - 1):
+        inside = labels == component
+        centre = (axes * inside).sum(axis=-1, keepdims=True) / np.maximum(inside.sum(axis=-1, keepdims=True), 1)
+        starts.append(np.where(inside & (axes > centre), size - 1, labels))
+    return np.concatenate(starts, axis=1)[:, :, None] == np.arange(1, size)[:, None]
+
+
+def _best(scores: Floats, members: Bools) -> _Mixtures:
+    """Try each start in ``members[panel, start, component but the first, subject]``, and go on with the best."""
+    trials = _fit(scores, members.astype(float), TRIAL_STEPS)
+    return _fit(scores, trials.posterior[np.arange(len(scores)), _first_best(trials.log_likelihood), None], STEPS)
 
 
 def _fit(scores: Floats, posterior: Floats, steps: int) -> _Mixtures:
-    """EM from ``posterior[panel, start, component, subject]``."""
+    """EM steps, which overwrite ``posterior``.
+
+    With S the covariance of the components' indicators and C their covariance with the white scores, Σ = I − C′S⁻¹C
+    and the slopes are (S − CC′)⁻¹C. One more subject, at the total covariance, keeps Σ regular.
+    """
     panels, d, n = scores.shape
-    leading = posterior.shape[:3]
-    identity = np.eye(leading[2])
+    others = posterior.shape[2]
+    rows = posterior.reshape(panels, -1, n)
+    affine = np.concatenate([scores, np.ones((panels, 1, n))], axis=1)
     for _ in range(steps):
-        sizes = posterior.sum(axis=-1) + 1e-12
-        shares = sizes / n
-        means = (posterior.reshape(panels, -1, n) @ scores.mT).reshape(*leading, d) / sizes[..., None]
-        # Σ = I − M′PM for means M and shares P, so Σ⁻¹M′ = M′(I − PMM′)⁻¹. One more subject, at the total
-        # covariance, keeps Σ regular.
-        within = identity - means @ means.mT * (sizes / (n + 1))[..., None, :]
-        slopes = np.linalg.solve(within, means)
-        logits = (slopes.reshape(panels, -1, d) @ scores).reshape(posterior.shape)
-        logits += (np.log(shares) - (slopes * means).sum(axis=-1) / 2)[..., None]
-        largest = logits.max(axis=2, keepdims=True)
-        logits -= largest
-        posterior = np.exp(logits, out=logits)
-        total = posterior.sum(axis=2, keepdims=True)
+        moments = (rows @ affine.mT).reshape(panels, -1, others, d + 1) / n
+        cross, shares = moments[..., :d], (moments[..., d:] + 1e-9) / (1 + 1e-9 * (others + 1))
+        first_share = 1 - shares.sum(axis=2, keepdims=True)
+        means, first_mean = cross / shares, -cross.sum(axis=2, keepdims=True) / first_share
+        indicators = shares * (np.eye(others) - shares.mT)
+        residual = indicators - cross @ cross.mT * (n / (n + 1))
+        slopes = cross / residual if others == 1 else np.linalg.solve(residual, cross)
+        intercepts = np.log(shares / first_share) - (slopes * (means + first_mean)).sum(axis=-1, keepdims=True) / 2
+        np.matmul(np.concatenate([slopes, intercepts], axis=-1).reshape(panels, -1, d + 1), affine, out=rows)
+        np.exp(np.clip(rows, -600, 600, out=rows), out=rows)
+        total = 1 + (posterior if others == 1 else posterior.sum(axis=2, keepdims=True))
         posterior /= total
-    spread = np.linalg.slogdet(within)[1] + np.trace(np.linalg.inv(within), axis1=-2, axis2=-1)
-    log_likelihood = (largest + np.log(total)).sum(axis=(2, 3)) - n * spread / 2  # Up to a constant.
-    return _Mixtures(shares, means, slopes, posterior, log_likelihood)
+    # Σ⁻¹ = I + C′(S − CC′)⁻¹C, and the density is the first component's times `total`.
+    spread = np.linalg.slogdet(residual)[1] - np.linalg.slogdet(indicators)[1] + (cross * slopes).sum(axis=(2, 3))
+    distance = (first_mean**2).sum(axis=(2, 3)) + ((first_mean @ cross.mT) * (first_mean @ slopes.mT)).sum(axis=(2, 3))
+    log_likelihood = np.log(total).sum(axis=(2, 3)) + n * (np.log(first_share[..., 0, 0]) - (spread + distance) / 2)
+    shares, means = np.concatenate([first_share, shares], axis=2), np.concatenate([first_mean, means], axis=2)
+    return _Mixtures(shares[..., 0], means, slopes, posterior, log_likelihood)
 
 
 def _deepest(scores: Floats, mixtures: _Mixtures) -> Gaps:
@@ -105,18 +141,20 @@ def _deepest(scores: Floats, mixtures: _Mixtures) -> Gaps:
 
     Every subject is projected, not only the two components' own: leaving out a middle cluster would dig a valley.
     """
-    shares, means, slopes, posterior = (part[:, 0] for part in mixtures[:4])
+    shares, means, slopes = (part[:, 0] for part in mixtures[:3])
     k = shares.shape[1]
     unit = np.eye(k)
-    contrasts = np.array([unit[a] - unit[b] for a, b in combinations(range(k), 2)] + list(unit if k > 2 else []))
-    directions = contrasts @ slopes
+    contrasts = np.tile([unit[a] - unit[b] for a, b in combinations(range(k), 2)], (len(shares), 1, 1))
+    if k > 2:
+        contrasts = np.concatenate([contrasts, unit - shares[:, None]], axis=1)
+    directions = contrasts[..., 1:] @ slopes
     variance = (directions * (contrasts @ means)).sum(axis=-1, keepdims=True)
-    directions /= np.sqrt(np.maximum(variance, 1e-300))
+    directions /= np.sqrt(np.where(variance > RANK_TOLERANCE, variance, np.inf))
     positions, centres = directions @ scores, directions @ means.mT
     gaps = np.empty(positions.shape[:2])
     _log_ratios(positions, centres, np.ascontiguousarray(shares), np.empty((4, GRID)), gaps)
-    chosen = np.arange(len(gaps)), gaps.argmax(axis=1)
-    return Gaps(gaps[chosen], positions[chosen], posterior.argmax(axis=1))
+    chosen = np.arange(len(gaps)), _first_best(gaps)
+    return Gaps(gaps[chosen], positions[chosen], mixtures.labels[:, 0])
 
 
 @kernel

@@ -21,6 +21,8 @@ Shape = Callable[[Normal], Floats]
 SHAPED_AXES = 6  # The rest stay normal.
 SUBJECTS_PER_AXIS = 10
 FLAT_KURTOSIS = 2.1  # A uniform has 1.8 and a normal 3.
+CHANCE_LOADING = 2.5  # In standard errors, which are about 1/√n.
+NEWTON_STEPS = 15
 SWEEPS = 3
 ANGLES = np.linspace(-np.pi / 4, np.pi / 4, 60, endpoint=False)
 KNOTS = 25
@@ -107,13 +109,31 @@ class Flat:
     def fit(cls, scores: Floats, rotation: Floats) -> Flat:
         """Flat along every component that may be so or, if none may, along the first axis."""
         may_be = ((scores @ rotation) ** 4).mean(axis=0) < FLAT_KURTOSIS
-        return cls(rotation[:, may_be] if may_be.any() else np.eye(len(rotation), 1))
+        if not may_be.any():
+            return cls(np.eye(len(rotation), 1))
+        directions = np.stack([_sharpest(scores, start) for start in rotation.T[may_be]], axis=1)
+        return cls(np.linalg.qr(directions)[0])
 
     def __call__(self, normal: Normal) -> Floats:
         scores, shaped = normal(), len(self.directions)
         along = scores[..., :shaped] @ self.directions
         scores[..., :shaped] += (np.sqrt(12) * (ndtr(along) - 0.5) - along) @ self.directions.T
         return scores
+
+
+def _sharpest(scores: Floats, direction: Floats) -> Floats:
+    """The nearby direction of least eighth moment, by Newton steps, without loadings that chance would give.
+
+    A flat direction shows best at its edges. Any error in it would blur the control's edges in features that see
+    only some of the axes, and so make the control less flat than the data.
+    """
+    for _ in range(NEWTON_STEPS):
+        weights = (scores @ direction) ** 6
+        target = np.linalg.lstsq((scores.T * weights) @ scores, direction)[0]
+        direction = direction + (target / (target @ direction) - direction) / 7
+        direction /= np.linalg.norm(direction)
+    least = min(CHANCE_LOADING / np.sqrt(len(scores)), np.abs(direction).max())
+    return np.where(np.abs(direction) >= least, direction, 0)
 
 
 def least_normal_rotation(scores: Floats) -> Floats:
