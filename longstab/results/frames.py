@@ -27,21 +27,21 @@ MAX_TOP = 5_000_000
 CANDIDATES = 2_000
 
 
-def _status(sampling: Floats, representation: Floats, settled: Bools | bool, suspect: Bools) -> pd.Categorical:
+def _status(sampling: Floats, representation: Floats, settled: Bools | bool, suspect: Bools) -> pd.Categorical[str]:
     total = sampling + representation
     calm = settled & (total <= SETTLED * (1 - SETTLED) + TIE)
     cases = [np.isnan(total), calm & suspect, calm, dominates(sampling, representation)]
-    return pd.Categorical.from_codes(np.select(cases, [4, 3, 0, 2], 1), STATUSES)
+    return pd.Categorical.from_codes(np.select(cases, [4, 3, 0, 2], 1), pd.Index(STATUSES))
 
 
 def _suspect(ds: xr.Dataset) -> Bools:
     """Who is in a nearly empty cluster. Everyone is suspect if no representation has two real clusters."""
     used = ds["representation_weight"].values > 0
     tiny, labels = ds["nearly_empty"].values[used], ds["labels"].values[used]
-    return np.take_along_axis(tiny, labels, axis=1).any(axis=0) | np.all(np.sum(~tiny, axis=1) < 2)
+    return np.asarray(np.take_along_axis(tiny, labels, axis=1).any(axis=0) | np.all(np.sum(~tiny, axis=1) < 2))
 
 
-def subject_status(ds: xr.Dataset) -> pd.Categorical:
+def subject_status(ds: xr.Dataset) -> pd.Categorical[str]:
     """Each subject's status, in the order of a result that is `current`."""
     weights, ambiguous = ds["representation_weight"].values, ds["ambiguous"].values
     pooled = weighted(weights, ds["label_frequency"].values)
@@ -151,11 +151,16 @@ def _as_text(value: Any) -> Any:
 
 
 def write_subjects(ds: xr.Dataset, path: str | os.PathLike[str]) -> None:
-    """Write `subjects` as a UTF-8 CSV file in which the user's text stays text."""
-    frame = subjects(ds).reset_index(allow_duplicates=True)
+    """Write `subjects` as a CSV file."""
+    write_csv(subjects(ds), path)
+
+
+def write_csv(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
+    """Write a frame and its index as a UTF-8 CSV file in which the user's text stays text."""
+    frame = frame.reset_index(allow_duplicates=True)
     for position, dtype in enumerate(frame.dtypes):
         if pd.api.types.is_string_dtype(dtype):
-            frame.isetitem(position, frame.iloc[:, position].map(_as_text))
+            frame.isetitem(position, frame.iloc[:, position].map(_as_text).to_numpy())
     with replacing(path) as temporary:
         # With this line ending, a carriage return inside an id is quoted and cannot start a row.
         frame.rename(columns=_as_text).to_csv(temporary, index=False, lineterminator="\r\n")

@@ -69,7 +69,7 @@ def covariate_variables(panel: Panel) -> dict[str, xr.Variable]:
 def _covariate(variable: xr.Variable) -> Any:
     if "levels" not in variable.attrs:
         return variable.values
-    levels = [from_json(level) for level in json.loads(variable.attrs["levels"])]
+    levels = pd.Index([from_json(level) for level in json.loads(variable.attrs["levels"])], tupleize_cols=False)
     column = pd.Categorical.from_codes(variable.values, levels, ordered=variable.attrs["type"] == "ordered")
     return column.astype(column.categories.dtype) if variable.attrs["type"] == "plain" else column
 

@@ -25,8 +25,8 @@ def given_evidence(ds: xr.Dataset, **evidence: xr.Dataset | None) -> Evidence:
     return given
 
 
-def checklist(ds: xr.Dataset, verdicts: dict[str, str]) -> Text:
-    """Five questions for a report on trajectory clusters. ``verdicts`` describe the evidence, by its kind."""
+def checklist_sections(ds: xr.Dataset, verdicts: dict[str, str]) -> dict[str, list[tuple[bool, str]]]:
+    """Five headings, each with items that are done or missing. ``verdicts`` describe the evidence, by its kind."""
     ds = current(ds)
     options = settings(ds)
 
@@ -38,7 +38,7 @@ def checklist(ds: xr.Dataset, verdicts: dict[str, str]) -> Text:
         representations = f"Compared {listed(ds['representation'].values)}."
     else:
         representations = "Only one distinct representation was used. Add one that describes the curves differently."
-    sections = {
+    return {
         "Claim": [
             (True, f"A repeatable segmentation: {', '.join(f'{name} {word}' for name, word in each)}."),
             ("controls" in verdicts, "Density structure beyond a continuum: this rests on the controls (3)."),
@@ -56,8 +56,12 @@ def checklist(ds: xr.Dataset, verdicts: dict[str, str]) -> Text:
         ],
         "Outside evidence": [evidence("external", "No outside variable has been tested against a continuous score.")],
     }
+
+
+def checklist(ds: xr.Dataset, verdicts: dict[str, str]) -> Text:
+    """`checklist_sections` as text."""
     lines = []
-    for number, (title, items) in enumerate(sections.items(), 1):
+    for number, (title, items) in enumerate(checklist_sections(ds, verdicts).items(), 1):
         lines.append(f"{number}. {title}")
         lines += [
             f"   {'done   ' if done else 'MISSING'}  " + text.replace("\n", "\n" + " " * 12) for done, text in items

@@ -51,7 +51,7 @@ def sliced_dimensions(ds: xr.Dataset) -> set[str]:
         raise ValueError(f"This result has lost variables, among them {missing[0]!r}. {HOW_TO_SLICE}")
     sizes = json.loads(ds.attrs["sizes"])
     sliced = {dimension for dimension, size in sizes.items() if ds.sizes.get(dimension) != size}
-    orders = {
+    orders: dict[str, tuple[str, Any]] = {
         "representation": ("representation", names),
         "representation_i": ("representation_i", names),
         "representation_j": ("representation_j", names),

@@ -36,7 +36,7 @@ def summary(ds: xr.Dataset) -> Text:
         options["clusterer"]["reason"],
         sources(ds, options),
         "",
-        *_table(ds),
+        *table(table_columns(ds)),
         "",
         individuals(ds),
         *twins(options),
@@ -79,43 +79,53 @@ def n_distinct(ds: xr.Dataset, options: dict[str, Any]) -> int:
     return len({first.get(name, name) for name in ds["representation"].values[ds["representation_weight"].values > 0]})
 
 
-def sources(ds: xr.Dataset, options: dict[str, Any]) -> str:
-    """Which term is the larger, once Monte Carlo bias and error are allowed for."""
+def _terms(ds: xr.Dataset) -> tuple[list[float], list[float], float]:
+    """The two mean terms, their standard errors, and the bias of the second."""
     names = "mean_sampling_variance", "mean_representation_variance"
-    sampling, representation = (ds[name].item() for name in names)
-    if np.isnan(sampling):
-        return "No pair of subjects was evaluated, so neither source was assessed. Raise n_boot, or use evaluate='all'."
     errors = [np.hypot(ds[f"{name}_se"].item(), ds[f"{name}_pair_se"].item()) for name in names]
-    first, second = (
-        f"{ds[name].item():.3f}" + (f" ± {error:.3f}" if np.isfinite(error) else "")
-        for name, error in zip(names, errors, strict=True)
+    return [ds[name].item() for name in names], errors, np.nan_to_num(ds["mean_representation_variance_bias"].item())
+
+
+def dominant_source(ds: xr.Dataset, options: dict[str, Any]) -> str:
+    """Which term is the larger, once Monte Carlo bias and error are allowed for."""
+    (sampling, representation), errors, bias = _terms(ds)
+    gap = representation - bias - sampling
+    if np.isnan(sampling):
+        return "No pair of subjects was evaluated"
+    if n_distinct(ds, options) < 2:
+        return "Representation uncertainty was not assessed"
+    if ds.sizes["replicate"] < FEWEST_REPLICATES:
+        return "There are too few replicates to say which source dominates"
+    if max(sampling, representation) < NEGLIGIBLE:
+        return "Both sources of uncertainty are small"
+    if not abs(gap) > 2 * sum(errors):
+        return "Neither source clearly dominates"
+    if gap > 0:
+        return "The choice of representation dominates"
+    perturbations = {"noise": "Measurement noise", "restarts": "The optimiser"}
+    return f"{perturbations.get(options['protocol']['resampling'], 'Sampling')} dominates"
+
+
+def sources(ds: xr.Dataset, options: dict[str, Any]) -> str:
+    """`dominant_source` with the figures behind it."""
+    verdict, (means, errors, bias) = dominant_source(ds, options), _terms(ds)
+    if np.isnan(means[0]):
+        return f"{verdict}, so neither source was assessed. Raise n_boot, or use evaluate='all'."
+    sampling, representation = (
+        f"{mean:.3f}" + (f" ± {error:.3f}" if np.isfinite(error) else "")
+        for mean, error in zip(means, errors, strict=True)
     )
-    source = {"noise": "Measurement noise", "restarts": "The optimiser"}.get(
-        options["protocol"]["resampling"], "Sampling"
-    )
-    scale = (
-        "out of at most 0.25; ± is a Monte Carlo standard error" if np.isfinite(errors[0]) else "out of at most 0.25"
-    )
+    scale = "out of at most 0.25" + ("; ± is a Monte Carlo standard error" if np.isfinite(errors[0]) else "")
     if n_distinct(ds, options) < 2:
         return (
-            f"The mean sampling variance is {first} ({scale}). Representation uncertainty was not assessed, since "
-            "there is only one distinct representation."
+            f"The mean sampling variance is {sampling} ({scale}). {verdict}, since there is only one distinct "
+            "representation."
         )
-    bias = np.nan_to_num(ds["mean_representation_variance_bias"].item())
-    gap = representation - bias - sampling
-    if ds.sizes["replicate"] < FEWEST_REPLICATES:
-        verdict = "There are too few replicates to say which source dominates"
-    elif max(sampling, representation) < NEGLIGIBLE:
-        verdict = "Both sources of uncertainty are small"
-    elif not abs(gap) > 2 * sum(errors):
-        verdict = "Neither source clearly dominates"
-    else:
-        verdict = "The choice of representation dominates" if gap > 0 else f"{source} dominates"
-    share = ds["dominant_fraction"].item()
+    pairs = "sampled pairs" if ds["dominant_fraction_pair_se"] > 0 else "pairs"
     return (
-        f"{verdict}: the mean sampling variance is {first} and the mean representation variance {second}, of which "
-        f"{bias:.3f} is Monte Carlo bias ({scale}). Representation outweighs sampling for {percent(share)} of "
-        f"{'sampled ' if ds['dominant_fraction_pair_se'] > 0 else ''}pairs."
+        f"{verdict}: the mean sampling variance is {sampling} and the mean representation variance {representation}, "
+        f"of which {bias:.3f} is Monte Carlo bias ({scale}). Representation outweighs sampling for "
+        f"{percent(ds['dominant_fraction'].item())} of {pairs}."
     )
 
 
@@ -139,7 +149,8 @@ def verdicts(ds: xr.Dataset) -> list[str]:
     return words
 
 
-def _table(ds: xr.Dataset) -> list[str]:
+def table_columns(ds: xr.Dataset) -> dict[str, list[str]]:
+    """The figures for each representation, as text under their headings."""
     low, median, high = pd.DataFrame(ds["ari"].values.T).quantile([0.1, 0.5, 0.9]).to_numpy()
     sizes = ds["cluster_size"].values
     columns = {
@@ -154,7 +165,7 @@ def _table(ds: xr.Dataset) -> list[str]:
         columns["restarts"] = [f"{value:.3f}" for value in ds["restart_instability"].values]
     if "recovery" in ds:
         columns["recovery"] = [f"{value:.2f}" for value in ds["recovery"].values]
-    return table({**columns, "verdict": verdicts(ds)})
+    return {**columns, "verdict": verdicts(ds)}
 
 
 def individuals(ds: xr.Dataset) -> str:
@@ -163,7 +174,7 @@ def individuals(ds: xr.Dataset) -> str:
         "nearly empty cluster": "affected by a nearly empty cluster",
     }
     counts = subject_status(ds).value_counts()
-    parts = [f"{n:,} {wording.get(status, status)}" for status, n in counts.items() if n or status == "stable"]
+    parts = [f"{n:,} {wording.get(str(status), status)}" for status, n in counts.items() if n or status == "stable"]
     tentative = ", on too few replicates to rely on" if ds.sizes["replicate"] < FEWEST_REPLICATES else ""
     return f"Subjects: {listed(parts)}{tentative}."
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import html
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 
@@ -34,7 +34,7 @@ def percent(share: float) -> str:
     return "<1%" if 0 < share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
 
 
-def table(columns: dict[str, Sequence[str]]) -> list[str]:
+def table(columns: Mapping[str, Sequence[str]]) -> list[str]:
     """Indented lines with the columns aligned."""
     cells = [[heading, *values] for heading, values in columns.items()]
     padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in cells]

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 _READERS: dict[str, Any] = {
-    "timestamp": lambda text, zone: pd.Timestamp(text).tz_convert(zone) if zone else pd.Timestamp(text),
+    "timestamp": lambda text, zone: pd.Timestamp(text, tz=zone),
     "timedelta": pd.Timedelta,
     "date": datetime.date.fromisoformat,
     "period": pd.Period,

@@ -162,7 +162,7 @@ def hidden_curvature(
         raise ValueError("noise must be above 0, since the oracle column needs a likelihood.")
     curvature = _contrast("shape", design.grid)
     generator = np.random.default_rng(rng)
-    truth = {"group": generator.integers(0, k, n)}
+    truth: dict[str, Ints] = {"group": generator.integers(0, k, n)}
     return _observe(
         design, truth, np.full(k, 1 / k), lambda time: 0.9 * separation * curvature(time), np.zeros((n, 2)), generator
     )

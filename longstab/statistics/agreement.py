@@ -13,7 +13,7 @@ MAX_LABEL = np.iinfo(np.int8).max
 def as_rows(labels: Ints) -> Ints:
     """Labels in the one layout that kernels take, a vector to a row; no copy if they already have it."""
     labels = np.asarray(labels)
-    return np.require(labels, np.int8, "CW").reshape(-1, labels.shape[-1])
+    return np.require(labels, np.int8, ["C", "W"]).reshape(-1, labels.shape[-1])
 
 
 def n_clusters(*labelings: Ints, k: int | None = None) -> int:

@@ -49,7 +49,7 @@ def _best_columns(tables: Ints) -> Ints:
     k = tables.shape[-1]
     if k <= ENUMERATED:
         matchings = np.array(list(permutations(range(k))))
-        return matchings[sum(tables[:, row, matchings[:, row]] for row in range(k)).argmax(axis=1)]
+        return matchings[np.argmax(sum(tables[:, row, matchings[:, row]] for row in range(k)), axis=1)]
     from scipy.optimize import linear_sum_assignment
 
     return np.array([linear_sum_assignment(table, maximize=True)[1] for table in tables])

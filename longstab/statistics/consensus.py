@@ -5,9 +5,19 @@ from __future__ import annotations
 import numpy as np
 
 from longstab._typing import Floats, Ints
-from longstab.statistics.agreement import cross_tabulate
+from longstab.numerics.jit import kernel
+from longstab.statistics.agreement import as_rows, cross_tabulate
 
 MAX_STEPS = 30
+
+
+@kernel
+def _add_products(labels: Ints, centres: Floats, closeness: Floats) -> None:
+    """Add each subject's inner product with each centre (labeling, cluster, label) to ``closeness``."""
+    for r in range(len(labels)):
+        for c in range(len(closeness)):
+            for i in range(labels.shape[1]):
+                closeness[c, i] += centres[r, c, np.uint8(labels[r, i])]
 
 
 def consensus(labels: Ints, weights: Floats, starts: Ints, k: int) -> Ints:
@@ -25,10 +35,9 @@ def consensus(labels: Ints, weights: Floats, starts: Ints, k: int) -> Ints:
     partition = max(starts, key=lambda start: np.dot(*centres(start)[1:]))
     for _ in range(MAX_STEPS):
         means, norms, sizes = centres(partition)
-        closeness = np.tile(np.where(sizes > 0, -norms / 2, -np.inf), (len(partition), 1))
-        for m, b in np.ndindex(labels.shape[:2]):
-            closeness += (weights[m] * means[m, b].T).take(labels[m, b], axis=0)
-        previous, partition = partition, closeness.argmax(axis=1)
+        closeness = np.repeat(np.where(sizes > 0, -norms / 2, -np.inf)[:, None], len(partition), axis=1)
+        _add_products(as_rows(labels), (weights[:, None, None, None] * means).reshape(-1, k, k), closeness)
+        previous, partition = partition, closeness.argmax(axis=0)
         if np.array_equal(previous, partition):
             break
     return partition.astype(np.int8)

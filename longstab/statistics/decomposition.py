@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
@@ -59,7 +60,7 @@ def decompose(labels: Ints, weights: Floats | None = None, evaluated: Bools | No
     return replace(terms, representation_bias=float(np.maximum(bias, 0)))
 
 
-def _between(first: Floats, second: Floats) -> dict[str, Floats]:
+def _between(first: Floats, second: Floats) -> dict[str, Any]:
     """The means for each two representations, from the means of C and of C C'."""
     squares = np.diag(second)
     own = np.maximum(first - squares, 0)
@@ -138,7 +139,7 @@ def _exact(sampled: Decomposition, labels: Ints, k: int, weights: Floats) -> Dec
         subject_sampling=sampling,
         subject_representation=representation,
         pair_errors=sampled.pair_errors * [0, 0, 1],
-        **_between(first / (n - 1), second / (n - 1)),  # type: ignore[arg-type]
+        **_between(first / (n - 1), second / (n - 1)),
     )
 
 

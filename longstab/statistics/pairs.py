@@ -55,14 +55,14 @@ def _count(digits: Ints, seen: Ints, rows: Ints, starts: Ints, same: Ints, toget
                     for c in range(width):
                         same[c] &= own ^ digits[m, d, w, start + c]
                 for c in range(width):
-                    together[m, r, c] += _popcount(same[c])
+                    together[m, r, c] += _popcount(same[c])  # type: ignore[call-arg]
 
 
 def pack(labels: Ints, subjects: Ints, n_digits: int = 1) -> Ints:
     """Words (digit, word, subject) for these subjects' labels (replicate, subject)."""
     words = np.zeros((n_digits, -(-len(labels) // 64), len(subjects)), np.int64)
     for digit in range(n_digits):
-        _pack(as_rows(labels), np.require(subjects, np.int64, "CW"), digit, words[digit])
+        _pack(as_rows(labels), np.require(subjects, np.int64, ["C", "W"]), digit, words[digit])
     return words
 
 
@@ -183,5 +183,5 @@ class PairDesign:
             counts[counts == 0] = np.inf
         if self.width is None:
             corner = counts[:, : len(tile.rows)]
-            corner[np.tri(*corner.shape, -1, dtype=bool)] = np.inf
+            corner[np.tri(len(corner), corner.shape[1], -1, dtype=bool)] = np.inf
         return counts

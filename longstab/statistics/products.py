@@ -77,7 +77,7 @@ def product_sums(labels: Ints, k: int) -> Iterator[tuple[int, int, Floats]]:
     g = _digits_per_byte(k, n)
     coded = [list(_bytes(each, k, g)) for each in labels]
     # A subject's count for two bytes is at most g² n, and narrow tables stay in the cache.
-    dtype = np.int32 if g * g * n < 2**31 else np.int64
+    dtype: type[np.integer] = np.int32 if g * g * n < 2**31 else np.int64
     shapes = (k**g, k**g), (g * k, k**g), (g * k, g * k)
     for m, first in enumerate(coded):
         for other, second in enumerate(coded[m:], m):
