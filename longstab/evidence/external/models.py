@@ -40,14 +40,17 @@ class Model(ABC):
         """The coefficients for these rows, and their AIC with effective degrees of freedom."""
         x, shape = x[rows], (len(self.penalty), x.shape[1])
         ridge = RIDGE * np.kron(self.penalty, np.eye(x.shape[1]))
-        beta, step, best = np.zeros(shape).ravel() if start is None else start.ravel(), 0.0, np.inf
+        beta = np.zeros(len(ridge)) if start is None else start.ravel()
+        step: np.ndarray = np.zeros(len(ridge))
+        best = np.inf
         for _ in range(200):
             trial = beta - step
             value, residual, hessian = self.derivatives(x, x @ trial.reshape(shape).T, rows)
-            if not value + trial @ ridge @ trial / 2 <= best:
+            penalised = value + float(trial @ ridge @ trial) / 2
+            if not penalised <= best:
                 step = step / 2
                 continue
-            beta, best = trial, value + trial @ ridge @ trial / 2
+            beta, best = trial, penalised
             gradient = (residual.T @ x).ravel() + ridge @ beta
             step = np.linalg.solve(hessian + ridge, gradient)
             if gradient @ step < 1e-6:

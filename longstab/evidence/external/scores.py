@@ -35,7 +35,7 @@ def components(features: Floats, curves: Floats) -> Floats:
     features, curves = features[:, present], curves[present]
     if curves.size and np.isfinite(curves).all():
         features = features - features.mean(axis=0)
-        parts = [features @ np.linalg.qr(curve.T, mode="r").T for curve in curves.swapaxes(0, 1)]
+        parts = [features @ np.linalg.qr(curve.T).R.T for curve in curves.swapaxes(0, 1)]
         features = np.hstack([part / (np.linalg.norm(part) or 1) for part in parts])
     else:
         features = standardised(features)

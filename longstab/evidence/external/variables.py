@@ -39,7 +39,7 @@ class Variables:
             raise ValueError(f"{role} must be one variable. Pass the frame as data=, and name its column.")
         if isinstance(given, pd.Series | Mapping):
             values = given if isinstance(given, pd.Series) else pd.Series(dict(given))
-            values = values.rename(role if values.name is None else values.name)
+            values = values.rename(role if values.name is None else str(values.name))
             return self._per_subject(values, self._index_positions(values.index, role, isinstance(given, Mapping)))
         if pd.api.types.is_list_like(given):
             if np.shape(given) != (len(self.ids),):
@@ -91,7 +91,7 @@ class Variables:
         distinct = by_subject.nunique()
         if distinct.max() > 1:
             if not (may_vary and self.data is not None and self.schema["time"] in map(str, columns.labels(self.data))):
-                who = distinct.idxmax()
+                who = int(distinct.index.to_numpy()[distinct.argmax()])
                 raise ValueError(
                     f"{shown(values.name)} must have one value a subject, but {self.owner(who)} has "
                     f"{listed(by_subject.get_group(who).dropna().unique(), 3)}. Reduce it to one value first"
@@ -155,7 +155,7 @@ def categories(values: pd.Series) -> pd.Categorical:
     if not isinstance(values.dtype, pd.CategoricalDtype):
         values = values.convert_dtypes()
         if values.dtype.kind not in "biuf":
-            values = values.astype("string").str.strip().replace("", pd.NA)
+            values = values.astype("string").str.strip().mask(lambda text: text == "")
     levels = pd.Categorical(values).remove_unused_categories()
     if len(levels.categories) > MAX_LEVELS:
         raise ValueError(

@@ -50,11 +50,12 @@ def describe(result: xr.Dataset) -> str:
     lines = [textwrap.fill(line, 110) for line in lines]
     unit = "share of variance" if settings(result)["kind"] == "continuous" else "log-likelihood a subject"
     lines += ["", f"Gain out of sample ({unit}), with its standard error:", *_gains(result)]
+    names = result["representation"].values.tolist()
+    name = result.attrs["representation"] if result.attrs["representation"] in names else names[0]
+    own = result.sel(representation=name)
+    lines += ["", textwrap.fill(_effects_title(own, name), 110), *_effects(own)]
     if result.sizes["baseline"]:
-        names = result["representation"].values.tolist()
-        name = result.attrs["representation"] if result.attrs["representation"] in names else names[0]
-        lines += ["", f"Baseline means or shares (SD) in the clusters of {name}:"]
-        lines += _baseline(result.sel(representation=name))
+        lines += ["", f"Baseline means or shares (SD) in the clusters of {name}:", *_baseline(own)]
     return "\n".join(lines)
 
 
@@ -85,6 +86,31 @@ def _gains(result: xr.Dataset) -> list[str]:
     cells["gap"] = ["yes" if gap else "no" for gap in result["gap"].values]
     cells["label support"] = ["none" if np.isnan(share) else percent(share) for share in result["label_support"].values]
     cells["preferred"] = result["representation_preferred"].values.tolist()
+    return table(cells)
+
+
+def _effects_title(result: xr.Dataset, name: str) -> str:
+    options = settings(result)
+    effect = {"continuous": "difference in means", "survival": "log hazard ratio"}.get(
+        options["kind"], "log odds ratio"
+    )
+    return (
+        f"The outcome in the clusters of {name}, and the {'adjusted ' if options['covariates'] else ''}{effect} "
+        "against cluster 0 (standard error, with the labels' uncertainty). A cut continuum gives such differences too:"
+    )
+
+
+def _effects(result: xr.Dataset) -> list[str]:
+    prefix = {"continuous": "mean {}", "survival": "event rate"}.get(settings(result)["kind"], "share of {}")
+    cells = {"cluster": list(map(str, result["cluster"].values)), "n": list(map(str, result["cluster_size"].values))}
+    for level, means in zip(result["level"].values, result["outcome_mean"].values.T, strict=True):
+        cells[prefix.format(level)] = [f"{mean:.4g}" for mean in means]
+    for contrast in result["contrast"].values:
+        pairs = zip(
+            *(result[name].sel(contrast=contrast).values for name in ("effect", "effect_total_se")), strict=True
+        )
+        words = ["not estimable" if np.isnan(effect) else f"{effect:.3g} ({error:.2g})" for effect, error in pairs]
+        cells["effect" if result.sizes["level"] == 1 else contrast] = ["", *words[1:]]
     return table(cells)
 
 
