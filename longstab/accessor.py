@@ -12,6 +12,8 @@ import xarray as xr
 import longstab
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from longstab.results import Text
 
 # The module whose `describe` puts each other kind of result into words.
@@ -23,7 +25,7 @@ _DESCRIBERS = {
 
 @xr.register_dataset_accessor("longstab")
 class ResultAccessor:
-    """``ds.longstab``: read, slice, extend and save a result.
+    """``ds.longstab``: read, slice, extend, plot and save a result.
 
     On a result that was sliced along representation, subject or replicate, every method describes the slice.
 
@@ -150,6 +152,164 @@ class ResultAccessor:
         from longstab.results import save
 
         save(self._ds, path)
+
+    def to_r(self, folder: str | os.PathLike[str], **options: Any) -> Any:
+        """Write features, draws, labels and a script with which R repeats the analysis. See `longstab.r.to_r`."""
+        return longstab.r.to_r(self._ds, folder, **options)
+
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        controls: xr.Dataset | None = None,
+        select_k: xr.Dataset | None = None,
+        external: xr.Dataset | None = None,
+        *,
+        title: str | None = None,
+    ) -> Path:
+        """Write one HTML file that needs no network: the finding, figures, subjects, checklist and methods.
+
+        Parameters
+        ----------
+        path : str or path
+            An existing file is replaced, once the new one is whole.
+        controls, select_k, external : xarray.Dataset, optional
+            The results of the functions of these names, for the same data.
+        title : str, optional
+            By default it names the outcome and the time.
+
+        Returns
+        -------
+        pathlib.Path
+            The file. It holds the subjects' ids, and shows some of their trajectories.
+        """
+        from longstab.report import write_report
+
+        return write_report(self._ds, path, title, controls=controls, select_k=select_k, external=external)
+
+    def plot_trajectories(
+        self,
+        representations: Any = None,
+        *,
+        clusters: Any = None,
+        outcome: str | None = None,
+        max_subjects: int = 40,
+        ax: Any = None,
+    ) -> Any:
+        """Observed trajectories and mean curves, with a row for each representation and a column for each cluster.
+
+        Parameters
+        ----------
+        representations : str or list of str, optional
+            The default is all.
+        clusters : int or list of int, optional
+            The default is all, up to eight.
+        outcome : str, optional
+            The default is the first.
+        max_subjects : int
+            A larger cluster is shown by a sample of this size, with its share of ambiguous subjects.
+        ax : Axes or array of Axes, optional
+            One for each panel. The default is a new figure. Every plot takes this.
+
+        Returns
+        -------
+        Axes or array of Axes
+            As from ``plt.subplots``. Every plot returns this.
+
+        Examples
+        --------
+        >>> ds = longstab.stability(longstab.datasets.chickweight(), id="chick", time="day", y="weight", k=2, n_boot=20)
+        >>> ds.longstab.plot_trajectories("ols", clusters=0).get_xlabel()
+        'day'
+        """
+        from longstab.plotting.trajectories import plot_trajectories
+
+        return plot_trajectories(self._ds, representations, clusters, outcome, max_subjects, ax)
+
+    def plot_heatmaps(self, terms: Any = None, *, representation: str | None = None, ax: Any = None) -> Any:
+        """Every pair's co-clustering, sampling term and representation term, with the subjects in one order.
+
+        Parameters
+        ----------
+        terms : str or list of str, optional
+            Some of "coclustering", "sampling" and "representation".
+        representation : str, optional
+            Show this one's co-clustering and sampling term, not the mean over all. The order stays the same.
+        """
+        from longstab.plotting.heatmaps import plot_heatmaps
+
+        return plot_heatmaps(self._ds, terms, representation, ax)
+
+    def plot_budget(self, panels: Any = None, *, ax: Any = None) -> Any:
+        """The two terms. ``panels`` are some of "overall", "subjects" (all, by rank) and "least_stable" (by name)."""
+        from longstab.plotting.budget import plot_budget
+
+        return plot_budget(self._ds, panels, ax)
+
+    def plot_agreement(self, controls: xr.Dataset | None = None, *, indices: Any = None, ax: Any = None) -> Any:
+        """ARI and Jaccard indices over replicates.
+
+        Parameters
+        ----------
+        controls : xarray.Dataset, optional
+            A result of `longstab.controls`, whose panels without classes are drawn beside the data.
+        indices : {"ari", "jaccard"}, optional
+            The default is both.
+        """
+        from longstab.plotting.agreement import plot_agreement
+
+        return plot_agreement(self._ds, controls, indices, ax)
+
+    def plot_flow(self, representations: Any = None, *, ax: Any = None) -> Any:
+        """How subjects move between the partitions of these representations, in this order."""
+        from longstab.plotting.flow import plot_flow
+
+        return plot_flow(self._ds, representations, ax)
+
+    def plot_subject(
+        self,
+        subject: Any = None,
+        other: Any = None,
+        *,
+        representations: Any = None,
+        outcome: str | None = None,
+        ax: Any = None,
+    ) -> Any:
+        """One subject or pair in each representation: visits, fitted curve, the clusters' curves and label frequencies.
+
+        Parameters
+        ----------
+        subject, other : id, optional
+            The default is the least stable subject, alone.
+        representations, outcome
+            As in `plot_trajectories`.
+        """
+        from longstab.plotting.closeup import plot_subject
+
+        return plot_subject(self._ds, subject, other, representations, outcome, ax)
+
+    def plot_select_k(self, *, ax: Any = None) -> Any:
+        """On a result of `longstab.select_k`: BIC, ICL, and stability beside the controls', over k."""
+        from longstab.plotting.select_k import plot_select_k
+
+        return plot_select_k(self._ds, ax)
+
+    def plot_gap(self, *, ax: Any = None) -> Any:
+        """On a result of `longstab.controls`: subjects along the deepest gap, and its depth beside the controls'."""
+        from longstab.plotting.controls import plot_gap
+
+        return plot_gap(self._ds, ax)
+
+    def plot_power(self, *, ax: Any = None) -> Any:
+        """On a result of `longstab.controls`: how often real classes are detected, and how well they are recovered."""
+        from longstab.plotting.controls import plot_power
+
+        return plot_power(self._ds, ax)
+
+    def plot_external(self, *, contrast: str | None = None, ax: Any = None) -> Any:
+        """On a result of `longstab.external`: each model's gain, and the effects on one of ``ds.contrast``."""
+        from longstab.plotting.external import plot_external
+
+        return plot_external(self._ds, contrast, ax)
 
 
 @pd.api.extensions.register_dataframe_accessor("longstab")

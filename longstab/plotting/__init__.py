@@ -1,0 +1,1 @@
+"""Plots of results, in matplotlib. They are methods of ``ds.longstab``, and `docs/plots.md` describes them."""

@@ -1,0 +1,74 @@
+"""ARI and Jaccard indices over replicates, beside those of panels without classes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+
+from longstab._typing import Floats
+from longstab.plotting.canvas import Canvas, among, expect, name_rows, row_heights, title
+from longstab.plotting.style import GREY, INK, MARKERS, cluster_colour, cluster_keys, dot, line, plain
+from longstab.results import current
+from longstab.results.reporting import given_evidence
+
+TITLES = {"ari": "adjusted Rand index", "jaccard": "Jaccard index, by cluster"}
+Interval = tuple[Floats, str, str]  # values, colour, marker
+
+
+def plot_agreement(ds: xr.Dataset, controls: xr.Dataset | None, indices: Any, ax: Any) -> Any:
+    """How well the replicates agree with the reference partition, and how well they do in the continuous controls."""
+    ds = current(ds)
+    indices = among("indices", indices, TITLES)
+    if controls is not None:
+        controls = expect(given_evidence(ds, controls=controls)["controls"], "controls", "control_ari")
+    names, k = ds["representation"].values.tolist(), ds.sizes["cluster"]
+    kinds = [] if controls is None else controls["control"].values.tolist()
+    height = 1.4 + len(names) * min(0.2 + 0.1 * (k + len(kinds)), 2.5)
+    canvas = Canvas(ax, (1, len(indices)), (max(5.5, 4.3 * len(indices)), max(height, 2.6)))
+    for index, panel in zip(indices, canvas.axes.flat, strict=True):
+        for m, name in enumerate(names):
+            intervals = [*_of_data(ds[index].values[m]), *_of_controls(controls, index, name)]
+            draw_intervals(panel, m, intervals)
+        name_rows(panel, names)
+        panel.set_xlim(min(panel.dataLim.x0, 0) - 0.03, 1.03)
+        panel.locator_params(axis="x", nbins=6)
+        title(panel, TITLES[index])
+    keys = [dot("mean"), line("middle 50%", linewidth=3), line("middle 80% of replicates", linewidth=1)]
+    keys += cluster_keys(range(k)) if "jaccard" in indices else []
+    note = "Grey, without classes: each control panel's mean (for Jaccard, of its weakest cluster)."
+    canvas.legend([*keys, *_control_keys(kinds)], note if kinds and canvas.own else None)
+    return canvas.result()
+
+
+def _of_data(values: Floats) -> list[Interval]:
+    if values.ndim == 1:
+        return [(values, INK, "o")]
+    return [(each, cluster_colour(cluster), "o") for cluster, each in enumerate(values.T)]
+
+
+def _of_controls(controls: xr.Dataset | None, index: str, name: str) -> list[Interval]:
+    if controls is None or name not in controls.indexes["representation"]:
+        return []
+    values = controls[f"control_{index}"].sel(representation=name)
+    return [(each, GREY, MARKERS[1 + c]) for c, each in enumerate(values.transpose("control", ...).values)]
+
+
+def _control_keys(kinds: Any) -> list[Any]:
+    return [
+        dot(f"{plain(kind)} control", GREY, MARKERS[1 + c], markerfacecolor="white") for c, kind in enumerate(kinds)
+    ]
+
+
+def draw_intervals(ax: Axes, row: int, intervals: list[Interval], outer: tuple[float, float] = (0.1, 0.9)) -> None:
+    """Within one row, for each set of values: its ``outer`` quantiles, its middle half, and its mean."""
+    heights = row_heights(ax, row, len(intervals))
+    for height, (values, colour, marker) in zip(heights, intervals, strict=True):
+        if len(known := values[~np.isnan(values)]):
+            for levels, width in (outer, 1), ((0.25, 0.75), 3):
+                ends = np.quantile(known, levels)
+                ax.plot(ends, [height] * 2, color=colour, linewidth=width, solid_capstyle="butt", label="interval")
+            face = "white" if colour == GREY else colour
+            ax.plot(known.mean(), height, marker, color=colour, markerfacecolor=face, markersize=5, label="mean")

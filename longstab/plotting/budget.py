@@ -1,0 +1,87 @@
+"""How much of the uncertainty each source gives, overall and by subject."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator, StrMethodFormatter
+
+from longstab._typing import Floats, Ints
+from longstab.plotting.canvas import Canvas, among, name_rows, title
+from longstab.plotting.style import INK, REPRESENTATION, SAMPLING, dot, line
+from longstab.results import current
+
+PANELS = ("overall", "subjects", "least_stable")
+MOST_STEPS = 200
+N_NAMED = 10
+
+
+def plot_budget(ds: xr.Dataset, panels: Any, ax: Any) -> Any:
+    """The two terms: their means over pairs, every subject's in rank order, and those of the least stable subjects."""
+    ds = current(ds)
+    panels = among("panels", panels, PANELS)
+    terms = np.stack([ds[f"subject_{term}_variance"].values for term in ("sampling", "representation")])
+    total = terms.sum(axis=0)
+    order = np.argsort(-total.round(12), kind="stable")[: np.count_nonzero(~np.isnan(total))]
+    canvas = Canvas(ax, (1, len(panels)), (max(5, 3.1 * len(panels)), 3.3))
+    keys: list[Any] = [Patch(color=SAMPLING, label="sampling"), Patch(color=REPRESENTATION, label="representation")]
+    for panel, axes in zip(panels, canvas.axes.flat, strict=True):
+        if panel == "overall":
+            keys += _draw_overall(axes, ds)
+        elif panel == "subjects":
+            _draw_ranked(axes, terms[:, order])
+        else:
+            _draw_named(axes, ds, terms, order[:N_NAMED])
+    canvas.legend(keys)
+    return canvas.result()
+
+
+def _draw_bars(ax: Axes, names: Any, sampling: Floats, representation: Floats) -> None:
+    rows = np.arange(len(names))
+    ax.barh(rows, sampling, 0.65, color=SAMPLING, label="sampling")
+    ax.barh(rows, representation, 0.65, left=sampling, color=REPRESENTATION, label="representation")
+    name_rows(ax, names, 18)
+    ax.set_xlim(0, _top(sampling + representation))
+
+
+def _top(total: Floats) -> float:
+    """The end of an axis. It is never so near 0 that a negligible variance looks large."""
+    return 1.1 * max(np.nan_to_num(total).max(initial=0), 0.05)
+
+
+def _draw_overall(ax: Axes, ds: xr.Dataset) -> list[Any]:
+    sampling = np.append(ds["mean_sampling_variance"], ds["sampling_instability"])
+    representation = np.append(ds["mean_representation_variance"], np.zeros(ds.sizes["representation"]))
+    _draw_bars(ax, ["all together", *ds["representation"].values], sampling, representation)
+    errors = [ds[f"mean_{term}_variance_se"].item() for term in ("sampling", "representation")]
+    for end, error in zip(np.cumsum([sampling[0], representation[0]]), errors, strict=True):
+        ax.plot([end - error, end + error], [0.42, 0.42], color=INK, linewidth=1.2, label="error")
+    restart = ds["restart_instability"].values
+    ax.plot(restart, 1 + np.arange(len(restart)), "D", color=INK, markersize=4, clip_on=False, label="restarts")
+    title(ax, "overall")
+    ax.set_xlabel("variance, mean over pairs")
+    return [line("± Monte Carlo error of a term", linewidth=1.2), dot("restarts alone", marker="D", markersize=4)]
+
+
+def _draw_ranked(ax: Axes, terms: Floats) -> None:
+    n = terms.shape[1]
+    if n:
+        edges = np.linspace(0, n, min(n, MOST_STEPS) + 1).round().astype(int)
+        sampling, representation = np.add.reduceat(terms, edges[:-1], axis=1) / np.diff(edges)
+        ax.stairs(sampling, edges, fill=True, color=SAMPLING, label="sampling")
+        total = sampling + representation
+        ax.stairs(total, edges, baseline=sampling, fill=True, color=REPRESENTATION, label="representation")
+    ax.set(xlim=(0, max(n, 1)), ylim=(0, _top(terms.sum(axis=0))), ylabel="variance, mean over partners")
+    ax.xaxis.set(major_locator=MaxNLocator(3, integer=True), major_formatter=StrMethodFormatter("{x:,.0f}"))
+    ax.set_xlabel("subjects, least stable first")
+    title(ax, "by subject" if n <= MOST_STEPS else f"by subject, in {MOST_STEPS} bins")
+
+
+def _draw_named(ax: Axes, ds: xr.Dataset, terms: Floats, subjects: Ints) -> None:
+    _draw_bars(ax, ds.indexes["subject"][subjects], *terms[:, subjects])
+    title(ax, "least stable subjects")
+    ax.set_xlabel("mean over partners")

@@ -1,0 +1,136 @@
+"""Where a plot is drawn: the user's axes, a pyplot figure, or one that no window or notebook sees."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from longstab._typing import Floats
+from longstab.panel.columns import as_names
+from longstab.plotting.style import NORMAL, PALE, SMALL, plain
+from longstab.results import kind
+
+_OFFSCREEN = ContextVar("offscreen", default=False)
+
+
+@contextmanager
+def offscreen() -> Iterator[None]:
+    """Make figures without pyplot, which would keep them open and might start a window system."""
+    token = _OFFSCREEN.set(True)
+    try:
+        yield
+    finally:
+        _OFFSCREEN.reset(token)
+
+
+class Canvas:
+    """A grid of panels: the user's axes, or new ones in a figure of ``size`` inches."""
+
+    def __init__(self, ax: Any, shape: tuple[int, int], size: tuple[float, float], **grid: Any) -> None:
+        self.own = ax is None
+        if self.own:
+            ax = _new_figure(size).subplots(*shape, **grid)
+        given = np.array(ax, object)
+        if given.size != shape[0] * shape[1] or not all(isinstance(each, Axes) for each in given.flat):
+            raise ValueError(
+                f"This plot has {shape[0]} × {shape[1]} panels, so ax= takes as many matplotlib Axes, as from "
+                f"plt.subplots{shape}. Leave it out for a new figure."
+            )
+        self.axes = given.reshape(shape)
+        for each in given.flat:
+            each.spines[["top", "right"]].set_visible(False)
+            each.tick_params(labelsize=SMALL, length=2.5)
+            each.locator_params(nbins=4)
+            for axis in each.xaxis, each.yaxis:
+                axis.label.set_fontsize(NORMAL)
+                axis.offsetText.set_fontsize(SMALL)
+
+    def legend(self, handles: Sequence[Any], note: str | None = None) -> None:
+        """One legend below a figure of our own, or else in the last panel, where it cannot cover the user's others."""
+        last = self.axes.flat[-1]
+        style = {"handles": handles, "title": note, "fontsize": SMALL, "title_fontsize": SMALL}
+        if not self.own:
+            last.legend(**style)
+            return
+        # Inches for an entry: its handle, the gaps, and the letters.
+        widths = [0.55 + 0.062 * len(handle.get_label()) for handle in handles]
+        room = last.figure.get_figwidth()
+        columns = len(handles) if sum(widths) < room else max(int(room / max(widths)), 1)
+        last.figure.legend(**style, loc="outside lower center", ncols=columns, frameon=False, columnspacing=1.2)
+
+    def result(self) -> Any:
+        """What a plot returns: its Axes, or an array of them without dimensions of length one."""
+        return self.axes.item() if self.axes.size == 1 else self.axes.squeeze()
+
+
+def _new_figure(size: tuple[float, float]) -> Figure:
+    if _OFFSCREEN.get():
+        return Figure(figsize=size, layout="constrained")
+    import matplotlib.pyplot as plt
+
+    return plt.figure(figsize=size, layout="constrained")
+
+
+def title(ax: Axes, text: str, size: float = NORMAL) -> None:
+    # A given height spares matplotlib from measuring the whole panel to find one.
+    ax.set_title(text, fontsize=size, y=1, pad=4)
+
+
+def name_rows(ax: Axes, names: Any, most: int = 20) -> None:
+    """Label the heights 0, 1, ... from the top down."""
+    ax.set_yticks(range(len(names)), [plain(name, most) for name in names])
+    ax.set_ylim(len(names) - 0.5, -0.5)
+    ax.tick_params(axis="y", length=0)
+
+
+def row_heights(ax: Axes, row: int, count: int) -> Floats:
+    """Evenly spaced heights within one of the rows of `name_rows`, which is ruled off from the one above."""
+    if row:
+        ax.axhline(row - 0.5, color=PALE, linewidth=0.6)
+    return row + np.linspace(-0.5, 0.5, count + 2)[1:-1]
+
+
+def expect(ds: xr.Dataset, function: str, *variables: str) -> xr.Dataset:
+    """A result of ``longstab.<function>`` with these variables, and with representation as a dimension."""
+    if kind(ds) != function:
+        raise ValueError(f"This plot needs a result of longstab.{function}, but the Dataset is from {kind(ds)}.")
+    if missing := [name for name in variables if name not in ds or not ds[name].size]:
+        raise ValueError(
+            f"This result has no {missing[0]!r} to plot. Run longstab.{function} without p_value_only, and with "
+            "n_panels above 0."
+        )
+    if "representation" in ds.dims:
+        return ds
+    return ds.expand_dims("representation")
+
+
+def among(name: str, wanted: Any, choices: Iterable[str]) -> list[str]:
+    """The argument ``name`` as a list of some of these choices; all if it is None."""
+    known = list(choices)
+    picked = known if wanted is None else list(map(str, as_names(wanted)))
+    if not picked or not set(picked) <= set(known):
+        raise ValueError(f"{name}={wanted!r} must be taken from {known}.")
+    return picked
+
+
+def chosen(ds: xr.Dataset, dimension: str, wanted: Any) -> list[int]:
+    """The positions of one label or a list of them along a dimension; of all if ``wanted`` is None."""
+    index = ds.indexes[dimension]
+    if wanted is None:
+        return list(range(len(index)))
+    one = isinstance(wanted, tuple) and isinstance(index[0], tuple) and not isinstance(wanted[0], tuple)
+    labels = [wanted] if one or np.ndim(np.array(wanted, object)) == 0 else list(wanted)
+    if not labels or any(label not in index for label in labels):
+        unknown = [label for label in labels if label not in index]
+        raise ValueError(
+            f"The result has no {dimension} {unknown}. Choose from ds.{dimension}, which begins {index[:5].tolist()}."
+        )
+    return index.get_indexer(pd.Index(labels, tupleize_cols=False)).tolist()

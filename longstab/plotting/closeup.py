@@ -1,0 +1,83 @@
+"""One subject or pair, as each representation sees it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+
+from longstab._typing import Floats
+from longstab.plotting.canvas import Canvas, chosen, name_rows, title
+from longstab.plotting.curves import Outcome
+from longstab.plotting.style import INK, cluster_colour, cluster_keys, line, plain
+from longstab.results import current
+from longstab.results.text import percent
+
+LOOKS: tuple[dict[str, Any], ...] = (
+    {"marker": "o", "markerfacecolor": INK, "linestyle": "-"},
+    {"marker": "s", "markerfacecolor": "white", "linestyle": "--"},
+)
+
+
+def plot_subject(ds: xr.Dataset, subject: Any, other: Any, representations: Any, outcome: str | None, ax: Any) -> Any:
+    """A subject or pair: its visits and fitted curve among the clusters' curves, and below, the labels it received."""
+    ds = current(ds)
+    total = ds["subject_sampling_variance"].values + ds["subject_representation_variance"].values
+    subjects = [int(np.nan_to_num(total).round(12).argmax())] if subject is None else chosen(ds, "subject", [subject])
+    if other is not None:
+        subjects += chosen(ds, "subject", [other])
+    columns, data = chosen(ds, "representation", representations), Outcome(ds, outcome)
+    size = max(7, 1 + 2 * len(columns)), 4.2
+    canvas = Canvas(ax, (2, len(columns)), size, height_ratios=[7, len(subjects)])
+    values = []
+    for m, (upper, lower) in zip(columns, canvas.axes.T, strict=True):
+        values += _draw_curves(upper, data, m, subjects)
+        _draw_frequencies(lower, ds["label_frequency"].values[m, subjects])
+        title(upper, f"{plain(ds['representation'].values[m], 24)}\n{_outcome_of(ds, m, subjects)}")
+    data.frame(canvas.axes[:1], values)
+    names = [plain(id, 44) for id in ds.indexes["subject"][subjects]]
+    keys = [
+        line(f"{letter}: subject {name}", markersize=4, linewidth=1.2, **look)
+        for letter, name, look in zip("AB", names, LOOKS, strict=False)
+    ]
+    note = "Points are visits, thin lines their fitted curve, and thick lines the clusters' mean curves."
+    canvas.legend([*keys, *cluster_keys(range(ds.sizes["cluster"]))], note if canvas.own else None)
+    return canvas.result()
+
+
+def _outcome_of(ds: xr.Dataset, m: int, subjects: list[int]) -> str:
+    if len(subjects) == 1:
+        return f"assigned to cluster {ds['labels'].values[m, subjects[0]]}"
+    share = ds["coclustering"].isel(representation=m, subject_i=subjects[0], subject_j=subjects[1]).item()
+    return "never evaluated together" if np.isnan(share) else f"together in {percent(share)}"
+
+
+def _draw_curves(ax: Axes, data: Outcome, m: int, subjects: list[int]) -> list[Floats]:
+    values = []
+    for cluster in range(data.ds.sizes["cluster"]):
+        time, mean, _, _ = data.class_curve(m, cluster)
+        ax.plot(time, mean, color=cluster_colour(cluster), linewidth=2.6, alpha=0.85, label=f"cluster {cluster}")
+        values.append(mean)
+    for subject, look in zip(subjects, LOOKS, strict=False):
+        time, y = data.observed(subject).T
+        size = 4 if len(time) <= 30 else 2
+        # The whole curve is drawn, since a representation may place a subject by what it extrapolates.
+        ax.plot(data.grid, data.fitted(m, subject), color=INK, linewidth=1.2, linestyle=look["linestyle"], label="fit")
+        ax.plot(time, y, color=INK, markersize=size, markeredgewidth=0.8, label="visits", **{**look, "linestyle": ""})
+        values.append(y)
+    return values
+
+
+def _draw_frequencies(ax: Axes, frequency: Floats) -> None:
+    """Stacked bars of ``frequency`` (subject, cluster)."""
+    shares = np.nan_to_num(frequency)
+    starts = shares.cumsum(axis=1) - shares
+    for row, cluster in zip(*np.nonzero(shares), strict=True):
+        share, start = shares[row, cluster], starts[row, cluster]
+        ax.barh(row, share, left=start, color=cluster_colour(cluster), edgecolor="white", linewidth=0.5)
+    name_rows(ax, "AB"[: len(shares)])
+    ax.set_xticks([0, 0.5, 1], ["0", "0.5", "1"])
+    ax.set(xlim=(0, 1), xlabel="label frequency")
+    ax.spines["left"].set_visible(False)

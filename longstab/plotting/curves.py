@@ -1,0 +1,95 @@
+"""One outcome's observations and class curves, as the plots of trajectories need them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.axes import Axes
+
+from longstab._typing import Floats, Ints
+from longstab.plotting.canvas import chosen
+from longstab.plotting.style import plain
+from longstab.results import settings
+from longstab.results.observations import read_panel
+
+MEAN_BINS = 20
+
+
+class Outcome:
+    """One outcome of a result that is `current`; by default the first."""
+
+    def __init__(self, ds: xr.Dataset, name: Any) -> None:
+        self.ds, self.position = ds, chosen(ds, "outcome", name)[0]
+        panel = read_panel(ds, settings(ds))
+        self.schema, self.curves = panel.schema, panel.outcomes[self.position]
+        self.grid, self.owner = ds["grid_time"].values[self.position], self.curves.subject
+        self.label = self.schema.y[self.position]
+
+    def observed(self, subject: int) -> Floats:
+        """A subject's visits: (visit, time and value)."""
+        rows = slice(*self.curves.offsets[subject : subject + 2])
+        return np.column_stack([self.curves.time[rows], self.curves.y[rows]])
+
+    def fitted(self, m: int, subject: int) -> Floats:
+        """A subject's curve on the grid as a representation sees it; NaN if its features stand for no curve."""
+        used = self.ds["feature_name"].values[m] != ""
+        basis = self.ds["feature_curve"].values[m, used, self.position]
+        return self.ds["mean_curve"].values[m, self.position] + self.ds["features"].values[m, subject, used] @ basis
+
+    def class_curve(self, m: int, cluster: int) -> tuple[Floats, Floats, Floats, Floats]:
+        """Times, and at them a cluster's mean curve and the two ends of its band over replicates.
+
+        A curve is not drawn on past its members' visits. Where the representation has no curves, the mean of the
+        members' values in bins of time stands in, without a band.
+        """
+        members = (self.ds["labels"].values[m] == cluster) & ~self.ds["outlier"].values
+        rows = members[self.owner]
+        time = self.curves.time[rows]
+        names = "class_curve", "class_curve_low", "class_curve_high"
+        mean, low, high = (self.ds[name].values[m, cluster, self.position] for name in names)
+        if not len(time):
+            return time, time, time, time
+        if np.isnan(mean).all():
+            visits = pd.DataFrame({"time": time, "y": self.curves.y[rows]})
+            time, mean = visits.groupby(pd.cut(time, MEAN_BINS, labels=False)).mean().to_numpy().T
+            return time, mean, mean * np.nan, mean * np.nan
+        inside = self.grid[(self.grid > time.min()) & (self.grid < time.max())]
+        time = np.concatenate([[time.min()], inside, [time.max()]])
+        mean, low, high = (np.interp(time, self.grid, curve) for curve in (mean, low, high))
+        return time, mean, low, high
+
+    def frame(self, axes: Any, values: list[Floats]) -> None:
+        """Give panels (row, column) one range that holds these values, with the user's names on the outer ones."""
+        limits = _padded(self.curves.time), _padded(np.concatenate(values))
+        for (row, column), ax in np.ndenumerate(axes):
+            ax.set(xlim=limits[0], ylim=limits[1])
+            ax.tick_params(labelleft=column == 0, labelbottom=row == len(axes) - 1)
+            self._name_times(ax)
+        for ax in axes[:, 0]:
+            ax.set_ylabel(plain(self.label, 24))
+        # Under every panel, a long label would run into the next.
+        label, count = self.schema.time_label, axes.shape[1]
+        for ax in axes[-1] if len(label) <= 18 else [axes[-1, (count - 1) // 2]]:
+            ax.set_xlabel(plain(label))
+
+    def _name_times(self, ax: Axes) -> None:
+        if (names := self.schema.time_categories) and not self.schema.since_first_visit:
+            ticks = spread(len(names), 3)
+            ax.set_xticks(ticks, [plain(names[tick], 10) for tick in ticks], rotation=30, ha="right")
+        elif np.abs(self.curves.time).max() >= 1000:
+            ax.locator_params(axis="x", nbins=3)
+
+
+def _padded(values: Floats) -> tuple[float, float]:
+    finite = values[np.isfinite(values)]
+    low, high = (finite.min(), finite.max()) if len(finite) else (0, 1)
+    margin = 0.05 * (high - low or abs(high) or 1)
+    return low - margin, high + margin
+
+
+def spread(n: int, most: int) -> Ints:
+    """Up to ``most`` evenly spaced positions among n, with both ends."""
+    return np.linspace(0, n - 1, min(n, most)).round().astype(int)

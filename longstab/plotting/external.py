@@ -1,0 +1,53 @@
+"""Clusters and continuous scores as explanations of an outside variable."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+
+from longstab.plotting.canvas import Canvas, chosen, expect, name_rows, row_heights, title
+from longstab.plotting.style import GREY, INK, REPRESENTATION, cluster_colour, cluster_keys, dot, plain
+from longstab.results import settings
+
+MODELS = {
+    "classes": ("cluster labels", REPRESENTATION, "s"),
+    "axis": ("the score they cut", GREY, "v"),
+    "smooth": ("smooth scores", GREY, "^"),
+    "both": ("labels and scores", INK, "D"),
+}
+EFFECTS = {"continuous": "difference in means", "survival": "log hazard ratio"}
+
+
+def plot_external(ds: xr.Dataset, contrast: str | None, ax: Any) -> Any:
+    """Each model's gain on held-out subjects, and each cluster's effect against cluster 0."""
+    ds = expect(ds, "external")
+    options, names, k = settings(ds), ds["representation"].values, ds.sizes["cluster"]
+    ds = ds.isel(contrast=chosen(ds, "contrast", contrast)[0])
+    canvas = Canvas(ax, (1, 2), (8.6, max(2.8, 1.5 + len(names) * min(0.2 + 0.1 * max(k, 4), 2.5))))
+    gains, effects = canvas.axes.flat
+    for m in range(len(names)):
+        own = ds.isel(representation=m)
+        models = own.sel(model=list(MODELS))
+        _draw_row(gains, m, models["gain"], models["gain_se"], [look[1:] for look in MODELS.values()])
+        looks = [(cluster_colour(c), "o") for c in range(1, k)]
+        _draw_row(effects, m, own["effect"][1:], own["effect_total_se"][1:], looks)
+    for panel in gains, effects:
+        panel.axvline(0, color=GREY, linewidth=0.6)
+        name_rows(panel, names)
+    title(gains, f"predicting {plain(options['outcome'], 28)} out of sample")
+    gains.set_xlabel(f"gain ({'share of variance' if options['kind'] == 'continuous' else 'log-likelihood a subject'})")
+    title(effects, f"{plain(ds['contrast'].item(), 28)}, against cluster 0")
+    effects.set_xlabel(EFFECTS.get(options["kind"], "log odds ratio"))
+    note = "Lines are ± one standard error; for an effect, that includes the uncertainty of the labels."
+    canvas.legend([*(dot(*look) for look in MODELS.values()), *cluster_keys(range(1, k))], note if canvas.own else None)
+    return canvas.result()
+
+
+def _draw_row(ax: Axes, row: int, values: xr.DataArray, errors: xr.DataArray, looks: list[Any]) -> None:
+    heights = row_heights(ax, row, len(looks))
+    for height, value, error, (colour, marker) in zip(heights, values.values, errors.values, looks, strict=True):
+        ax.plot(value + np.array([-error, error]), [height] * 2, color=colour, linewidth=1, label="error")
+        ax.plot(value, height, marker, color=colour, markersize=5, label="estimate")

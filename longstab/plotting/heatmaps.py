@@ -1,0 +1,108 @@
+"""The pairwise variables as images, in one order."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
+
+from longstab._typing import Floats, Ints
+from longstab.plotting.canvas import Canvas, among, chosen, title
+from longstab.plotting.curves import spread
+from longstab.plotting.style import PALE, SMALL, cluster_colour, cluster_keys, plain
+from longstab.results import current, settings
+from longstab.results.measures import pair_source
+from longstab.statistics.pairs import pair_terms, weighted
+
+# Title, colour map and largest possible value. Both terms have one scale, so that they compare by eye.
+TERMS = {
+    "coclustering": ("co-clustering", "Greys", 1.0),
+    "sampling": ("sampling variance", "Purples", 0.25),
+    "representation": ("representation variance", "Purples", 0.25),
+}
+MOST_CELLS = 200
+MOST_SUBJECTS = 1_000
+MOST_NAMED = 20
+
+
+def subject_order(ds: xr.Dataset) -> tuple[Ints, Ints]:
+    """Positions that put like subjects side by side, and each one's most frequent label over all representations.
+
+    Subjects go by that label, then by their labels in each representation, then by how often they have it.
+    """
+    pooled = np.nan_to_num(weighted(ds["representation_weight"].values, ds["label_frequency"].values))
+    labels, commonest = ds["labels"].values, pooled.argmax(axis=1)
+    dissent = np.where(labels == commonest, -1, labels)
+    order = np.lexsort([-pooled.max(axis=1), *dissent[::-1], commonest])
+    return order, commonest[order]
+
+
+def plot_heatmaps(ds: xr.Dataset, terms: Any, representation: str | None, ax: Any) -> Any:
+    """Co-clustering and the sampling and representation terms of every pair, with subjects in one order."""
+    ds = current(ds)
+    terms = among("terms", terms, TERMS)
+    order, commonest = subject_order(ds)
+    n, picked = len(order), spread(len(order), MOST_SUBJECTS)
+    source = pair_source(ds, settings(ds))
+    shares = source.block("coclustering", order[picked], order[picked])
+    own, weights = shares, source.weights
+    if representation is not None:
+        own, weights = shares[chosen(ds, "representation", [representation])], np.ones(1)
+    values = weighted(weights, own), pair_terms(own, weights)[0], pair_terms(shares, source.weights)[1]
+    matrices = dict(zip(TERMS, values, strict=True))
+
+    canvas = Canvas(ax, (1, len(terms)), (max(5, 3 * len(terms)), 4.1 if len(terms) > 1 else 5.2))
+    for term, panel in zip(terms, canvas.axes.flat, strict=True):
+        name, colours, top = TERMS[term]
+        shades = mpl.colormaps[colours](np.linspace(0, 0.85, 40))
+        scale = mpl.colors.ListedColormap(shades).with_extremes(bad="#F3E3B5")
+        cells = _block_means(matrices[term])
+        image = panel.imshow(cells, scale, vmin=0, vmax=top, extent=(0, n, n, 0), interpolation="nearest")
+        bar = panel.figure.colorbar(image, cax=panel.inset_axes((0.2, -0.08, 0.6, 0.035)), orientation="horizontal")
+        bar.set_ticks([0, top / 2, top], labels=["0", f"{top / 2:g}", f"{top:g}"], fontsize=SMALL)
+        _draw_margin(panel, commonest[picked], n)
+        whose = "" if representation is None or term == "representation" else f", {plain(representation, 16)}"
+        title(panel, name + whose)
+    if n <= MOST_NAMED:
+        ids = [plain(id, 16) for id in ds.indexes["subject"][order]]
+        canvas.axes[0, 0].set_yticks(np.arange(n) + 0.5, ids, fontsize=SMALL - 1)
+    if canvas.own:
+        canvas.legend(cluster_keys(np.unique(commonest)), _note(n, bool(np.isnan(shares).any())))
+    return canvas.result()
+
+
+def _block_means(matrix: Floats) -> Floats:
+    """A matrix small enough to see. A block's mean leaves out pairs never evaluated, and a subject with itself."""
+    if len(matrix) <= MOST_CELLS:
+        return matrix
+    # Blocks of two or more, so that each holds a pair.
+    starts = np.linspace(0, len(matrix), min(MOST_CELLS, len(matrix) // 2), endpoint=False).astype(int)
+    known = ~np.isnan(matrix) & ~np.eye(len(matrix), dtype=bool)
+    total, count = (
+        np.add.reduceat(np.add.reduceat(each, starts, axis=0), starts, axis=1)
+        for each in (np.where(known, matrix, 0), known * 1.0)
+    )
+    return np.divide(total, count, out=np.full(total.shape, np.nan), where=count > 0)
+
+
+def _draw_margin(ax: Axes, labels: Ints, n: int) -> None:
+    """A strip of the clusters' colours down the left side."""
+    strip = to_rgba_array([cluster_colour(label) for label in labels])[:, None]
+    ax.imshow(strip, extent=(-0.05 * n, -0.015 * n, n, 0), interpolation="nearest")
+    ax.set(xlim=(-0.05 * n, n), ylim=(n, 0), xticks=[], yticks=[])
+    ax.tick_params(length=0)
+    ax.spines[:].set(visible=True, color=PALE)
+
+
+def _note(n: int, unevaluated: bool) -> str:
+    lines = [f"{n:,} subjects, by their most frequent label."]
+    if n > MOST_CELLS:
+        among = f" among {MOST_SUBJECTS:,} evenly spaced subjects" if n > MOST_SUBJECTS else ""
+        lines.append(f"A cell is the mean of a block of pairs{among}.")
+    if unevaluated:
+        lines.append("Sand: never evaluated.")
+    return "\n".join(lines)

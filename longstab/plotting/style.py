@@ -1,0 +1,53 @@
+"""Colours and wording that all plots share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.lines import Line2D
+
+# Okabe and Ito's palette for colour-blind readers, less its yellow and black, then four of Paul Tol's muted colours.
+PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#999933", "#882255", "#44AA99", "#DDCC77")
+# Whatever is not a cluster differs in lightness, and so survives a grey print too.
+INK, GREY, PALE = "#222222", "#777777", "#DDDDDD"
+SAMPLING, REPRESENTATION = "#B4B9C4", "#3B2F7F"
+MARKERS = "osv^DPX<>"
+SMALL, NORMAL = 8, 9
+
+
+def cluster_colour(cluster: int) -> str:
+    """The colour of a cluster in every plot. Colours repeat after ten clusters.
+
+    Examples
+    --------
+    >>> cluster_colour(0)
+    '#0072B2'
+    """
+    return PALETTE[cluster % len(PALETTE)]
+
+
+def plain(value: Any, most: int = 60) -> str:
+    """The user's text as a label: on one line, never read as a formula, and cut in the middle if it is long."""
+    text = "/".join(map(str, value)) if isinstance(value, tuple) else str(value)
+    text = "".join(letter if letter.isprintable() else " " for letter in text)
+    if len(text) > most:
+        # Long ids tend to share their start and differ at the end.
+        head = most // 3
+        text = f"{text[:head]}…{text[head + 1 - most :]}"
+    return text.replace("$", r"\$") if mpl.rcParams["text.parse_math"] else text
+
+
+def line(label: str, color: str = INK, **style: Any) -> Line2D:
+    """A line for a legend."""
+    return Line2D([], [], color=color, label=label, **style)
+
+
+def dot(label: str, colour: str = INK, marker: str = "o", **style: Any) -> Line2D:
+    """A marker for a legend."""
+    return line(label, colour, marker=marker, **{"linestyle": "", "markersize": 5, **style})
+
+
+def cluster_keys(clusters: Any) -> list[Line2D]:
+    """Legend entries for as many of these clusters as have a colour of their own."""
+    return [dot(f"cluster {c}", cluster_colour(c), "s", markersize=7) for c in list(clusters)[: len(PALETTE)]]

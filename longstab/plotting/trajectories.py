@@ -1,0 +1,88 @@
+"""Observed trajectories, by representation and cluster."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.patches import Patch
+
+from longstab._typing import Bools, Floats, Ints
+from longstab.plotting.canvas import Canvas, chosen, title
+from longstab.plotting.curves import Outcome
+from longstab.plotting.style import GREY, INK, SMALL, cluster_colour, line, plain
+from longstab.results import current
+
+MOST_CLUSTERS = 8
+# Past this many points in a panel, a vector file holds its lines as an image.
+VECTOR_POINTS = 1_500
+STYLES: dict[str, dict[str, Any]] = {
+    "subject": {"linewidth": 0.7, "alpha": 0.45},
+    "ambiguous": {"color": INK, "linewidth": 0.6, "alpha": 0.6, "linestyle": (0, (4, 2))},
+    "outlier": {"color": INK, "linewidth": 1.2, "linestyle": ":"},
+}
+
+
+def plot_trajectories(
+    ds: xr.Dataset, representations: Any, clusters: Any, outcome: str | None, max_subjects: int, ax: Any
+) -> Any:
+    """Observed trajectories and mean curves: a row for each representation, a column for each cluster."""
+    ds = current(ds)
+    if not isinstance(max_subjects, int | np.integer) or max_subjects < 1:
+        raise ValueError(f"max_subjects must be a whole number of at least 1, not {max_subjects!r}.")
+    rows, data = chosen(ds, "representation", representations), Outcome(ds, outcome)
+    columns = chosen(ds, "cluster", clusters)[: MOST_CLUSTERS if clusters is None else None]
+    size = max(7, 1.2 + 1.5 * len(columns)), 1.1 + (1.6 if len(rows) > 1 else 2.4) * len(rows)
+    canvas = Canvas(ax, (len(rows), len(columns)), size)
+    # One order for all panels, so that the representations show the same subjects as far as they can.
+    order = np.random.default_rng(0).permutation(np.flatnonzero(data.curves.n_visits))
+    values, sampled = [], False
+    for (row, column), panel in np.ndenumerate(canvas.axes):
+        m, cluster = rows[row], columns[column]
+        members = order[ds["labels"].values[m, order] == cluster]
+        values += _draw_cluster(panel, data, m, cluster, members, max_subjects)
+        sampled |= len(members) > max_subjects
+    data.frame(canvas.axes, values)
+    for m, panel in zip(rows, canvas.axes[:, 0], strict=True):
+        panel.set_ylabel(f"{plain(ds['representation'].values[m], 22)}\n{panel.get_ylabel()}")
+    keys = [
+        line("subject", GREY, **STYLES["subject"]),
+        line("ambiguous subject", INK, linewidth=0.8, linestyle="--"),
+        line("mean curve", GREY, linewidth=2.5),
+        Patch(color=GREY, alpha=0.25, linewidth=0, label="95% of replicates"),
+        *([line("outlier", INK, linestyle=":")] if ds["outlier"].any() else []),
+    ]
+    notes = [f"A sample of {max_subjects} subjects stands for a larger cluster."] if sampled else []
+    if len(columns) < ds.sizes["cluster"]:
+        notes.append(f"{len(columns)} of {ds.sizes['cluster']} clusters are shown.")
+    canvas.legend(keys, " ".join(notes) or None)
+    return canvas.result()
+
+
+def _sample(ambiguous: Bools, most: int) -> Ints:
+    """The first members of each kind, in proportion, with at least one that is ambiguous if any is."""
+    n_marked = int(np.ceil(most * ambiguous.sum() / max(len(ambiguous), most)))
+    return np.concatenate([np.flatnonzero(ambiguous)[:n_marked], np.flatnonzero(~ambiguous)[: most - n_marked]])
+
+
+def _draw_cluster(ax: Axes, data: Outcome, m: int, cluster: int, members: Ints, most: int) -> list[Floats]:
+    """Draw one panel, and return the values that its range must hold: those of outliers would flatten the rest."""
+    ambiguous, outlier, colour = data.ds["ambiguous"].values[m], data.ds["outlier"].values, cluster_colour(cluster)
+    shown = members[_sample(ambiguous[members], most)]
+    kinds = np.select([outlier[shown], ambiguous[shown]], ["outlier", "ambiguous"], "subject")
+    for kind, given in STYLES.items():
+        style, paths = {"color": colour, **given}, [data.observed(i) for i in shown[kinds == kind]]
+        dense = sum(map(len, paths)) > VECTOR_POINTS
+        ax.add_collection(LineCollection(paths, label=kind, rasterized=dense, **style), autolim=False)
+        if single := [path[0] for path in paths if np.ptp(path[:, 0]) == 0]:
+            ax.plot(*np.transpose(single), ".", color=style["color"], markersize=3, label="one visit")
+    time, mean, low, high = data.class_curve(m, cluster)
+    ax.fill_between(time, low, high, color=colour, alpha=0.22, linewidth=0, zorder=0.5, label="band")
+    ax.plot(time, mean, color="white", linewidth=4.2, zorder=3)
+    ax.plot(time, mean, color=colour, linewidth=2.4, zorder=3, label="mean curve")
+    everyone = data.ds["labels"].values[m] == cluster
+    title(ax, f"cluster {cluster}, n = {everyone.sum():,}\n{ambiguous[everyone].sum():,} ambiguous", SMALL)
+    return [mean, *(data.observed(i)[:, 1] for i in shown[kinds != "outlier"])]

@@ -1,0 +1,164 @@
+import base64
+import csv
+import gzip
+import html
+import json
+import os
+import re
+import uuid
+from dataclasses import replace
+from xml.etree import ElementTree
+
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+import pytest
+from made_up import made_up_run
+from optional import require, require_program
+
+import longstab
+from longstab.report import table
+from longstab.results import build, write_subjects
+
+AWKWARD = ["<b>x</b>", "$a_b$", "=1+1", "</script><script>alert(1)</script>", '"quoted", too', "患者一", "{{ 7 * 7 }}"]
+
+
+@pytest.fixture(scope="module")
+def ds():
+    run = made_up_run(n=60, m=2, ids=pd.Index([*AWKWARD, *(f"p{i}" for i in range(53))]))
+    schema = replace(run.panel.schema, y=("<i>$y_1$</i>",))
+    left_out = pd.Series("no observed outcome", ["<u>gone</u>"], object)
+    return build(replace(run, panel=replace(run.panel, schema=schema, left_out=left_out)))
+
+
+@pytest.fixture(scope="module")
+def page(ds, tmp_path_factory):
+    return ds.longstab.report(tmp_path_factory.mktemp("report") / "report.html")
+
+
+def section(text, name):
+    return re.search(rf'<section id="{name}">(.*?)</section>', text, re.S)[1]
+
+
+def cells(text):
+    return json.loads(gzip.decompress(base64.b64decode(re.search('data-cells="(.*?)"', text)[1])))
+
+
+def test_the_finding_comes_first_in_three_sentences(page):
+    text = page.read_text("utf-8")
+    sections = re.findall('<section id="(.*?)"', text)
+    assert sections == ["finding", "overview", "figures", "subjects", "checklist", "left-out", "methods"]
+    sentences = re.findall("<p>(.*?)</p>", section(text, "finding"))
+    assert [len(re.findall(r"\.( |$)", sentence)) for sentence in sentences] == [1, 1, 1]
+    assert "60 subjects into 2 clusters" in sentences[0]
+    assert "no controls" in sentences[2]
+
+
+def test_the_page_holds_every_subject_and_who_was_left_out(ds, page):
+    text, frame = page.read_text("utf-8"), ds.longstab.subjects()
+    ids, status, sampling, *_, label, frequency = cells(text)
+    assert (ids, status) == (frame.index.tolist(), frame["status"].tolist())
+    np.testing.assert_allclose(np.array(sampling, float), frame["sampling_variance"], atol=5e-4)
+    np.testing.assert_array_equal(np.array(label, int), frame["label_bspline"])
+    np.testing.assert_allclose(np.array(frequency, float), frame["frequency_bspline"], atol=5e-3)
+    assert "no observed outcome:</strong> &lt;u&gt;gone&lt;/u&gt;" in section(text, "left-out")
+    assert ds.longstab.methods() in html.unescape(section(text, "methods"))
+
+
+def test_column_names_stay_text_in_the_figures(page):
+    first = re.search(r"svg\+xml;base64,(.*?)\"", page.read_text("utf-8"))[1]
+    assert "<i>$y_1$</i>" in list(ElementTree.fromstring(base64.b64decode(first)).itertext())
+
+
+def test_a_loaded_result_gives_the_same_page_in_any_style(ds, page, tmp_path):
+    ds.longstab.save(tmp_path / "result.nc")
+    with mpl.rc_context({"figure.facecolor": "black", "text.usetex": True}):
+        again = longstab.load(tmp_path / "result.nc").longstab.report(tmp_path / "again.html")
+    assert again.read_bytes() == page.read_bytes()
+
+
+def test_a_report_on_50_000_subjects_with_long_ids_holds_all_in_under_5_mb(tmp_path):
+    ids = pd.Index(sorted(str(uuid.uuid5(uuid.NAMESPACE_OID, str(i))) for i in range(50_000)))
+    page = build(made_up_run(n=50_000, m=4, n_boot=20, ids=ids)).longstab.report(tmp_path / "large.html")
+    assert page.stat().st_size < 5_000_000
+    assert sorted(cells(page.read_text("utf-8"))[0]) == ids.tolist()
+
+
+def test_a_table_past_its_limit_keeps_the_least_stable(ds, monkeypatch):
+    monkeypatch.setattr(table, "MOST_BYTES", 800)
+    short = table.table(ds)
+    assert len(short.packed) <= 800
+    assert 0 < short.n_rows < 60
+    assert cells(f'data-cells="{short.packed}"')[0] == ds.longstab.subjects().index[: short.n_rows].tolist()
+
+
+def test_a_missing_folder_is_refused(ds, tmp_path):
+    with pytest.raises(FileNotFoundError, match="no folder"):
+        ds.longstab.report(tmp_path / "absent" / "report.html")
+
+
+def test_no_cell_of_the_csv_starts_a_formula(ds, tmp_path):
+    write_subjects(ds, tmp_path / "subjects.csv")
+    with open(tmp_path / "subjects.csv", encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.reader(file))
+    assert {"<b>x</b>", "$a_b$", "'=1+1"} <= {row[0] for row in rows}
+    assert not any(cell.startswith(("=", "+", "@")) for row in rows for cell in row)
+
+
+@pytest.fixture
+def browser(monkeypatch):
+    webdriver = require("selenium.webdriver")
+    monkeypatch.setenv("SE_OFFLINE", "true")
+    options = webdriver.ChromeOptions()
+    options.binary_location = require_program("chromium")
+    flags = ["headless", "disable-gpu", "disable-quic", "no-first-run", "disable-background-networking"]
+    flags += ["disable-component-update", "disable-sync", *(["no-sandbox"] if os.geteuid() == 0 else [])]
+    for flag in flags:
+        options.add_argument(f"--{flag}")
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
+    with webdriver.Chrome(options, webdriver.ChromeService(require_program("chromedriver"))) as driver:
+        yield driver
+
+
+def test_the_table_sorts_and_searches_offline_without_errors(ds, page, browser):
+    def find(selector):
+        return browser.find_element("css selector", selector)
+
+    def column(number):
+        script = "return [...document.querySelectorAll(arguments[0])].map(cell => cell.textContent)"
+        return browser.execute_script(script, f"#table td:nth-child({number})")
+
+    def search(text):
+        find("#search").clear()
+        find("#search").send_keys(text)
+        return column(1)
+
+    browser.get_log("performance")
+    browser.get(page.as_uri())
+    require("selenium.webdriver.support.wait").WebDriverWait(browser, 20).until(lambda _: find("#tools").is_displayed())
+    frame = ds.longstab.subjects()
+    assert column(1) == frame.index[:25].tolist()
+    find("#next").click()
+    assert column(1) == frame.index[25:50].tolist()
+
+    ascending = [f"{value:.3f}" for value in np.sort(frame["sampling_variance"])]
+    for expected in ascending, ascending[::-1]:
+        find("th[data-kind]:nth-child(3) button").click()
+        assert column(3) == expected[:25]
+    find("th[data-kind] button").click()
+    assert search("P1") == ["p1", *(f"p{i}" for i in range(10, 20))]
+    assert set(search("flipping")) == set(frame.index[frame["status"] == "flipping"])
+    for id in AWKWARD:
+        assert search(id) == [id]
+    assert (search("nobody"), find("#count").text) == ([], "No subject matches")
+
+    assert find("h1").text == "Clusters of <i>$y_1$</i> over time"
+    assert browser.execute_script("return [document.querySelectorAll('b, i, u').length, document.scripts.length]") == [
+        0,
+        1,
+    ]
+    assert browser.execute_script("return [...document.images].map(image => image.naturalWidth > 0)") == [True] * 6
+    assert browser.get_log("browser") == []
+    events = [json.loads(entry["message"])["message"] for entry in browser.get_log("performance")]
+    urls = {event["params"]["request"]["url"] for event in events if event["method"] == "Network.requestWillBeSent"}
+    assert {url for url in urls if not url.startswith("data:")} == {page.as_uri()}
