@@ -1,0 +1,97 @@
+"""The short commands, and the table of all."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from argparse import Namespace
+from typing import Any
+
+import longstab
+from longstab.cli import files
+from longstab.cli.console import finish, progress
+from longstab.cli.files import EVIDENCE, REPORT, given
+from longstab.cli.run import pipeline, run
+
+NOT_DESIGN = "command", "generator", "out", "overwrite", "json", "quiet"
+
+
+def report(args: Namespace) -> None:
+    source = files.result_file(args.result)
+    beside = {kind: path for kind, name in EVIDENCE.items() if (path := args.result / name).is_file()}
+    evidence, target = beside | given(args, *EVIDENCE), args.out or source.with_name(REPORT)
+    files.check_output(args, [target], [source, *evidence.values()])
+    ds, loaded = longstab.load(source), {kind: longstab.load(path) for kind, path in evidence.items()}
+    ds.longstab.report(files.made(target), **loaded, title=args.title)
+    finish(args, f"Wrote {target}", {"file": target, "evidence": list(evidence)})
+
+
+def predict(args: Namespace) -> None:
+    source = files.result_file(args.result)
+    files.check_output(args, [args.out], [source, args.file])
+    from longstab.results import current, settings
+    from longstab.results.frames import write_csv
+    from longstab.results.text import counted
+
+    ds, named = current(longstab.load(source)), files.columns(args)
+    schema = settings(ds)["schema"]
+    fitted = {role: schema[role] for role in (("id", "time", "y") if schema["layout"] == "long" else ("id",))}
+    predicted = ds.longstab.predict(files.read(args, fitted | named, schema["covariates"]), **named)
+    table = _predictions(predicted, args.id or schema["id"])
+    write_csv(table, files.made(args.out))
+    reasons = predicted["left_out_reason"].to_series()
+    lines = [f"Left out {counted(n, 'subject')}: {reason}." for reason, n in reasons.value_counts().items()]
+    lines.append(f"Wrote the labels of {counted(len(table), 'subject')} to {args.out}")
+    finish(args, "\n".join(lines), {"file": args.out, "n_subjects": len(table), "left_out": reasons.to_dict()})
+
+
+def _predictions(predicted: Any, id: list[str]) -> Any:
+    import pandas as pd
+
+    from longstab.results.observations import subject_index
+
+    columns: dict[str, Any] = {}
+    for m, name in enumerate(predicted["representation"].values):
+        own = predicted.isel(representation=m)
+        columns |= {f"label_{name}": own["labels"].values, f"ambiguous_{name}": own["ambiguous"].values}
+        columns |= {f"frequency_{name}_{c}": shares for c, shares in enumerate(own["label_frequency"].values.T)}
+    return pd.DataFrame(columns, subject_index(predicted, {"schema": {"id": id}}))
+
+
+def simulate(args: Namespace) -> None:
+    generator = getattr(longstab.simulate, args.generator)
+    design = given(args, *(name for name in vars(args) if name not in NOT_DESIGN))
+    if unknown := [name for name in design if name not in inspect.signature(generator).parameters]:
+        option = unknown[0].replace("_", "-")
+        raise ValueError(f"--{option} does not apply to {args.generator}. See longstab simulate --help.")
+    if args.out is None:
+        if args.json:
+            raise ValueError("--json needs --out, since the panel would go to standard output too.")
+        generator(**design).to_csv(sys.stdout, index=False, lineterminator="\n")
+        return
+    files.check_output(args, [args.out])
+    from longstab.results.storage import replacing
+
+    panel = generator(**design)
+    with replacing(files.made(args.out)) as temporary:
+        panel.to_csv(temporary, index=False)
+    facts = {"file": args.out, "n_subjects": panel["id"].nunique(), "n_rows": len(panel), "columns": list(panel)}
+    finish(args, f"Wrote {len(panel):,} visits of {facts['n_subjects']:,} subjects to {args.out}", facts)
+
+
+def compare_r(args: Namespace) -> None:
+    if len(args.k) > 1:
+        raise ValueError("compare-r takes one k, not a range.")
+    files.check_output(args, [args.out] if args.out else [], [args.file])
+    frame, options = pipeline(args)
+    from longstab.cli.facts import facts
+
+    progress(args, "Fitting with longstab and with mclust ...")
+    comparison = longstab.r.compare_mclust(frame, k=args.k[0], **options, **given(args, "n_boot"))
+    if args.out:
+        comparison.longstab.save(files.made(args.out))
+    found = facts(comparison)
+    finish(args, found["summary"] + (f"\n\nWrote {args.out}" if args.out else ""), {**found, "file": args.out})
+
+
+COMMANDS = {"run": run, "report": report, "predict": predict, "simulate": simulate, "compare-r": compare_r}

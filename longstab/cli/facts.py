@@ -1,0 +1,39 @@
+"""A result's main figures, for ``--json``."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import xarray as xr
+
+from longstab.results import kind, settings, summary
+from longstab.results.frames import subject_status
+
+# Variables along these dimensions are too long to print, and are in the saved file.
+_SHORT = {"representation", "representation_i", "representation_j", "cluster", "k", "criterion", "control", "engine"}
+_SHORT |= {"share", "separation"}
+
+
+def facts(ds: xr.Dataset) -> dict[str, Any]:
+    """A result of any kind: its summary, its settings, and each short variable as objects nested by its labels."""
+    found = {str(name): _nested(values) for name, values in ds.items() if set(values.dims) <= _SHORT}
+    if kind(ds) == "stability":
+        found = {
+            "n_subjects": ds.sizes["subject"],
+            "k": ds.sizes["cluster"],
+            "n_left_out": ds.sizes["left_out"],
+            "n_outliers": ds["outlier"].values.sum(),
+            "subject_status": subject_status(ds).value_counts().to_dict(),
+            "verdict": dict(zip(ds["representation"].values, summary.verdicts(ds), strict=True)),
+            "mean_ari": _nested(ds["ari"].mean("replicate")),
+            "mean_jaccard": _nested(ds["jaccard"].mean("replicate")),
+            "ambiguous_fraction": _nested(ds["ambiguous"].mean("subject")),
+            **found,
+        }
+    return {"summary": str(ds.longstab.summary()), **found, "settings": settings(ds)}
+
+
+def _nested(values: xr.DataArray) -> Any:
+    if not values.dims:
+        return values.item()
+    return {label: _nested(part) for label, part in zip(values[values.dims[0]].values, values, strict=True)}

@@ -1,0 +1,70 @@
+"""Reading a command's input, and checking its output before any work is done."""
+
+from __future__ import annotations
+
+import tempfile
+from argparse import Namespace
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import longstab
+from longstab.panel.columns import listed, shown
+
+RESULT, SUBJECTS, REPORT = "result.nc", "subjects.csv", "report.html"
+EVIDENCE = {kind: f"{kind}.nc" for kind in ("select_k", "controls", "external")}
+READING = "sheet", "sep", "decimal", "dayfirst", "na_values", "encoding"
+
+
+def given(args: Namespace, *names: str) -> dict[str, Any]:
+    """Those of these options that were given, so that the library's defaults hold for the rest."""
+    return {name: value for name in names if (value := getattr(args, name, None)) is not None}
+
+
+def columns(args: Namespace) -> dict[str, Any]:
+    """id, time and y as far as they were given, with a single name not in a list."""
+    named = given(args, "id", "time", "y")
+    return {role: names[0] if isinstance(names, list) and len(names) == 1 else names for role, names in named.items()}
+
+
+def read(args: Namespace, named: dict[str, Any], others: Iterable[str]) -> pd.DataFrame:
+    frame = longstab.read(args.file, **named, columns=list(others), **given(args, *READING))
+    if order := getattr(args, "time_order", None):
+        if "time" not in named or len(set(order)) < len(order):
+            raise ValueError("--time-order needs --time, and names each visit once.")
+        visits = frame[named["time"]].map(str, na_action="ignore")
+        if unknown := sorted(set(visits.dropna()) - set(order)):
+            raise ValueError(
+                f"--time-order lacks {listed(unknown)}, found in {shown(named['time'])}. Name every visit."
+            )
+        frame[named["time"]] = pd.Categorical(visits, order, ordered=True)
+    return frame
+
+
+def result_file(path: Path) -> Path:
+    return path / RESULT if path.is_dir() else path
+
+
+def check_output(args: Namespace, targets: Iterable[Path], inputs: Iterable[Path] = ()) -> None:
+    """Refuse now what could not be written later, or would replace an input or, unasked, an earlier result."""
+    sources = [path for path in inputs if path.exists()]
+    for target in targets:
+        if target.is_dir():
+            raise IsADirectoryError(f"Cannot write {target}: it is a folder. Give another --out.")
+        if target.exists() and any(map(target.samefile, sources)):
+            raise ValueError(f"{target} is an input, and would be replaced. Give another --out.")
+        if target.exists() and not args.overwrite:
+            raise FileExistsError(f"{target} exists already. Give another --out, or --overwrite to replace it.")
+        folder = next(parent for parent in target.absolute().parents if parent.exists() or parent.is_symlink())
+        try:
+            tempfile.TemporaryFile(dir=folder).close()
+        except OSError as error:
+            raise OSError(f"Cannot write in {folder}: {error.strerror}. Give another --out.") from error
+
+
+def made(target: Path) -> Path:
+    """The path, once its folder exists."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    return target

@@ -1,0 +1,225 @@
+"""The commands' arguments and help. An option's destination is its name in Python, and None means "not given"."""
+
+from __future__ import annotations
+
+import argparse
+import re
+import textwrap
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import longstab
+
+REPRESENTATIONS = "ols", "bspline", "fpca", "mixed", "raw", "slope"
+CLUSTERERS = "auto", "gmm", "growth", "kmeans"
+GENERATORS = "classes", "continuum", "hidden_curvature"
+CHICKS = "data/chickweight.csv --id chick --time day --y weight"
+SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend"}
+
+
+def _whole(least: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not text.isdecimal() or int(text) < least:
+            raise argparse.ArgumentTypeError(f"must be a whole number of at least {least}, not {text!r}")
+        return int(text)
+
+    return parse
+
+
+def _candidates(text: str) -> list[int]:
+    """3, 1-6, 1:6, 1..6 or 2,4,8. A range includes both ends."""
+    found: set[int] = set()
+    for part in text.split(","):
+        if not (match := re.fullmatch(r"\s*(\d{1,3})(?:(?:-|:|\.\.)(\d{1,3}))?\s*", part)):
+            raise argparse.ArgumentTypeError(f"must be a number such as 3, or a range such as 1-6, not {text!r}")
+        if not (numbers := range(int(match[1]), int(match[2] or match[1]) + 1)) or numbers[0] == 0:
+            raise argparse.ArgumentTypeError(f"must run upward from 1 or more, as in 1-6, not {text!r}")
+        found.update(numbers)
+    if max(found) < 2:
+        raise argparse.ArgumentTypeError("one cluster is always stable. Give 2 or more, or a range such as 1-6")
+    return sorted(found)
+
+
+def _representations(text: str) -> list[str]:
+    names = [name.strip() for name in text.split(",") if name.strip()]
+    if unknown := [name for name in names or [text] if name not in REPRESENTATIONS]:
+        raise argparse.ArgumentTypeError(f"{unknown[0]!r} is not one of {', '.join(REPRESENTATIONS)}")
+    return names
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+def _command(commands: Any, name: str, purpose: str, *examples: str) -> argparse.ArgumentParser:
+    return commands.add_parser(
+        name,
+        help=purpose,
+        description=textwrap.fill(f"{purpose[0].upper()}{purpose[1:]}.", 79),
+        epilog="examples:\n" + "\n".join(f"  longstab {name} {example}" for example in examples),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+
+
+def _add_file(parser: argparse.ArgumentParser, required: bool) -> None:
+    parser.add_argument("file", metavar="FILE", type=_path, help="a CSV, Excel, Parquet, Stata, SPSS, SAS or R file")
+    add = parser.add_argument_group(
+        "columns" if required else "columns, if named otherwise than in the fit"
+    ).add_argument
+    add("--id", metavar="COLUMN", required=required, help="what identifies a subject", **SEVERAL)
+    add("--time", metavar="COLUMN", help="numbers or dates; without it, FILE is wide, with a column for each time")
+    add("--y", metavar="COLUMN", help="the outcome, or several", **SEVERAL)
+    add = parser.add_argument_group("reading the file").add_argument
+    add("--sheet", metavar="NAME", help="the sheet of a workbook")
+    add(
+        "--sep", metavar="CHAR", type=lambda text: text.replace("\\t", "\t"), help="the separator, such as ';' or '\\t'"
+    )
+    add("--decimal", metavar="CHAR", choices=[".", ","], help="the decimal mark, '.' or ','")
+    add("--dayfirst", action=argparse.BooleanOptionalAction, help="whether 01/02/2024 is 1 February")
+    add("--na-values", metavar="TEXT", help="further spellings of a missing value, such as -99", **SEVERAL)
+    add("--encoding", metavar="NAME", help="such as cp1252 (default: UTF-8)")
+
+
+def _add_pipeline(parser: argparse.ArgumentParser, k_help: str) -> Any:
+    group = parser.add_argument_group("analysis")
+    add = group.add_argument
+    add("-k", "--k", required=True, type=_candidates, help=k_help)
+    add(
+        "--representations",
+        metavar="NAME",
+        type=_representations,
+        help=f"some of {', '.join(REPRESENTATIONS)} (default: the first four)",
+        **SEVERAL,
+    )
+    add("--n-boot", metavar="B", type=_whole(1), help="the number of replicates")
+    add("--seed", "--rng", dest="rng", metavar="S", type=_whole(0), default=0, help="the random seed (default: 0)")
+    add("--groups", metavar="COLUMN", help="resample whole groups, such as sites or families")
+    add("--strata", metavar="COLUMN", help="resample within strata")
+    add("--min-visits", metavar="N", type=_whole(1), help="leave out subjects with fewer visits")
+    add("--since-first-visit", action="store_true", default=None, help="count time from each subject's first visit")
+    add("--time-order", metavar="VISIT", help="the order of named visits, such as baseline week1 final", **SEVERAL)
+    return group
+
+
+def _add_output(parser: argparse.ArgumentParser, metavar: str, purpose: str, default: str | None = None) -> None:
+    add = parser.add_argument_group("output").add_argument
+    add("-o", "--out", metavar=metavar, type=_path, default=default, help=purpose)
+    add("--overwrite", action="store_true", help="replace earlier output")
+    add("--json", action="store_true", help="print one JSON object instead of text")
+    add("-q", "--quiet", action="store_true", help="print no text and no progress, only errors and warnings")
+
+
+def _add_run(commands: Any) -> None:
+    parser = _command(
+        commands,
+        "run",
+        "measure how stable the clusters of a panel are, and write a report",
+        f"{CHICKS} -k 2",
+        f"{CHICKS} -k 1-4 --controls --out chicks",
+        "data/pbcseq.csv --id id --time years --y log_bili albumin -k 2 --json",
+    )
+    _add_file(parser, required=True)
+    add = _add_pipeline(parser, "the number of clusters, or a range such as 1-6 to choose it from").add_argument
+    add("--clusterer", choices=CLUSTERERS, help="(default: auto)")
+    add("--controls", action="store_true", help="also run the pipeline on populations with and without classes")
+    add("--keep-outliers", dest="screen_outliers", action="store_false", default=None, help="fit gross outliers too")
+    add = parser.add_argument_group("protocol").add_argument
+    add("--resampling", choices=["bootstrap", "subsample", "noise", "restarts"], help="(default: bootstrap)")
+    add("--evaluate", choices=["all", "out_of_bag", "in_bag"], help="who counts in a replicate (default: all)")
+    add("--fraction", metavar="F", type=float, help="the share of subjects in a subsample")
+    add("--noise", metavar="X", type=float, help="added measurement noise")
+    add = parser.add_argument_group("long runs").add_argument
+    add("--n-jobs", metavar="N", type=int, help="threads (default: all cores)")
+    add("--checkpoint", metavar="PATH", type=_path, help="keep replicates here; the same command then resumes")
+    add("--scheduler", metavar="ADDRESS", help="run the replicates on this Dask scheduler's workers")
+    _add_output(parser, "DIR", "for result.nc, subjects.csv and report.html (default: %(default)s)", "longstab-result")
+
+
+def _add_report(commands: Any) -> None:
+    parser = _command(
+        commands,
+        "report",
+        "write the HTML report on a saved result",
+        "longstab-result --title 'Growth of chicks' --overwrite",
+        "result.nc --controls controls.nc --out chicks.html",
+    )
+    add = parser.add_argument
+    add("result", metavar="RESULT", type=_path, help="a saved result, or a folder of `longstab run` with its evidence")
+    for kind in "controls", "select-k", "external":
+        add(f"--{kind}", metavar="FILE", type=_path, help=f"a saved result of longstab.{kind.replace('-', '_')}")
+    add("--title", metavar="TEXT", help="the report's heading")
+    _add_output(parser, "FILE", "(default: report.html beside the result)")
+
+
+def _add_predict(commands: Any) -> None:
+    parser = _command(
+        commands,
+        "predict",
+        "give labels and label frequencies to new subjects",
+        "longstab-result new_chicks.csv",
+        "longstab-result/result.nc visits.xlsx --id animal --out labels.csv",
+    )
+    parser.add_argument("result", metavar="RESULT", type=_path, help="a saved result, or a folder of `longstab run`")
+    _add_file(parser, required=False)
+    _add_output(parser, "FILE", "a CSV file (default: %(default)s)", "predictions.csv")
+
+
+def _add_simulate(commands: Any) -> None:
+    parser = _command(
+        commands,
+        "simulate",
+        "write a panel whose truth is known, with the columns id, time and y",
+        "classes --differ shape --separation 5 --shares 0.8 0.2 --out panel.csv",
+        "continuum --kind lognormal --n 500 --dropout 0.3 > panel.csv",
+    )
+    parser.add_argument("generator", choices=GENERATORS, type=lambda text: text.replace("-", "_"))
+    add = parser.add_argument_group("design").add_argument
+    add("--n", type=int, help="subjects (default: 150)")
+    add("--visits", metavar="N", type=int, help="planned visits, from time 0 to 1 (default: 8)")
+    add("--noise", metavar="SD", type=float, help="measurement error (default: 0.15)")
+    add("--jitter", metavar="SHARE", type=float, help="how far a visit may move, as a share of the gap to the next")
+    add("--keep", metavar=("FEWEST", "MOST"), type=int, nargs=2, help="each subject attends a random subset of visits")
+    add("--dropout", metavar="CHANCE", type=float, help="the chance that a subject stops early")
+    add("--sites", metavar="N", type=int, help="sites with effects of their own")
+    add("--seed", "--rng", dest="rng", metavar="S", type=_whole(0), default=0, help="the random seed (default: 0)")
+    add = parser.add_argument_group("classes and hidden_curvature").add_argument
+    add("--separation", metavar="D", type=float, help="the distance between neighbouring classes")
+    add("--differ", metavar="HOW", help="classes: level, slope or shape")
+    add("--shares", metavar="SHARE", type=float, nargs="+", help="classes: the chance of each")
+    add("-k", "--k", type=int, help="hidden_curvature: the number of classes")
+    add = parser.add_argument_group("continuum").add_argument
+    add("--kind", help="gaussian, lognormal, heavy_tailed, uniform or onset")
+    add("--along", metavar="DIRECTION", help="level, slope or mix")
+    add("--spread", metavar="X", type=float, help="above 1, it elongates the cloud")
+    add("--floor", metavar="SHARE", type=float, help="the share of values at the lowest value")
+    add("--max-score", metavar="N", type=int, help="round the outcome to the whole numbers 0 to N")
+    _add_output(parser, "FILE", "a CSV file (default: standard output)")
+
+
+def _add_compare_r(commands: Any) -> None:
+    parser = _command(
+        commands,
+        "compare-r",
+        "run the same features and draws through R's mclust, and compare",
+        f"{CHICKS} -k 2",
+        f"{CHICKS} -k 3 --n-boot 20 --out mclust.nc",
+    )
+    _add_file(parser, required=True)
+    _add_pipeline(parser, "the number of clusters")
+    _add_output(parser, "FILE", "save the comparison in this netCDF file")
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="longstab",
+        description=longstab.__doc__,
+        epilog=f"example:\n  longstab run {CHICKS} -k 2\n\n`longstab COMMAND --help` gives a command's options.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"longstab {longstab.__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True, title="commands")
+    for add in _add_run, _add_report, _add_predict, _add_simulate, _add_compare_r:
+        add(commands)
+    return parser

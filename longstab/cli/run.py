@@ -1,0 +1,118 @@
+"""``longstab run``."""
+
+from __future__ import annotations
+
+import tempfile
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+import longstab
+from longstab.cli import files
+from longstab.cli.console import finish, progress, tell
+from longstab.cli.files import EVIDENCE, REPORT, RESULT, SUBJECTS, given
+
+PIPELINE = "clusterer", "rng", "groups", "strata", "min_visits", "since_first_visit", "screen_outliers", "n_jobs"
+PROTOCOL = "resampling", "evaluate", "fraction", "noise"
+# All belong to one run: a later one must not leave an earlier one's controls beside its result.
+OUTPUTS = RESULT, SUBJECTS, REPORT, *EVIDENCE.values()
+
+
+def pipeline(args: Namespace) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """The data, and the arguments that every analysis of them shares."""
+    named = files.columns(args)
+    options = {**named, **given(args, *PIPELINE), "progress": False if args.quiet else None}
+    if args.representations:
+        options["representations"] = list(dict.fromkeys(name for names in args.representations for name in names))
+    return files.read(args, named, given(args, "groups", "strata").values()), options
+
+
+def run(args: Namespace) -> None:
+    files.check_output(args, [args.out / name for name in OUTPUTS], [args.file])
+    frame, options = pipeline(args)
+    from longstab.cli.facts import facts
+    from longstab.results import write_subjects
+
+    evidence, k, choice = {}, args.k[0], ""
+    with _backend(args.scheduler):
+        if len(args.k) > 1:
+            progress(args, f"Comparing {len(args.k)} values of k ...")
+            evidence["select_k"] = longstab.select_k(frame, k=args.k, **options)
+            k, choice = choose_k(evidence["select_k"], args.k)
+        progress(args, f"Measuring the stability of {k} clusters in {len(frame):,} rows ...")
+        ds = longstab.stability(frame, k=k, **options, **given(args, "n_boot", "checkpoint", *PROTOCOL))
+        # Each result is saved as soon as it exists, so that a later failure loses none.
+        folder = _save(args, ds)
+        write_subjects(ds, folder / SUBJECTS)
+        if "select_k" in evidence:
+            evidence["select_k"].longstab.save(folder / EVIDENCE["select_k"])
+        if args.controls:
+            progress(args, "Running the controls ...")
+            evidence["controls"] = longstab.controls(frame, k=k, **options)
+            evidence["controls"].longstab.save(folder / EVIDENCE["controls"])
+    progress(args, "Writing the report ...")
+    ds.longstab.report(folder / REPORT, **evidence)
+
+    found, extra = facts(ds), {kind: facts(result) for kind, result in evidence.items()}
+    written = [name for name in OUTPUTS if (folder / name).exists()]
+    paragraphs = [
+        *([extra["select_k"]["summary"], choice] if choice else []),
+        found["summary"],
+        *([extra["controls"]["summary"]] if args.controls else []),
+        f"Wrote {', '.join(written)} in {folder}. Open {folder / REPORT}",
+    ]
+    extra |= {"files": {name: folder / name for name in written}}
+    finish(args, "\n\n".join(paragraphs), {**found, **extra, "k_reason": choice or None})
+
+
+def choose_k(selection: xr.Dataset, candidates: list[int]) -> tuple[int, str]:
+    """The k to go on with, and why: the commonest choice of BIC or, without a likelihood, of stability."""
+    name, criterion = (
+        ("BIC", "bic") if selection["bic"].notnull().any() else ("relative stability", "relative_stability")
+    )
+    best = selection["best_k"].sel(criterion=criterion).values
+    votes = np.bincount(best[~np.isnan(best)].astype(int), minlength=2)
+    k = int(votes.argmax())
+    if k < 2:
+        k = min(candidate for candidate in candidates if candidate > 1)
+        return k, (
+            f"By {name}, one cluster may be enough. Since that is always stable, the analysis goes on with k = {k}, "
+            "the smallest other candidate."
+        )
+    return k, (
+        f"The analysis goes on with k = {k}, which {name} chose in {votes[k]} of {len(best)} representations. "
+        "For another, give -k one number."
+    )
+
+
+def _save(args: Namespace, ds: xr.Dataset) -> Path:
+    """Save the result, clear away what belonged to an earlier one, and return the folder."""
+    folder = files.made(args.out / RESULT).parent
+    if not args.overwrite and any((folder / name).exists() for name in OUTPUTS):
+        folder = Path(tempfile.mkdtemp(prefix="run-", dir=folder))
+        tell(f"longstab: warning: another run has written to {args.out} meanwhile, so this one goes to {folder}.")
+    ds.longstab.save(folder / RESULT)
+    for name in OUTPUTS[1:]:
+        (folder / name).unlink(missing_ok=True)
+    return folder
+
+
+@contextmanager
+def _backend(scheduler: str | None) -> Iterator[None]:
+    if scheduler is None:
+        yield
+        return
+    import joblib
+
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise ImportError("--scheduler needs Dask. Install it with: pip install 'longstab[dask]'") from error
+    with Client(scheduler), joblib.parallel_config(backend="dask"):
+        yield
