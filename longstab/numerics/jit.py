@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import overload
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -23,8 +24,10 @@ OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False,
 @cache
 def _source_digest() -> str:
     """A digest of every file that holds compiled code."""
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-    return hashlib.sha256(b"".join(text for text in sources if b"numerics.jit" in text)).hexdigest()
+    here = Path(__file__)
+    sources = (path.read_bytes() for path in sorted(here.parents[1].rglob("*.py")))
+    compiled = (text for text in sources if b"numerics.jit" in text or b"from numba" in text)
+    return hashlib.sha256(b"".join(compiled)).hexdigest()
 
 
 def kernel(function: Function) -> Function:
@@ -41,3 +44,19 @@ def kernel(function: Function) -> Function:
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call."""
     return cast(Function, numba.njit(**OPTIONS, no_cpython_wrapper=True)(function))
+
+
+def method(generic: Callable[..., Any], *owners: type) -> Callable[[Function], Function]:
+    """Make a function what `generic` means, inside kernels, when its first argument is one of these named tuples.
+
+    A kernel is compiled for each kind of tuple when it first meets one, so a model that is not used costs no time.
+    """
+
+    def register(function: Function) -> Function:
+        @overload(generic, jit_options=OPTIONS, strict=False)
+        def choose(owner: Any, *others: Any) -> Any:
+            return function if getattr(owner, "instance_class", None) in owners else None
+
+        return function
+
+    return register

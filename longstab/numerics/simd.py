@@ -1,0 +1,183 @@
+"""A vector of `LANES` doubles for kernels, one subject in each lane.
+
+LLVM does not vectorise the short, nested loops of a mixture over subjects by itself, and it has no vector `exp` or
+`log`. With this type a kernel reads like scalar code and handles a block of subjects at once. LLVM maps it to whatever
+registers the machine has. A float mixes freely with a vector: it is copied to every lane.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core.typeconv import Conversion
+from numba.extending import intrinsic, lower_builtin, lower_cast, models, register_model, type_callable
+from numba.np.arrayobj import make_array, populate_array
+
+from longstab._typing import Floats
+
+LANES = 16
+
+_FLOATS, _BITS = ir.VectorType(ir.DoubleType(), LANES), ir.VectorType(ir.IntType(64), LANES)
+_FUSE = ("contract",)  # A multiplication and an addition may fuse. Nothing is reordered.
+
+
+def lanes(*shape: int) -> Floats:
+    """Zeros of the shape ``(*shape, LANES)`` that start on a cache line."""
+    size = math.prod(shape) * LANES
+    buffer = np.zeros(size + 8)
+    start = -buffer.ctypes.data % 64 // 8
+    return buffer[start : start + size].reshape(*shape, LANES)
+
+
+class _Vector(types.Type):
+    def can_convert_from(self, typingctx: Any, other: Any) -> Any:
+        return Conversion.safe if isinstance(other, types.Float | types.Integer) else None
+
+
+vector = _Vector("vector")
+register_model(_Vector)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
+
+
+def _shuffled(builder: Any, value: Any, order: Any) -> Any:
+    return builder.shuffle_vector(value, value, ir.Constant(ir.VectorType(ir.IntType(32), len(order)), list(order)))
+
+
+@lower_cast(types.Integer, _Vector)
+@lower_cast(types.Float, _Vector)
+def _broadcast(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
+    value = context.cast(builder, value, source, types.float64)
+    return _shuffled(builder, builder.insert_element(_FLOATS(ir.Undefined), value, ir.IntType(32)(0)), [0] * LANES)
+
+
+def _arithmetic(operation: Any, instruction: str) -> None:
+    type_callable(operation)(lambda context: lambda a, b: vector if vector in (a, b) else None)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        a, b = (context.cast(builder, value, kind, vector) for value, kind in zip(values, signature.args, strict=True))
+        return getattr(builder, instruction)(a, b, flags=_FUSE)
+
+    for kinds in (_Vector, _Vector), (_Vector, types.Number), (types.Number, _Vector):
+        lower_builtin(operation, *kinds)(emit)
+
+
+for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    _arithmetic(getattr(operator, _name), _instruction)
+    _arithmetic(getattr(operator, f"i{_name}"), _instruction)
+
+
+def _emitting(emit: Callable[..., Any], n_arguments: int, result: Any = vector) -> Any:
+    """What an intrinsic on vectors returns: its signature, and the function that writes its instructions."""
+    return result(*[vector] * n_arguments), lambda context, builder, signature, values: emit(builder, *values)
+
+
+@intrinsic
+def vectors(typingctx: Any, array: Any) -> Any:
+    """View a C-contiguous array whose last axis has `LANES` elements as an array of vectors."""
+    if array.layout != "C" or array.dtype != types.float64:
+        return None
+    result = types.Array(vector, array.ndim - 1, "C", aligned=False)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        source, view = make_array(array)(context, builder, values[0]), make_array(result)(context, builder)
+        shape, strides = (
+            [builder.extract_value(part, axis) for axis in range(result.ndim)]
+            for part in (source.shape, source.strides)
+        )
+        data = builder.bitcast(source.data, view.data.type)
+        populate_array(view, data, shape, strides, context.get_constant(types.intp, 8 * LANES), meminfo=None)
+        return view._getvalue()
+
+    return result(array), emit
+
+
+@intrinsic
+def filled(typingctx: Any, value: Any) -> Any:
+    """A vector with this number in every lane."""
+    return _emitting(lambda builder, x: x, 1)
+
+
+@intrinsic
+def where_less(typingctx: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """``np.where(a < b, then, otherwise)``."""
+    return _emitting(lambda builder, a, b, x, y: builder.select(builder.fcmp_ordered("<", a, b), x, y), 4)
+
+
+@intrinsic
+def where_equal(typingctx: Any, a: Any, b: Any, then: Any) -> Any:
+    """``np.where(a == b, then, 0)``."""
+    return _emitting(lambda builder, a, b, x: builder.select(builder.fcmp_ordered("==", a, b), x, _floats(0)), 3)
+
+
+@intrinsic
+def total(typingctx: Any, x: Any) -> Any:
+    """The sum over lanes, by halves."""
+
+    def emit(builder: Any, x: Any) -> Any:
+        while (half := x.type.count // 2) > 0:
+            x = builder.fadd(_shuffled(builder, x, range(half)), _shuffled(builder, x, range(half, 2 * half)))
+        return builder.extract_element(x, ir.IntType(32)(0))
+
+    return _emitting(emit, 1, types.float64)
+
+
+def _floats(value: float) -> Any:
+    return _FLOATS([float(value)] * LANES)
+
+
+def _bits(value: int) -> Any:
+    return _BITS([value] * LANES)
+
+
+def _pattern(value: float) -> int:
+    return int(np.float64(value).view(np.int64))
+
+
+def _multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    return builder.fadd(builder.fmul(a, b, flags=_FUSE), c, flags=_FUSE)
+
+
+def _polynomial(builder: Any, x: Any, coefficients: list[float]) -> Any:
+    value = _floats(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        value = _multiply_add(builder, value, x, _floats(coefficient))
+    return value
+
+
+@intrinsic
+def exp(typingctx: Any, x: Any) -> Any:
+    """exp(x) for x ≤ 0, to 1e-14. Below −200 it gives exp(−200), which keeps products clear of slow subnormals."""
+
+    def emit(builder: Any, x: Any) -> Any:
+        # exp(x) = 2^n exp(r) with |r| ≤ ½ log 2. Adding 1.5 · 2^52 rounds n into the low bits.
+        x = builder.select(builder.fcmp_ordered(">", x, _floats(-200)), x, _floats(-200))
+        rounded = _multiply_add(builder, x, _floats(1 / math.log(2)), _floats(1.5 * 2**52))
+        r = _multiply_add(builder, builder.fsub(rounded, _floats(1.5 * 2**52)), _floats(-math.log(2)), x)
+        series = _polynomial(builder, r, [1 / math.factorial(power) for power in range(12)])
+        exponent = builder.shl(builder.bitcast(rounded, _BITS), _bits(52))
+        return builder.bitcast(builder.add(builder.bitcast(series, _BITS), exponent), _FLOATS)
+
+    return _emitting(emit, 1)
+
+
+@intrinsic
+def log(typingctx: Any, x: Any) -> Any:
+    """log(x) for positive, finite x, to 1e-14."""
+
+    def emit(builder: Any, x: Any) -> Any:
+        # x = 2^n m with m between √½ and √2, and log m = 2 artanh s with s = (m − 1)/(m + 1).
+        low = _pattern(math.sqrt(0.5))
+        shifted = builder.add(builder.bitcast(x, _BITS), _bits(_pattern(1) - low))
+        biased = builder.or_(builder.lshr(shifted, _bits(52)), _bits(_pattern(2**52)))
+        n = builder.fsub(builder.bitcast(biased, _FLOATS), _floats(2**52 + 1023))
+        m = builder.bitcast(builder.add(builder.and_(shifted, _bits(2**52 - 1)), _bits(low)), _FLOATS)
+        s = builder.fdiv(builder.fsub(m, _floats(1)), builder.fadd(m, _floats(1)))
+        series = _polynomial(builder, builder.fmul(s, s), [2 / power for power in range(1, 18, 2)])
+        return _multiply_add(builder, s, series, builder.fmul(n, _floats(math.log(2))))
+
+    return _emitting(emit, 1)
