@@ -48,8 +48,9 @@ def summary(ds: xr.Dataset) -> Text:
 
 
 def subjects_phrase(ds: xr.Dataset, options: dict[str, Any]) -> str:
-    phrase = counted(ds.sizes["subject"], "subject")
-    return f"{phrase} (selected from the {options['selected_from']:,} fitted)" if "selected_from" in options else phrase
+    n = ds.sizes["subject"]
+    n_fitted = options.get("selected_from", n)
+    return counted(n, "subject") + (f" (selected from the {n_fitted:,} fitted)" if n_fitted > n else "")
 
 
 def protocol_phrase(ds: xr.Dataset, options: dict[str, Any]) -> str:

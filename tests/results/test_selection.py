@@ -50,6 +50,10 @@ def test_select_takes_ids_and_masks(ds):
     assert "3 subjects (selected from the 40 fitted)" in twice.longstab.summary()
 
 
+def test_sorting_the_subjects_changes_no_word(ds):
+    assert ds.sortby("n_visits").longstab.summary().split("±")[0] == ds.longstab.summary().split("±")[0]
+
+
 def test_given_weights_keep_their_proportions_and_added_variables_stay():
     ds = results.build(replace(made_up_run(weights_given=True), weights=np.array([0.6, 0.2, 0.2])))
     found = ds.assign(age=ds.subject * 2).longstab.select(["ols", "fpca"], [101, 102])
