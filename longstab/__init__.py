@@ -14,8 +14,18 @@ _HOMES = {
     "longstab.evidence.external": ["external"],
     "longstab.evidence.select_k": ["select_k"],
     "longstab.evidence.study": ["study"],
-    "longstab.representations": ["OLS", "BSpline", "FPCA", "Mixed", "Raw", "Slope", "Basis", "Transformer"],
-    "longstab.clustering": ["GaussianMixture", "GrowthMixture", "KMeans", "Estimator"],
+    "longstab.representations": [
+        "Representation",
+        "OLS",
+        "BSpline",
+        "FPCA",
+        "Mixed",
+        "Raw",
+        "Slope",
+        "Basis",
+        "Transformer",
+    ],
+    "longstab.clustering": ["Clusterer", "GaussianMixture", "GrowthMixture", "KMeans", "Estimator"],
 }
 _SUBPACKAGES = ["datasets", "simulate", "r"]
 __all__ = [*(name for names in _HOMES.values() for name in names), *_SUBPACKAGES]

@@ -1,0 +1,24 @@
+"""Checks of options, with errors that name the option and what it may be."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+
+
+def check_count(name: str, value: object, least: int, most: float = math.inf) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+        allowed = f"of at least {least}" if math.isinf(most) else f"from {least} to {most:,}"
+        raise ValueError(f"{name} must be a whole number {allowed}, not {value!r}.")
+
+
+def check_number(name: str, value: object, most: float = math.inf) -> None:
+    if not isinstance(value, Real) or not math.isfinite(value) or not 0 <= float(value) <= most:
+        allowed = "of 0 or more" if math.isinf(most) else f"from 0 to {most:g}"
+        raise ValueError(f"{name} must be a number {allowed}, not {value!r}.")
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")

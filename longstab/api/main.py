@@ -1,0 +1,197 @@
+"""The protocol, from data to a result."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+import longstab
+from longstab import results
+from longstab._checks import check_count
+from longstab._typing import Ints, Seed
+from longstab.engine import Analysis, fit_references, refit, specify
+from longstab.engine.checkpoint import Checkpoint
+from longstab.engine.records import Run
+from longstab.engine.streams import entropy_of
+from longstab.panel import Panel
+from longstab.panel.columns import column
+from longstab.panel.subjects import by_id, subject_ids
+
+N_RESTARTS = 10
+MAX_REPLICATES, MAX_LABELS = 100_000, 2 * 10**10
+
+
+def stability(
+    data: Any,
+    *,
+    id: Any = None,
+    time: Any = None,
+    y: Any = None,
+    k: int,
+    representations: Any = None,
+    clusterer: Any = "auto",
+    n_boot: int | None = None,
+    rng: Seed = None,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+    groups: Any = None,
+    strata: Any = None,
+    min_visits: int = 1,
+    since_first_visit: bool = False,
+    resampling: str = "bootstrap",
+    evaluate: str = "all",
+    fraction: float | None = None,
+    noise: Any = None,
+    draws: Any = None,
+    representation_weights: Any = None,
+    outcome_weights: Any = None,
+    screen_outliers: bool = True,
+    checkpoint: str | os.PathLike[str] | None = None,
+    truth: Any = None,
+) -> xr.Dataset:
+    """Measure how a clustering of trajectories moves with the sample, and with the representation.
+
+    Parameters
+    ----------
+    data : DataFrame, 2-D array, xarray object, FDataGrid or FDataIrregular
+        A long frame has one row per visit. An array has one row per subject, and needs no `id`, `time` or `y`.
+    id, time, y : str
+        The columns of the subject, the time and the outcome. `id` and `y` may be lists.
+    k : int
+        The number of clusters, from 2 to 100.
+    representations : list or dict, optional
+        Names ("ols", "bspline", "fpca", "mixed", "raw", "slope"), patsy formulas in time, objects such as
+        ``longstab.BSpline(df=6)``, or outside transformers. The default is the first four, or "raw" for an array.
+    clusterer : str or object, default "auto"
+        "gmm", "growth", "kmeans", an object such as ``longstab.GaussianMixture("EEE")``, or a scikit-learn estimator.
+        "auto" takes "growth" where some subjects are measured much less precisely than others, and else "gmm".
+    n_boot : int, default 200
+        The number of replicates.
+    rng : int or numpy.random.Generator, optional
+        The seed. Without one, a fresh seed is drawn and recorded in the result.
+    n_jobs : int, optional
+        Threads. The default is all cores. The result does not depend on it.
+    progress : bool, optional
+        By default, a long run shows a bar in a terminal or a notebook.
+    groups, strata : str, Series or array, optional
+        Draw whole groups, such as schools or sites; draw within strata.
+    min_visits : int, default 1
+        Leave out subjects with fewer visits. The result lists them.
+    since_first_visit : bool, default False
+        Count time from each subject's first visit.
+    resampling : {"bootstrap", "subsample", "noise", "restarts"}
+        Draw with replacement; draw without; keep all subjects and add noise; or change only the clusterer's starts.
+    evaluate : {"all", "out_of_bag", "in_bag"}
+        A pair counts in every replicate, in those that drew neither subject, or in those that drew both.
+    fraction : float, default 0.8
+        The size of a subsample.
+    noise : float, list or dict, optional
+        The standard deviation of normal noise to add in each replicate, in each outcome's units. For
+        ``resampling="noise"`` it defaults to the residual one about smooth curves.
+    draws : array of int, optional
+        Your own draws: for each replicate, the positions of the drawn subjects among the sorted ids.
+    representation_weights : list or dict, optional
+        By default they are equal, and representations that are the same to the clusterer share one.
+    outcome_weights : list or dict, optional
+        The squared distance between subjects is a sum over outcomes, each in its own standard deviations, times these
+        weights. They are equal by default. A full-covariance or growth mixture learns its own weighting.
+    screen_outliers : bool, default True
+        Keep subjects with gross outliers out of all fitting. They are still assigned, and listed.
+    checkpoint : path, optional
+        A folder for finished replicates. The same call resumes from it.
+    truth : str, Series or array, optional
+        Known classes, as a column, by id, or in the order of the sorted ids. It adds ``recovery`` to the result.
+
+    Returns
+    -------
+    xarray.Dataset
+        Start with ``ds.longstab.summary()``.
+
+    Examples
+    --------
+    >>> chicks = longstab.datasets.chickweight()
+    >>> ds = longstab.stability(chicks, id="chick", time="day", y="weight", k=2, n_boot=50, rng=0)
+    >>> ds.coclustering.shape
+    (4, 50, 50)
+    """
+    analysis = specify(
+        data,
+        id=id,
+        time=time,
+        y=y,
+        k=k,
+        representations=representations,
+        clusterer=clusterer,
+        groups=groups,
+        strata=strata,
+        min_visits=min_visits,
+        since_first_visit=since_first_visit,
+        resampling=resampling,
+        evaluate=evaluate,
+        fraction=fraction,
+        noise=noise,
+        draws=draws,
+        representation_weights=representation_weights,
+        outcome_weights=outcome_weights,
+        screen_outliers=screen_outliers,
+    )
+    n_boot, classes, settings = (
+        checked_n_boot(n_boot, analysis),
+        _truth(truth, data, analysis.panel),
+        analysis.settings(),
+    )
+    identity = {"data": analysis.digest(), "version": longstab.__version__, **settings} if checkpoint else {}
+    folder = Checkpoint(checkpoint, identity, rng) if checkpoint else None
+    seed = entropy_of(rng) if folder is None else folder.seed
+
+    # Fit every representation and the clusterer on all subjects.
+    references = fit_references(analysis, seed, n_jobs)
+    # For each replicate: draw subjects, refit everything from fresh starts, and assign every subject.
+    replicates = refit(analysis, seed, n_boot, checkpoint=folder, n_jobs=n_jobs, progress=progress)
+    # The same without a draw shows how much of the movement is the optimiser's.
+    restarts = refit(analysis, seed, N_RESTARTS, restarts=True, n_jobs=n_jobs)
+
+    settings |= {"n_boot": n_boot, "rng": seed}
+    run = Run(
+        analysis.panel, analysis.outlier, analysis.grid, references, analysis.weights, replicates, restarts, settings
+    )
+    return results.build(run, classes)
+
+
+def checked_n_boot(n_boot: int | None, analysis: Analysis) -> int:
+    given = analysis.protocol.given
+    if n_boot is None:
+        n_boot = 200 if given is None else len(given)
+    check_count("n_boot", n_boot, 1, MAX_REPLICATES)
+    if given is not None and n_boot != len(given):
+        raise ValueError(
+            f"n_boot={n_boot}, but draws holds {len(given)} replicates. Give draws for all, and no n_boot."
+        )
+    if (size := int(n_boot) * analysis.panel.n_subjects * (len(analysis.encoders) + 1)) > MAX_LABELS:
+        raise ValueError(
+            f"The labels and counts of {n_boot:,} replicates would take {size / 1e9:,.0f} GB, and the limit is "
+            f"{MAX_LABELS / 1e9:.0f} GB. Lower n_boot, or use fewer subjects or representations."
+        )
+    return int(n_boot)
+
+
+def _truth(truth: Any, data: Any, panel: Panel) -> Ints | None:
+    """Each subject's known class as a code, or −1."""
+    if truth is None:
+        return None
+    if isinstance(data, pd.DataFrame) and panel.schema.id:
+        if not pd.api.types.is_list_like(truth):
+            truth = column(data, truth, "truth")
+        if isinstance(truth, pd.Series) and truth.index.equals(data.index) and len(data) > panel.n_subjects:
+            truth = truth.set_axis(subject_ids(data, list(panel.schema.id)))
+    if isinstance(truth, pd.Series | dict):
+        truth = by_id(truth, panel.ids, "truth")
+    if np.shape(truth) != (panel.n_subjects,):
+        raise ValueError(
+            f"truth must name a column, be indexed by id, or hold a class for each of the {panel.n_subjects} subjects."
+        )
+    return pd.factorize(pd.Series(truth), sort=True)[0]

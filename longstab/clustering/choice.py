@@ -1,0 +1,64 @@
+"""From what users type to a clusterer, including the rule behind "auto"."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from longstab._checks import check_choice
+from longstab._typing import Floats
+from longstab.clustering.base import Clusterer
+from longstab.clustering.estimator import Estimator
+from longstab.clustering.gaussian import GaussianMixture
+from longstab.clustering.geometry import whitener
+from longstab.clustering.growth import GrowthMixture
+from longstab.clustering.kmeans import KMeans
+from longstab.numerics.mixed_model import fit_mixed
+from longstab.numerics.sums import unpacked
+from longstab.representations import Features
+
+SHORT = {"gmm": GaussianMixture(), "growth": GrowthMixture(), "kmeans": KMeans()}
+
+# "auto" takes the growth mixture if this share of the subjects, and more than one, have this many times the typical
+# variance. The simulations behind both are in docs/clusterers.md.
+IMPRECISE_SHARE, IMPRECISE_RATIO = 0.05, 2.0
+MOST_EXAMINED = 5000
+
+
+def imprecise_share(features: Features, weights: Floats) -> float:
+    """The share of subjects whose coefficients vary, in some direction, over twice as much as a typical subject's.
+
+    The variance is G + σ²(Z'Z)⁻¹. So a difference in visits counts only where noise matters beside real variation.
+    """
+    subjects = np.flatnonzero(weights[0])
+    sums = features.regression.sums[:, subjects[:: -(-len(subjects) // MOST_EXAMINED)]]
+    products = unpacked(sums[0])[:, :-1, :-1]
+    if np.allclose(products, products[0]):
+        return 0.0
+    fit = fit_mixed(sums, np.ones(sums.shape[:2]))
+    information = np.linalg.solve(products @ fit.covariance + fit.noise * np.eye(products.shape[1]), products)
+    white = whitener(information.mean(axis=0, keepdims=True))
+    imprecise = np.linalg.eigvalsh(white.mT @ information @ white)[:, 0] < 1 / IMPRECISE_RATIO
+    return float(imprecise.mean()) if imprecise.sum() > 1 else 0.0
+
+
+def _automatic(features: Sequence[Features], weights: Floats) -> tuple[Clusterer, str]:
+    share = max((imprecise_share(each, weights) for each in features if each.regress), default=0.0)
+    if share < IMPRECISE_SHARE:
+        return SHORT["gmm"], "subjects are measured about equally well"
+    reason = f"{100 * share:.0f} % of the subjects are measured much less precisely than the typical one"
+    if all(each.regress for each in features):
+        return SHORT["growth"], reason
+    return SHORT["gmm"], f"a growth mixture needs a basis in every representation, though {reason}"
+
+
+def choose(given: Any, features: Sequence[Features], weights: Floats, k: int) -> tuple[Clusterer, str | None]:
+    """The clusterer for all representations and replicates, and the reasons for what was chosen from the data."""
+    reason = None
+    if isinstance(given, str):
+        check_choice("clusterer", given := given.strip().lower(), ("auto", *SHORT))
+        given, reason = _automatic(features, weights) if given == "auto" else (SHORT[given], None)
+    clusterer, detail = (given if isinstance(given, Clusterer) else Estimator(given)).resolve(features, weights, k)
+    return clusterer, "; ".join(filter(None, [reason, detail])) or None

@@ -1,0 +1,105 @@
+"""Weighted k-means with k-means++ seeding (Arthur and Vassilvitskii 2007), for its own sake and to start mixtures."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from longstab._typing import Floats
+from longstab.numerics.jit import kernel
+from longstab.numerics.samples import Sample
+from longstab.numerics.simd import LANES, filled, lanes, total, vectors, where_equal, where_less
+
+
+class Solutions(NamedTuple):
+    centres: Floats  # fit, start, cluster, feature
+    labels: Floats  # fit, start, block, lane
+    inertia: Floats  # fit, start
+    moved: Floats  # fit, start: the weight that changed cluster in the last pass
+
+
+@kernel
+def _seed(sample: Sample, picks: Floats, centres: Floats, nearest: Floats) -> None:
+    """Pick each centre with a chance in proportion to weight times squared distance from those before."""
+    x, weights, distances = vectors(sample.values), vectors(sample.weights), vectors(nearest)
+    for fit in range(centres.shape[0]):
+        n_blocks = sample.n_blocks[fit]
+        for start in range(centres.shape[1]):
+            for c in range(centres.shape[2]):
+                mass = filled(0.0)
+                for block in range(n_blocks):
+                    distance = filled(0.0 if c else 1.0)
+                    for j in range(x.shape[2] if c else 0):
+                        gap = x[fit, block, j] - centres[fit, start, c - 1, j]
+                        distance += gap * gap
+                    distance *= weights[fit, block]
+                    if c > 1:
+                        distance = where_less(distance, distances[block], distance, distances[block])
+                    distances[block] = distance
+                    mass += distance
+                left, block, lane = picks[fit, start, c] * total(mass), 0, 0
+                while block < n_blocks - 1 and left > total(distances[block]):
+                    left -= total(distances[block])
+                    block += 1
+                while lane < LANES - 1 and left > nearest[block, lane]:
+                    left -= nearest[block, lane]
+                    lane += 1
+                for j in range(x.shape[2]):
+                    centres[fit, start, c, j] = sample.values[fit, block, j, lane]
+
+
+@kernel
+def _iterate(sample: Sample, max_passes: int, patience: float, solutions: Solutions, running: Floats) -> None:
+    x, weights, sums = vectors(sample.values), vectors(sample.weights), vectors(running)
+    centres, labels = solutions.centres, vectors(solutions.labels)
+    k, d = centres.shape[2], centres.shape[3]
+    for fit in range(centres.shape[0]):
+        for start in range(centres.shape[1]):
+            for count in range(max_passes):
+                inertia = moved = size = filled(0.0)
+                for c in range(k):
+                    for j in range(d + 1):
+                        sums[c, j] = filled(0.0)
+                for block in range(sample.n_blocks[fit]):
+                    weight, least, label = weights[fit, block], filled(math.inf), filled(0.0)
+                    for c in range(k):
+                        distance = filled(0.0)
+                        for j in range(d):
+                            gap = x[fit, block, j] - centres[fit, start, c, j]
+                            distance += gap * gap
+                        label = where_less(distance, least, c, label)
+                        least = where_less(distance, least, distance, least)
+                    inertia += weight * least
+                    size += weight
+                    moved += weight - where_equal(label, labels[fit, start, block], weight)
+                    labels[fit, start, block] = label
+                    for c in range(k):
+                        member = where_equal(label, c, weight)
+                        sums[c, d] += member
+                        for j in range(d):
+                            sums[c, j] += member * x[fit, block, j]
+                solutions.inertia[fit, start], solutions.moved[fit, start] = total(inertia), total(moved)
+                if count == max_passes - 1 or (count and total(moved) <= patience * total(size)):
+                    break
+                for c in range(k):
+                    members = total(sums[c, d])
+                    for j in range(d if members else 0):
+                        centres[fit, start, c, j] = total(sums[c, j]) / members
+
+
+def seed(sample: Sample, picks: Floats) -> Floats:
+    """Starting centres, from uniform numbers ``picks[fit, start, cluster]``."""
+    centres = np.empty((*picks.shape, sample.values.shape[2]))
+    _seed(sample, np.ascontiguousarray(picks), centres, lanes(sample.weights.shape[1]))
+    return centres
+
+
+def lloyd(sample: Sample, centres: Floats, max_passes: int, patience: float = 0.0) -> Solutions:
+    """Iterate until no more than the share `patience` of the weight moves. One pass only assigns."""
+    n_fits, n_starts, k, d = centres.shape
+    labels = lanes(n_fits, n_starts, sample.weights.shape[1])
+    solutions = Solutions(np.array(centres, order="C"), labels, *np.zeros((2, n_fits, n_starts)))
+    _iterate(sample, max_passes, patience, solutions, lanes(k, d + 1))
+    return solutions

@@ -1,0 +1,52 @@
+"""Run tasks on threads, or on whichever backend joblib has been given."""
+
+from __future__ import annotations
+
+import operator
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from numbers import Integral
+from typing import Any, TypeVar
+
+from joblib import Parallel, delayed, effective_n_jobs
+from joblib.parallel import get_active_backend
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+def _shipped(function: Any, n_jobs: int) -> Any:
+    """On Dask, the function and the data that it holds as a future, which each worker fetches once.
+
+    Scattered data would be lost with the worker that held them. The scheduler can compute a future again.
+    """
+    client = getattr(get_active_backend(prefer="threads")[0], "client", None)
+    if client is None or effective_n_jobs(n_jobs) == 1:
+        return function
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        return client.submit(lambda: function, pure=False)
+
+
+def map_tasks(
+    function: Callable[[Task], Result], tasks: Iterable[Task], n_jobs: int | None = None, progress: bool | None = None
+) -> Iterator[Result]:
+    """The function's results, in order, as they come. Bind large arguments to it with `functools.partial`.
+
+    By default it uses all cores, and shows a progress bar after two seconds in a terminal or a notebook.
+    """
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise ValueError(f"n_jobs must be a number of threads, or None or -1 for all cores, not {n_jobs!r}.")
+    tasks, n_jobs = list(tasks), n_jobs or -1
+    shown = "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty()) if progress is None else progress
+    bar_format = "longstab {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+    shipped = _shipped(function, n_jobs)
+    with threadpool_limits(1), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"\d+ tasks", module="joblib")  # After Ctrl-C, it lists what was cancelled.
+        pool = Parallel(n_jobs, prefer="threads", return_as="generator", batch_size=1)
+        results = pool(delayed(operator.call)(shipped, task) for task in tasks)
+        delay = 0 if progress else 2
+        yield from tqdm(results, total=len(tasks), disable=not shown, delay=delay, leave=False, bar_format=bar_format)

@@ -1,0 +1,43 @@
+"""Representations that are one to the clusterer share one weight."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from longstab._typing import Floats
+from longstab.clustering import Clusterer
+from longstab.clustering.geometry import canonical_correlations
+from longstab.representations import Features
+
+NEARLY = 0.99  # The least canonical correlation between near-duplicates, which are named but not merged.
+
+
+@dataclass(frozen=True)
+class Kinship:
+    families: list[list[str]]
+    near: list[list[str]]
+
+    def weights(self, names: list[str]) -> Floats:
+        size = {name: len(family) for family in self.families for name in family}
+        return np.array([1 / size[name] for name in names]) / len(self.families)
+
+
+def kinship(features: Mapping[str, Features], clusterer: Clusterer, weights: Floats) -> Kinship:
+    families: list[list[str]] = []
+    for name, own in features.items():
+        same = (f for f in families if all(clusterer.confuses(features[other], own, weights) for other in f))
+        if family := next(same, None):
+            family.append(name)
+        else:
+            families.append([name])
+    near = []
+    for a, b in combinations(features, 2):
+        if len(features[a].names) == len(features[b].names) and not any({a, b} <= set(family) for family in families):
+            correlations, *ranks = canonical_correlations(features[a].values, features[b].values, weights)
+            if ranks[0] == ranks[1] and (correlations > NEARLY).all():
+                near.append([a, b])
+    return Kinship(families, near)

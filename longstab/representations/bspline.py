@@ -1,0 +1,86 @@
+"""Coefficients on one B-spline basis that all subjects share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from longstab._checks import check_count
+from longstab._typing import Floats
+from longstab.representations.base import Representation
+from longstab.representations.projection import Projection
+from longstab.representations.span import MAX_COLUMNS, Span, span_of
+from longstab.representations.visits import Visits
+
+
+def _default_size(visits: Visits) -> int:
+    """Fewer coefficients than a well-followed subject has visits, so that the spline smooths: 5 for 8 visits."""
+    counts = visits.curves.n_visits[visits.fitted]
+    typical = min(int(np.quantile(counts[counts > 0], 0.75)), len(visits.seen))
+    return min(max(min(typical - 1, 3 + (typical + 2) // 4), 3), 10, len(visits.seen))
+
+
+def spline(visits: Visits, df: int | None = None, degree: int = 3) -> Span:
+    """The knots lie at quantiles of the distinct times, so that no pile of visits makes two of them coincide."""
+    from scipy.interpolate import BSpline as Splines
+
+    df = df or _default_size(visits)
+    if df > len(visits.seen):
+        raise ValueError(
+            f"df={df} is more than the {len(visits.seen)} distinct times of {visits.name!r} can determine. Lower df."
+        )
+    degree = min(degree, df - 1)
+    inner = np.quantile(visits.position(visits.seen), np.linspace(0, 1, df - degree + 1)[1:-1])
+    splines = Splines(np.concatenate([np.zeros(degree + 1), inner, np.ones(degree + 1)]), np.eye(df), degree)
+
+    def basis(time: Floats) -> Floats:
+        return splines(visits.position(time))
+
+    return span_of(visits, basis, [f"spline_{j + 1}" for j in range(df)])
+
+
+@dataclass(frozen=True)
+class BSpline(Representation):
+    """Least-squares coefficients on a shared B-spline basis: ``"bspline"``.
+
+    A subject whose visits are too few, or end too early, to determine them gets a mixed model's prediction, and is
+    flagged as ``penalised``.
+
+    Parameters
+    ----------
+    df : int, optional
+        The number of coefficients, level included. The default suits the number of visits, from 3 to 10.
+    degree : int, default 3
+        It is lowered where `df` is too small for it.
+    center, normalize, feature_weights
+        See `longstab.Representation`.
+
+    Examples
+    --------
+    >>> import longstab
+    >>> chicks = longstab.datasets.chickweight()
+    >>> longstab.represent(chicks, id="chick", time="day", y="weight", representation=longstab.BSpline(df=4)).shape
+    (50, 4)
+    """
+
+    name = "bspline"
+    df: int | None = None
+    degree: int = 3
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_count("df", 1 if self.df is None else self.df, 1, MAX_COLUMNS)
+        check_count("degree", self.degree, 1)
+
+    def title(self) -> str:
+        return f"B-spline with {self.df} coefficients" if self.df else "B-spline"
+
+    def bind(self, visits: Visits) -> Projection:
+        return Projection(spline(visits, self.df, self.degree))
+
+    def resolve(self, encoders: Sequence[Any]) -> Self:
+        sizes = {len(encoder.span.names) + self.center for encoder in encoders}
+        return replace(self, df=sizes.pop()) if len(sizes) == 1 else self

@@ -1,0 +1,86 @@
+"""Specifications of representations and clusterers, and their JSON form, from which a saved result refits them."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import dataclass, fields
+from importlib import import_module
+from typing import Any, ClassVar
+
+import numpy as np
+
+# A saved result can ask for estimators of these packages, by class and parameters. It can run no other code.
+REBUILT = ("sklearn", "skfda")
+
+_TYPES: dict[str, type[Spec]] = {}
+
+
+@dataclass(frozen=True)
+class Spec:
+    """A method and its options, apart from any data. Subclasses are frozen dataclasses."""
+
+    name: ClassVar[str]
+
+    def __init_subclass__(cls) -> None:
+        cls.name = vars(cls).get("name", cls.__name__)
+        _TYPES[cls.name] = cls
+
+    def describe(self) -> str:
+        """A phrase for the summary and the methods paragraph."""
+        return self.name
+
+    def record(self) -> dict[str, Any]:
+        """The specification as JSON values."""
+        options = {field.name: _to_json(getattr(self, field.name)) for field in fields(self)}
+        return {"type": self.name, "options": options, "description": self.describe()}
+
+
+def _to_json(value: Any) -> Any:
+    if isinstance(value, np.generic | np.ndarray):
+        value = value.tolist()
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, tuple):
+        return {"tuple": [_to_json(item) for item in value]}
+    if isinstance(value, list):
+        return [_to_json(item) for item in value]
+    if isinstance(value, dict):
+        return {"dict": [_to_json(list(item)) for item in value.items()]}
+    if isinstance(value, Spec):
+        return value.record()
+    kind = value if hasattr(value, "__qualname__") else type(value)
+    path = f"{kind.__module__}.{kind.__qualname__}"
+    if kind is not value and hasattr(value, "get_params"):
+        return {"class": path, "parameters": {k: _to_json(v) for k, v in value.get_params(deep=False).items()}}
+    return {"class": path}
+
+
+def from_record(value: Any) -> Any:
+    """What `Spec.record` describes. Raises LookupError, with the name of a part that cannot be built again."""
+    if isinstance(value, list):
+        return [from_record(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if "tuple" in value:
+        return tuple(from_record(value["tuple"]))
+    if "dict" in value:
+        return dict(from_record(value["dict"]))
+    if "type" in value:
+        return _TYPES[value["type"]](**{name: from_record(option) for name, option in value["options"].items()})
+    module, _, name = value["class"].rpartition(".")
+    if module.partition(".")[0] in REBUILT and "parameters" in value and "__" not in module:
+        kind = getattr(import_module(module), name, None)
+        if isinstance(kind, type) and issubclass(kind, sys.modules["sklearn.base"].BaseEstimator):
+            return kind(**{name: from_record(option) for name, option in value["parameters"].items()})
+    raise LookupError(value["class"])
+
+
+def seeded_copy(estimator: Any, seed: int) -> Any:
+    """An unfitted copy of an outside estimator, with this seed wherever the user has set none."""
+    from sklearn.base import clone
+
+    copy = clone(estimator, safe=False)
+    if hasattr(copy, "get_params"):
+        unset = [name for name, value in copy.get_params().items() if name.endswith("random_state") and value is None]
+        copy.set_params(**dict.fromkeys(unset, int(seed) % 2**32))
+    return copy
