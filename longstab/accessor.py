@@ -125,27 +125,52 @@ class ResultAccessor:
 
         return methods(self._ds, given_evidence(self._ds, controls=controls, select_k=select_k, external=external))
 
-    def predict(self, new_data: Any, **columns: Any) -> xr.Dataset:
+    def predict(
+        self,
+        new_data: Any,
+        *,
+        representations: Any = None,
+        clusterer: Any = None,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+        **columns: Any,
+    ) -> xr.Dataset:
         """``labels``, ``label_frequency`` and ``ambiguous`` for new subjects.
+
+        A result holds no fitted objects, so this repeats the run's fits and takes about as long as the run did.
 
         Parameters
         ----------
         new_data : DataFrame or array
             In the form of the data that were fitted.
+        representations : dict, optional
+            By name, any objects of your own classes that the run used. A result cannot build those again.
+        clusterer : object, optional
+            The same, for the clusterer.
+        n_jobs, progress
+            As for `longstab.stability`.
         **columns
             ``id``, ``time`` and ``y``, where their names differ from those in the fitted data.
         """
         from longstab.api import predict
-        from longstab.results import current
 
-        return predict(current(self._ds), new_data, **columns)
+        own = {"representations": representations, "clusterer": clusterer}
+        return predict(self._ds, new_data, n_jobs=n_jobs, progress=progress, **own, **columns)
 
-    def extend(self, n_boot: int, n_jobs: int | None = None, progress: bool | None = None) -> xr.Dataset:
-        """A result with ``n_boot`` more replicates, the same as if they had been run at first."""
+    def extend(
+        self,
+        n_boot: int,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+        *,
+        representations: Any = None,
+        clusterer: Any = None,
+    ) -> xr.Dataset:
+        """A result with ``n_boot`` more replicates, as if they had been run at first. The rest is as in `predict`."""
         from longstab.api import extend
-        from longstab.results import current
 
-        return extend(current(self._ds), n_boot, n_jobs=n_jobs, progress=progress)
+        own = {"representations": representations, "clusterer": clusterer}
+        return extend(self._ds, n_boot, n_jobs=n_jobs, progress=progress, **own)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a result of any kind to a compressed netCDF file, which `longstab.load` reads."""
@@ -192,7 +217,7 @@ class ResultAccessor:
         *,
         clusters: Any = None,
         outcome: str | None = None,
-        max_subjects: int = 40,
+        max_subjects: int = 50,
         ax: Any = None,
     ) -> Any:
         """Observed trajectories and mean curves, with a row for each representation and a column for each cluster.

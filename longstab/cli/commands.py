@@ -36,7 +36,9 @@ def predict(args: Namespace) -> None:
     ds, named = current(longstab.load(source)), files.columns(args)
     schema = settings(ds)["schema"]
     fitted = {role: schema[role] for role in (("id", "time", "y") if schema["layout"] == "long" else ("id",))}
-    predicted = ds.longstab.predict(files.read(args, fitted | named, schema["covariates"]), **named)
+    predicted = ds.longstab.predict(
+        files.read(args, fitted | named, schema["covariates"]), **named, progress=False if args.quiet else None
+    )
     table = _predictions(predicted, args.id or schema["id"])
     write_csv(table, files.made(args.out))
     reasons = predicted["left_out_reason"].to_series()

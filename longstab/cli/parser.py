@@ -52,9 +52,11 @@ def _path(text: str) -> Path:
     return Path(text).expanduser()
 
 
-def _command(commands: Any, name: str, purpose: str, *examples: str) -> argparse.ArgumentParser:
+def _command(commands: Any, name: str, usage: str, purpose: str, *examples: str) -> argparse.ArgumentParser:
     return commands.add_parser(
         name,
+        # argparse would put FILE last, where an option with several values swallows it.
+        usage=f"longstab {name} {usage} [options]",
         help=purpose,
         description=textwrap.fill(f"{purpose[0].upper()}{purpose[1:]}.", 79),
         epilog="examples:\n" + "\n".join(f"  longstab {name} {example}" for example in examples),
@@ -93,7 +95,7 @@ def _add_pipeline(parser: argparse.ArgumentParser, k_help: str) -> Any:
         help=f"some of {', '.join(REPRESENTATIONS)} (default: the first four)",
         **SEVERAL,
     )
-    add("--n-boot", metavar="B", type=_whole(1), help="the number of replicates")
+    add("--n-boot", metavar="B", type=_whole(1), help="the number of replicates (run: 200)")
     add("--seed", "--rng", dest="rng", metavar="S", type=_whole(0), default=0, help="the random seed (default: 0)")
     add("--groups", metavar="COLUMN", help="resample whole groups, such as sites or families")
     add("--strata", metavar="COLUMN", help="resample within strata")
@@ -115,6 +117,7 @@ def _add_run(commands: Any) -> None:
     parser = _command(
         commands,
         "run",
+        "FILE --id COLUMN --time COLUMN --y COLUMN -k K",
         "measure how stable the clusters of a panel are, and write a report",
         f"{CHICKS} -k 2",
         f"{CHICKS} -k 1-4 --controls --out chicks",
@@ -128,11 +131,11 @@ def _add_run(commands: Any) -> None:
     add = parser.add_argument_group("protocol").add_argument
     add("--resampling", choices=["bootstrap", "subsample", "noise", "restarts"], help="(default: bootstrap)")
     add("--evaluate", choices=["all", "out_of_bag", "in_bag"], help="who counts in a replicate (default: all)")
-    add("--fraction", metavar="F", type=float, help="the share of subjects in a subsample")
-    add("--noise", metavar="X", type=float, help="added measurement noise")
+    add("--fraction", metavar="F", type=float, help="the share of subjects in a subsample (default: 0.8)")
+    add("--noise", metavar="SD", type=float, nargs="+", help="measurement noise to add, for each outcome")
     add = parser.add_argument_group("long runs").add_argument
     add("--n-jobs", metavar="N", type=int, help="threads (default: all cores)")
-    add("--checkpoint", metavar="PATH", type=_path, help="keep replicates here; the same command then resumes")
+    add("--checkpoint", metavar="DIR", type=_path, help="keep replicates here; the same command then resumes")
     add("--scheduler", metavar="ADDRESS", help="run the replicates on this Dask scheduler's workers")
     _add_output(parser, "DIR", "for result.nc, subjects.csv and report.html (default: %(default)s)", "longstab-result")
 
@@ -141,6 +144,7 @@ def _add_report(commands: Any) -> None:
     parser = _command(
         commands,
         "report",
+        "RESULT",
         "write the HTML report on a saved result",
         "longstab-result --title 'Growth of chicks' --overwrite",
         "result.nc --controls controls.nc --out chicks.html",
@@ -157,6 +161,7 @@ def _add_predict(commands: Any) -> None:
     parser = _command(
         commands,
         "predict",
+        "RESULT FILE",
         "give labels and label frequencies to new subjects",
         "longstab-result new_chicks.csv",
         "longstab-result/result.nc visits.xlsx --id animal --out labels.csv",
@@ -170,6 +175,7 @@ def _add_simulate(commands: Any) -> None:
     parser = _command(
         commands,
         "simulate",
+        "GENERATOR",
         "write a panel whose truth is known, with the columns id, time and y",
         "classes --differ shape --separation 5 --shares 0.8 0.2 --out panel.csv",
         "continuum --kind lognormal --n 500 --dropout 0.3 > panel.csv",
@@ -202,6 +208,7 @@ def _add_compare_r(commands: Any) -> None:
     parser = _command(
         commands,
         "compare-r",
+        "FILE --id COLUMN --time COLUMN --y COLUMN -k K",
         "run the same features and draws through R's mclust, and compare",
         f"{CHICKS} -k 2",
         f"{CHICKS} -k 3 --n-boot 20 --out mclust.nc",

@@ -48,7 +48,8 @@ class Canvas:
         for each in given.flat:
             each.spines[["top", "right"]].set_visible(False)
             each.tick_params(labelsize=SMALL, length=2.5)
-            each.locator_params(nbins=4)
+            each.locator_params("x", nbins=4)
+            each.locator_params("y", nbins=5)
             for axis in each.xaxis, each.yaxis:
                 axis.label.set_fontsize(NORMAL)
                 axis.offsetText.set_fontsize(SMALL)

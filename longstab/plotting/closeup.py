@@ -62,11 +62,11 @@ def _draw_curves(ax: Axes, data: Outcome, m: int, subjects: list[int]) -> list[F
         values.append(mean)
     for subject, look in zip(subjects, LOOKS, strict=False):
         time, y = data.observed(subject).T
-        size = 4 if len(time) <= 30 else 2
+        fitted, size = data.fitted(m, subject), 4 if len(time) <= 30 else 2
         # The whole curve is drawn, since a representation may place a subject by what it extrapolates.
-        ax.plot(data.grid, data.fitted(m, subject), color=INK, linewidth=1.2, linestyle=look["linestyle"], label="fit")
+        ax.plot(data.grid, fitted, color=INK, linewidth=1.2, linestyle=look["linestyle"], label="fit")
         ax.plot(time, y, color=INK, markersize=size, markeredgewidth=0.8, label="visits", **{**look, "linestyle": ""})
-        values.append(y)
+        values += [y, np.interp(time, data.grid, fitted)]
     return values
 
 

@@ -69,7 +69,7 @@ class Outcome:
             ax.tick_params(labelleft=column == 0, labelbottom=row == len(axes) - 1)
             self._name_times(ax)
         for ax in axes[:, 0]:
-            ax.set_ylabel(plain(self.label, 24))
+            ax.set_ylabel(plain(self.label, 54, width=18))
         # Under every panel, a long label would run into the next.
         label, count = self.schema.time_label, axes.shape[1]
         for ax in axes[-1] if len(label) <= 18 else [axes[-1, (count - 1) // 2]]:

@@ -19,7 +19,8 @@ from longstab.results.text import percent
 from longstab.statistics import cross_tabulate
 
 HALF_WIDTH = 0.04
-# As shares of the subjects: the space between all the blocks of a column, and the least block that is labelled.
+BACKING = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 1}
+# As shares of the subjects: the space between all the blocks of a column, and the room that a label needs.
 GAPS, LABELLED = 0.15, 0.05
 
 
@@ -29,17 +30,18 @@ def plot_flow(ds: xr.Dataset, representations: Any, ax: Any) -> Any:
     columns, n, k = chosen(ds, "representation", representations), ds.sizes["subject"], ds.sizes["cluster"]
     canvas = Canvas(ax, (1, 1), (max(6, 2 * len(columns)), 3.8))
     axes, labels, sizes = canvas.result(), ds["labels"].values[columns], ds["cluster_size"].values[columns]
-    tops = sizes.cumsum(axis=1) - sizes + np.arange(k) * GAPS * n / max(k - 1, 1)
+    gap = GAPS * n / (k - 1)
+    tops = sizes.cumsum(axis=1) - sizes + np.arange(k) * gap
     for x, (top, size) in enumerate(zip(tops, sizes, strict=True)):
         axes.bar(x, size, 2 * HALF_WIDTH, top, color=[cluster_colour(c) for c in range(k)], zorder=2)
         side, align = (1, "left") if x == len(columns) - 1 else (-1, "right")
-        for c in np.flatnonzero(size >= LABELLED * n):
-            at = x + side * 1.4 * HALF_WIDTH, top[c] + size[c] / 2
-            axes.text(*at, f"{size[c]:,}", ha=align, va="center", fontsize=SMALL, color=INK)
+        for c in np.flatnonzero(size + gap >= LABELLED * n):
+            at = x + side * 1.6 * HALF_WIDTH, top[c] + size[c] / 2
+            axes.text(*at, f"{size[c]:,}", ha=align, va="center", fontsize=SMALL, color=INK, bbox=BACKING)
     for x, (left, right) in enumerate(pairwise(labels)):
         _draw_ribbons(axes, x, cross_tabulate(right, left, k=k), tops[x], tops[x + 1])
         ari = ds["between_ari"].values[columns[x], columns[x + 1]]
-        words = f"{percent(np.mean(left != right))} move, ARI {ari:.2f}"
+        words = f"{percent(np.mean(left != right))} move, ARI {ari:z.2f}"
         axes.text(x + 0.5, -0.03 * n, words, ha="center", va="bottom", fontsize=SMALL, color=INK)
     axes.set_xticks(range(len(columns)), [plain(name, 22) for name in ds["representation"].values[columns]])
     axes.set(xlim=(-0.35, len(columns) - 0.65), ylim=((1.01 + GAPS) * n, -0.1 * n), yticks=[])

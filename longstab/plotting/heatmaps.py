@@ -29,30 +29,38 @@ MOST_SUBJECTS = 1_000
 MOST_NAMED = 20
 
 
-def subject_order(ds: xr.Dataset) -> tuple[Ints, Ints]:
-    """Positions that put like subjects side by side, and each one's most frequent label over all representations.
+def arrange(ds: xr.Dataset) -> tuple[Ints, Ints, Floats]:
+    """The subjects to show, in order; each one's most frequent label; and C (representation, subject, subject).
 
-    Subjects go by that label, then by their labels in each representation, then by how often they have it.
+    Subjects go by that label. Within it, the leading principal axis of their co-clustering puts like beside like.
     """
-    pooled = np.nan_to_num(weighted(ds["representation_weight"].values, ds["label_frequency"].values))
-    labels, commonest = ds["labels"].values, pooled.argmax(axis=1)
-    dissent = np.where(labels == commonest, -1, labels)
-    order = np.lexsort([-pooled.max(axis=1), *dissent[::-1], commonest])
-    return order, commonest[order]
+    source = pair_source(ds, settings(ds))
+    pooled = np.nan_to_num(weighted(source.weights, ds["label_frequency"].values))
+    commonest = pooled.argmax(axis=1)
+    # Even steps through a rough order give every kind of subject its share.
+    picked = np.lexsort([pooled.max(axis=1), *ds["labels"].values, commonest])[spread(len(pooled), MOST_SUBJECTS)]
+    labels, shares = commonest[picked], source.block("coclustering", picked, picked)
+    together, position = np.nan_to_num(weighted(source.weights, shares), nan=0.5), np.empty(len(picked))
+    for label in np.unique(labels):
+        own = labels == label
+        rows = together[own] - together[own].mean(axis=0)
+        axis = np.linalg.eigh(rows @ rows.T)[1][:, -1]
+        # An eigenvector's sign is arbitrary. The subjects that keep their label best come first.
+        position[own] = axis if axis @ pooled[picked[own], label] <= 0 else -axis
+    order = np.lexsort([position.round(9), labels])
+    return picked[order], labels[order], shares[:, order][:, :, order]
 
 
 def plot_heatmaps(ds: xr.Dataset, terms: Any, representation: str | None, ax: Any) -> Any:
     """Co-clustering and the sampling and representation terms of every pair, with subjects in one order."""
     ds = current(ds)
     terms = among("terms", terms, TERMS)
-    order, commonest = subject_order(ds)
-    n, picked = len(order), spread(len(order), MOST_SUBJECTS)
-    source = pair_source(ds, settings(ds))
-    shares = source.block("coclustering", order[picked], order[picked])
-    own, weights = shares, source.weights
+    order, commonest, shares = arrange(ds)
+    n, all_weights = ds.sizes["subject"], ds["representation_weight"].values
+    own, weights = shares, all_weights
     if representation is not None:
         own, weights = shares[chosen(ds, "representation", [representation])], np.ones(1)
-    values = weighted(weights, own), pair_terms(own, weights)[0], pair_terms(shares, source.weights)[1]
+    values = weighted(weights, own), pair_terms(own, weights)[0], pair_terms(shares, all_weights)[1]
     matrices = dict(zip(TERMS, values, strict=True))
 
     canvas = Canvas(ax, (1, len(terms)), (max(5, 3 * len(terms)), 4.1 if len(terms) > 1 else 5.2))
@@ -64,7 +72,7 @@ def plot_heatmaps(ds: xr.Dataset, terms: Any, representation: str | None, ax: An
         image = panel.imshow(cells, scale, vmin=0, vmax=top, extent=(0, n, n, 0), interpolation="nearest")
         bar = panel.figure.colorbar(image, cax=panel.inset_axes((0.2, -0.08, 0.6, 0.035)), orientation="horizontal")
         bar.set_ticks([0, top / 2, top], labels=["0", f"{top / 2:g}", f"{top:g}"], fontsize=SMALL)
-        _draw_margin(panel, commonest[picked], n)
+        _draw_margin(panel, commonest, n)
         whose = "" if representation is None or term == "representation" else f", {plain(representation, 16)}"
         title(panel, name + whose)
     if n <= MOST_NAMED:
@@ -101,7 +109,7 @@ def _draw_margin(ax: Axes, labels: Ints, n: int) -> None:
 def _note(n: int, unevaluated: bool) -> str:
     lines = [f"{n:,} subjects, by their most frequent label."]
     if n > MOST_CELLS:
-        among = f" among {MOST_SUBJECTS:,} evenly spaced subjects" if n > MOST_SUBJECTS else ""
+        among = f" among {MOST_SUBJECTS:,} that stand for all" if n > MOST_SUBJECTS else ""
         lines.append(f"A cell is the mean of a block of pairs{among}.")
     if unevaluated:
         lines.append("Sand: never evaluated.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from typing import Any
 
 import matplotlib as mpl
@@ -11,7 +12,7 @@ from matplotlib.lines import Line2D
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#999933", "#882255", "#44AA99", "#DDCC77")
 # Whatever is not a cluster differs in lightness, and so survives a grey print too.
 INK, GREY, PALE = "#222222", "#777777", "#DDDDDD"
-SAMPLING, REPRESENTATION = "#B4B9C4", "#3B2F7F"
+SAMPLING, REPRESENTATION = "#C9CDD6", "#62549F"
 MARKERS = "osv^DPX<>"
 SMALL, NORMAL = 8, 9
 
@@ -27,14 +28,15 @@ def cluster_colour(cluster: int) -> str:
     return PALETTE[cluster % len(PALETTE)]
 
 
-def plain(value: Any, most: int = 60) -> str:
-    """The user's text as a label: on one line, never read as a formula, and cut in the middle if it is long."""
+def plain(value: Any, most: int = 60, width: int | None = None) -> str:
+    """The user's text as a label: never read as a formula, cut in the middle if long, and wrapped at ``width``."""
     text = "/".join(map(str, value)) if isinstance(value, tuple) else str(value)
     text = "".join(letter if letter.isprintable() else " " for letter in text)
     if len(text) > most:
         # Long ids tend to share their start and differ at the end.
         head = most // 3
         text = f"{text[:head]}…{text[head + 1 - most :]}"
+    text = textwrap.fill(text, width) if width else text
     return text.replace("$", r"\$") if mpl.rcParams["text.parse_math"] else text
 
 

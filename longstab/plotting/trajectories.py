@@ -47,7 +47,7 @@ def plot_trajectories(
         sampled |= len(members) > max_subjects
     data.frame(canvas.axes, values)
     for m, panel in zip(rows, canvas.axes[:, 0], strict=True):
-        panel.set_ylabel(f"{plain(ds['representation'].values[m], 22)}\n{panel.get_ylabel()}")
+        panel.set_ylabel(f"{plain(ds['representation'].values[m], 18)}\n{panel.get_ylabel()}")
     keys = [
         line("subject", GREY, **STYLES["subject"]),
         line("ambiguous subject", INK, linewidth=0.8, linestyle="--"),

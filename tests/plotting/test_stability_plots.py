@@ -71,7 +71,7 @@ def test_without_class_curves_the_members_mean_is_drawn():
 
 
 def test_heatmaps_share_one_order(ds):
-    order, _ = heatmaps.subject_order(ds)
+    order, *_ = heatmaps.arrange(ds)
     shares = together(ds)[:, order][:, :, order]
     assert sorted(order) == list(range(40))
     expected = shares.mean(axis=0), (shares * (1 - shares)).mean(axis=0), shares.var(axis=0)
@@ -83,7 +83,7 @@ def test_heatmaps_share_one_order(ds):
 
 def test_a_large_heatmap_holds_means_of_blocks_of_distinct_pairs():
     ds = build(made_up_run(n=600, m=2, n_boot=10))
-    order, _ = heatmaps.subject_order(ds)
+    order, *_ = heatmaps.arrange(ds)
     shares = together(ds).mean(axis=0)[order][:, order]
     np.fill_diagonal(shares, np.nan)
     image = ds.longstab.plot_heatmaps("coclustering").images[0].get_array()

@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+from drawn import artists, clashes, points
+
+import longstab
+
+PIPELINE = {"id": "id", "time": "time", "y": "y", "representations": ["ols", "bspline"], "rng": 0, "n_jobs": 1}
+
+
+@pytest.fixture(scope="module")
+def panel():
+    return longstab.simulate.classes(n=60, separation=6, rng=0)
+
+
+@pytest.fixture(scope="module")
+def ds(panel):
+    return longstab.stability(panel, k=2, n_boot=20, **PIPELINE)
+
+
+@pytest.fixture(scope="module")
+def controls(panel):
+    return longstab.controls(panel, k=2, n_controls=19, n_boot=20, n_panels=4, separations=(6, 2), **PIPELINE)
+
+
+@pytest.fixture(scope="module")
+def selection(panel):
+    return longstab.select_k(panel, k=3, n_boot=20, n_lrt=0, n_panels=2, **PIPELINE)
+
+
+@pytest.fixture(scope="module")
+def external(ds):
+    return longstab.external(ds, ds["features"].values[0, :, 0] + np.random.default_rng(0).normal(size=60))
+
+
+def test_agreement_sets_the_controls_beside_the_data(ds, controls):
+    axes = ds.longstab.plot_agreement(controls)
+    means = points(axes[0], "mean")[:, 0].reshape(2, -1)
+    np.testing.assert_allclose(means[:, 0], ds["ari"].mean("replicate"))
+    np.testing.assert_allclose(means[:, 1:], controls["control_ari"].mean("panel").transpose("representation", ...))
+    assert clashes(axes) == []
+
+
+def test_the_gap_stands_beside_the_controls_gaps(controls):
+    axes = controls.longstab.plot_gap()
+    upper, lower = axes[:, 1]
+    own = controls.sel(representation="bspline")
+    counts, edges, _ = upper.patches[0].get_data()
+    np.testing.assert_array_equal(counts, np.histogram(own["position"], edges)[0])
+    assert counts.sum() == 60
+    assert points(lower, "gap")[0, 0] == own["gap"]
+    np.testing.assert_allclose(points(lower, "mean")[:, 0], own["control_gap"].mean("draw"))
+    assert clashes(axes) == []
+
+
+def test_power_runs_over_rising_separation(controls):
+    axes = controls.longstab.plot_power()
+    own = controls.sel(share=0.2, separation=[2, 6])
+    np.testing.assert_array_equal(points(axes[1], "power").T, [[2, 6], own["power"]])
+    np.testing.assert_array_equal(points(axes[1], "recovery")[:, 1], own["recovery"].values.T.ravel())
+    assert clashes(axes) == []
+    assert artists(controls.sel(representation="ols").longstab.plot_power()[1], "recovery")[0].get_xydata().shape == (
+        2,
+        2,
+    )
+
+
+def test_the_choice_of_k_is_ringed(selection):
+    axes = selection.longstab.plot_select_k()
+    upper, lower = axes[:, 0]
+    own = selection.sel(representation="ols")
+    np.testing.assert_allclose(points(upper, "bic")[:, 1], own["bic"] - own["bic"].min())
+    assert points(upper, "choice")[0].tolist() == [own["bic"].idxmin(), 0]
+    np.testing.assert_array_equal(points(lower, "ari")[:, 1], own["ari"])
+    bar, controlled = lower.containers[0][1], own["control_ari"].sel(k=2)
+    assert [bar.get_y(), bar.get_y() + bar.get_height()] == pytest.approx([controlled.min(), controlled.max()])
+    assert clashes(axes) == []
+
+
+def test_without_a_likelihood_or_controls_only_stability_is_drawn(panel):
+    selection = longstab.select_k(panel, k=3, n_boot=10, n_panels=0, clusterer="kmeans", **PIPELINE)
+    assert [ax.get_ylabel() for ax in selection.longstab.plot_select_k()] == ["mean ARI", ""]
+
+
+def test_outside_gains_and_effects(external):
+    gains, effects = axes = external.longstab.plot_external()
+    np.testing.assert_allclose(points(gains, "estimate")[:, 0], external["gain"].values[:, 1:].ravel())
+    np.testing.assert_allclose(points(effects, "estimate")[:, 0], external["effect"].values[:, 1, 0])
+    np.testing.assert_allclose(np.diff(points(effects, "error")[:2, 0]), 2 * external["effect_total_se"][0, 1, 0])
+    assert clashes(axes) == []
+
+
+def test_the_report_takes_in_all_evidence(ds, controls, selection, external, tmp_path):
+    text = ds.longstab.report(tmp_path / "report.html", controls, selection, external).read_text("utf-8")
+    assert text.count("<figure>") == 10
+    assert f"(p = {controls['p_value'].item():.3g})" in text
+    assert 'class="missing"' not in text
+
+
+def test_the_report_refuses_evidence_on_other_subjects(ds, controls, tmp_path):
+    with pytest.raises(ValueError, match="other subjects"):
+        ds.longstab.report(tmp_path / "report.html", controls.assign_coords(subject=np.arange(60) + 100))
+    assert not list(tmp_path.iterdir())
