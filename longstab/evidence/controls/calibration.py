@@ -6,6 +6,8 @@ import numpy as np
 
 from longstab._typing import Floats
 
+LEVEL = 0.05
+
 
 def p_values(observed: Floats, controls: Floats) -> Floats:
     """Single-step min-p adjusted p-values (Westfall and Young), one for each representation.

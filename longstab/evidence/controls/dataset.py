@@ -1,0 +1,62 @@
+"""What the results of `controls` and `select_k` share: described variables, settings, and the check for a slice."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+import xarray as xr
+
+from longstab.engine import Analysis
+from longstab.results import provenance
+from longstab.results.assembly import stamp
+from longstab.results.text import counted, listed
+from longstab.results.values import plain_index
+
+Meanings = dict[str, dict[str, str]]  # By dimensions, then by variable.
+
+
+def assemble(
+    kind: str, analysis: Analysis, meanings: Meanings, arrays: dict[str, Any], coordinates: dict[str, Any], **own: Any
+) -> xr.Dataset:
+    """A result from those of the described variables that are in ``arrays``. ``own`` adds to its settings."""
+    panel = analysis.panel
+    meanings = {**meanings, "subject": {"outlier": "kept out of all fitting, and still assigned"}}
+    arrays = {**arrays, "outlier": analysis.outlier}
+    variables = {
+        name: xr.Variable(dims.split(), arrays[name], {"long_name": meaning})
+        for dims, names in meanings.items()
+        for name, meaning in names.items()
+        if name in arrays
+    }
+    coordinates = {"representation": list(analysis.representations), "subject": plain_index(panel.ids), **coordinates}
+    settings = analysis.settings() | own
+    settings["schema"] = asdict(panel.schema)
+    settings["left_out"] = {reason: int(count) for reason, count in panel.left_out.value_counts().items()}
+    settings["unused_rows"] = {reason: int(count) for reason, count in panel.unused_rows.items() if count}
+    return stamp(xr.Dataset(variables, coordinates, provenance(kind, settings)))
+
+
+def require_whole(ds: xr.Dataset) -> None:
+    """Refuse a slice, since the conclusions that it still holds are about the whole."""
+    for dimension, size in json.loads(ds.attrs["sizes"]).items():
+        if ds.sizes.get(dimension) != size:
+            raise ValueError(
+                f"This result was sliced along {dimension!r}, but its conclusions are about the whole. Summarise it "
+                f"as longstab.{ds.attrs['kind']} returned it, or run that again on the part."
+            )
+
+
+def notes(ds: xr.Dataset, options: dict[str, Any]) -> list[str]:
+    """Sentences on the fits, subjects and rows that did not count."""
+    lines = []
+    if failed := int(ds["n_failed"].sum()):
+        lines.append(f"{failed:,} of {counted(int(ds['n_fits'].sum()), 'fit')} failed, and count as one cluster.")
+    if (outliers := ds.indexes["subject"][ds["outlier"].values]).size:
+        lines.append(f"Kept out of all fitting: {counted(len(outliers), 'outlier')} ({listed(outliers, 5)}).")
+    for name, title, noun in ("left_out", "Left out", "subject"), ("unused_rows", "Not used", "row"):
+        if reasons := options[name]:
+            each = "; ".join(f"{reason}: {count:,}" for reason, count in reasons.items())
+            lines.append(f"{title}: {counted(sum(reasons.values()), noun)} ({each}).")
+    return lines

@@ -1,0 +1,33 @@
+"""Criteria of one fit, from its likelihood and its posterior probabilities."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy.special import entr
+
+from longstab._typing import Floats, Ints
+
+
+def likelihood_criteria(log_likelihood: float, n_parameters: float, posterior: Floats) -> dict[str, Any]:
+    """BIC, ICL and relative entropy, from ``posterior[subject, cluster]`` of the fitted subjects."""
+    n, k = posterior.shape
+    bic = -2 * log_likelihood + n_parameters * np.log(n)
+    return {
+        "log_likelihood": log_likelihood,
+        "n_parameters": n_parameters,
+        "bic": bic,
+        "icl": bic - 2 * np.log(posterior.max(axis=1)).sum(),
+        "entropy": 1 - entr(posterior).sum() / (n * np.log(k)) if k > 1 else np.nan,
+    }
+
+
+def classification_criteria(posterior: Floats, labels: Ints, shares: Floats) -> dict[str, Floats]:
+    """Each cluster's average posterior probability of assignment, and its odds of correct classification."""
+    k = posterior.shape[1]
+    own = np.take_along_axis(posterior, labels[:, None], axis=1)[:, 0]
+    # An empty cluster has no APPA, and one without any doubt has infinite odds.
+    with np.errstate(divide="ignore", invalid="ignore"):
+        appa = np.bincount(labels, own, k) / np.bincount(labels, minlength=k)
+        return {"appa": appa, "occ": appa / (1 - appa) * (1 - shares) / shares}

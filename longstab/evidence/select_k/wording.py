@@ -1,0 +1,78 @@
+"""The result of `select_k` in words. Where criteria disagree it says so, and takes no vote."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+import xarray as xr
+
+from longstab.evidence.controls.dataset import notes, require_whole
+from longstab.results import settings
+from longstab.results.text import counted, listed, table
+
+NAMES = {"bic": "BIC", "icl": "ICL", "lrt": "the likelihood-ratio test", "relative_stability": "relative stability"}
+COLUMNS = {
+    "BIC": ("bic", ".1f"),
+    "ICL": ("icl", ".1f"),
+    "LRT p": ("lrt_p_value", ".2f"),
+    "entropy": ("entropy", ".2f"),
+    "min APPA": ("appa", ".2f"),
+    "min OCC": ("occ", ".3g"),
+    "smallest": ("smallest_class", ".0%"),
+    "min Jaccard": ("jaccard", ".2f"),
+    "PAC": ("pac", ".2f"),
+    "rel. stability": ("relative_stability", "+.2f"),
+}
+
+
+def describe(ds: xr.Dataset) -> str:
+    """Each criterion's choice, whether they agree, and the figures."""
+    require_whole(ds)
+    options = settings(ds)
+    lines = [
+        f"{counted(ds.sizes['subject'], 'subject')}, k = {listed(ds['k'].values)}; "
+        f"{options['clusterer']['description']}.",
+        *_choices(ds),
+        "",
+        *table(_columns(ds)),
+        "",
+        "* marks a criterion's choice. Relative stability is the mean ARI less that of the most stable control "
+        "without classes.",
+        "Likelihood criteria count normal components, and a skewed continuum needs several. Run longstab.controls at "
+        "the chosen k before speaking of classes.",
+        *notes(ds, options),
+    ]
+    return "\n".join(lines)
+
+
+def _choices(ds: xr.Dataset) -> Iterator[str]:
+    best = ds["best_k"].to_pandas()
+    given = best.dropna(how="all")
+    chosen = given.stack().dropna().unique()
+    if len(chosen) == 1:
+        every = " in every representation" if given.shape[1] > 1 and given.notna().all(axis=None) else ""
+        yield f"k = {chosen[0]:g} is the choice of {listed(NAMES[name] for name in given.index)}{every}."
+    elif len(chosen):
+        spread = {"criteria": given.nunique().max(), "representations": given.nunique(axis=1).max()}
+        yield f"The {listed(what for what, most in spread.items() if most > 1) or 'criteria'} disagree:"
+        for criterion, row in given.iterrows():
+            each = (f"k = {k:g} ({', '.join(row.index[row == k])})" for k in np.sort(row.dropna().unique()))
+            yield f"  {NAMES[str(criterion)]}: {'; '.join(each)}"
+    if missing := [NAMES[name] for name in best.index if name not in given.index]:
+        yield f"Not computed, for want of a likelihood or because it was switched off: {listed(missing)}."
+    if (largest := ds["k"].values.max()) in chosen:
+        yield f"k = {largest} is the largest candidate, so a larger one may do better."
+
+
+def _columns(ds: xr.Dataset) -> dict[str, list[str]]:
+    rows = [(name, k) for name in ds["representation"].values for k in ds["k"].values]
+    columns = {"representation": [name if k == 1 else "" for name, k in rows], "k": [str(k) for _, k in rows]}
+    for heading, (name, form) in COLUMNS.items():
+        values = ds[name].min("cluster") if "cluster" in ds[name].dims else ds[name]
+        criterion = name.removesuffix("_p_value")
+        best = ds["best_k"].reindex(criterion=[criterion]).values[0]
+        if values.notnull().any():
+            cells = zip(values.values.flat, (best[:, None] == ds["k"].values).flat, strict=True)
+            columns[heading] = [("-" if np.isnan(value) else format(value, form)) + "*" * int(m) for value, m in cells]
+    return columns
