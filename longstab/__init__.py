@@ -14,6 +14,7 @@ _HOMES = {
     "longstab.evidence.external": ["external"],
     "longstab.evidence.select_k": ["select_k"],
     "longstab.evidence.study": ["study"],
+    "longstab.estimator": ["StabilityClustering"],
     "longstab.representations": [
         "Representation",
         "OLS",

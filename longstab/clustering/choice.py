@@ -21,14 +21,14 @@ from longstab.representations import Features
 
 SHORT = {"gmm": GaussianMixture(), "growth": GrowthMixture(), "kmeans": KMeans()}
 
-# "auto" takes the growth mixture if this share of the subjects, and more than one, have this many times the typical
-# variance. The simulations behind both are in docs/clusterers.md.
-IMPRECISE_SHARE, IMPRECISE_RATIO = 0.05, 2.0
+# "auto" takes the growth mixture if many subjects have twice the typical variance, or any have five times it. One
+# subject alone never decides. The simulations behind this are in docs/clusterers.md.
+IMPRECISE_SHARE, IMPRECISE, VERY_IMPRECISE = 0.05, 2.0, 5.0
 MOST_EXAMINED = 5000
 
 
 def imprecise_share(features: Features, weights: Floats) -> float:
-    """The share of subjects whose coefficients vary, in some direction, over twice as much as a typical subject's.
+    """The share of subjects whose coefficients vary much more than is typical in some direction, or 0 if too few do.
 
     The variance is G + σ²(Z'Z)⁻¹. So a difference in visits counts only where noise matters beside real variation.
     """
@@ -40,15 +40,16 @@ def imprecise_share(features: Features, weights: Floats) -> float:
     fit = fit_mixed(sums, np.ones(sums.shape[:2]))
     information = np.linalg.solve(products @ fit.covariance + fit.noise * np.eye(products.shape[1]), products)
     white = whitener(information.mean(axis=0, keepdims=True))
-    imprecise = np.linalg.eigvalsh(white.mT @ information @ white)[:, 0] < 1 / IMPRECISE_RATIO
-    return float(imprecise.mean()) if imprecise.sum() > 1 else 0.0
+    precision = np.linalg.eigvalsh(white.mT @ information @ white)[:, 0]
+    many, extreme = np.count_nonzero(precision < 1 / IMPRECISE), np.count_nonzero(precision < 1 / VERY_IMPRECISE)
+    return many / len(precision) if many >= max(2, IMPRECISE_SHARE * len(precision)) or extreme >= 2 else 0.0
 
 
 def _automatic(features: Sequence[Features], weights: Floats) -> tuple[Clusterer, str]:
     share = max((imprecise_share(each, weights) for each in features if each.regress), default=0.0)
-    if share < IMPRECISE_SHARE:
+    if not share:
         return SHORT["gmm"], "subjects are measured about equally well"
-    reason = f"{100 * share:.0f} % of the subjects are measured much less precisely than the typical one"
+    reason = f"{float(f'{100 * share:.2g}'):g}% of the subjects are measured much less precisely than the typical one"
     if all(each.regress for each in features):
         return SHORT["growth"], reason
     return SHORT["gmm"], f"a growth mixture needs a basis in every representation, though {reason}"

@@ -4,94 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from longstab._checks import check_choice, check_count, check_number
 from longstab._typing import Floats, Ints
-from longstab.clustering import geometry
+from longstab.clustering import geometry, structures
 from longstab.clustering.base import Clusterer, Partitions
-from longstab.clustering.normal_em import ClosedForm, work_for
 from longstab.clustering.starts import search
-from longstab.numerics import em
+from longstab.clustering.structures import STRUCTURES, Problem, n_parameters
 from longstab.representations import Features
-
-STRUCTURES = ("EII", "VII", "EEI", "VVI", "EEE", "VVV")
-AFFINE = ("EEE", "VVV")  # The fit follows any affine map of the features.
-
-
-def n_parameters(structure: str, k: int, d: Ints) -> Ints:
-    """Shares, means, and the volume, shape and orientation that are equal (E), variable (V) or fixed (I)."""
-    copies = [{"I": 0, "E": 1, "V": k}[letter] for letter in structure]
-    return (k - 1 + k * d + copies[0] + copies[1] * (d - 1) + copies[2] * d * (d - 1) // 2) * (d > 0)
-
-
-@dataclass(frozen=True, eq=False)
-class Problem:
-    """Features in the coordinates of the EM steps: centred, of unit size, and without redundant columns."""
-
-    structure: str
-    frame: geometry.Frame
-    whitened: Floats  # fit, subject, feature
-    transform: Floats  # fit, feature, coordinate
-    x: Floats  # fit, subject, coordinate
-    rank: Ints  # fit
-
-    @classmethod
-    def of(cls, features: Features, weights: Floats, structure: str, metric: str) -> Problem:
-        frame = geometry.frame_of(features.values, weights)
-        transform, rank = geometry.compacted(geometry.whitener(frame.covariance))
-        whitened = frame.deviations @ transform
-        if structure in AFFINE:
-            return cls(structure, frame, whitened, transform, whitened, rank)
-        transform = geometry.to_metric(features, frame, metric)
-        covariance = transform.mT @ frame.covariance @ transform
-        if not structure.endswith("I"):
-            transform = transform * geometry.whitener(covariance).any(axis=1, keepdims=True)
-        size = np.sqrt(np.trace(covariance, axis1=1, axis2=2) + 1e-300)
-        transform, rank = geometry.compacted(transform / size[:, None, None])
-        return cls(structure, frame, whitened, transform, frame.deviations @ transform, rank)
-
-    def model(self, k: int, prior_weight: float) -> Any:
-        """The prior is the total covariance over k^(2/d), which would be a class's if all had equal volumes."""
-        total = self.transform.mT @ self.frame.covariance @ self.transform
-        prior = total / (k ** (2 / np.maximum(self.rank, 1)))[:, None, None]
-        work = work_for(k, self.rank, prior, float(prior_weight), self.structure.endswith("I"))
-        return ClosedForm(work, self.structure[0] == "E", self.structure[1] == "I")
-
-    def blank(self, k: int) -> Floats:
-        """Parameters for a first step that needs none."""
-        d = self.x.shape[2]
-        return np.zeros((len(self.x), k, 1 + d + d * d))
-
-    def evaluate(self, features: Features, weights: Floats, theta: Floats) -> tuple[Floats, Floats]:
-        """The log-likelihood, without the prior and in the user's units, and every subject's posterior."""
-        log_likelihood, posterior = em.evaluate(self.model(theta.shape[1], 0), self.x, weights, theta)
-        # The Jacobian from the coefficients, within the subspace that they vary in.
-        forward = np.linalg.solve(features.units, self.transform)
-        log_volume = np.linalg.slogdet(forward)[1]
-        for fit in np.flatnonzero(self.rank < self.x.shape[2]):
-            used = forward[fit, :, : self.rank[fit]]
-            if not self.structure.endswith("I"):
-                units = features.units[fit % len(features.units)]
-                spread = units.T @ self.frame.covariance[fit] @ self.transform[fit, :, : self.rank[fit]]
-                used = np.linalg.qr(spread)[0].T @ used
-            log_volume[fit] = np.log(np.linalg.svd(used, compute_uv=False)).sum()
-        return log_likelihood + weights.sum(axis=1) * log_volume, posterior
-
-    def parameters(self, theta: Floats, fit: int = 0) -> tuple[Floats, Floats, Floats]:
-        """One fit's shares, means and covariances, in the coordinates of `Features.values`."""
-        d, rank = self.x.shape[2], self.rank[fit]
-        used, total = self.transform[fit, :, :rank], self.frame.covariance[fit]
-        back = (
-            np.linalg.pinv(used)
-            if self.structure.endswith("I")
-            else np.linalg.solve(used.T @ total @ used, used.T @ total)
-        )
-        lower = np.tril(theta[fit, :, 1 + d :].reshape(-1, d, d)[:, :rank, :rank])
-        covariances = back.T @ (lower + np.tril(lower, -1).mT) @ back
-        return theta[fit, :, 0], self.frame.mean[fit] + theta[fit, :, 1 : 1 + rank] @ back, covariances
 
 
 @dataclass(frozen=True)
@@ -104,8 +27,9 @@ class GaussianMixture(Clusterer):
     Parameters
     ----------
     covariance : str, optional
-        One of mclust's names. By default it is chosen once, for all representations: "VVV" where each class has two
-        subjects for each of its parameters, else "EEE", or "EII" on fitted curves if even that is too rich.
+        One of mclust's 14 names, from "EII" to "VVV". By default it is chosen once, for all representations: "VVV"
+        where each class has two subjects for each of its parameters, else "EEE", or "EII" on fitted curves if even that
+        is too rich. "auto" takes the one with the lowest BIC on the full sample, summed over the representations.
     n_starts : int, default 10
         The reference fit has five times as many.
     prior : float, default 1
@@ -115,8 +39,8 @@ class GaussianMixture(Clusterer):
         Stop when three accelerated steps change the mean log-likelihood by less. The reference fit uses a hundredth.
     max_iter : int, default 1000
     metric : {"coefficients", "curve", "standardized"}
-        The coordinates in which a spherical or diagonal structure holds, as for `longstab.KMeans`. "EEE" and "VVV"
-        are the same in all.
+        The coordinates in which the structure holds, as for `longstab.KMeans`. "EEE", "VEE", "EVV" and "VVV" are the
+        same in all. On coefficients, as in mclust, the other ten depend on the units and the origin of time.
 
     Examples
     --------
@@ -137,7 +61,7 @@ class GaussianMixture(Clusterer):
 
     def __post_init__(self) -> None:
         if self.covariance is not None:
-            check_choice("covariance", self.covariance, STRUCTURES)
+            check_choice("covariance", self.covariance, ("auto", *STRUCTURES))
         object.__setattr__(self, "prior", 1.0 * self.prior if isinstance(self.prior, bool) else self.prior)
         check_count("n_starts", self.n_starts, 1)
         check_number("prior", self.prior)
@@ -149,6 +73,8 @@ class GaussianMixture(Clusterer):
         return f"Gaussian mixture ({self.covariance})" if self.covariance else "Gaussian mixture"
 
     def resolve(self, features: Sequence[Features], weights: Floats, k: int) -> tuple[Self, str | None]:
+        if self.covariance == "auto":
+            return self._by_bic(features, weights, k)
         if self.covariance:
             return self, None
         n, d = int(weights.sum()), max(len(each.names) for each in features)
@@ -159,15 +85,32 @@ class GaussianMixture(Clusterer):
             return replace(self, covariance="EEE"), reason
         return replace(self, covariance="EII", metric="curve"), f"{reason}, which is spherical"
 
+    def _bic(self, features: Features, weights: Floats, k: int) -> float:
+        """NaN if the fit fails, or if it spreads its density over more dimensions than the features have."""
+        n, problem = weights.sum(), self.problem(features, weights)
+        if problem.rank[0] > np.count_nonzero(problem.whitened[0].any(axis=0)) and n > len(features.names):
+            return np.nan
+        theta, _ = self.optimise(problem, weights, k, np.zeros(1, np.uint64), thorough=True)
+        penalty = n_parameters(problem.structure, k, problem.rank) * np.log(n)
+        bic = (penalty - 2 * problem.evaluate(features, weights, theta)[0]).item()
+        return bic if np.isfinite(bic) else np.nan
+
+    def _by_bic(self, features: Sequence[Features], weights: Floats, k: int) -> tuple[Self, str]:
+        wide = weights.sum() <= max(len(each.names) for each in features)
+        candidates = [replace(self, covariance=name) for name in STRUCTURES if name.endswith("I") or not wide]
+        bic = np.array([sum(candidate._bic(each, weights, k) for each in features) for candidate in candidates])
+        if np.isnan(bic).all():
+            raise ValueError(f"No covariance structure could be fitted with k={k}. Lower k, or use a prior.")
+        # Structures that coincide, as in one dimension, differ by rounding. The first of them wins.
+        best = candidates[np.argmax(bic <= np.nanmin(bic) + self.tol * weights.sum())]
+        summed = ", summed over the representations" if len(features) > 1 else ""
+        return best, f"{best.covariance} has the lowest BIC of {np.isfinite(bic).sum()} covariance structures{summed}"
+
     def confuses(self, first: Features, second: Features, weights: Floats) -> bool:
-        if self.covariance in AFFINE:
-            return geometry.same_up_to_affine(first, second, weights)
-        x, z = (self.problem(features, weights).x for features in (first, second))
-        on_axes = self.covariance in ("EEI", "VVI", "VEI", "EVI")
-        return (geometry.same_features if on_axes else geometry.same_distances)(x, z, weights)
+        return structures.confuses(str(self.covariance), self.metric, first, second, weights)
 
     def problem(self, features: Features, weights: Floats) -> Problem:
-        assert self.covariance is not None, "resolve() chooses the structure"
+        assert self.covariance in STRUCTURES, "resolve() chooses the structure"
         return Problem.of(features, weights, self.covariance, self.metric)
 
     def optimise(self, problem: Problem, weights: Floats, k: int, seeds: Ints, thorough: bool) -> tuple[Floats, Ints]:

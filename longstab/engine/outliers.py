@@ -27,12 +27,19 @@ def _residuals(curves: Curves, by_column: bool) -> tuple[Floats, Ints]:
     bins = np.maximum(np.searchsorted(edges, curves.time, side="right") - 1, 0)
     order = some[np.argsort(bins[some], kind="stable")]
     parts = np.split(order, np.flatnonzero(np.diff(bins[order])) + 1)
-    times, medians = (np.array([np.median(values[part]) for part in parts]) for values in (curves.time, curves.y))
-    residuals = curves.y - np.interp(curves.time, times, medians)
-    if by_column:  # An array's columns may have units of their own.
-        spreads = np.array([np.quantile(np.abs(residuals[part]), 0.8) for part in parts])
-        residuals /= np.where(spreads > 0, spreads, np.inf)[bins]
-    return residuals, bins
+
+    def medians(values: Floats) -> Floats:
+        return np.array([np.median(values[part]) for part in parts])
+
+    times = medians(curves.time)
+    residuals = curves.y - np.interp(curves.time, times, medians(curves.y))
+    if not by_column:  # Between two classes a median jumps about. One within subjects does not.
+        levels = np.bincount(curves.subject, residuals, curves.n_subjects) / np.maximum(curves.n_visits, 1)
+        residuals -= np.interp(curves.time, times, medians(residuals - np.repeat(levels, curves.n_visits)))
+        return residuals, bins
+    # An array's columns may have units of their own.
+    spreads = np.array([np.quantile(np.abs(residuals[part]), 0.8) for part in parts])
+    return residuals / np.where(spreads > 0, spreads, np.inf)[bins], bins
 
 
 def _peak(values: Floats, starts: Ints, counts: Ints) -> tuple[Floats, Floats, Ints]:
@@ -68,6 +75,7 @@ def _screen(curves: Curves, by_column: bool) -> Bools:
     lone = np.all((high + low)[many] < 1.5 * spike[many]) and np.mean(counts[many] > 2 if many.any() else 0) > 0.5
     if lone and np.bincount(when).max() <= max(alike, len(when) / 2):
         flagged = many
+    flagged &= high + low > np.max((high + low)[~flagged])  # Others rise as far, only with more visits on the way.
     level = np.where(flagged, 0, np.maximum(high, low))
     outlier[seen] = flagged | _beyond_gap(level, LEVEL_GAP, alike)
     return outlier

@@ -17,10 +17,14 @@ from longstab.representations.visits import Visits
 
 
 def _default_size(visits: Visits) -> int:
-    """Fewer coefficients than a well-followed subject has visits, so that the spline smooths: 5 for 8 visits."""
+    """Fewer coefficients than a well-followed subject has visits, so that the spline smooths: 5 for 8 visits.
+
+    It also leaves five subjects to a coefficient, since few points in many dimensions split cleanly by chance.
+    """
     counts = visits.curves.n_visits[visits.fitted]
     typical = min(int(np.quantile(counts[counts > 0], 0.75)), len(visits.seen))
-    return min(max(min(typical - 1, 3 + (typical + 2) // 4), 3), 10, len(visits.seen))
+    by_visits = max(min(typical - 1, 3 + (typical + 2) // 4), 3)
+    return min(by_visits, max(len(counts) // 5, 4), 10, len(visits.seen))
 
 
 def spline(visits: Visits, df: int | None = None, degree: int = 3) -> Span:
