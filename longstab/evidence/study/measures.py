@@ -1,0 +1,85 @@
+"""What a study measures, and its means over seeds with their Monte Carlo errors."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+from scipy.special import stdtrit
+
+from longstab.panel.columns import as_names
+from longstab.results import kind, settings
+
+
+class Measure(NamedTuple):
+    heading: str
+    meaning: str
+    per_representation: bool = False
+
+
+MEASURES = {
+    "recovery": Measure("recovery", "adjusted Rand index of the reference partition against the truth", True),
+    "oracle_recovery": Measure("oracle recovery", "recovery of the classifier that knows the true parameters"),
+    "ari": Measure("stability", "mean adjusted Rand index of the replicates against the reference partition", True),
+    "jaccard": Measure("min Jaccard", "mean Jaccard index of the weakest cluster", True),
+    "ambiguous": Measure("ambiguous", "share of subjects with no label at a frequency of 0.9 or more", True),
+    "sampling_instability": Measure("instability", "mean over pairs of C (1 - C)", True),
+    "restart_instability": Measure("restarts", "mean over pairs of C (1 - C) from restarts alone", True),
+    "mean_sampling_variance": Measure("sampling", "sampling term, mean over pairs"),
+    "mean_representation_variance": Measure("representation", "representation term, mean over pairs"),
+    "mean_representation_variance_bias": Measure("bias", "upward Monte Carlo bias of the representation term"),
+    "representation_excess": Measure(
+        "representation excess", "representation term less its bias and the sampling term"
+    ),
+    "dominant_fraction": Measure(
+        "dominant pairs", "share of pairs whose representation term exceeds their sampling term"
+    ),
+}
+EXCESS = "representation_excess"
+TERMS = ["mean_sampling_variance", "mean_representation_variance"]
+
+
+def parameters(ds: xr.Dataset) -> list[str]:
+    """The grid's parameters that are still dimensions of this study, or of this slice of one."""
+    if kind(ds) != "study":
+        raise ValueError(f"This needs a result of longstab.study, but the Dataset is from {kind(ds)}.")
+    return [name for name in settings(ds)["grid"] if name in ds.dims]
+
+
+def picked(option: str, wanted: Any, choices: Sequence[str]) -> list[str]:
+    """One name or several, as a list."""
+    names = list(map(str, as_names(wanted)))
+    if not set(names) <= set(choices) or len(set(names)) < len(names):
+        raise ValueError(f"{option}={wanted!r} must be taken from {list(choices)}, each once.")
+    return names
+
+
+def available(ds: xr.Dataset) -> list[str]:
+    return [name for name in MEASURES if f"seed_{name}" in ds]
+
+
+def _by_seed(ds: xr.Dataset, measure: str) -> xr.DataArray:
+    values = ds[f"seed_{measure}"].astype(float)
+    return values if "seed" in values.dims else values.expand_dims("seed")
+
+
+def estimate(ds: xr.Dataset, measure: str, over: Collection[str] = ()) -> tuple[xr.DataArray, xr.DataArray]:
+    """The mean over seeds and its standard error, then averaged `over` parameters with equal weight for each cell.
+
+    It reads the values of each seed, so it is right for any slice. Cells have independent streams: variances add.
+    """
+    values = _by_seed(ds, measure)
+    count = values.count("seed")
+    mean = values.sum("seed") / count.where(count > 0)
+    variance = ((values - mean) ** 2).sum("seed") / (count * (count - 1)).where(count > 1)
+    n_cells = np.prod([ds.sizes[name] for name in over])
+    return mean.sum(list(over), skipna=False) / n_cells, variance.sum(list(over), skipna=False) ** 0.5 / n_cells
+
+
+def leader(ds: xr.Dataset) -> xr.DataArray:
+    """+1 in cells where representation dominates and −1 where sampling does, by a t test over seeds at 5 %; else 0."""
+    mean, error = estimate(ds, EXCESS)
+    margin = error * stdtrit(_by_seed(ds, EXCESS).count("seed") - 1, 0.975)
+    return 1 * (mean > margin) - 1 * (mean < -margin)

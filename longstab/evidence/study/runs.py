@@ -1,0 +1,101 @@
+"""One run of a study: a simulated panel, its analysis, and the few numbers that are kept."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from longstab.api import stability
+from longstab.evidence.study.grid import Cell
+from longstab.results import settings
+from longstab.results.summary import n_distinct, weakest_jaccard
+from longstab.statistics import adjusted_rand
+
+
+@dataclass(frozen=True, eq=False)
+class Simulated:
+    """A generator's data, and the arguments that tell `stability` how to read them."""
+
+    data: Any
+    layout: dict[str, Any]
+
+    def fingerprint(self) -> str:
+        parts: list[Any] = [pd.DataFrame(self.data), pd.Series(self.layout["truth"])]
+        return hashlib.sha256(b"".join(np.asarray(pd.util.hash_pandas_object(p)).tobytes() for p in parts)).hexdigest()
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    """What all runs share."""
+
+    generator: Callable[..., Any]
+    columns: dict[str, Any]  # id, time, y
+    truth: str | None
+    k: int | str
+    options: dict[str, Any]
+
+    def simulate(self, cell: Cell, rng: int) -> Simulated:
+        try:
+            made = self.generator(**cell, rng=rng)
+        except Exception as error:
+            error.add_note(f"The generator was called with {cell} and rng={rng}.")
+            raise
+        data, truth = made if isinstance(made, tuple) and len(made) == 2 else (made, self.truth)
+        if isinstance(data, np.ndarray):
+            return Simulated(data, {"truth": truth})
+        if not isinstance(data, pd.DataFrame):
+            raise ValueError(
+                "The generator must return a pandas frame, a 2-D array, or a pair of either and the true classes, but "
+                f"it returned a {type(made).__name__}."
+            )
+        return Simulated(data, {**self.columns, "truth": "group" if truth is None and "group" in data else truth})
+
+    def analyse(self, cell: Cell, panel: Simulated, rng: int, **changes: Any) -> xr.Dataset:
+        k = cell[self.k] if isinstance(self.k, str) else self.k
+        return stability(panel.data, k=k, rng=rng, n_jobs=1, progress=False, **panel.layout, **self.options | changes)
+
+    def run(self, task: tuple[Cell, int]) -> dict[str, Any]:
+        """Arrays and text only, as a checkpoint holds them. A panel that cannot be analysed gives its `error`."""
+        cell, rng = task
+        panel = self.simulate(cell, rng)
+        try:
+            outcome = _kept(self.analyse(cell, panel, rng)) | _oracle(panel)
+        except ValueError as error:
+            outcome = {"error": str(error)}
+        return outcome | {"fingerprint": panel.fingerprint()}
+
+
+def _kept(ds: xr.Dataset) -> dict[str, Any]:
+    options = settings(ds)
+    terms = "mean_sampling_variance", "mean_representation_variance", "mean_representation_variance_bias"
+    as_they_are = *terms, "dominant_fraction", "recovery", "sampling_instability", "restart_instability"
+    sampling, representation, bias = (ds[name].item() for name in terms)
+    status = np.column_stack([ds["reference_status"], ds["fit_status"], ds["restart_status"]])
+    return {
+        **{name: ds[name].values for name in as_they_are if name in ds},
+        "representation_excess": representation - bias - sampling if n_distinct(ds, options) > 1 else np.nan,
+        "ari": pd.DataFrame(ds["ari"].values).mean(axis=1).to_numpy(),
+        "jaccard": weakest_jaccard(ds),
+        "ambiguous": ds["ambiguous"].values.mean(axis=1),
+        "n_failed_fits": np.sum(status == 2),
+        "n_unconverged_fits": np.sum(status == 1),
+        "n_outliers": ds["outlier"].values.sum(),
+        "n_left_out": ds.sizes["left_out"],
+        "clusterer": options["clusterer"]["description"],
+    }
+
+
+def _oracle(panel: Simulated) -> dict[str, Any]:
+    """The recovery of the classifier that knows the true parameters, where the generator gives its labels."""
+    truth = panel.layout["truth"]
+    if not (isinstance(truth, str) and "oracle" in panel.data and panel.layout["id"]):
+        return {}
+    subjects = panel.data.groupby(panel.layout["id"], observed=True)[[truth, "oracle"]].first().dropna()
+    known, oracle = (pd.factorize(subjects.iloc[:, column])[0] for column in range(2))
+    return {"oracle_recovery": adjusted_rand(oracle[None], known)[0]}

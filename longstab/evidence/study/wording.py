@@ -1,0 +1,71 @@
+"""A study in plain words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+import xarray as xr
+
+from longstab.evidence.study.dataset import COUNTS
+from longstab.evidence.study.measures import EXCESS, estimate, leader, parameters
+from longstab.evidence.study.tables import table
+from longstab.results import settings, text
+from longstab.results.text import counted, listed
+
+MOST_ROWS = 24
+
+
+def describe(ds: xr.Dataset) -> str:
+    """The design, where each source of uncertainty is the larger, a table, and whatever went wrong."""
+    varied, options = parameters(ds), settings(ds)
+    n_cells = int(np.prod([ds.sizes[name] for name in varied]))
+    crossed = f" ({' × '.join(f'{ds.sizes[name]} {name}' for name in varied)})" if varied else ""
+    shown = varied if n_cells <= MOST_ROWS else varied[:1]
+    frame = table(ds, by=shown)
+    averaged = f", averaged over {listed(varied[1:])}" if shown != varied else ""
+    lines = [
+        f"A study of {options['generator']}: {counted(n_cells, 'cell')}{crossed}, {counted(ds['seed'].size, 'seed')} "
+        f"each, {counted(options['n_boot'], 'replicate')} a panel, k = {options['k']}.",
+        _sources(ds, n_cells),
+        "",
+        *text.table((frame.reset_index() if shown else frame).to_dict("list")),  # type: ignore[arg-type]
+        "",
+        f"Entries are means over seeds{averaged}, with Monte Carlo standard errors in brackets.",
+        *_notes(ds),
+    ]
+    return "\n".join(lines)
+
+
+def _sources(ds: xr.Dataset, n_cells: int) -> str:
+    mean, error = estimate(ds, EXCESS)
+    if mean.isnull().all():
+        return "Representation uncertainty was not assessed: that needs two distinct representations and replicates."
+    if error.isnull().all():
+        return "One seed gives no Monte Carlo error, so it cannot say which source dominates."
+    representation, sampling = (int((leader(ds) == sign).sum()) for sign in (1, -1))
+    rest = n_cells - representation - sampling
+    return (
+        f"Sampling dominates in {counted(sampling, 'cell')} and representation in {representation:,}, by a t test "
+        "over seeds at 5%" + (f"; {rest:,} undecided." if rest else ".")
+    )
+
+
+def _notes(ds: xr.Dataset) -> Iterator[str]:
+    counts = ds["used"].sum([name for name in ds["used"].dims if name != "clusterer"])
+    uses = {name: count for name, count in zip(ds["clusterer"].values.flat, counts.values.flat, strict=True) if count}
+    if len(uses) == 1:
+        yield f"Clusterer: {next(iter(uses))}."
+    elif uses:
+        each = listed(f"{name} in {counted(count, 'run')}" for name, count in uses.items())
+        yield f"The data chose the clusterer: {each}. To hold it fixed, give clusterer= with its options."
+    if n_failed := int(ds["failed"].sum()):
+        yield (
+            f"{n_failed:,} of {counted(ds['failed'].size, 'panel')} could not be analysed, and are left out of the "
+            f"means. The study's commonest error: {next(iter(settings(ds)['errors']))}"
+        )
+    if ds["representation"].size < len(settings(ds)["representations"]):
+        yield "The two terms and the dominant pairs still describe all the representations that the study ran."
+    for name, meaning in COUNTS.items():
+        if total := int(ds[name].sum()):
+            yield f"Over all runs, {meaning}: {total:,}."
