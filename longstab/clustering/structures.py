@@ -100,15 +100,18 @@ class Problem:
         d = self.x.shape[2]
         return np.zeros((len(self.x), k, 1 + d + d * d))
 
-    def evaluate(self, features: Features, weights: Floats, theta: Floats) -> tuple[Floats, Floats]:
-        """The log-likelihood, without the prior and in the user's units, and every subject's posterior."""
-        log_likelihood, posterior = em.evaluate(self.model(theta.shape[1], 0), self.x, weights, theta)
-        # The Jacobian to the coefficients, within the subspace that they vary in.
+    def log_jacobian(self, features: Features) -> Floats:
+        """Of the map to the coefficients, within the subspace that they vary in."""
         to_coefficients = self.back @ features.units
         jacobian = np.linalg.slogdet(to_coefficients)[1]
         for fit in np.flatnonzero(self.rank < self.x.shape[2]):
             jacobian[fit] = log_volume(to_coefficients[fit, : self.rank[fit]])
-        return log_likelihood - weights.sum(axis=1) * jacobian, posterior
+        return jacobian
+
+    def evaluate(self, features: Features, weights: Floats, theta: Floats) -> tuple[Floats, Floats]:
+        """The log-likelihood, without the prior and in the user's units, and every subject's posterior."""
+        log_likelihood, posterior = em.evaluate(self.model(theta.shape[1], 0), self.x, weights, theta)
+        return log_likelihood - weights.sum(axis=1) * self.log_jacobian(features), posterior
 
     def parameters(self, theta: Floats, fit: int = 0) -> tuple[Floats, Floats, Floats]:
         """One fit's shares, means and covariances, in the coordinates of `Features.values`."""

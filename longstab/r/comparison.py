@@ -1,0 +1,165 @@
+"""One analysis, with longstab's Gaussian mixture and with mclust's."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from longstab import results
+from longstab._typing import Seed
+from longstab.api.main import checked_n_boot
+from longstab.clustering import GaussianMixture
+from longstab.engine import Analysis, refit, specify, streams
+from longstab.engine.parallel import map_tasks
+from longstab.numerics.em import FAILED
+from longstab.r.mclust import Mclust, Mixture
+from longstab.r.optima import SAME_HEIGHT, Landscape, explain
+from longstab.r.process import versions
+from longstab.results.pairwise import evaluated_subjects
+from longstab.results.values import plain_index
+from longstab.statistics import adjusted_rand, align, decompose
+
+ENGINES = ["longstab", "mclust"]
+
+
+def _by_engine(mixtures: list[Mixture], n: int, names: tuple[str, ...]) -> xr.Dataset:
+    """Clusters are numbered by their size in the first fit, and the second fit's are matched to those."""
+    labels, k = np.array([each.posterior.argmax(axis=1) for each in mixtures], np.int8), len(mixtures[0].shares)
+    by_size = np.argsort(-np.bincount(labels[0], minlength=k), kind="stable")
+    labels[0] = np.argsort(by_size)[labels[0]]
+    ordered = list(zip(mixtures, [by_size, align(labels[1:], labels[0], k)[0]], strict=True))
+    loglik, count = np.array([(each.log_likelihood, each.n_parameters) for each in mixtures]).T
+    per_class = ("engine", "cluster")
+    variables = {
+        "ari": adjusted_rand(labels[1], labels[0]),
+        "loglik": ("engine", loglik),
+        "bic": ("engine", count * np.log(n) - 2 * loglik),
+        "n_parameters": ("engine", count),
+        "higher": "equal" if np.ptp(loglik) < SAME_HEIGHT else ENGINES[loglik.argmax()],
+        "labels": (("engine", "subject"), labels),
+        "class_share": (per_class, [each.shares[old] for each, old in ordered]),
+        "class_mean": ((*per_class, "feature"), [each.means[old] for each, old in ordered]),
+        "class_covariance": ((*per_class, "feature", "feature_j"), [each.covariances[old] for each, old in ordered]),
+        "feature_name": ("feature", list(names)),
+    }
+    return xr.Dataset(variables, dict.fromkeys(["feature", "feature_j"], np.arange(len(names))))
+
+
+def _references(analysis: Analysis, native: GaussianMixture, mclust: Mclust, seed: Any, name: str) -> xr.Dataset:
+    """One representation's two fits on all subjects."""
+    weights, k, seeds = analysis.everyone, analysis.k, streams.seeds(seed, streams.REFERENCE, [0])
+    landscape = Landscape(native, features := analysis.encoders[name].features(weights), weights, k)
+    ours, theta = landscape.search(seeds)
+    theirs, chosen = (
+        next(r.mixtures(features, weights, k, seeds)) for r in (mclust, replace(mclust, covariance="auto"))
+    )
+    if ours.status == FAILED or theirs is None:
+        raise ValueError(
+            f"{ENGINES[theirs is None]} found no {native.describe()} for {name!r} with k={k}, even on all subjects: a "
+            "class collapses. Lower k, choose a simpler covariance, or use priors, with mclust_prior=True for mclust's."
+        )
+    ds = _by_engine([ours, theirs], len(landscape.fitted), features.names)
+    return ds.assign(explain(landscape, ours, theta, theirs, mclust.prior)).assign(
+        degenerate=("engine", [landscape.degenerate(each) for each in (ours, theirs)]),
+        mclust_choice=chosen.structure if chosen else "",
+    )
+
+
+def _replicates(analysis: Analysis, mclust: Mclust, seed: Any, n_boot: int, **execution: Any) -> dict[str, Any]:
+    runs = [refit(each, seed, n_boot, **execution) for each in (analysis, replace(analysis, clusterer=mclust))]
+    evaluated = evaluated_subjects(runs[0].counts, analysis.protocol.evaluate)
+    ours, theirs = terms = [decompose(run.labels, analysis.weights, evaluated) for run in runs]
+    labels = np.stack([run.labels for run in runs], axis=1)
+    # With the engines in the place of two representations, the representation term is (C − C')² / 4.
+    squares = np.array([decompose(pair, None, evaluated).representation for pair in labels])
+    status = np.stack([run.status for run in runs], axis=1)
+    per_engine = ("representation", "engine")
+    return {
+        "mean_sampling_variance": ("engine", [each.sampling for each in terms]),
+        "mean_representation_variance": ("engine", [each.representation for each in terms]),
+        "dominant_fraction": ("engine", [each.dominant_fraction for each in terms]),
+        "sampling_variance_difference": ours.sampling - theirs.sampling,
+        "representation_variance_difference": ours.representation - theirs.representation,
+        "coclustering_difference": ("representation", 2 * np.sqrt(squares)),
+        "sampling_instability": (per_engine, np.transpose([np.diag(each.between_sampling) for each in terms])),
+        "replicate_ari": (("representation", "replicate"), adjusted_rand(*labels.swapaxes(0, 1))),
+        "fit_status": ((*per_engine, "replicate"), status),
+        "n_failed": (per_engine, np.sum(status == FAILED, axis=2)),
+        "representation_weight": ("representation", analysis.weights),
+    }
+
+
+def compare_mclust(
+    data: Any,
+    *,
+    id: Any = None,
+    time: Any = None,
+    y: Any = None,
+    k: int,
+    representations: Any = None,
+    clusterer: Any = "gmm",
+    mclust_prior: bool = False,
+    n_boot: int | None = None,
+    rng: Seed = None,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+    **options: Any,
+) -> xr.Dataset:
+    """Run the same features and the same draws through longstab's Gaussian mixture and through R's mclust.
+
+    Parameters
+    ----------
+    data, id, time, y, k, representations, n_boot, rng, n_jobs, progress
+        As for `longstab.stability`. With one `rng`, longstab's side has the same partitions as there.
+    clusterer : "gmm" or longstab.GaussianMixture
+        mclust is given the same covariance structure. ``GaussianMixture("auto")`` chooses that by BIC.
+    mclust_prior : bool, default False
+        Run mclust with ``priorControl()``.
+    **options
+        The options of `longstab.stability` for the panel, the protocol and the weights, such as `min_visits`.
+
+    Returns
+    -------
+    xarray.Dataset
+        For each representation, ``ari`` between the two reference partitions, ``loglik`` and ``bic`` (lower is better)
+        by ``engine``, and the cause of any ``disagreement``. Start with ``.longstab.summary()``.
+
+    Examples
+    --------
+    >>> import longstab
+    >>> panel = longstab.simulate.classes(separation=12, rng=0)
+    >>> both = compare_mclust(panel, id="id", time="time", y="y", k=2, representations="ols", n_boot=5, rng=0)
+    >>> both.ari.item(), both.disagreement.item()
+    (1.0, 'none')
+    """
+    clusterer = GaussianMixture() if clusterer in ("gmm", "auto") else clusterer
+    if not isinstance(clusterer, GaussianMixture):
+        raise ValueError(
+            f"To compare with mclust, clusterer must be 'gmm' or a longstab.GaussianMixture, not {clusterer!r}."
+        )
+    software = versions("mclust")
+    analysis = specify(
+        data, id=id, time=time, y=y, k=k, representations=representations, clusterer=clusterer, **options
+    )
+    native, n_boot, seed = analysis.clusterer, checked_n_boot(n_boot, analysis), streams.entropy_of(rng)
+    assert isinstance(native, GaussianMixture)
+    mclust = Mclust(str(native.covariance), mclust_prior, metric=native.metric)
+    mclust.resolve(list(analysis.full_features().values()), analysis.everyone, k)
+
+    parts = map_tasks(partial(_references, analysis, native, mclust, seed), analysis.encoders, n_jobs, progress=False)
+    ds = xr.concat(list(parts), "representation", join="outer", fill_value={"feature_name": ""})
+    ds = ds.assign(_replicates(analysis, mclust, seed, n_boot, n_jobs=n_jobs, progress=progress))
+    ds = ds.assign(outlier=("subject", analysis.outlier), n_left_out=len(analysis.panel.left_out))
+    ds = ds.assign_coords(
+        representation=list(analysis.encoders),
+        engine=ENGINES,
+        subject=plain_index(analysis.panel.ids).rename("subject"),
+        cluster=np.arange(analysis.k),
+        replicate=np.arange(n_boot),
+    )
+    settings = analysis.settings() | {"mclust": mclust.record(), "r_versions": software, "n_boot": n_boot, "rng": seed}
+    return ds.assign_attrs(results.provenance("compare_mclust", settings))

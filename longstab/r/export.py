@@ -1,0 +1,132 @@
+"""A result as files that R alone can check."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from longstab import results
+from longstab.api.rerun import _analysis
+from longstab.clustering import GaussianMixture
+from longstab.engine import Analysis, streams
+from longstab.engine.fitting import batches, with_noise
+from longstab.numerics.em import FAILED
+from longstab.r.mclust import LARGEST_INTEGER, Mclust
+from longstab.results.frames import write_csv
+from longstab.specs import from_record
+
+SCRIPT = "check_longstab.R"
+MAX_SUBJECTS = 5_000  # The script holds matrices of all pairs.
+MEANS = ("mean_sampling_variance", "mean_representation_variance", "dominant_fraction")
+
+
+def _counterpart(recorded: dict[str, Any], analysis: Analysis) -> Mclust:
+    """The result's own mclust, or else the structure that it used or that "gmm" would take."""
+    if recorded["type"] == Mclust.name:
+        return from_record(recorded)
+    native = from_record(recorded) if recorded["type"] == GaussianMixture.name else GaussianMixture()
+    native, _ = native.resolve(list(analysis.full_features().values()), analysis.everyone, analysis.k)
+    return Mclust(str(native.covariance), metric=native.metric)
+
+
+def _features(analysis: Analysis, name: str, mclust: Mclust, counts: Any, seed: Any) -> tuple[Any, tuple[str, ...]]:
+    """What mclust gets, ``[fit, subject, feature]``, on the full sample and then on each draw, and its names."""
+    encoder, rows = analysis.encoders[name], []
+    samples = [(analysis.everyone, None)]
+    for part in batches(analysis, range(len(counts))):
+        samples.append((counts[part] * analysis.everyone, with_noise(analysis, seed, part)))
+    for weights, values in samples:
+        features = encoder.features(weights, values)
+        x = np.array([x for x, _ in mclust.coordinates(features, weights)])
+        rows.append(np.where(np.reshape(features.status, (-1, 1, 1)) == FAILED, np.nan, x))
+    x = np.concatenate(rows)
+    return x[:1] if (x == x[0]).all() else x, features.names
+
+
+def to_r(
+    ds: xr.Dataset, folder: str | os.PathLike[str], *, mclust: Mclust | None = None, representations: Any = None
+) -> Path:
+    """Write features, draws, labels and a script with which R repeats the analysis. Writing them needs no R.
+
+    ``Rscript check_longstab.R`` recomputes the decomposition from longstab's labels, and again from mclust's fits to
+    the same features and draws, and prints the differences.
+
+    Parameters
+    ----------
+    ds : xarray.Dataset
+        A result of `longstab.stability`, of up to 5,000 subjects.
+    folder : str or path
+        It is created if need be. An earlier export in it is replaced, and other files are never overwritten.
+    mclust : longstab.r.Mclust, optional
+        What the script fits. The default is the result's covariance structure, without a prior.
+    representations : dict, optional
+        Your own representation objects by name, if the result was made with any.
+
+    Returns
+    -------
+    pathlib.Path
+        The script.
+
+    Examples
+    --------
+    >>> import longstab, tempfile
+    >>> ds = longstab.stability(longstab.datasets.sleepstudy(), id="subject", time="days", y="reaction", k=2, n_boot=5)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     ds.longstab.to_r(folder).name
+    'check_longstab.R'
+    """
+    if not isinstance(mclust, Mclust | None):
+        raise ValueError(f"mclust must be a longstab.r.Mclust, such as longstab.r.Mclust('EEE'), not {mclust!r}.")
+    ds = results.current(ds)
+    if (n := ds.sizes["subject"]) > MAX_SUBJECTS:
+        raise ValueError(
+            f"The script holds all pairs in memory, which limits it to {MAX_SUBJECTS:,} subjects, and this result has "
+            f"{n:,}. Use longstab.r.compare_mclust, or run stability on a sample."
+        )
+    run = results.run_of(ds)
+    analysis = _analysis(run, run.panel, run.outlier, representations, GaussianMixture())
+    options, counts, seed = run.settings, run.replicates.counts, run.settings["rng"]
+    mclust = mclust or _counterpart(options["clusterer"], analysis)
+
+    subjects, replicates = ds.indexes["subject"].rename("subject"), pd.RangeIndex(len(counts) + 1, name="replicate")
+    columns = [f"replicate_{b}" for b in replicates]
+    settings = mclust.arguments(analysis.k) | {
+        "models": " ".join(mclust.models),
+        "evaluate": analysis.protocol.evaluate,
+        "longstab": options["clusterer"]["description"],
+        "here": mclust.describe(),
+        **{name: ds[name].item() for name in MEANS},
+    }
+    seeds = [*streams.seeds(seed, streams.REFERENCE, [0]), *streams.seeds(seed, streams.STARTS, range(len(counts)))]
+    tables = {
+        "settings": pd.DataFrame([settings]).set_index("k"),
+        "representations": ds["representation_weight"].to_series().to_frame("weight"),
+        "draws": pd.DataFrame(np.vstack([~run.outlier, counts]).T, subjects, ["fitted", *columns[1:]]),
+        "seeds": pd.DataFrame({"seed": np.array(seeds) % LARGEST_INTEGER}, replicates),
+    }
+    for m, (name, reference) in enumerate(run.references.items()):
+        x, names = _features(analysis, name, mclust, counts, seed)
+        index = pd.MultiIndex(
+            [replicates, subjects], np.divmod(np.arange(len(x) * n), n), names=["replicate", "subject"]
+        )
+        tables[f"features_{m + 1}"] = pd.DataFrame(np.vstack(list(x)), index, list(names))
+        labels = np.vstack([reference.labels, run.replicates.labels[m]]).T + 1
+        tables[f"labels_{m + 1}"] = pd.DataFrame(labels, subjects, columns)
+    return _write(tables, Path(folder).expanduser())
+
+
+def _write(tables: dict[str, pd.DataFrame], folder: Path) -> Path:
+    script, files = folder / SCRIPT, {folder / f"{name}.csv": table for name, table in tables.items()}
+    if not script.exists() and (taken := [file for file in files if file.exists()]):
+        raise FileExistsError(f"{taken[0]} exists, and is no part of an earlier export. Choose another folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    check, fit = (Path(__file__).with_name(name).read_text() for name in ("check.R", "fit_mclust.R"))
+    script.write_text(check.replace("# include fit_mclust.R\n", fit))
+    for file, table in files.items():
+        write_csv(table, file)
+    return script

@@ -1,0 +1,83 @@
+"""Call R from any thread. R allows only its main thread, so each caller borrows a child process that holds one.
+
+That also leaves alone the seed, options and attached packages of an R that the user has running.
+"""
+
+from __future__ import annotations
+
+import atexit
+import os
+import pickle
+import subprocess
+import sys
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+INSTALL = """longstab.r needs R, its packages mclust and lme4, and an rpy2 that fits that R. These work:
+  Debian 12 (R 4.2):    apt install r-base-core r-cran-mclust r-cran-lme4; pip install rpy2==3.5.17
+  conda-forge (R 4.5):  conda install -c conda-forge r-base r-mclust r-lme4; pip install 'longstab[r]'
+R must be on the PATH, or named by R_HOME. In an R that you have, run install.packages(c("mclust", "lme4"))."""
+
+# By the id of the owning process, since a fork must not write to its parent's pipes.
+_idle: defaultdict[int, list[subprocess.Popen[bytes]]] = defaultdict(list)
+
+
+def _borrow() -> subprocess.Popen[bytes]:
+    with suppress(IndexError):
+        return _idle[os.getpid()].pop()
+    command = [sys.executable, "-P", str(Path(__file__).with_name("worker.py"))]
+    environment = os.environ | dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+    # In a session of its own, an idle worker outlives a Ctrl-C.
+    return subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, start_new_session=True
+    )
+
+
+def _stop(worker: subprocess.Popen[bytes]) -> None:
+    with suppress(BrokenPipeError), worker:
+        worker.terminate()
+
+
+@atexit.register
+def close() -> None:
+    """End the idle workers. R removes its temporary folder when its input ends."""
+    for worker in _idle.pop(os.getpid(), []):
+        worker.communicate()
+
+
+def call(package: str, function: str, **arguments: Any) -> Any:
+    """Attach a package and run a function of ``bridge.R``. Numbers, arrays and strings go in as R objects.
+
+    A named list comes back as a dict, NULL as None, strings as a list, and numbers as an array.
+    """
+    try:
+        import rpy2  # noqa: F401  (this does not start R)
+    except ImportError as error:
+        raise ImportError(f"{INSTALL}\nHere: {error}") from None
+    worker = _borrow()
+    assert worker.stdin
+    assert worker.stdout
+    try:
+        pickle.dump((package, function, arguments), worker.stdin)
+        worker.stdin.flush()
+        answer = pickle.load(worker.stdout)
+    except (EOFError, BrokenPipeError):
+        _stop(worker)
+        raise RuntimeError(f"R ended while running {package}, with the exit code {worker.returncode}.") from None
+    except BaseException:
+        _stop(worker)
+        raise
+    if isinstance(answer, ImportError):
+        _stop(worker)
+        raise ImportError(f"{INSTALL}\nHere: {answer}")
+    _idle[os.getpid()].append(worker)
+    if isinstance(answer, Exception):
+        raise answer
+    return answer
+
+
+def versions(package: str) -> dict[str, str]:
+    """Of R and one of its packages. Raises ImportError, with what to install, if either is missing."""
+    return dict(zip(("R", package), call(package, "versions", name=package), strict=True))

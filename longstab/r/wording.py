@@ -1,0 +1,119 @@
+"""Comparisons with R, in words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from longstab.r.optima import SAME_HEIGHT
+from longstab.results import Text, kind, settings
+from longstab.results.text import counted, listed, table
+
+SAME_EFFECTS = 0.01  # In standard deviations of a feature.
+
+
+def describe(ds: xr.Dataset) -> Text:
+    """A few lines on a result of `compare_mclust` or `compare_lme4`, as ``ds.longstab.summary()`` gives them.
+
+    Examples
+    --------
+    >>> import longstab
+    >>> both = longstab.r.compare_lme4(longstab.datasets.sleepstudy(), id="subject", time="days", y="reaction")
+    >>> describe(both).splitlines()[1][:24]
+    'longstab and lme4 agree:'
+    """
+    if kind(ds) not in ("compare_mclust", "compare_lme4"):
+        raise ValueError(f"This describes comparisons with R, but the Dataset is from {kind(ds)}.")
+    if ds.sizes.get("engine") != 2 or ds["engine"].values[0] != "longstab":
+        raise ValueError("This comparison was sliced along 'engine'. Describe the whole result.")
+    lines = list((_mclust if kind(ds) == "compare_mclust" else _lme4)(ds, settings(ds)))
+    if left_out := ds["n_left_out"].item():
+        lines.append(f"Left out of both: {counted(left_out, 'subject')} with too few visits.")
+    return Text("\n".join(lines))
+
+
+def _software(options: dict[str, Any], package: str) -> str:
+    return f"{package} {options['r_versions'][package]} in R {options['r_versions']['R']}"
+
+
+def _cause(one: xr.Dataset) -> str:
+    """Why one representation's reference fits differ."""
+    gap = abs(one["optimum_difference"].item())
+    winner = "longstab" if one["optimum_difference"] > 0 else "mclust"
+    match one["disagreement"].item():
+        case "arithmetic":
+            difference = one["arithmetic_difference"].item()
+            higher = "longstab" if difference > 0 else "mclust"
+            return f"from one start and without a prior, {higher}'s EM ends {abs(difference):.3g} higher"
+        case "optimum":
+            doubt = ", but is degenerate" if one["degenerate"].sel(engine=winner) else ""
+            return f"the searches found different optima. Without a prior, {winner}'s is higher by {gap:.2f}{doubt}"
+        case "prior" if np.isnan(gap):
+            return "the prior keeps a class from collapsing"
+        case "prior":
+            return "both found one optimum, and the prior moves some subjects across a border"
+    return "EM was stopped short of the optimum" if not np.isnan(gap) else "if EM is run on, a class collapses"
+
+
+def _mclust(ds: xr.Dataset, options: dict[str, Any]) -> Iterator[str]:
+    ds = ds.set_coords("representation")
+    each = (
+        [ds.isel(representation=m) for m in range(ds["representation"].size)] if "representation" in ds.dims else [ds]
+    )
+    names = [one["representation"].item() for one in each]
+    priors = ["with" if options[key]["options"]["prior"] else "without" for key in ("clusterer", "mclust")]
+    yield (
+        f"{counted(ds['subject'].size, 'subject')}, k = {options['k']}; {options['clusterer']['description']}; "
+        f"longstab {priors[0]} its prior, and {_software(options, 'mclust')} {priors[1]} its own."
+    )
+    same = [name for name, one in zip(names, each, strict=True) if one["ari"] == 1]
+    yield f"The reference partitions are the same for {listed(same) or 'no representation'}."
+    columns = {
+        "representation": names,
+        "ARI": [f"{one['ari'].item():.3f}" for one in each],
+        "log L longstab": [f"{one['loglik'].values[0]:.2f}" for one in each],
+        "log L mclust": [f"{one['loglik'].values[1]:.2f}" for one in each],
+        "higher": [one["higher"].item() for one in each],
+        "disagreement": [one["disagreement"].item() for one in each],
+        "co-clustering (RMS)": [f"{one['coclustering_difference'].item():.3f}" for one in each],
+        "mclust's choice": [one["mclust_choice"].item() for one in each],
+    }
+    yield from ["", *table(columns), ""]
+    for name, one in zip(names, each, strict=True):
+        if one["disagreement"] != "none":
+            yield f"{name}: {_cause(one)}."
+    if not any(one["disagreement"] == "arithmetic" for one in each):
+        gaps = np.abs([one["arithmetic_difference"].item() for one in each])
+        if np.isfinite(gaps).any():
+            yield f"The arithmetic agrees: from one start, without a prior, log L is within {np.nanmax(gaps):.1g}."
+    sampling, representation = ds["mean_sampling_variance"].values, ds["mean_representation_variance"].values
+    yield (
+        f"Over the same {counted(options['n_boot'], 'draw')} of {listed(options['representations'])}, the sampling "
+        f"term is {sampling[0]:.4f} (mclust: {sampling[1]:.4f}) and the representation term {representation[0]:.4f} "
+        f"({representation[1]:.4f})."
+    )
+    for engine, remedy in ("longstab", "a prior"), ("mclust", "mclust_prior=True"):
+        failed = {name: one["n_failed"].sel(engine=engine).item() for name, one in zip(names, each, strict=True)}
+        if any(failed.values()):
+            yield (
+                f"{engine} found no fit in {listed(f'{n} for {name}' for name, n in failed.items() if n)}. Each such "
+                f"draw counts as one cluster, which distorts its terms. Try {remedy}."
+            )
+    if n_outliers := ds["outlier"].sum().item():
+        yield f"Kept out of both fits, and still assigned: {counted(n_outliers, 'subject')} with gross outliers."
+
+
+def _lme4(ds: xr.Dataset, options: dict[str, Any]) -> Iterator[str]:
+    model = options["representation"]["description"]
+    yield f"{counted(ds['subject'].size, 'subject')}; {model}, by REML; longstab and {_software(options, 'lme4')}."
+    difference, (ours, theirs) = ds["difference"].max().item(), ds["loglik"].values
+    verdict = "agree" if difference < SAME_EFFECTS else "differ"
+    yield f"longstab and lme4 {verdict}: no subject's random effect is more than {difference:.2g} SD apart."
+    higher = "longstab's" if ours > theirs else "lme4's"
+    which = "The same" if abs(ours - theirs) < SAME_HEIGHT else f"A higher one for {higher} fit"
+    yield f"Restricted log-likelihood: {ours:.3f} (lme4: {theirs:.3f}). {which}."
+    for note in options["lme4_notes"]:
+        yield f"lme4 says: {' '.join(note.split())}"
