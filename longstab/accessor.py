@@ -172,6 +172,15 @@ class ResultAccessor:
         own = {"representations": representations, "clusterer": clusterer}
         return extend(self._ds, n_boot, n_jobs=n_jobs, progress=progress, **own)
 
+    def table(self, measures: Any = None, *, by: Any = None, digits: int | None = 3) -> pd.DataFrame:
+        """On a result of `longstab.study`: means over seeds, with a row for each cell.
+
+        `longstab.evidence.study.table` describes the arguments.
+        """
+        from longstab.evidence.study import table
+
+        return table(self._ds, measures, by=by, digits=digits)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a result of any kind to a compressed netCDF file, which `longstab.load` reads."""
         from longstab.results import save
@@ -335,6 +344,15 @@ class ResultAccessor:
         from longstab.plotting.external import plot_external
 
         return plot_external(self._ds, contrast, ax)
+
+    def plot_study(self, measures: Any = None, *, x: str | None = None, y: str | None = None, ax: Any = None) -> Any:
+        """On a result of `longstab.study`: ``measures`` along the parameter ``x``, or a map over ``x`` and ``y``.
+
+        Up to two more parameters make panels. `longstab.plotting.study.plot_study` gives the defaults.
+        """
+        from longstab.plotting.study import plot_study
+
+        return plot_study(self._ds, measures, x, y, ax)
 
 
 @pd.api.extensions.register_dataframe_accessor("longstab")

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import os
 import sys
 import warnings
 from collections.abc import Sequence
 
-from longstab.cli.console import respell, tell
+from longstab.cli.console import drop_output, respell, tell
 from longstab.cli.parser import make_parser
 
 __all__ = ["main"]
@@ -34,8 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             COMMANDS[args.command](args)
         sys.stdout.flush()
     except BrokenPipeError:
-        # The reader, such as `head`, has had enough. Python would try to flush again as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        drop_output()
         return 141
     except (ValueError, OSError, ImportError, MemoryError) as error:
         tell(f"longstab: error: {respell(str(error)) or type(error).__name__}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import os
 import re
 import sys
 from argparse import Namespace
@@ -40,14 +41,26 @@ def progress(args: Namespace, message: str) -> None:
         tell(message)
 
 
+def say(args: Namespace, text: str) -> None:
+    """Print a result as text, unless that was declined. A run must outlive a console that cannot show it."""
+    if not (args.json or args.quiet):
+        encoding = sys.stdout.encoding or "utf-8"
+        try:
+            print(respell(text).encode(encoding, "replace").decode(encoding), flush=True)
+        except BrokenPipeError:
+            drop_output()
+
+
+def drop_output() -> None:
+    """The reader, such as `head`, has had enough. Without this, every later flush would fail too."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def finish(args: Namespace, text: str, facts: dict[str, Any]) -> None:
-    """Print a command's result, as text or as JSON."""
+    """Print a command's last words, or all of its result as JSON."""
+    say(args, text)
     if args.json:
         print(json.dumps(_plain(facts), indent=2, allow_nan=False))
-    elif not args.quiet:
-        # A finished run must not fail on a console that lacks a letter of its summary.
-        encoding = sys.stdout.encoding or "utf-8"
-        print(respell(text).encode(encoding, "replace").decode(encoding))
 
 
 def _plain(value: Any) -> Any:

@@ -132,7 +132,7 @@ def _add_run(commands: Any) -> None:
     add("--resampling", choices=["bootstrap", "subsample", "noise", "restarts"], help="(default: bootstrap)")
     add("--evaluate", choices=["all", "out_of_bag", "in_bag"], help="who counts in a replicate (default: all)")
     add("--fraction", metavar="F", type=float, help="the share of subjects in a subsample (default: 0.8)")
-    add("--noise", metavar="SD", type=float, nargs="+", help="measurement noise to add, for each outcome")
+    add("--noise", metavar="SD", type=float, nargs="+", help="measurement noise to add: one for each outcome")
     add = parser.add_argument_group("long runs").add_argument
     add("--n-jobs", metavar="N", type=int, help="threads (default: all cores)")
     add("--checkpoint", metavar="DIR", type=_path, help="keep replicates here; the same command then resumes")

@@ -15,7 +15,7 @@ import xarray as xr
 
 import longstab
 from longstab.cli import files
-from longstab.cli.console import finish, progress, tell
+from longstab.cli.console import finish, progress, say, tell
 from longstab.cli.files import EVIDENCE, REPORT, RESULT, SUBJECTS, given
 
 PIPELINE = "clusterer", "rng", "groups", "strata", "min_visits", "since_first_visit", "screen_outliers", "n_jobs"
@@ -27,7 +27,7 @@ OUTPUTS = RESULT, SUBJECTS, REPORT, *EVIDENCE.values()
 def pipeline(args: Namespace) -> tuple[pd.DataFrame, dict[str, Any]]:
     """The data, and the arguments that every analysis of them shares."""
     named = files.columns(args)
-    options = {**named, **given(args, *PIPELINE), "progress": False if args.quiet else None}
+    options = {**named, **given(args, *PIPELINE, *PROTOCOL), "progress": False if args.quiet else None}
     if args.representations:
         options["representations"] = list(dict.fromkeys(name for names in args.representations for name in names))
     return files.read(args, named, given(args, "groups", "strata").values()), options
@@ -39,36 +39,33 @@ def run(args: Namespace) -> None:
     from longstab.cli.facts import facts
     from longstab.results import write_subjects
 
-    evidence, k, choice = {}, args.k[0], ""
+    evidence, k, reason = {}, args.k[0], None
     with _backend(args.scheduler):
         if len(args.k) > 1:
             progress(args, f"Comparing {len(args.k)} values of k ...")
-            evidence["select_k"] = longstab.select_k(frame, k=args.k, **options)
-            k, choice = choose_k(evidence["select_k"], args.k)
+            evidence["select_k"] = selection = longstab.select_k(frame, k=args.k, **options)
+            k, reason = choose_k(selection, args.k)
+            say(args, f"{selection.longstab.summary()}\n\n{reason}\n")
         progress(args, f"Measuring the stability of {k} clusters in {len(frame):,} rows ...")
-        ds = longstab.stability(frame, k=k, **options, **given(args, "n_boot", "checkpoint", *PROTOCOL))
-        # Each result is saved as soon as it exists, so that a later failure loses none.
+        ds = longstab.stability(frame, k=k, **options, **given(args, "n_boot", "checkpoint"))
+        say(args, f"{ds.longstab.summary()}\n")
+        # Each result is saved before the next is begun, so that a later failure loses none.
         folder = _save(args, ds)
         write_subjects(ds, folder / SUBJECTS)
-        if "select_k" in evidence:
-            evidence["select_k"].longstab.save(folder / EVIDENCE["select_k"])
+        if reason:
+            selection.longstab.save(folder / EVIDENCE["select_k"])
         if args.controls:
             progress(args, "Running the controls ...")
-            evidence["controls"] = longstab.controls(frame, k=k, **options)
-            evidence["controls"].longstab.save(folder / EVIDENCE["controls"])
+            evidence["controls"] = controls = longstab.controls(frame, k=k, **options)
+            say(args, f"{controls.longstab.summary()}\n")
+            controls.longstab.save(folder / EVIDENCE["controls"])
     progress(args, "Writing the report ...")
     ds.longstab.report(folder / REPORT, **evidence)
 
-    found, extra = facts(ds), {kind: facts(result) for kind, result in evidence.items()}
-    written = [name for name in OUTPUTS if (folder / name).exists()]
-    paragraphs = [
-        *([extra["select_k"]["summary"], choice] if choice else []),
-        found["summary"],
-        *([extra["controls"]["summary"]] if args.controls else []),
-        f"Wrote {', '.join(written)} in {folder}. Open {folder / REPORT}",
-    ]
-    extra |= {"files": {name: folder / name for name in written}}
-    finish(args, "\n\n".join(paragraphs), {**found, **extra, "k_reason": choice or None})
+    written = {name: folder / name for name in OUTPUTS if (folder / name).exists()}
+    found = {**facts(ds), **{kind: facts(each) for kind, each in evidence.items()}} if args.json else {}
+    text = f"Wrote {', '.join(written)} in {folder}. Open {folder / REPORT}"
+    finish(args, text, {**found, "k_reason": reason, "files": written})
 
 
 def choose_k(selection: xr.Dataset, candidates: list[int]) -> tuple[int, str]:

@@ -61,11 +61,14 @@ class Canvas:
         if not self.own:
             last.legend(**style)
             return
-        # Inches for an entry: its handle, the gaps, and the letters.
-        widths = [0.55 + 0.062 * len(handle.get_label()) for handle in handles]
-        room = last.figure.get_figwidth()
-        columns = len(handles) if sum(widths) < room else max(int(room / max(widths)), 1)
-        last.figure.legend(**style, loc="outside lower center", ncols=columns, frameon=False, columnspacing=1.2)
+        # Inches for an entry: its handle, the gaps, and the letters. Entries fill one column after another.
+        widths, figure = np.array([0.48 + 0.062 * len(handle.get_label()) for handle in handles]), last.figure
+        for rows in range(1, len(handles) + 1):
+            columns = np.array_split(widths, -(-len(handles) // rows))
+            if sum(column.max() for column in columns) < figure.get_figwidth():
+                break
+        figure.set_figheight(figure.get_figheight() + 0.17 * (rows - 1))
+        figure.legend(**style, loc="outside lower center", ncols=len(columns), frameon=False, columnspacing=1.2)
 
     def result(self) -> Any:
         """What a plot returns: its Axes, or an array of them without dimensions of length one."""
@@ -100,7 +103,7 @@ def row_heights(ax: Axes, row: int, count: int) -> Floats:
 
 
 def expect(ds: xr.Dataset, function: str, *variables: str) -> xr.Dataset:
-    """A result of ``longstab.<function>`` with these variables, and with representation as a dimension."""
+    """A result of ``longstab.<function>`` that has these variables and all its dimensions."""
     if kind(ds) != function:
         raise ValueError(f"This plot needs a result of longstab.{function}, but the Dataset is from {kind(ds)}.")
     if missing := [name for name in variables if name not in ds or not ds[name].size]:
@@ -108,9 +111,11 @@ def expect(ds: xr.Dataset, function: str, *variables: str) -> xr.Dataset:
             f"This result has no {missing[0]!r} to plot. Run longstab.{function} without p_value_only, and with "
             "n_panels above 0."
         )
-    if "representation" in ds.dims:
-        return ds
-    return ds.expand_dims("representation")
+    if lost := [name for name in ds.coords if not ds[name].ndim]:
+        raise ValueError(
+            f"This plot needs the dimension {lost[0]!r}. Select with a list, as in ds.sel({lost[0]}=[...])."
+        )
+    return ds
 
 
 def among(name: str, wanted: Any, choices: Iterable[str]) -> list[str]:

@@ -23,7 +23,9 @@ class Outcome:
 
     def __init__(self, ds: xr.Dataset, name: Any) -> None:
         self.ds, self.position = ds, chosen(ds, "outcome", name)[0]
-        panel = read_panel(ds, settings(ds))
+        options = settings(ds)
+        panel = read_panel(ds, options)
+        self.shaping = [_shaping(record) for record in options["representations"].values()]
         self.schema, self.curves = panel.schema, panel.outcomes[self.position]
         self.grid, self.owner = ds["grid_time"].values[self.position], self.curves.subject
         self.label = self.schema.y[self.position]
@@ -37,13 +39,20 @@ class Outcome:
         """A subject's curve on the grid as a representation sees it; NaN if its features stand for no curve."""
         used = self.ds["feature_name"].values[m] != ""
         basis = self.ds["feature_curve"].values[m, used, self.position]
-        return self.ds["mean_curve"].values[m, self.position] + self.ds["features"].values[m, subject, used] @ basis
+        curve = self.ds["mean_curve"].values[m, self.position] + self.ds["features"].values[m, subject, used] @ basis
+        (centred, normalised), (time, y) = self.shaping[m], self.observed(subject).T
+        if not len(y):
+            return curve * np.nan
+        # Back to the original scale.
+        if normalised:
+            curve = curve * np.sqrt(np.mean((y - centred * y.mean()) ** 2))
+        return curve + centred * np.mean(y - np.interp(time, self.grid, curve))
 
     def class_curve(self, m: int, cluster: int) -> tuple[Floats, Floats, Floats, Floats]:
         """Times, and at them a cluster's mean curve and the two ends of its band over replicates.
 
-        A curve is not drawn on past its members' visits. Where the representation has no curves, the mean of the
-        members' values in bins of time stands in, without a band.
+        A curve is not drawn on past its members' visits. Where the representation has no curves on the original
+        scale, the mean of the members' values in bins of time stands in, without a band.
         """
         members = (self.ds["labels"].values[m] == cluster) & ~self.ds["outlier"].values
         rows = members[self.owner]
@@ -52,7 +61,7 @@ class Outcome:
         mean, low, high = (self.ds[name].values[m, cluster, self.position] for name in names)
         if not len(time):
             return time, time, time, time
-        if np.isnan(mean).all():
+        if np.isnan(mean).all() or any(self.shaping[m]):
             visits = pd.DataFrame({"time": time, "y": self.curves.y[rows]})
             time, mean = visits.groupby(pd.cut(time, MEAN_BINS, labels=False)).mean().to_numpy().T
             return time, mean, mean * np.nan, mean * np.nan
@@ -78,9 +87,15 @@ class Outcome:
     def _name_times(self, ax: Axes) -> None:
         if (names := self.schema.time_categories) and not self.schema.since_first_visit:
             ticks = spread(len(names), 3)
-            ax.set_xticks(ticks, [plain(names[tick], 10) for tick in ticks], rotation=30, ha="right")
+            ax.set_xticks(ticks, [plain(names[tick], 14) for tick in ticks], rotation=30, ha="right")
         elif np.abs(self.curves.time).max() >= 1000:
             ax.locator_params(axis="x", nbins=3)
+
+
+def _shaping(record: dict[str, Any]) -> tuple[bool, bool]:
+    """Whether a representation leaves out each subject's level, and whether its amplitude."""
+    options = record["options"]
+    return bool(options.get("center")), bool(options.get("normalize"))
 
 
 def _padded(values: Floats) -> tuple[float, float]:

@@ -9,7 +9,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from longstab.plotting.canvas import Canvas, chosen, expect, name_rows, row_heights, title
-from longstab.plotting.style import GREY, INK, REPRESENTATION, cluster_colour, cluster_keys, dot, plain
+from longstab.plotting.style import GREY, INK, REPRESENTATION, SMALL, cluster_colour, cluster_keys, dot, plain
 from longstab.results import settings
 
 MODELS = {
@@ -26,7 +26,7 @@ def plot_external(ds: xr.Dataset, contrast: str | None, ax: Any) -> Any:
     ds = expect(ds, "external")
     options, names, k = settings(ds), ds["representation"].values, ds.sizes["cluster"]
     ds = ds.isel(contrast=chosen(ds, "contrast", contrast)[0])
-    canvas = Canvas(ax, (1, 2), (8.6, max(2.8, 1.5 + len(names) * min(0.2 + 0.1 * max(k, 4), 2.5))))
+    canvas = Canvas(ax, (1, 2), (8.6, max(2.8, 1.5 + len(names) * min(0.2 + 0.12 * max(k, 4), 2.5))))
     gains, effects = canvas.axes.flat
     for m in range(len(names)):
         own = ds.isel(representation=m)
@@ -39,8 +39,9 @@ def plot_external(ds: xr.Dataset, contrast: str | None, ax: Any) -> Any:
         name_rows(panel, names)
     title(gains, f"predicting {plain(options['outcome'], 28)} out of sample")
     gains.set_xlabel(f"gain ({'share of variance' if options['kind'] == 'continuous' else 'log-likelihood a subject'})")
-    title(effects, f"{plain(ds['contrast'].item(), 28)}, against cluster 0")
-    effects.set_xlabel(EFFECTS.get(options["kind"], "log odds ratio"))
+    levels = "" if options["kind"] in EFFECTS else f": {ds['contrast'].item()}"
+    title(effects, plain(f"effect on {options['outcome']}{levels}", 50))
+    effects.set_xlabel(f"{EFFECTS.get(options['kind'], 'log odds ratio')}, against cluster 0")
     note = "Lines are ± one standard error; for an effect, that includes the uncertainty of the labels."
     canvas.legend([*(dot(*look) for look in MODELS.values()), *cluster_keys(range(1, k))], note if canvas.own else None)
     return canvas.result()
@@ -49,5 +50,8 @@ def plot_external(ds: xr.Dataset, contrast: str | None, ax: Any) -> Any:
 def _draw_row(ax: Axes, row: int, values: xr.DataArray, errors: xr.DataArray, looks: list[Any]) -> None:
     heights = row_heights(ax, row, len(looks))
     for height, value, error, (colour, marker) in zip(heights, values.values, errors.values, looks, strict=True):
+        if np.isnan(value):
+            where = {"xycoords": ax.get_yaxis_transform(), "ha": "right", "va": "center"}
+            ax.annotate("no estimate", (0.98, height), color=colour, fontsize=SMALL - 1, **where)
         ax.plot(value + np.array([-error, error]), [height] * 2, color=colour, linewidth=1, label="error")
         ax.plot(value, height, marker, color=colour, markersize=5, label="estimate")

@@ -63,7 +63,7 @@ def plot_heatmaps(ds: xr.Dataset, terms: Any, representation: str | None, ax: An
     values = weighted(weights, own), pair_terms(own, weights)[0], pair_terms(shares, all_weights)[1]
     matrices = dict(zip(TERMS, values, strict=True))
 
-    canvas = Canvas(ax, (1, len(terms)), (max(5, 3 * len(terms)), 4.1 if len(terms) > 1 else 5.2))
+    canvas = Canvas(ax, (1, len(terms)), (max(5, 3 * len(terms)), 3.9 if len(terms) > 1 else 5.8))
     for term, panel in zip(terms, canvas.axes.flat, strict=True):
         name, colours, top = TERMS[term]
         shades = mpl.colormaps[colours](np.linspace(0, 0.85, 40))
@@ -73,6 +73,8 @@ def plot_heatmaps(ds: xr.Dataset, terms: Any, representation: str | None, ax: An
         bar = panel.figure.colorbar(image, cax=panel.inset_axes((0.2, -0.08, 0.6, 0.035)), orientation="horizontal")
         bar.set_ticks([0, top / 2, top], labels=["0", f"{top / 2:g}", f"{top:g}"], fontsize=SMALL)
         _draw_margin(panel, commonest, n)
+        # A fixed aspect defeats the layout. Our own figure is sized for square panels.
+        panel.set_aspect("auto" if canvas.own else "equal")
         whose = "" if representation is None or term == "representation" else f", {plain(representation, 16)}"
         title(panel, name + whose)
     if n <= MOST_NAMED:

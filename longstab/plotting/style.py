@@ -51,5 +51,9 @@ def dot(label: str, colour: str = INK, marker: str = "o", **style: Any) -> Line2
 
 
 def cluster_keys(clusters: Any) -> list[Line2D]:
-    """Legend entries for as many of these clusters as have a colour of their own."""
-    return [dot(f"cluster {c}", cluster_colour(c), "s", markersize=7) for c in list(clusters)[: len(PALETTE)]]
+    """A legend entry for each colour of these clusters."""
+    sharing: dict[str, list[str]] = {}
+    for cluster in clusters:
+        sharing.setdefault(cluster_colour(cluster), []).append(str(cluster))
+    names = {colour: ", ".join([*same[:2], "…"] if len(same) > 3 else same) for colour, same in sharing.items()}
+    return [dot(f"cluster {name}", colour, "s", markersize=7) for colour, name in names.items()]

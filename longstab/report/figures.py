@@ -53,7 +53,7 @@ def _of_stability(ds: xr.Dataset, evidence: Evidence) -> Iterator[tuple[str, str
     for outcome in outcomes[:MOST_OUTCOMES]:
         yield (
             f"The clusters in {outcome}",
-            "Each row is one representation: a way of turning a trajectory into numbers. An ambiguous subject has no "
+            "Each row is one representation, and each column one cluster. An ambiguous subject has no "
             "label in 90% or more of the replicates. The band holds the mean curve in 95% of the replicates, and is no "
             f"confidence interval.{cut}",
             ds.longstab.plot_trajectories(outcome=outcome),

@@ -9,7 +9,7 @@ import xarray as xr
 from longstab.results import summary
 from longstab.results.frames import subject_status
 from longstab.results.reporting import Evidence
-from longstab.results.text import listed
+from longstab.results.text import counted, listed
 
 _PREDICATES = {
     "fit failed": "could not be fitted",
@@ -35,14 +35,17 @@ def finding(ds: xr.Dataset, options: dict[str, Any], evidence: Evidence) -> list
     partition = f"The partition of {summary.subjects_phrase(ds, options)} into {options['k']} clusters"
     return [
         f"{partition} {'; it '.join(clauses)}.",
-        f"{summary.dominant_source(ds, options)}, and of the subjects {_counts(ds)}.",
+        f"{summary.dominant_source(ds, options)}; {_counts(ds)}.",
         _classes(evidence),
     ]
 
 
 def _counts(ds: xr.Dataset) -> str:
-    counts = subject_status(ds).value_counts()
-    return listed(f"{n:,} {_STATUSES[status][int(n > 1)]}" for status, n in counts.items() if n)
+    counts = {status: n for status, n in subject_status(ds).value_counts().items() if n}
+    return listed(
+        f"{f'{n:,}' if place else counted(n, 'subject')} {_STATUSES[status][int(n > 1)]}"
+        for place, (status, n) in enumerate(counts.items())
+    )
 
 
 def _classes(evidence: Evidence) -> str:

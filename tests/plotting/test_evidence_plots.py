@@ -32,6 +32,19 @@ def external(ds):
     return longstab.external(ds, ds["features"].values[0, :, 0] + np.random.default_rng(0).normal(size=60))
 
 
+def test_curves_of_centred_and_normalised_representations_are_on_the_original_scale(panel):
+    shaped = {"plain": "ols", "slope": "slope", "shape": longstab.OLS(center=True, normalize=True)}
+    shifted = panel.assign(y=panel["y"] + 100)
+    ds = longstab.stability(shifted, k=2, n_boot=2, **PIPELINE | {"representations": shaped})
+    own = shifted[shifted["id"] == 7]
+    for ax in ds.longstab.plot_subject(7)[0]:
+        time, fitted = points(ax, "fit").T
+        np.testing.assert_allclose(fitted, np.polyval(np.polyfit(own["time"], own["y"], 1), time))
+    members = shifted[ds["labels"].sel(representation="slope").values[shifted["id"]] == 0]
+    mean = points(ds.longstab.plot_trajectories("slope", clusters=0), "mean curve")
+    np.testing.assert_allclose(mean, members.groupby("time")["y"].mean().reset_index())
+
+
 def test_agreement_sets_the_controls_beside_the_data(ds, controls):
     axes = ds.longstab.plot_agreement(controls)
     means = points(axes[0], "mean")[:, 0].reshape(2, -1)
@@ -58,10 +71,9 @@ def test_power_runs_over_rising_separation(controls):
     np.testing.assert_array_equal(points(axes[1], "power").T, [[2, 6], own["power"]])
     np.testing.assert_array_equal(points(axes[1], "recovery")[:, 1], own["recovery"].values.T.ravel())
     assert clashes(axes) == []
-    assert artists(controls.sel(representation="ols").longstab.plot_power()[1], "recovery")[0].get_xydata().shape == (
-        2,
-        2,
-    )
+    assert len(artists(controls.sel(representation=["ols"]).longstab.plot_power()[1], "recovery")) == 1
+    with pytest.raises(ValueError, match="Select with a list"):
+        controls.sel(representation="ols").longstab.plot_power()
 
 
 def test_the_choice_of_k_is_ringed(selection):
@@ -71,7 +83,7 @@ def test_the_choice_of_k_is_ringed(selection):
     np.testing.assert_allclose(points(upper, "bic")[:, 1], own["bic"] - own["bic"].min())
     assert points(upper, "choice")[0].tolist() == [own["bic"].idxmin(), 0]
     np.testing.assert_array_equal(points(lower, "ari")[:, 1], own["ari"])
-    bar, controlled = lower.containers[0][1], own["control_ari"].sel(k=2)
+    bar, controlled = lower.containers[0][1], own["control_ari"].sel(k=2).values
     assert [bar.get_y(), bar.get_y() + bar.get_height()] == pytest.approx([controlled.min(), controlled.max()])
     assert clashes(axes) == []
 
@@ -96,7 +108,10 @@ def test_the_report_takes_in_all_evidence(ds, controls, selection, external, tmp
     assert 'class="missing"' not in text
 
 
-def test_the_report_refuses_evidence_on_other_subjects(ds, controls, tmp_path):
+def test_the_report_refuses_evidence_on_other_data(ds, controls, tmp_path):
+    renamed = controls.assign_attrs(settings=controls.attrs["settings"].replace('"y": ["y"]', '"y": ["z"]'))
+    with pytest.raises(ValueError, match="is about z over time"):
+        ds.longstab.report(tmp_path / "report.html", renamed)
     with pytest.raises(ValueError, match="other subjects"):
         ds.longstab.report(tmp_path / "report.html", controls.assign_coords(subject=np.arange(60) + 100))
     assert not list(tmp_path.iterdir())
