@@ -29,7 +29,7 @@ lme4_model <- function(y, X, n_random, subject, theta) {
   Z <- X[, seq_len(n_random), drop = FALSE]
   subject <- factor(subject)
   model <- y ~ 0 + X + (0 + Z | subject)
-  control <- lmerControl(check.nobs.vs.nRE = "ignore")
+  control <- lmerControl(check.nobs.vs.nRE = "ignore", check.scaleX = "ignore")
   notes <- character()
   note <- function(condition) {
     notes <<- c(notes, conditionMessage(condition))

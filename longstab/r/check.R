@@ -49,9 +49,9 @@ for (m in seq_len(nrow(representations))) {
   theirs[[m]] <- sapply(0:ncol(counts), function(b) {
     x <- features[[min(b + 1, length(features))]]
     weights <- draws$fitted * if (b) counts[, b] else 1
-    fit <- fit_mclust(x, weights, settings$k, models, na.omit(settings$shrinkage), settings$tol, settings$max_iter,
-                      seeds[b + 1])
-    if (is.null(fit)) rep(0, nrow(x)) else max.col(fit$posterior, "first")  # A failed fit is one cluster.
+    fit <- try(fit_mclust(x, weights, settings$k, models, na.omit(settings$shrinkage), settings$tol, settings$max_iter,
+                          seeds[b + 1]))
+    if (is.list(fit)) max.col(fit$posterior, "first") else rep(0, nrow(x))  # A failed fit is one cluster.
   })
   representations$ari[m] <- adjustedRandIndex(ours[[m]][, 1], theirs[[m]][, 1])
   representations$mclust_failed[m] <- sum(theirs[[m]][1, ] == 0)

@@ -54,9 +54,8 @@ def _references(analysis: Analysis, native: GaussianMixture, mclust: Mclust, see
     weights, k, seeds = analysis.everyone, analysis.k, streams.seeds(seed, streams.REFERENCE, [0])
     landscape = Landscape(native, features := analysis.encoders[name].features(weights), weights, k)
     ours, theta = landscape.search(seeds)
-    theirs, chosen = (
-        next(r.mixtures(features, weights, k, seeds)) for r in (mclust, replace(mclust, covariance="auto"))
-    )
+    theirs = next(mclust.mixtures(features, weights, k, seeds, strict=True))
+    chosen = next(replace(mclust, covariance="auto").mixtures(features, weights, k, seeds))
     if ours.status == FAILED or theirs is None:
         raise ValueError(
             f"{ENGINES[theirs is None]} found no {native.describe()} for {name!r} with k={k}, even on all subjects: a "

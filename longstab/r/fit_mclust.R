@@ -15,11 +15,11 @@ fit_mclust <- function(x, counts, k, models, shrinkage, tol, max_iter, seed) {
   drawn <- x[rep(seq_along(counts), counts), , drop = FALSE]
   basis <- varying(drawn, models)
   if (!ncol(basis)) return(NULL)
+  if (ncol(basis) == 1 && length(models)) models <- unique(substr(models, 1, 1))
   set.seed(seed)  # Above 2,000 rows, mclust starts from a random subset.
   prior <- if (length(shrinkage)) priorControl(shrinkage = shrinkage)
   control <- emControl(tol = tol, itmax = max_iter)
-  fit <- tryCatch(suppressWarnings(Mclust(drawn %*% basis, k, models, prior, control, verbose = FALSE)),
-                  error = function(error) NULL)
+  fit <- suppressWarnings(Mclust(drawn %*% basis, k, models, prior, control, verbose = FALSE))
   if (is.null(fit)) return(NULL)
   fit$basis <- basis
   fit$posterior <- predict(fit, x %*% basis)$z

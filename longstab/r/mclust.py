@@ -142,11 +142,18 @@ class Mclust(Clusterer):
             else:
                 yield x @ np.linalg.inv(to_coefficients), to_coefficients
 
-    def mixtures(self, features: Features, weights: Floats, k: int, seeds: Ints) -> Iterator[Mixture | None]:
-        """mclust's fit to each row of `weights`, or None where it has none."""
+    def mixtures(
+        self, features: Features, weights: Floats, k: int, seeds: Ints, strict: bool = False
+    ) -> Iterator[Mixture | None]:
+        """mclust's fit to each row of `weights`, or None where it has none. If `strict`, its errors are raised."""
         each = zip(self.coordinates(features, weights), weights, seeds % LARGEST_INTEGER, strict=True)
         for (x, to_coefficients), counts, seed in each:
-            fit = call("mclust", "mclust_mixture", x=x, counts=counts, seed=seed, **self.arguments(k))
+            try:
+                fit = call("mclust", "mclust_mixture", x=x, counts=counts, seed=seed, **self.arguments(k))
+            except ValueError:
+                if strict:
+                    raise
+                fit = None
             if fit is None:
                 yield None
                 continue
@@ -165,7 +172,7 @@ class Mclust(Clusterer):
     def fit(self, features: Features, weights: Floats, k: int, seeds: Ints, thorough: bool = False) -> Partitions:
         posterior, status = np.zeros((*weights.shape, k)), np.full(len(weights), FAILED)
         log_likelihood, n_parameters = np.full((2, len(weights)), np.nan)
-        for fit, mixture in enumerate(self.mixtures(features, weights, k, seeds)):
+        for fit, mixture in enumerate(self.mixtures(features, weights, k, seeds, strict=thorough)):
             if mixture:
                 posterior[fit], status[fit] = mixture.posterior, mixture.status
                 log_likelihood[fit], n_parameters[fit] = mixture.log_likelihood, mixture.n_parameters

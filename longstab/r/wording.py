@@ -59,7 +59,6 @@ def _cause(one: xr.Dataset) -> str:
 
 
 def _mclust(ds: xr.Dataset, options: dict[str, Any]) -> Iterator[str]:
-    ds = ds.set_coords("representation")
     each = (
         [ds.isel(representation=m) for m in range(ds["representation"].size)] if "representation" in ds.dims else [ds]
     )
@@ -70,7 +69,7 @@ def _mclust(ds: xr.Dataset, options: dict[str, Any]) -> Iterator[str]:
         f"longstab {priors[0]} its prior, and {_software(options, 'mclust')} {priors[1]} its own."
     )
     same = [name for name, one in zip(names, each, strict=True) if one["ari"] == 1]
-    yield f"The reference partitions are the same for {listed(same) or 'no representation'}."
+    yield f"The reference partitions {f'are the same for {listed(same)}' if same else 'differ'}."
     columns = {
         "representation": names,
         "ARI": [f"{one['ari'].item():.3f}" for one in each],
@@ -99,8 +98,8 @@ def _mclust(ds: xr.Dataset, options: dict[str, Any]) -> Iterator[str]:
         failed = {name: one["n_failed"].sel(engine=engine).item() for name, one in zip(names, each, strict=True)}
         if any(failed.values()):
             yield (
-                f"{engine} found no fit in {listed(f'{n} for {name}' for name, n in failed.items() if n)}. Each such "
-                f"draw counts as one cluster, which distorts its terms. Try {remedy}."
+                f"Draws without a fit by {engine}: {listed(f'{n} for {name}' for name, n in failed.items() if n)}. "
+                f"Each counts as one cluster, which distorts the terms. Try {remedy}."
             )
     if n_outliers := ds["outlier"].sum().item():
         yield f"Kept out of both fits, and still assigned: {counted(n_outliers, 'subject')} with gross outliers."
@@ -111,9 +110,15 @@ def _lme4(ds: xr.Dataset, options: dict[str, Any]) -> Iterator[str]:
     yield f"{counted(ds['subject'].size, 'subject')}; {model}, by REML; longstab and {_software(options, 'lme4')}."
     difference, (ours, theirs) = ds["difference"].max().item(), ds["loglik"].values
     verdict = "agree" if difference < SAME_EFFECTS else "differ"
-    yield f"longstab and lme4 {verdict}: no subject's random effect is more than {difference:.2g} SD apart."
-    higher = "longstab's" if ours > theirs else "lme4's"
-    which = "The same" if abs(ours - theirs) < SAME_HEIGHT else f"A higher one for {higher} fit"
-    yield f"Restricted log-likelihood: {ours:.3f} (lme4: {theirs:.3f}). {which}."
+    yield f"longstab and lme4 {verdict}: a subject's random effects are up to {difference:.2g} SD apart."
+    if abs(ours - theirs) < SAME_HEIGHT:
+        yield f"Both have a restricted log-likelihood of {ours:.2f}."
+    elif ours > theirs:
+        yield (
+            f"longstab's fit has the higher restricted log-likelihood, {ours:.2f} against {theirs:.2f}. lme4 often "
+            "stops short where time is far from zero: try it with time centred."
+        )
+    else:
+        yield f"lme4's fit has the higher restricted log-likelihood, {theirs:.2f} against {ours:.2f}."
     for note in options["lme4_notes"]:
         yield f"lme4 says: {' '.join(note.split())}"
