@@ -40,7 +40,8 @@ def _rebuilt(record: dict[str, Any], option: str) -> Any:
         ) from None
 
 
-def _analysis(run: Run, panel: Panel, unfitted: Bools, representations: Any, clusterer: Any) -> Analysis:
+def analysis_of(run: Run, panel: Panel, unfitted: Bools, representations: Any, clusterer: Any) -> Analysis:
+    """The run's choices on a panel. The last two stand in for objects that a result cannot build again."""
     settings, given = run.settings, representations if isinstance(representations, Mapping) else {}
     outcomes, encoders = visits_of(panel, ~unfitted), {}
     for name in run.references:
@@ -69,7 +70,7 @@ def extend(
     run = results.run_of(ds)
     if run.settings["protocol"]["resampling"] == "given":
         raise ValueError("This result was made from your own draws. Run longstab.stability again with more of them.")
-    analysis = _analysis(run, run.panel, run.outlier, representations, clusterer)
+    analysis = analysis_of(run, run.panel, run.outlier, representations, clusterer)
     total = checked_n_boot(len(run.replicates.counts) + n_boot, analysis)
     replicates = refit(analysis, run.settings["rng"], total, earlier=run.replicates, n_jobs=n_jobs, progress=progress)
     restarts = replace(run.restarts, labels=run.restarts.labels.copy())
@@ -115,7 +116,9 @@ def predict(
     new = make_panel(new_data, like=old.schema, **columns)
     outcomes = tuple(_appended(*pair) for pair in zip(old.outcomes, new.outcomes, strict=True))
     panel = Panel(pd.RangeIndex(old.n_subjects + new.n_subjects), outcomes, old.schema)
-    analysis = _analysis(run, panel, np.append(run.outlier, np.ones(new.n_subjects, bool)), representations, clusterer)
+    analysis = analysis_of(
+        run, panel, np.append(run.outlier, np.ones(new.n_subjects, bool)), representations, clusterer
+    )
     counts = np.pad(run.replicates.counts, [(0, 0), (0, new.n_subjects)])
     analysis = replace(analysis, protocol=replace(analysis.protocol, given=counts))
 

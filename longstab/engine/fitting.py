@@ -18,7 +18,7 @@ from longstab.engine.streams import Entropy
 from longstab.numerics.em import FAILED
 
 # A batch spreads Python's overhead over many fits. It stays small enough for the cache, and for a prompt Ctrl-C.
-BATCH_ROWS, BATCH_FITS = 2**17, 25
+BATCH_ROWS, BATCH_FITS = 2**17, 50
 
 
 def batches(analysis: Analysis, indices: range) -> list[range]:

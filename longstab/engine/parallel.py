@@ -6,16 +6,23 @@ import operator
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from numbers import Integral
 from typing import Any, TypeVar
 
 from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import get_active_backend
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+
+
+@lru_cache(1)
+def _thread_pools(n_modules: int) -> ThreadpoolController:
+    """The search for BLAS and OpenMP libraries takes as long as several fits. Only an import can add to them."""
+    return ThreadpoolController()
 
 
 def _shipped(function: Any, n_jobs: int) -> Any:
@@ -44,7 +51,7 @@ def map_tasks(
     shown = "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty()) if progress is None else progress
     bar_format = "longstab {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
     shipped = _shipped(function, n_jobs)
-    with threadpool_limits(1), warnings.catch_warnings():
+    with _thread_pools(len(sys.modules)).limit(limits=1), warnings.catch_warnings():
         warnings.filterwarnings("ignore", r"\d+ tasks", module="joblib")  # After Ctrl-C, it lists what was cancelled.
         pool = Parallel(n_jobs, prefer="threads", return_as="generator", batch_size=1)
         results = pool(delayed(operator.call)(shipped, task) for task in tasks)

@@ -34,10 +34,16 @@ def normalise(log_joint: Any, posterior: Any, block: int) -> Any:
         return top
     for c in range(1, len(log_joint)):
         top = where_less(top, log_joint[c], log_joint[c], top)
-    density = filled(0.0)
-    for c in range(len(log_joint)):
-        log_joint[c] = exp(log_joint[c] - top)
-        density += log_joint[c]
+    if len(log_joint) == 2:  # The larger term is 1, which saves half of the work.
+        first, second = log_joint[0], log_joint[1]
+        smaller = exp(where_less(first, second, first, second) - top)
+        log_joint[0], log_joint[1] = where_less(first, second, smaller, 1.0), where_less(first, second, 1.0, smaller)
+        density = 1.0 + smaller
+    else:
+        density = filled(0.0)
+        for c in range(len(log_joint)):
+            log_joint[c] = exp(log_joint[c] - top)
+            density += log_joint[c]
     scale = 1.0 / density
     for c in range(len(log_joint)):
         posterior[block, c] = log_joint[c] * scale

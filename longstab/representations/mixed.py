@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from longstab._typing import Floats
-from longstab.numerics.mixed_model import fit_mixed
+from longstab.numerics.mixed_model import MixedFit, fit_mixed
 from longstab.numerics.sums import reduce
 from longstab.panel.columns import as_names, listed
 from longstab.representations.base import Representation
@@ -36,10 +36,14 @@ class RandomEffects:
     def _observed(self) -> Floats:
         return self._sums(None)
 
+    def fit(self, weights: Floats, y: Floats | None = None) -> tuple[MixedFit, Floats]:
+        """The model, on the span's axes, and the sums that it was fitted to."""
+        sums = self._observed if y is None else self._sums(y)
+        return fit_mixed(sums, weights, len(self.span.names), reml=True, tolerance=1e-13), sums
+
     def features(self, weights: Floats, y: Floats | None = None) -> Features:
         span, q = self.span, len(self.span.names)
-        sums = self._observed if y is None else self._sums(y)
-        model = fit_mixed(sums, weights, q, reml=True, tolerance=1e-13)
+        model, sums = self.fit(weights, y)
 
         def regress() -> Regression:
             if not self.adjusters.size:

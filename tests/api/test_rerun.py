@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+import xarray as xr
+from panels import RAGGED, bundled, run
+from sklearn.cluster import KMeans
+from sklearn.decomposition import PCA
+
+import longstab
+from longstab.simulate import classes
+
+OPTIONS = [
+    {},
+    {"clusterer": "growth", "resampling": "subsample", "truth": "group"},
+    {"clusterer": KMeans(n_init=2), "representations": [PCA(2), longstab.Mixed(covariates="group")]},
+]
+
+
+def saved(ds, folder):
+    ds.longstab.save(folder / "result.nc")
+    return longstab.load(folder / "result.nc")
+
+
+@pytest.mark.parametrize("options", [*OPTIONS, {"resampling": "noise"}])
+def test_added_replicates_equal_the_uninterrupted_run(options, tmp_path):
+    frame = classes(n=60, separation=2, rng=0)
+    short = saved(run(frame, k=3, n_boot=7, **options), tmp_path)
+    xr.testing.assert_identical(short.longstab.extend(8), run(frame, k=3, n_boot=15, **options))
+
+
+@pytest.mark.parametrize("options", OPTIONS)
+def test_predicting_the_fitted_subjects_gives_their_labels(options, tmp_path):
+    frame = classes(n=60, separation=2, rng=0)
+    ds = saved(run(frame, k=3, **options), tmp_path)
+    predicted = ds.longstab.predict(frame.query("id < 20").eval("id = id + 1000"))
+    for name in "labels", "label_frequency", "ambiguous":
+        np.testing.assert_array_equal(predicted[name], ds[name].isel(subject=slice(20)))
+
+
+@pytest.mark.parametrize("design", [{}, RAGGED])
+def test_new_subjects_with_other_visits_are_classified_and_move_no_one(design):
+    ds = run(classes(separation=12, rng=0, **design), truth="group")
+    new = classes(n=40, separation=12, visits=11, keep=(6, 9), jitter=0.4, rng=1).eval("time = 1.05 * time")
+    predicted = ds.longstab.predict(new)
+    flipped = (ds.labels[0] != ds.truth).mean() > 0.5
+    assert (predicted.labels == (new.groupby("id").group.first().to_numpy() ^ int(flipped))).mean() > 0.95
+    alone = ds.longstab.predict(new.query("id == 3"))
+    np.testing.assert_array_equal(alone.label_frequency, predicted.label_frequency.sel(subject=[3]))
+
+
+def test_the_users_own_objects_must_be_passed_again():
+    class Own(KMeans):
+        pass
+
+    frame = classes(separation=12, rng=0)
+    ds = run(frame, clusterer=Own(), representations="ols")
+    with pytest.raises(ValueError, match=r"Own, which it cannot build again.*clusterer="):
+        ds.longstab.predict(frame)
+    np.testing.assert_array_equal(ds.longstab.predict(frame, clusterer=Own()).labels, ds.labels)
+
+
+def test_a_saved_result_can_name_only_estimators():
+    for path in "os.system", "sklearn.datasets._base.clear_data_home", "sklearn.__main__.x":
+        with pytest.raises(LookupError):
+            longstab.specs.from_record({"class": path, "parameters": {}})
+
+
+def test_an_unknown_category_is_refused():
+    frame = bundled("chickweight").astype({"diet": str})
+    ds = run(frame, representations=longstab.Mixed(covariates="diet"))
+    with pytest.raises(ValueError, match="'diet' has values that the fitted data do not: 'x'"):
+        ds.longstab.predict(frame.assign(diet="x"))

@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from longstab.clustering.geometry import whitener
+from longstab.numerics import simd
+from longstab.numerics.jit import kernel
+from longstab.numerics.samples import by_subject, gather, uniforms
+from longstab.numerics.sums import least_squares, packed, reduce, unpacked
+
+
+@kernel
+def exp_and_log(values):
+    x = simd.vectors(values)
+    for block in range(x.shape[1]):
+        x[0, block], x[1, block] = simd.exp(x[0, block]), simd.log(x[1, block])
+
+
+def test_vector_exp_and_log_agree_with_numpy():
+    x = np.array([-np.geomspace(1e-9, 199, 1600), np.geomspace(1e-200, 1e200, 1600)])
+    values = x.reshape(2, -1, simd.LANES).copy()
+    exp_and_log(values)
+    np.testing.assert_allclose(values.reshape(2, -1), [np.exp(x[0]), np.log(x[1])], rtol=5e-14)
+
+
+@given(st.integers(0, 999), st.integers(1, 6), st.integers(0, 6))
+def test_whitening_finds_the_rank_whatever_the_units(seed, d, rank):
+    rng, rank = np.random.default_rng(seed), min(rank, d)
+    x = rng.normal(size=(40, rank)) @ rng.normal(size=(rank, d)) * 10.0 ** rng.integers(-8, 8, d)
+    white = x @ whitener((x.T @ x)[None])[0]
+    np.testing.assert_allclose(white.T @ white, np.diag(np.arange(d) < rank), atol=1e-6)
+
+
+def test_gather_keeps_the_drawn_subjects_in_order():
+    values, weights = np.arange(80.0).reshape(1, 40, 2), np.array([np.arange(40) % 3, np.ones(40)])
+    sample = gather(values, weights)
+    assert sample.n_blocks.tolist() == [2, 3]
+    np.testing.assert_array_equal(by_subject(sample.values, 26)[0], values[0, weights[0] > 0])
+    np.testing.assert_array_equal(sample.weights.sum(axis=(1, 2)), weights.sum(axis=1))
+
+
+def test_uniforms_are_splitmix64():
+    # The generator's first output from seed 0, as its authors publish it.
+    assert uniforms(np.array([0]), 1).item() == (0xE220A8397B1DCDAF >> 11) / 2**53
+    np.testing.assert_array_equal(uniforms(np.array([7]), 9)[:, 4:], uniforms(np.array([7]), 5, start=4))
+
+
+@pytest.mark.parametrize("centred", [False, True])
+def test_sums_and_least_squares_match_dense_algebra(centred):
+    rng = np.random.default_rng(0)
+    table, index, y = rng.normal(size=(1, 30, 3)), rng.permutation(30)[:20], rng.normal(size=(2, 20))
+    offsets = np.array([0, 9, 18, 20])
+    sums = reduce(table, index, y, offsets, centred)
+    coefficients, variance = least_squares(sums)
+    for fit, subject in np.ndindex(2, 2):
+        rows = slice(*offsets[subject : subject + 2])
+        both = np.column_stack([table[0, index[rows]], y[fit, rows]])
+        both -= centred * both.mean(axis=0)
+        np.testing.assert_allclose(unpacked(sums)[fit, subject], both.T @ both)
+        np.testing.assert_allclose(coefficients[fit, subject], np.linalg.lstsq(both[:, :3], both[:, 3])[0])
+    assert np.isinf(variance[:, 2]).all()
+    np.testing.assert_array_equal(packed(unpacked(sums), np.diff(offsets) - centred), sums)

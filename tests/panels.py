@@ -1,0 +1,51 @@
+"""Panels and short cuts that the tests of the core share."""
+
+import numpy as np
+from hypothesis import strategies as st
+
+import longstab
+from longstab import datasets, simulate
+
+COLUMNS = {"id": "id", "time": "time", "y": "y"}
+RAGGED = {"keep": (2, 8), "jitter": 0.3}
+
+
+def bundled(name):
+    """A bundled panel with the columns id, time and y."""
+    names = {
+        "chickweight": ("chick", "day", "weight"),
+        "sleepstudy": ("subject", "days", "reaction"),
+        "pbcseq": ("id", "years", "log_bili"),
+        "fertility": ("country", "year", "fertility"),
+    }[name]
+    frame = getattr(datasets, name)().rename(columns=dict(zip(names, COLUMNS, strict=True)))
+    return frame.assign(time=frame.time - 1960) if name == "fertility" else frame
+
+
+def run(frame, **options):
+    return longstab.stability(frame, **{**COLUMNS, "k": 2, "n_boot": 12, "rng": 0, "n_jobs": 1} | options)
+
+
+def features(frame, representation, **options):
+    return longstab.represent(frame, representation=representation, **COLUMNS | options)
+
+
+def repeated(frame, counts):
+    """The frame with each subject as often as it was drawn, under new ids in the same order."""
+    drawn = np.repeat(np.unique(frame.id), counts)
+    copies = frame.set_index("id").loc[drawn].reset_index()
+    return copies.assign(id=np.repeat(np.arange(len(drawn)), frame.groupby("id").size()[drawn]))
+
+
+@st.composite
+def ragged_panels(draw):
+    visits = draw(st.integers(3, 9))
+    return simulate.classes(
+        draw(st.sampled_from(["level", "slope", "shape"])),
+        n=draw(st.integers(30, 90)),
+        separation=draw(st.floats(0, 8)),
+        visits=visits,
+        jitter=draw(st.sampled_from([0, 0.4])),
+        keep=(draw(st.integers(1, visits)), visits),
+        rng=draw(st.integers(0, 10**6)),
+    )
