@@ -1,6 +1,6 @@
 """How often `longstab.external` prefers classes, where the truth is known. Prints the table of docs/external.md.
 
-Usage: python benchmarks/external.py [--panels 100] [--n-jobs 1]
+Usage: python benchmarks/external.py [--panels 100] [--n-jobs 1] [--first-seed 0]
 
 Every panel has 150 subjects and 8 planned visits, and is analysed with k = 2, 20 replicates and otherwise defaults.
 """
@@ -42,6 +42,7 @@ POPULATIONS = {
     "onset time": (simulate.continuum, {"kind": "onset"}, {"score": ONE, "steep": ONE}),
     "level classes at 4": (simulate.classes, {"separation": 4}, {"class": ONE, "mean level": ONE}),
     "level classes at 6": (simulate.classes, {"separation": 6}, {"class": ALL, "mean level": ONE, "nothing": ONE}),
+    "level classes at 8": (simulate.classes, {"separation": 8}, {"class": ALL, "mean level": ONE}),
     "shape classes at 6": (simulate.classes, {"differ": "shape", "separation": 6}, {"class": ONE}),
     "20/80 classes at 6": (simulate.classes, {"separation": 6, "shares": (0.2, 0.8)}, {"class": ONE}),
     "level classes at 6, ragged": (simulate.classes, {"separation": 6, **RAGGED}, {"class": ONE}),

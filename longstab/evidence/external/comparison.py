@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -12,9 +11,12 @@ import xarray as xr
 from threadpoolctl import threadpool_limits
 
 from longstab import results
+from longstab._checks import check_count
 from longstab._typing import Floats, Ints, Seed
+from longstab.engine.streams import entropy_of
 from longstab.evidence.external import effects, scores
 from longstab.evidence.external.decision import MODELS, Evidence, champion, decide, standard_error
+from longstab.evidence.external.gap import has_gap
 from longstab.evidence.external.models import Model, deal_folds, model_for
 from longstab.evidence.external.outcomes import check_landmark, choose_subjects, read_outcome
 from longstab.evidence.external.variables import Variables, covariate_design
@@ -128,8 +130,7 @@ def external(
     'continuous'
     """
     ds = results.current(ds)
-    if not isinstance(n_boot, Integral) or n_boot < 1:
-        raise ValueError(f"n_boot must be a whole number of at least 1, not {n_boot!r}.")
+    check_count("n_boot", n_boot, 1)
     schema, k = results.settings(ds)["schema"], ds.sizes["cluster"]
     variables = Variables(ds, schema, data)
     events = None if event is None else variables.read(event, "event")
@@ -142,7 +143,8 @@ def external(
     groups = _groups(ds["group"].values[used]) if "group" in ds else None
     units = np.arange(used.sum()) if groups is None else groups
     adjust = scores.principal(scores.standardised(covariate_design(formula, covariate_values, used)))
-    folds = deal_folds(target, groups, np.random.default_rng(rng))
+    seed = entropy_of(rng)
+    folds = deal_folds(target, groups, np.random.default_rng(seed))
 
     labels, boot_labels = ds["labels"].values, ds["boot_labels"].values[:, :n_boot]
     fitted = ds["fit_status"].values[:, :n_boot] != FAILED
@@ -157,7 +159,7 @@ def external(
             components = scores.components(ds["features"].values[m, used], ds["feature_curve"].values[m])
             boot_loss = np.full(fitted.shape[1], np.nan)
             boot_loss[fitted[m]], boot_effect = contest.relabel(carried[m][:, used])
-            evidence.append(Evidence(contest.losses(components, own), boot_loss, scores.gap_p_value(components, own)))
+            evidence.append(Evidence(contest.losses(components, own), boot_loss, has_gap(components, own)))
             effect, effect_se = effects.cluster_effects(target, own, k, adjust, groups)
             label_sd = np.where(np.isnan(effect), np.nan, effects.spread(boot_effect))
             rows.append(
@@ -196,7 +198,7 @@ def external(
         "n_folds": int(folds.max()) + 1,
         "grouped": groups is not None,
         "n_boot": fitted.shape[1],
-        "rng": int(rng) if isinstance(rng, Integral) else None,
+        "rng": seed,
         "schema": schema,
     }
     words = {

@@ -10,7 +10,6 @@ from scipy.special import ndtr, stdtrit
 from longstab._typing import Floats, Ints
 
 MODELS = ("covariates", "classes", "axis", "smooth", "both")
-GAP_LEVEL = 0.05
 # Even true classes leave scores something to add, since a label misplaces a few borderline subjects. In a large
 # sample that is significant, so it counts only beyond this share of what the labels explain.
 MARGIN = 0.1
@@ -22,14 +21,10 @@ class Evidence:
 
     loss: dict[str, Floats]  # by model: subject
     boot_loss: Floats  # replicate: the mean loss of its labels, NaN if it is not used
-    gap_p_value: float
+    has_gap: bool
 
     def mean(self, model: str) -> float:
         return float(self.loss[model].mean())
-
-    @property
-    def has_gap(self) -> bool:
-        return self.gap_p_value <= GAP_LEVEL
 
     def support(self, rival: float) -> float:
         """The share of replicates whose labels have a lower loss than this and than the covariates alone."""

@@ -19,6 +19,12 @@ RIDGE = 0.5
 N_FOLDS = 10
 
 
+def _blocks(factors: Floats, block: Floats) -> Floats:
+    """The Kronecker product, of one block or one for each row of factors. np.kron would take most of a fit's time."""
+    size = block.shape[-1]
+    return (factors[:, None, :, None] * block.reshape(-1, size, 1, size)).reshape(len(factors) * size, -1)
+
+
 class Model(ABC):
     """A likelihood for one outcome. Coefficients are (predictor × column); only categories have several predictors."""
 
@@ -39,7 +45,7 @@ class Model(ABC):
     def fit(self, x: Floats, rows: Ints, start: Floats | None = None) -> tuple[Floats, float]:
         """The coefficients for these rows, and their AIC with effective degrees of freedom."""
         x, shape = x[rows], (len(self.penalty), x.shape[1])
-        ridge = RIDGE * np.kron(self.penalty, np.eye(x.shape[1]))
+        ridge = RIDGE * _blocks(self.penalty, np.eye(x.shape[1]))
         beta = np.zeros(len(ridge)) if start is None else start.ravel()
         step: np.ndarray = np.zeros(len(ridge))
         best = np.inf
@@ -107,8 +113,7 @@ class Logistic(Model):
         y, total = self.y[rows], self._log_total(eta)
         chance = np.exp(eta - total[:, None])
         weighted = (chance[:, :, None] * x[:, None, :]).reshape(len(x), -1)
-        same_level = np.kron(np.eye(y.shape[1]), np.ones((x.shape[1], x.shape[1])))
-        hessian = same_level * np.tile(weighted.T @ x, y.shape[1]) - weighted.T @ weighted
+        hessian = _blocks(np.eye(y.shape[1]), weighted.T @ x) - weighted.T @ weighted
         return float(total.sum() - np.sum(y * eta)), chance - y, hessian
 
     def loss(self, eta: Floats) -> Floats:

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from itertools import combinations
-
 import numpy as np
-from scipy.special import bdtr
 
 from longstab._typing import Floats, Ints
 
@@ -29,7 +26,8 @@ def standardised(x: Floats) -> Floats:
 def components(features: Floats, curves: Floats) -> Floats:
     """The leading components of the fitted curves, so that units and the choice of basis do not order them.
 
-    ``curves`` (feature × outcome × grid) is NaN where features stand for no curve; those are standardised.
+    Their sizes are in proportion to the curves' own. ``curves`` (feature × outcome × grid) is NaN where features
+    stand for no curve; those are standardised.
     """
     present = ~np.isnan(features).all(axis=0)
     features, curves = features[:, present], curves[present]
@@ -39,7 +37,8 @@ def components(features: Floats, curves: Floats) -> Floats:
         features = np.hstack([part / (np.linalg.norm(part) or 1) for part in parts])
     else:
         features = standardised(features)
-    return principal(features)[:, : np.clip(len(features) // 10, 2, MOST_COMPONENTS)]
+    leading = principal(features)[:, : np.clip(len(features) // 10, 2, MOST_COMPONENTS)]
+    return leading * np.linalg.norm(leading.T @ features, axis=1)
 
 
 def indicators(labels: Ints, k: int) -> Floats:
@@ -51,8 +50,9 @@ def indicators(labels: Ints, k: int) -> Floats:
 def cut_axes(scores: Floats, labels: Ints, k: int) -> Floats:
     """Fisher's discriminant scores: the k − 1 directions that the partition cuts.
 
-    They span the regression of the cluster indicators on the scores, which have unit covariance.
+    They span the regression of the cluster indicators on the scores.
     """
+    scores = principal(scores)
     return principal(scores @ (scores.T @ standardised(indicators(labels, k))))[:, : k - 1]
 
 
@@ -78,42 +78,3 @@ def smooth_blocks(scores: Floats, axes: Floats) -> list[Floats]:
     curved = [*axes.T, *others.T[:1]]
     blocks = [first, *map(bends, first.T), axes, others, np.hstack([first[:, :0], *map(bends, curved)])]
     return [block for block in blocks if block.size]
-
-
-def gap_p_value(scores: Floats, labels: Ints) -> float:
-    """How surprising the thinning out between the least separated pair of clusters is, were there one mode.
-
-    The direction is chosen from the subjects that are then counted, so this is a screen; `longstab.controls` is the
-    calibrated test.
-    """
-    p_values = []
-    for a, b in combinations(np.unique(labels), 2):
-        pair = (labels == a) | (labels == b)
-        own, side = principal(scores[pair]), (labels[pair] == b).astype(int)
-        p_values += [_valley(own, side), _valley(_straightened(scores[pair], side), side)]
-    return float(max(p_values, default=1.0))
-
-
-def _straightened(scores: Floats, side: Ints) -> Floats:
-    """The scores less their curvature along the first, as estimated within the two clusters.
-
-    Along a curved continuum the later components are harmonics of the first, from which a discriminant builds a step,
-    and so a gap. Within Gaussian classes there is no curvature to remove.
-    """
-    first = standardised(scores[:, :1])
-    if not first.size:
-        return principal(scores)
-    curvature = bends(first[:, 0])
-    fit = np.linalg.lstsq(np.column_stack([curvature, first, np.eye(2)[side]]), scores)[0]
-    return principal(scores - curvature @ fit[: curvature.shape[1]])
-
-
-def _valley(scores: Floats, side: Ints) -> float:
-    """Count subjects in three equal windows on the discriminant: about each cluster's median, and midway.
-
-    Under one mode the middle expects at least as many as the emptier side, which gives a binomial test.
-    """
-    axis = cut_axes(scores, side, 2).sum(axis=1)
-    low, high = sorted(np.median(axis[side == which]) for which in (0, 1))
-    left, middle, right = (np.sum(np.abs(axis - at) <= (high - low) / 6) for at in (low, (low + high) / 2, high))
-    return float(bdtr(middle, middle + min(left, right), 0.5))

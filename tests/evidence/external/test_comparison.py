@@ -71,6 +71,20 @@ def test_an_outcome_that_steps_where_a_continuum_is_cut_is_not_subtypes():
     assert external(ds, **drawn(people.label, "continuous")).preferred == "undecided"
 
 
+def test_the_two_arms_of_a_curved_continuum_are_not_set_apart():
+    ds, people = analysed(simulate.continuum("onset", rng=0))
+    found = external(ds, **drawn(expit(8 * people.score), "continuous"))
+    assert not found.gap.any()
+    assert found.preferred != "classes"
+
+
+def test_classes_with_unequal_covariances_are_set_apart():
+    panel = simulate.classes("slope", separation=10, rng=0)
+    panel["y"] += panel.group * np.random.default_rng(1).normal(0, 0.5, 150)[panel.id] * (1 - panel.time / 2)
+    ds, people = analysed(panel)
+    assert external(ds, **drawn(people.group, "continuous")).preferred == "classes"
+
+
 def test_a_score_that_matters_within_classes_is_noticed(classes):
     ds, people = classes
     within = people.y - people.groupby("group").y.transform("mean")

@@ -77,8 +77,8 @@ def test_components_depend_on_the_curves_and_not_on_their_basis(seed):
     rng = np.random.default_rng(seed)
     features, curves, change = rng.normal(size=(N, 3)), rng.normal(size=(3, 1, 9)), rng.normal(size=(3, 3))
     other = np.einsum("fg,got->fot", np.linalg.inv(change), curves)
-    found = scores.components(features, curves), scores.components(features @ change + 5, 1000 * other)
-    assert np.abs(found[0].T @ found[1] / N) == pytest.approx(np.eye(3), abs=1e-6)
+    found = scores.components(features @ change + 5, 1000 * other)
+    assert np.abs(found) == pytest.approx(np.abs(scores.components(features, curves)), abs=1e-6)
 
 
 def test_the_cut_axis_is_fishers_discriminant(rng):
