@@ -5,17 +5,9 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
+from longstab._checks import check_choice, check_count, check_number
 from longstab._typing import Floats, Seed
-from longstab.simulate.design import (
-    EFFECT_SD,
-    TREND,
-    Design,
-    check_choice,
-    check_count,
-    check_number,
-    draw_sites,
-    lines,
-)
+from longstab.simulate.design import EFFECT_SD, TREND, Design, draw_sites, lines
 
 LOG_SD = 0.75  # skewness 3.3
 ONSET_SD, ONSET_WIDTH, ONSET_RISE = 0.2, 0.06, 2.0

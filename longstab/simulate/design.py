@@ -1,33 +1,17 @@
 """What all simulated panels share: who is seen when, sites, and the long frame."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Integral
 
 import numpy as np
 import pandas as pd
 
+from longstab._checks import check_count, check_number
 from longstab._typing import Bools, Floats, Ints
 
 # Subjects scatter about their class by a random intercept and slope with these SDs, over times from 0 to 1.
 EFFECT_SD = np.array([0.35, 0.25])
 TREND = 0.5
-
-
-def check_count(name: str, value: object, least: int) -> None:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-
-
-def check_number(name: str, value: object, most: float = np.inf) -> None:
-    if not isinstance(value, Real) or not np.isfinite(float(value)) or not 0 <= float(value) <= most:
-        allowed = "of 0 or more" if np.isinf(most) else f"from 0 to {most:g}"
-        raise ValueError(f"{name} must be a number {allowed}, not {value!r}.")
-
-
-def check_choice(name: str, value: object, choices: Collection[str]) -> None:
-    if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
 
 
 def lines(effects: Floats, time: Floats) -> Floats:

@@ -5,17 +5,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pandas as pd
 
+from longstab._checks import check_choice, check_count, check_number
 from longstab._typing import Bools, Floats, Ints, Seed
-from longstab.simulate.design import (
-    EFFECT_SD,
-    TREND,
-    Design,
-    check_choice,
-    check_count,
-    check_number,
-    draw_sites,
-    lines,
-)
+from longstab.simulate.design import EFFECT_SD, TREND, Design, draw_sites, lines
 
 Curve = Callable[[Floats], Floats]
 
