@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from longstab.results import summary
@@ -40,13 +42,13 @@ def checklist_sections(ds: xr.Dataset, verdicts: dict[str, str]) -> dict[str, li
         representations = "Only one distinct representation was used. Add one that describes the curves differently."
     return {
         "Claim": [
-            (True, f"A repeatable segmentation: {', '.join(f'{name} {word}' for name, word in each)}."),
+            (True, f"A repeatable segmentation? {'; '.join(f'{name}: {word}' for name, word in each)}."),
             ("controls" in verdicts, "Density structure beyond a continuum: this rests on the controls (3)."),
             ("external" in verdicts, "Latent classes: these always need outside evidence (5) as well."),
             evidence("select_k", f"k = {options['k']} was taken as given, and not compared with k = 1."),
         ],
         "Perturbation protocol": [
-            (True, f"{summary.protocol_phrase(ds, options)}; everything learnt from the data was refitted each time."),
+            (summary.resamples(options), f"{summary.protocol_phrase(ds, options)}, each refitted from fresh starts."),
             (True, " ".join([summary.sources(ds, options), *summary.cautions(ds, options)])),
         ],
         "Controls": [evidence("controls", "The pipeline has not been run on populations without classes.")],
@@ -69,51 +71,97 @@ def checklist(ds: xr.Dataset, verdicts: dict[str, str]) -> Text:
     return Text("\n".join([*lines, "Done means examined, not passed."]))
 
 
+def _shown(value: Any) -> str:
+    """An option from its JSON record, as it would be typed."""
+    match value:
+        case {"type": name, "options": options} | {"class": name, "parameters": options}:
+            return f"{name.rpartition('.')[2]}({_options(options)})"
+        case {"class": name}:
+            return str(name)
+        case {"dict": items}:
+            return "{" + ", ".join(f"{key}: {_shown(item)}" for key, item in items) + "}"
+        case {"tuple": items} | [*items]:
+            return f"[{', '.join(map(_shown, items))}]"
+    return str(value)
+
+
+def _options(options: dict[str, Any]) -> str:
+    """The options that are set. The description says whether curves were centred or normalised."""
+    shown = {name: _shown(value) for name, value in options.items() if name not in ("center", "normalize") or value}
+    return ", ".join(f"{name}={text}" for name, text in shown.items() if text not in ("None", "[]"))
+
+
 def _with_options(component: dict[str, Any]) -> str:
-    chosen = ", ".join(f"{name}={value}" for name, value in component["options"].items() if value is not None)
+    chosen = _options(component["options"])
     return f"{component['description']} [{chosen}]" if chosen else str(component["description"])
+
+
+def _data(ds: xr.Dataset, options: dict[str, Any]) -> Iterator[str]:
+    schema, visits = options["schema"], ds["n_visits"].values
+    span = f"{visits.min()} to {visits.max()}" if visits.min() < visits.max() else visits.min()
+    who = f"{summary.subjects_phrase(ds, options)} ({span} observations each)"
+    if schema["time_kind"] != "position":
+        since = " since the first visit" if schema["since_first_visit"] else ""
+        who = f"the trajectories of {listed(schema['y'])} over {schema['time']}{since} for {who}"
+    yield f"We clustered {who} into k = {options['k']} clusters."
+    if options["outcome_weights"]:
+        yield f"The outcomes had the weights {listed(f'{weight:g}' for weight in options['outcome_weights'])}."
+    yield from summary.data_notes(ds, options)
+
+
+def _pipeline(ds: xr.Dataset, options: dict[str, Any]) -> Iterator[str]:
+    described = "; ".join(f"{name}, {_with_options(each)}" for name, each in options["representations"].items())
+    yield f"We used {counted(ds.sizes['representation'], 'representation')}: {described}."
+    yield f"Clusters were fitted by {_with_options(options['clusterer'])}."
+    yield summary.choice(options) or ""
+    yield f"Stability was assessed with {summary.protocol_phrase(ds, options)}."
+    yield "In each, every representation and the clusterer were refitted from fresh starts."
+    yield "With C the share of replicates that place a pair of subjects together, we report, averaged over pairs,"
+    if ds.sizes["representation"] == 1:
+        yield "C(1 − C) (sampling variance)."
+    else:
+        weights = zip(ds["representation"].values, ds["representation_weight"].values, strict=True)
+        yield "the mean over representations of C(1 − C) (sampling variance) and the variance of C over them"
+        yield f"(representation variance), with the weights {listed(f'{w:.3g} ({name})' for name, w in weights)}."
+        yield from summary.twins(options)
+    unconverged, failed = (np.sum(ds["fit_status"].values == code) for code in (1, 2))
+    refits = counted(ds["fit_status"].size, "refit")
+    if unconverged or failed:
+        yield f"Of {refits}, {unconverged:,} did not converge and {failed:,} failed; none was discarded."
+    else:
+        yield f"All {refits} converged."
+
+
+def _evidence(evidence: Evidence) -> Iterator[str]:
+    if "select_k" in evidence:
+        tried = evidence["select_k"]["k"].values.ravel()
+        yield f"We compared k = {listed(tried, most=100)} (rng={settings(evidence['select_k'])['rng']})."
+    if "controls" in evidence:
+        own = settings(evidence["controls"])
+        yield (
+            f"The pipeline was also run on {own['n_controls']:,} simulated panels from each of several unimodal "
+            f"continuous populations with the same visit times (rng={own['rng']}). The test for a gap in density, "
+            "against the least favourable of these controls and corrected for trying several representations, gave "
+            f"a Monte Carlo p = {evidence['controls']['p_value'].item():.3g}."
+        )
+    if "external" in evidence:
+        own = settings(evidence["external"])
+        landmark = "" if own["landmark"] is None else f" from the landmark {own['landmark']:g}"
+        adjusted = f", adjusted for {own['covariates']}," if own["covariates"] else ""
+        yield (
+            f"Cluster labels and smooth functions of continuous scores were compared as predictors of {own['outcome']} "
+            f"(a {own['kind']} outcome{landmark}){adjusted} by {own['n_folds']}-fold cross-validation"
+            f"{' over whole groups' if own['grouped'] else ''} (rng={own['rng']})."
+        )
 
 
 def methods(ds: xr.Dataset, evidence: Evidence) -> Text:
     """A methods paragraph, with the settings, versions and seed that reproduce the result."""
     ds = current(ds)
     options = settings(ds)
-    schema, visits, versions = options["schema"], ds["n_visits"].values, dict(options["versions"])
-    weights = zip(ds["representation"].values, ds["representation_weight"].values, strict=True)
-    described = "; ".join(f"{name}, {_with_options(each)}" for name, each in options["representations"].items())
-    span = f"{visits.min()} to {visits.max()}" if visits.min() < visits.max() else visits.min()
-    time = schema["time"] + (" since the first visit" if schema["since_first_visit"] else "")
-    status = ds["fit_status"].values
-    sentences = [
-        f"We clustered the trajectories of {listed(schema['y'])} over {time} for "
-        f"{summary.subjects_phrase(ds, options)} ({span} observations each) into k = {options['k']} clusters.",
-        f"The outcomes were weighted as {options['outcome_weights']}." if options["outcome_weights"] else None,
-        *summary.data_notes(ds, options),
-        f"We used {counted(ds.sizes['representation'], 'representation')} of the trajectories ({described}).",
-        f"The clusterer was: {_with_options(options['clusterer'])}.",
-        options["clusterer"]["reason"],
-        f"Stability was assessed with {summary.protocol_phrase(ds, options)}, shared by all representations. In each, "
-        "the representation and the clusterer were refitted from fresh starts, and every subject was assigned.",
-        "With C the share of replicates that place a pair of subjects together, we report the mean over "
-        "representations of C(1 − C) (sampling variance) and the variance of C over representations (representation "
-        "variance), each averaged over pairs.",
-        f"The representations had the weights {listed(f'{w:.3g} ({name})' for name, w in weights)}.",
-        *summary.twins(options),
-        f"Of {counted(status.size, 'refit')}, {(status == 1).sum():,} did not converge and {(status == 2).sum():,} "
-        "failed; none was discarded.",
-    ]
-    if "select_k" in evidence:
-        tried = evidence["select_k"]["k"].values.ravel()
-        sentences.append(f"We compared k = {listed(tried, most=100)} by information criteria and stability.")
-    if "controls" in evidence:
-        sentences.append(
-            "The same pipeline was run on simulated panels from unimodal continuous populations with the same visit "
-            f"times (Monte Carlo p = {evidence['controls']['p_value'].item():.3g} against these controls)."
-        )
-    if "external" in evidence:
-        sentences.append("Cluster labels and continuous scores were compared, out of sample, on an outside variable.")
-    sentences.append(
+    versions = dict(options["versions"])
+    software = (
         f"The analysis used longstab {versions.pop('longstab')} "
         f"({', '.join(f'{name} {number}' for name, number in versions.items())}) with the seed rng={options['rng']}."
     )
-    return Text(" ".join(filter(None, sentences)))
+    return Text(" ".join(filter(None, [*_data(ds, options), *_pipeline(ds, options), *_evidence(evidence), software])))

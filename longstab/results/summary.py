@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from longstab.results.frames import subject_status
-from longstab.results.selection import current, settings
+from longstab.results.selection import current, kind, settings
 from longstab.results.text import Text, counted, listed, percent, table
 from longstab.statistics.diagnostics import is_high
 
@@ -28,12 +28,14 @@ CAVEAT = (
 
 def summary(ds: xr.Dataset) -> Text:
     """Which source of uncertainty dominates, how stable each representation is, and what that does not show."""
+    if kind(ds) == "predict":
+        return _predictions(ds)
     ds = current(ds)
     options = settings(ds)
     lines = [
         f"{subjects_phrase(ds, options)}, k = {options['k']}; {options['clusterer']['description']}; "
         f"{protocol_phrase(ds, options)}.",
-        options["clusterer"]["reason"],
+        choice(options),
         sources(ds, options),
         "",
         *table(table_columns(ds)),
@@ -45,6 +47,28 @@ def summary(ds: xr.Dataset) -> Text:
         CAVEAT,
     ]
     return Text("\n".join(line for line in lines if line is not None))
+
+
+def _predictions(ds: xr.Dataset) -> Text:
+    labels, ambiguous = (np.atleast_2d(ds[name].transpose(..., "subject")) for name in ("labels", "ambiguous"))
+    options = settings(ds)
+    columns = {
+        "representation": np.atleast_1d(ds["representation"]).tolist(),
+        "sizes": [_sizes(np.bincount(row, minlength=options["k"])) for row in labels],
+        "ambiguous": [percent(share) for share in ambiguous.mean(axis=1)],
+    }
+    lines = [f"{counted(ds.sizes['subject'], 'new subject')} assigned to k = {options['k']} clusters.", ""]
+    lines += [*table(columns), "", *_incomplete(ds)]
+    if n_rows := ds["n_unused_rows"].item():
+        lines.append(f"Not used: {counted(n_rows, 'row')}.")
+    caveat = f"Label frequencies are shares of {counted(options['n_boot'], 'replicate')}, not posterior probabilities."
+    return Text("\n".join([*lines, caveat]))
+
+
+def choice(options: dict[str, Any]) -> str | None:
+    """Why the clusterer or its structure was chosen, if the user left that open."""
+    reason = options["clusterer"]["reason"]
+    return reason and f"This clusterer was chosen because {reason}."
 
 
 def subjects_phrase(ds: xr.Dataset, options: dict[str, Any]) -> str:
@@ -69,9 +93,14 @@ def protocol_phrase(ds: xr.Dataset, options: dict[str, Any]) -> str:
         phrase += f" of whole groups ({groups})" if groups else ""
         phrase += f" within strata ({strata})" if strata else ""
     if protocol["noise"]:
-        phrase += f" with added measurement noise (noise={protocol['noise']})"
+        sds = listed(f"{sd:.3g}" for sd in np.atleast_1d(protocol["noise"]))
+        phrase += f" with added measurement noise (SD {sds})"
     ways = {"all": "", "out_of_bag": ", evaluated on the subjects not drawn", "in_bag": ", evaluated on those drawn"}
     return phrase + ways[protocol["evaluate"]]
+
+
+def resamples(options: dict[str, Any]) -> bool:
+    return options["protocol"]["resampling"] not in ("noise", "restarts")
 
 
 def n_distinct(ds: xr.Dataset, options: dict[str, Any]) -> int:
@@ -113,7 +142,7 @@ def sources(ds: xr.Dataset, options: dict[str, Any]) -> str:
     if np.isnan(means[0]):
         return f"{verdict}, so neither source was assessed. Raise n_boot, or use evaluate='all'."
     sampling, representation = (
-        f"{mean:.3f}" + (f" ± {error:.3f}" if np.isfinite(error) else "")
+        f"{mean:.4f}" + (f" ± {error:.4f}" if np.isfinite(error) else "")
         for mean, error in zip(means, errors, strict=True)
     )
     scale = "out of at most 0.25" + ("; ± is a Monte Carlo standard error" if np.isfinite(errors[0]) else "")
@@ -125,7 +154,7 @@ def sources(ds: xr.Dataset, options: dict[str, Any]) -> str:
     pairs = "sampled pairs" if ds["dominant_fraction_pair_se"] > 0 else "pairs"
     return (
         f"{verdict}: the mean sampling variance is {sampling} and the mean representation variance {representation}, "
-        f"of which {bias:.3f} is Monte Carlo bias ({scale}). Representation outweighs sampling for "
+        f"of which {bias:.4f} is Monte Carlo bias ({scale}). Representation outweighs sampling for "
         f"{percent(ds['dominant_fraction'].item())} of {pairs}."
     )
 
@@ -150,14 +179,17 @@ def verdicts(ds: xr.Dataset) -> list[str]:
     return words
 
 
+def _sizes(sizes: Any) -> str:
+    return "/".join(map(str, sizes)) if len(sizes) <= 6 else f"{sizes.min()} to {sizes.max()}"
+
+
 def table_columns(ds: xr.Dataset) -> dict[str, list[str]]:
     """The figures for each representation, as text under their headings."""
     low, median, high = pd.DataFrame(ds["ari"].values.T).quantile([0.1, 0.5, 0.9]).to_numpy()
-    sizes = ds["cluster_size"].values
     columns = {
         "representation": [str(name) for name in ds["representation"].values],
-        "sizes": ["/".join(map(str, row)) if len(row) <= 6 else f"{row.min()} to {row.max()}" for row in sizes],
-        "ARI (10-90%)": [f"{b:.2f} ({a:.2f}, {c:.2f})" for a, b, c in zip(low, median, high, strict=True)],
+        "sizes": [_sizes(row) for row in ds["cluster_size"].values],
+        "ARI (10-90%)": [f"{b:z.2f} ({a:z.2f}, {c:z.2f})" for a, b, c in zip(low, median, high, strict=True)],
         "min Jaccard": [f"{value:.2f}" for value in weakest_jaccard(ds)],
         "ambiguous": [percent(share) for share in ds["ambiguous"].values.mean(axis=1)],
         "sampling": [f"{value:.3f}" for value in ds["sampling_instability"].values],
@@ -165,7 +197,7 @@ def table_columns(ds: xr.Dataset) -> dict[str, list[str]]:
     if ds.sizes["restart"] > 1:
         columns["restarts"] = [f"{value:.3f}" for value in ds["restart_instability"].values]
     if "recovery" in ds:
-        columns["recovery"] = [f"{value:.2f}" for value in ds["recovery"].values]
+        columns["recovery"] = [f"{value:z.2f}" for value in ds["recovery"].values]
     return {**columns, "verdict": verdicts(ds)}
 
 
@@ -193,15 +225,23 @@ def cautions(ds: xr.Dataset, options: dict[str, Any]) -> Iterator[str]:
     """Whatever should temper the reading of the figures."""
     names, (_, n, k) = ds["representation"].values, ds["label_frequency"].shape
     if (tiny := names[ds["nearly_empty"].values.any(axis=1)]).size:
-        yield f"A cluster is nearly empty in {listed(tiny)}, so high agreement there means little. Try a smaller k."
+        yield (
+            f"A cluster is nearly empty in {listed(tiny)}, so high agreement there means little. The data may hold "
+            "fewer clusters: see longstab.select_k."
+        )
+    if not resamples(options):
+        yield "No subjects were resampled, so this says nothing of how the clusters would move in another sample."
+    followed = []
     for what, variable in ("number of visits", "visits_association"), ("length of follow-up", "follow_up_association"):
         association = ds[variable].values
         if (high := is_high(association, n, k)).any():
             named = listed(f"{name} ({value:.2f})" for name, value in zip(names[high], association[high], strict=True))
-            yield (
-                f"Clusters follow the {what} in {named} (adjusted R² of ranks). Either dropout is informative, or "
-                "the clusters reflect how precisely subjects were measured."
-            )
+            followed.append(f"the {what} in {named}")
+    if followed:
+        yield (
+            f"Clusters follow {', and '.join(followed)}; these are adjusted R² of ranks. Either dropout is "
+            "informative, or the clusters reflect how precisely subjects were measured."
+        )
     restart, sampling = ds["restart_instability"].values, ds["sampling_instability"].values
     noisy = names[(restart > sampling / 2) & (restart > NEGLIGIBLE)]
     if noisy.size and options["protocol"]["resampling"] != "restarts" and ds.sizes["replicate"] >= FEWEST_REPLICATES:
@@ -220,17 +260,21 @@ def cautions(ds: xr.Dataset, options: dict[str, Any]) -> Iterator[str]:
 
 def data_notes(ds: xr.Dataset, options: dict[str, Any]) -> Iterator[str]:
     if (outliers := ds.indexes["subject"][ds["outlier"].values]).size:
-        who = f"{counted(len(outliers), 'outlier')} ({listed(outliers, 5)})"
+        who = f"{counted(len(outliers), 'outlier')} (id {listed(outliers, 5)})"
         yield f"Kept out of all fitting, and still assigned: {who}."
-    if (penalised := ds["penalised"].values.sum(axis=1)).any():
-        each = zip(ds["representation"].values, penalised, strict=True)
+    yield from _incomplete(ds)
+    if n_rows := ds["n_unused_rows"].item():
+        yield f"Not used: {counted(n_rows, 'row')} ({_by_reason(options['unused_rows'])})."
+
+
+def _incomplete(ds: xr.Dataset) -> Iterator[str]:
+    if (penalised := np.atleast_1d(ds["penalised"].sum("subject"))).any():
+        each = zip(np.atleast_1d(ds["representation"]), penalised, strict=True)
         who = listed(f"{n:,} in {name}" for name, n in each if n)
         yield f"Subjects with a penalised fit, for want of visits: {who}."
     if ds.sizes["left_out"]:
         reasons = _by_reason(pd.Series(ds["left_out_reason"].values).value_counts())
         yield f"Left out: {counted(ds.sizes['left_out'], 'subject')} ({reasons})."
-    if n_rows := ds["n_unused_rows"].item():
-        yield f"Not used: {counted(n_rows, 'row')} ({_by_reason(options['unused_rows'])})."
 
 
 def _by_reason(counts: Any) -> str:

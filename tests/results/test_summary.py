@@ -60,12 +60,12 @@ def test_everything_set_aside_is_counted():
         "1 of 90 refits did not converge",
         "1 of 15 restarts failed",
         "reference fit did not converge for ols",
-        "1 outlier (105)",
+        "1 outlier (id 105)",
         "4 in fpca",
         "2 subjects (no visits: 2)",
         "9 rows (missing outcome: 9)",
         "follow the number of visits in bspline (",
-        "follow the length of follow-up in bspline (",
+        "and the length of follow-up in bspline (",
     ):
         assert phrase in text
 
@@ -81,7 +81,7 @@ def test_text_prints_bare_and_is_escaped_in_a_notebook():
 def test_checklist_and_methods_take_in_the_evidence(monkeypatch):
     monkeypatch.setitem(sys.modules, "longstab.evidence.controls", SimpleNamespace(describe=lambda ds: "No gap."))
     ds = build(made_up_run(seed=7))
-    controls = xr.Dataset({"p_value": 0.42}, attrs=provenance("controls", {"k": 2}))
+    controls = xr.Dataset({"p_value": 0.42}, attrs=provenance("controls", {"k": 2, "n_controls": 199, "rng": 3}))
     assert ds.longstab.checklist().count("MISSING") == 5
     assert ds.longstab.checklist(controls).count("MISSING") == 3
     assert "done     No gap." in ds.longstab.checklist(controls)
