@@ -1,6 +1,6 @@
 """The level, power and cost of `controls`, and `select_k` beside mclust.
 
-    python benchmarks/controls.py rates [--out controls.csv] [--seed 0] [--panels 200] [--n-controls 99] [--only TEXT]
+    python benchmarks/controls.py rates [--out controls.csv] [--seed 0] [--panels 200] [--n-controls 99] [--only REGEX]
     python benchmarks/controls.py article | mclust | cost
 
 `rates` adds a line to its file for each panel, and goes on from there when run again. Ragged cases get half as many
@@ -9,6 +9,7 @@ panels. `mclust` needs Rscript with that package. `cost` is in processor time, o
 
 import argparse
 import io
+import re
 import subprocess
 import time
 import zlib
@@ -77,7 +78,7 @@ def rates(args):
     for number in range(args.panels):
         for (design, name, separation), make in CASES.items():
             case = f'{design},"{name}",{separation}'
-            skipped = args.only not in case or (design == "ragged" and number >= args.panels // 2)
+            skipped = not re.search(args.only, case) or (design == "ragged" and number >= args.panels // 2)
             if skipped or (design, name, separation, number) in done:
                 continue
             seed = [args.seed, zlib.crc32(case.encode()), number]
@@ -166,7 +167,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--panels", type=int, default=200)
     parser.add_argument("--n-controls", type=int, default=99)
-    parser.add_argument("--only", default="", help="run the cases whose design or name holds this text")
+    parser.add_argument("--only", default="", help="a regular expression for 'design,\"case\",separation'")
     args = parser.parse_args()
     parts[args.part](args)
 

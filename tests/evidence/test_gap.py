@@ -56,6 +56,15 @@ def test_more_than_two_classes(centres):
     assert gap(cloud(centres)[0], k=len(centres)) > 30
 
 
+def test_many_classes_in_a_row_are_told_from_a_flat_density():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(2, 20, 240, 2))
+    x[0, ..., 0] += 4 * rng.integers(6, size=(20, 240))
+    x[1, ..., 0] += 24 * rng.random((20, 240))
+    classes, flat = (density_gaps(panels, 6).gap for panels in x)
+    assert classes.min() > flat.max()
+
+
 def test_a_small_class_is_found():
     assert gap(cloud([[0, 0, 0]] * 19 + [[8, 0, 0]])[0]) > 10
 
@@ -99,3 +108,10 @@ def test_duplicates_cost_nothing_and_a_wild_representation_hides_nothing():
     controls = np.random.default_rng(0).exponential(size=(199, 2)) * [1, 100]
     assert p_values(np.array([3, 3.0]), controls[:, [0, 0]])[0] == p_values(np.array([3.0]), controls[:, :1])[0]
     assert p_values(np.array([20, 1.0]), controls)[0] <= 0.01
+
+
+def test_a_representation_with_only_shallow_gaps_costs_nothing():
+    controls = np.random.default_rng(0).exponential(size=(199, 2)) * [1, 0.01]
+    both = p_values(np.array([3, 0.5]), controls)
+    assert both[0] == p_values(np.array([3.0]), controls[:, :1])[0]
+    assert both[1] > 0.3

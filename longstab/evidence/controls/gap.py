@@ -21,6 +21,7 @@ SUBJECTS_PER_AXIS = 6  # With fewer, some direction splits any cloud cleanly.
 MAX_COMPONENTS = 6  # Any gap among more classes shows between groups of them.
 START_AXES = 6
 SPLIT_AXES = 3
+SLICE_STEPS = 8
 TRIAL_STEPS = 3
 STEPS = 6  # Real gaps are found by then, and further steps only deepen those of chance.
 RANK_TOLERANCE = 1e-10
@@ -66,9 +67,9 @@ def density_gaps(features: Floats, k: int) -> Gaps:
     for size in range(3, min(k, MAX_COMPONENTS) + 1):
         fits.append(_best(scores, _splits(scores, labels, size)))
         labels = fits[-1].labels
-    found = Gaps(*map(np.stack, zip(*(_deepest(scores, fit) for fit in fits), strict=True)))
-    chosen = _first_best(found.gap.T), np.arange(len(scores))
-    return Gaps(*(part[chosen] for part in found))
+    gap, position, component = map(np.stack, zip(*(_deepest(scores, fit) for fit in fits), strict=True))
+    chosen = _first_best(gap.T), np.arange(len(scores))
+    return Gaps(gap[chosen], position[chosen], component[chosen])
 
 
 def _whitened(features: Floats) -> Floats:
@@ -89,14 +90,30 @@ def _first_best(values: Floats) -> Ints:
 
 
 def _splits(scores: Floats, labels: Ints, size: int) -> Bools:
-    """Starts with ``size`` components: one of those in ``labels[panel, 1, subject]`` cut in two, or even slices."""
+    """Starts with ``size`` components: one of those in ``labels[panel, 1, subject]`` cut in two, or slices."""
     axes = scores[:, :SPLIT_AXES]
-    starts = [axes[:, :1].argsort().argsort() * size // scores.shape[2]]
+    starts = [_slices(axes[:, 0], size)]
     for component in range(size - 1):
         inside = labels == component
         centre = (axes * inside).sum(axis=-1, keepdims=True) / np.maximum(inside.sum(axis=-1, keepdims=True), 1)
         starts.append(np.where(inside & (axes > centre), size - 1, labels))
     return np.concatenate(starts, axis=1)[:, :, None] == np.arange(1, size)[:, None]
+
+
+def _slices(axis: Floats, size: int) -> Ints:
+    """Labels ``[panel, 2, subject]`` by k-means on one axis, from equal counts and from equal widths.
+
+    Among classes in a row, EM alone would move misplaced cuts too slowly.
+    """
+    places = (np.arange(size) + 0.5) / size
+    low, high = axis.min(axis=1, keepdims=True), axis.max(axis=1, keepdims=True)
+    centres = np.stack([np.quantile(axis, places, axis=1).T, low + (high - low) * places], axis=1)
+    for _ in range(SLICE_STEPS):
+        labels = np.sum(axis[:, None, None] > (centres[..., 1:, None] + centres[..., :-1, None]) / 2, axis=2)
+        members = 1.0 * (labels[:, :, None] == np.arange(size)[:, None])
+        counts = members.sum(axis=-1)
+        centres = np.where(counts > 0, np.vecdot(members, axis[:, None, None]) / np.maximum(counts, 1), centres)
+    return labels
 
 
 def _best(scores: Floats, members: Bools) -> _Mixtures:
@@ -108,11 +125,11 @@ def _best(scores: Floats, members: Bools) -> _Mixtures:
 def _fit(scores: Floats, posterior: Floats, steps: int) -> _Mixtures:
     """EM steps, which overwrite ``posterior``.
 
-    With S the covariance of the components' indicators and C their covariance with the white scores, Σ = I − C′S⁻¹C
-    and the slopes are (S − CC′)⁻¹C. One more subject, at the total covariance, keeps Σ regular.
+    With S the covariance of the components' indicators and C their covariance with the white scores, Σ = I − aC′S⁻¹C
+    and the slopes are (S − aCC′)⁻¹C. The factor a stands for one more subject, who keeps Σ regular.
     """
     panels, d, n = scores.shape
-    others = posterior.shape[2]
+    others, shrinkage = posterior.shape[2], n / (n + 1)
     rows = posterior.reshape(panels, -1, n)
     affine = np.concatenate([scores, np.ones((panels, 1, n))], axis=1)
     for _ in range(steps):
@@ -121,16 +138,17 @@ def _fit(scores: Floats, posterior: Floats, steps: int) -> _Mixtures:
         first_share = 1 - shares.sum(axis=2, keepdims=True)
         means, first_mean = cross / shares, -cross.sum(axis=2, keepdims=True) / first_share
         indicators = shares * (np.eye(others) - shares.mT)
-        residual = indicators - cross @ cross.mT * (n / (n + 1))
+        residual = indicators - shrinkage * cross @ cross.mT
         slopes = cross / residual if others == 1 else np.linalg.solve(residual, cross)
         intercepts = np.log(shares / first_share) - (slopes * (means + first_mean)).sum(axis=-1, keepdims=True) / 2
         np.matmul(np.concatenate([slopes, intercepts], axis=-1).reshape(panels, -1, d + 1), affine, out=rows)
         np.exp(np.clip(rows, -600, 600, out=rows), out=rows)
         total = 1 + (posterior if others == 1 else posterior.sum(axis=2, keepdims=True))
         posterior /= total
-    # Σ⁻¹ = I + C′(S − CC′)⁻¹C, and the density is the first component's times `total`.
-    spread = np.linalg.slogdet(residual)[1] - np.linalg.slogdet(indicators)[1] + (cross * slopes).sum(axis=(2, 3))
-    distance = (first_mean**2).sum(axis=(2, 3)) + ((first_mean @ cross.mT) * (first_mean @ slopes.mT)).sum(axis=(2, 3))
+    # The density is the first component's times `total`. The sum of its logs is right up to a constant.
+    precision = np.eye(d) + shrinkage * cross.mT @ slopes
+    distance = np.sum(precision * (np.eye(d) + first_mean.mT @ first_mean), axis=(2, 3))
+    spread = np.linalg.slogdet(residual)[1] - np.linalg.slogdet(indicators)[1]
     log_likelihood = np.log(total).sum(axis=(2, 3)) + n * (np.log(first_share[..., 0, 0]) - (spread + distance) / 2)
     shares, means = np.concatenate([first_share, shares], axis=2), np.concatenate([first_mean, means], axis=2)
     return _Mixtures(shares[..., 0], means, slopes, posterior, log_likelihood)

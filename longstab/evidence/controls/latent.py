@@ -98,7 +98,7 @@ def _stochastic_em(
     covariance = np.diag(visits.basis.T @ (spread * used) / np.maximum(mass, 1e-300) + LEAST_NOISE)
     variances = np.array([spread[rows[0]] / 10 for rows in measures])
     mean, noise, precision = np.zeros(len(y)), np.zeros(len(y)), np.zeros(len(y))
-    history = []
+    history: list[tuple[Floats, Floats]] = []
 
     for _ in range(CENSORED_STEPS if len(censored) else STEPS):
         for rows, variance in zip(visits.measures, variances, strict=True):

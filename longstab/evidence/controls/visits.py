@@ -87,7 +87,7 @@ class Visits:
 def _occasions(time: Floats) -> Ints:
     """Number the distinct times."""
     distinct, position = np.unique(time, return_inverse=True)
-    return np.cumsum(np.diff(distinct, prepend=distinct[0]) > TIME_TOLERANCE * np.ptp(distinct))[position]
+    return np.cumsum(np.diff(distinct, prepend=distinct[0]) > TIME_TOLERANCE * np.ptp(distinct), dtype=int)[position]
 
 
 def _constant(y: Floats, occasion: Ints, used: Bools) -> Bools:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from longstab.evidence.controls.dataset import notes, require_whole
@@ -47,11 +48,11 @@ def describe(ds: xr.Dataset) -> str:
 
 
 def _choices(ds: xr.Dataset) -> Iterator[str]:
-    best = ds["best_k"].to_pandas()
+    best = pd.DataFrame(ds["best_k"].values, ds["criterion"].values, ds["representation"].values)
     given = best.dropna(how="all")
-    chosen = given.stack().dropna().unique()
+    chosen = np.unique(given.to_numpy()[given.notna()])
     if len(chosen) == 1:
-        every = " in every representation" if given.shape[1] > 1 and given.notna().all(axis=None) else ""
+        every = " in every representation" if given.shape[1] > 1 and given.notna().to_numpy().all() else ""
         yield f"k = {chosen[0]:g} is the choice of {listed(NAMES[name] for name in given.index)}{every}."
     elif len(chosen):
         spread = {"criteria": given.nunique().max(), "representations": given.nunique(axis=1).max()}
