@@ -1,0 +1,80 @@
+"""Run every vignette, and every ```python block of the README and the manual.
+
+A page runs in one namespace, in a temporary folder that holds a copy of data/ and of vignettes/results/. Two marks,
+which readers do not see, change that:
+
+- ``<!-- not run: why -->`` on the line before a block leaves the block out. It must still compile.
+- ``<!-- needs: rpy2, Rscript -->`` anywhere skips the page where one of these modules, or Rscript, is missing.
+"""
+
+import re
+import shutil
+import sys
+import textwrap
+import types
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pytest
+
+import longstab
+from optional import require, require_program
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("vignettes/*.py"))]
+BLOCK = re.compile(
+    r"^(?P<mark> *<!-- not run: .+ -->\n+)?(?P<indent> *)```python\n(?P<code>(?s:.*?))^(?P=indent)```", re.M
+)
+NEEDS = re.compile(r"^(?:# )?<!-- needs: (.+) -->$", re.M)
+
+
+def blocks(page):
+    """The code to run, compiled with the page's own line numbers."""
+    text = page.read_text(encoding="utf-8")
+    if page.suffix == ".py":
+        return [compile(text, page, "exec")]
+    found = []
+    for block in BLOCK.finditer(text):
+        code = compile("\n" * text.count("\n", 0, block.start("code")) + textwrap.dedent(block["code"]), page, "exec")
+        found += [] if block["mark"] else [code]
+    return found
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+def test_the_examples_run(page, tmp_path, monkeypatch):
+    for names in NEEDS.findall(page.read_text(encoding="utf-8")):
+        for name in names.split(", "):
+            (require_program if name == "Rscript" else require)(name)
+    for folder in ROOT / "data", ROOT / "vignettes" / "results":
+        shutil.copytree(folder, tmp_path / folder.name)
+    monkeypatch.chdir(tmp_path)
+    # As in a user's session, so that dataclasses and pickle find what the page defines.
+    monkeypatch.setitem(sys.modules, "__main__", main := types.ModuleType("__main__"))
+    plt.switch_backend("agg")
+    try:
+        for code in blocks(page):
+            exec(code, vars(main))
+    finally:
+        plt.close("all")
+
+
+def test_blocks_are_found_and_marks_obeyed(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text(
+        "```python\nseen = [1]\n```\n<!-- not run: needs a cluster -->\n```python\nseen += [2]\n```\n"
+        "```r\nseen <- 3\n```\n- In a list:\n  ```python\n  seen += [4]\n  ```\n"
+    )
+    namespace = {}
+    for code in blocks(page):
+        exec(code, namespace)
+    assert namespace["seen"] == [1, 4]
+
+
+def test_the_reference_lists_every_public_name():
+    text = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    assert [name for name in longstab.__all__ if not re.search(rf"\blongstab\.{name}\b", text)] == []
+
+
+@pytest.mark.parametrize(("file", "form"), [("CITATION.cff", "\nversion: {}\n"), ("CHANGELOG.md", "\n## {}")])
+def test_the_version_is_the_same_everywhere(file, form):
+    assert form.format(longstab.__version__) in (ROOT / file).read_text(encoding="utf-8")
