@@ -18,7 +18,7 @@ from longstab.engine.checkpoint import Checkpoint
 from longstab.engine.records import Run
 from longstab.engine.streams import entropy_of
 from longstab.panel import Panel
-from longstab.panel.columns import column
+from longstab.panel.columns import column, labels
 from longstab.panel.subjects import by_id, subject_ids
 
 N_RESTARTS = 10
@@ -183,10 +183,11 @@ def _truth(truth: Any, data: Any, panel: Panel) -> Ints | None:
     """Each subject's known class as a code, or −1."""
     if truth is None:
         return None
-    if isinstance(data, pd.DataFrame) and panel.schema.id:
+    if isinstance(data, pd.DataFrame):
+        has_ids = panel.schema.id and set(panel.schema.id) <= set(map(str, labels(data)))
         if not pd.api.types.is_list_like(truth):
             truth = column(data, truth, "truth")
-        if isinstance(truth, pd.Series) and truth.index.equals(data.index) and len(data) > panel.n_subjects:
+        if isinstance(truth, pd.Series) and truth.index.equals(data.index) and has_ids:
             truth = truth.set_axis(subject_ids(data, list(panel.schema.id)))
     if isinstance(truth, pd.Series | dict):
         truth = by_id(truth, panel.ids, "truth")

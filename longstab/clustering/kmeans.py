@@ -23,7 +23,7 @@ class KMeans(Clusterer):
     Parameters
     ----------
     n_starts : int, default 10
-        Starts by k-means++. The reference fit has five times as many.
+        Starts by k-means++.
     metric : {"curve", "coefficients", "standardized"}
         The distance between fitted curves, which no units affect; between the features of `longstab.represent`; or
         between those features scaled to unit variance in each draw. For weights, see `longstab.Representation`.
@@ -61,7 +61,7 @@ class KMeans(Clusterer):
     def fit(self, features: Features, weights: Floats, k: int, seeds: Ints, thorough: bool = False) -> Partitions:
         space = self._space(features, weights)
         sample = gather(space, start_weights(weights, k, seeds, thorough))
-        starts = lloyd(sample, seed(sample, picks(seeds, self.n_starts, k, thorough)), self.max_iter)
+        starts = lloyd(sample, seed(sample, picks(seeds, self.n_starts, k)), self.max_iter)
         best = np.argmax(starts.inertia <= starts.inertia.min(axis=1, keepdims=True) * (1 + 1e-10), axis=1)
         # In a large sample, a few subjects on a boundary would keep moving for hundreds of passes.
         centres = starts.centres[np.arange(len(best)), best, None]

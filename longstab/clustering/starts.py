@@ -11,7 +11,7 @@ from longstab.clustering.lloyd import lloyd, seed
 from longstab.numerics import em
 from longstab.numerics.samples import gather, uniforms
 
-THOROUGH = 5  # The reference fit has this many times the starts, and the subjects that they see.
+THOROUGH = 5  # A mixture's reference fit has this many times the starts, and the subjects that they see.
 START_SUBJECTS = 2048
 SHORT_TOLERANCE, SHORT_STEPS = 3e-4, 60
 
@@ -25,9 +25,9 @@ def start_weights(weights: Floats, k: int, seeds: Ints, thorough: bool) -> Float
     return weights * (uniforms(seeds, weights.shape[1], start=2**32) * drawn < wanted)
 
 
-def picks(seeds: Ints, n_starts: int, k: int, thorough: bool) -> Floats:
+def picks(seeds: Ints, n_starts: int, k: int) -> Floats:
     """Uniform numbers ``[fit, start, cluster]`` that seed k-means."""
-    n_starts = 1 if k == 1 else n_starts * (THOROUGH if thorough else 1)
+    n_starts = 1 if k == 1 else n_starts
     return uniforms(seeds, n_starts * k).reshape(len(seeds), n_starts, k)
 
 
@@ -44,6 +44,13 @@ def start_labels(spaces: list[Floats], weights: Floats, uniform: Floats) -> Floa
     return labels
 
 
+def _shaken(posterior: Floats, seeds: Ints, n_starts: int) -> Floats:
+    """Partitions drawn from a fit's posterior at rising temperatures: the doubtful subjects move first."""
+    chance = uniforms(seeds, n_starts * posterior[0].size, start=2**48).reshape(-1, n_starts, *posterior.shape[1:])
+    tempered = posterior[:, None] ** (1 / np.geomspace(1, 100, n_starts))[:, None, None, None]
+    return 1.0 * np.argmax(tempered / -np.log1p(-chance), axis=3)
+
+
 def search(
     model: Any,
     values: Floats,
@@ -57,17 +64,21 @@ def search(
 ) -> tuple[Floats, Ints]:
     """The best parameters and their status, by the ``n_starts``, ``tol`` and ``max_iter`` of `spec`.
 
-    Each start takes `n_given` steps from ``initial[fit, class, parameter]`` with its k-means partition held fixed.
+    Each start takes `n_given` steps from ``initial[fit, class, parameter]`` with its partition held fixed.
     """
-    k, tolerance = initial.shape[1], spec.tol / 100 if thorough else spec.tol
+    k, effort, tolerance = initial.shape[1], THOROUGH if thorough else 1, spec.tol / 100 if thorough else spec.tol
     seen = start_weights(weights, k, seeds, thorough)
-    labels = start_labels(spaces, seen, picks(seeds, spec.n_starts, k, thorough))
-    sample, theta = gather(values, seen), np.repeat(initial[:, None], labels.shape[1], axis=1)
-    short = em.climb(
-        model, sample, theta, max(SHORT_TOLERANCE, tolerance), min(SHORT_STEPS, spec.max_iter), labels, n_given
-    )
-    end = em.climb(model, sample, short.best(2 * THOROUGH if thorough else 2), tolerance, spec.max_iter)
-    whole = sample if seen is weights else gather(values, weights)
-    end = em.climb(model, whole, end.best(), tolerance, spec.max_iter)
+    sample = gather(values, seen)
+
+    def race(labels: Floats) -> Floats:
+        theta, brief = np.repeat(initial[:, None], labels.shape[1], axis=1), min(SHORT_STEPS, spec.max_iter)
+        return em.climb(model, sample, theta, max(SHORT_TOLERANCE, tolerance), brief, labels, n_given).best(2 * effort)
+
+    leaders = race(start_labels(spaces, seen, picks(seeds, effort * spec.n_starts, k)))
+    best = em.climb(model, sample, leaders, tolerance, spec.max_iter).best()
+    if thorough and k > 1:  # k-means never proposes classes that overlap, or that differ in a few subjects.
+        leaders = race(_shaken(em.climb(model, sample, best, 0, 0).posterior, seeds, 2 * spec.n_starts))
+        best = em.climb(model, sample, np.concatenate([best, leaders], axis=1), tolerance, spec.max_iter).best()
+    end = em.climb(model, sample if seen is weights else gather(values, weights), best, tolerance, spec.max_iter)
     status = np.where(end.gain[:, 0] < spec.tol, em.CONVERGED, em.UNCONVERGED)
     return end.theta[:, 0], np.where(np.isinf(end.objective[:, 0]), em.FAILED, status)

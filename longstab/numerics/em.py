@@ -94,6 +94,8 @@ def _climb(
         posterior = posteriors[fit % len(posteriors)]
         for start in range(thetas.shape[1]):
             theta = thetas[fit, start]
+            for spare in range(len(scratch)):  # A step need not write every parameter.
+                _copy(theta, scratch[spare])
             if n_given:
                 members, classes = vectors(posterior), vectors(labels)
                 for block in range(sample.n_blocks[fit]):

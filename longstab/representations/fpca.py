@@ -117,7 +117,8 @@ class Sparse(Components):
         """R with R'R the integrals of the products of the span's axes, and a rising line in its coordinates."""
         positions = np.linspace(0, 1, len(self.visits.grid))
         root = np.sqrt(_trapezoid(positions))
-        axes, triangle = np.linalg.qr(root[:, None] * self.span.on_grid)
+        curves = self.span.on_grid - self.visits.center * (root**2 @ self.span.on_grid)
+        axes, triangle = np.linalg.qr(root[:, None] * curves)
         return triangle, axes.T @ (root * (1 + positions))
 
     def _fit(self, sums: Floats, weights: Floats) -> tuple[MixedFit, Floats, Floats]:

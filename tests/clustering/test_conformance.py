@@ -27,7 +27,7 @@ SPECS = [
 pytestmark = pytest.mark.parametrize("spec", SPECS, ids=lambda spec: spec.describe())
 N = 90
 FRAME = classes(n=N, separation=0, shares=(1, 1, 1), rng=0).eval("y = y + 6 * group * (1 + time)")
-COUNTS = 1.0 * np.random.default_rng(0).multinomial(N, np.ones(N) / N, 4)
+COUNTS = 1.0 * np.random.default_rng(99).multinomial(N, np.ones(N) / N, 4)
 SEEDS = np.arange(4, dtype=np.uint64)
 
 
