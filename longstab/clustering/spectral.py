@@ -98,7 +98,7 @@ def _resume_axes(model: Spectral, d: int, theta: Floats) -> None:
                 # Unequal weights keep apart the axes of classes that mirror each other.
                 old = theta[c, 1 + stride + i * stride + j] * math.sqrt(c + 2)
                 turned[0, i, j] += old if theta[0, 0] > 0 else scatter[c, i, j]
-    _principal_axes(model, d, np.intp(0))  # A literal 0 would compile it again.
+    _principal_axes(model, d, np.intp(0))  # type: ignore[arg-type]  # A literal 0 would compile it again.
     product = model.work.matrices[0]
     for c in range(len(theta)):
         for i in range(d):
@@ -162,7 +162,7 @@ def _covariances(model: Spectral, d: int, theta: Floats) -> None:
     loss = _variances(model, d)
     for _ in range(MAX_ROUNDS if common or (model.equal_shape and not model.equal_volume) else 0):
         if common:
-            _sweep(model, d, np.intp(0), k)
+            _sweep(model, d, np.intp(0), k)  # type: ignore[arg-type]
         before, loss = loss, _variances(model, d)
         if not before - loss > SETTLED:
             break

@@ -52,7 +52,7 @@ def metric_axes(features: Features, frame: geometry.Frame, metric: str) -> tuple
 
 def log_volume(rows: Floats) -> float:
     """The log of the volume that the rows span."""
-    return float(np.log(np.abs(np.diag(np.linalg.qr(rows.T, "r")))).sum())
+    return float(np.log(np.abs(np.diag(np.linalg.qr(rows.T).R))).sum())
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,9 +15,9 @@ mclust_mixture <- function(...) {
 }
 
 # EM without a prior from these posterior probabilities, until it has all but stopped moving.
-mclust_em <- function(x, posterior, model) {
+mclust_em <- function(x, posterior, model, max_iter) {
   if (ncol(x) == 1) model <- substr(model, 1, 1)
-  control <- emControl(tol = c(1e-12, 1e-12), itmax = c(20000, 1000))
+  control <- emControl(tol = c(1e-12, 1e-12), itmax = c(max_iter, 1000))
   fit <- suppressWarnings(me(data = drop(x), modelName = model, z = posterior, control = control))
   if (is.finite(fit$loglik)) {
     list(loglik = fit$loglik, posterior = fit$z, n_parameters = nMclustParams(model, ncol(x), ncol(posterior)))

@@ -32,7 +32,7 @@ decompose <- function(labels, weights, evaluated) {
 
 script <- gsub("~+~", " ", sub("^--file=", "", grep("^--file=", commandArgs(), value = TRUE)), fixed = TRUE)
 folder <- if (length(script) && !sys.nframe()) dirname(script) else "."
-read <- function(...) read.csv(file.path(folder, paste0(..., ".csv")), encoding = "UTF-8")
+read <- function(...) read.csv(file.path(folder, paste0(..., ".csv")), na.strings = "", encoding = "UTF-8")
 settings <- read("settings")
 representations <- read("representations")
 draws <- read("draws")

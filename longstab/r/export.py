@@ -11,7 +11,8 @@ import pandas as pd
 import xarray as xr
 
 from longstab import results
-from longstab.api.rerun import _analysis
+from longstab._typing import Floats, Ints
+from longstab.api.rerun import analysis_of
 from longstab.clustering import GaussianMixture
 from longstab.engine import Analysis, streams
 from longstab.engine.fitting import batches, with_noise
@@ -34,10 +35,10 @@ def _counterpart(recorded: dict[str, Any], analysis: Analysis) -> Mclust:
     return Mclust(str(native.covariance), metric=native.metric)
 
 
-def _features(analysis: Analysis, name: str, mclust: Mclust, counts: Any, seed: Any) -> tuple[Any, tuple[str, ...]]:
+def _features(analysis: Analysis, name: str, mclust: Mclust, counts: Ints, seed: Any) -> tuple[Floats, tuple[str, ...]]:
     """What mclust gets, ``[fit, subject, feature]``, on the full sample and then on each draw, and its names."""
     encoder, rows = analysis.encoders[name], []
-    samples = [(analysis.everyone, None)]
+    samples: list[tuple[Floats, Any]] = [(analysis.everyone, None)]
     for part in batches(analysis, range(len(counts))):
         samples.append((counts[part] * analysis.everyone, with_noise(analysis, seed, part)))
     for weights, values in samples:
@@ -89,7 +90,7 @@ def to_r(
             f"{n:,}. Use longstab.r.compare_mclust, or run stability on a sample."
         )
     run = results.run_of(ds)
-    analysis = _analysis(run, run.panel, run.outlier, representations, GaussianMixture())
+    analysis = analysis_of(run, run.panel, run.outlier, representations, GaussianMixture())
     options, counts, seed = run.settings, run.replicates.counts, run.settings["rng"]
     mclust = mclust or _counterpart(options["clusterer"], analysis)
 
@@ -111,9 +112,7 @@ def to_r(
     }
     for m, (name, reference) in enumerate(run.references.items()):
         x, names = _features(analysis, name, mclust, counts, seed)
-        index = pd.MultiIndex(
-            [replicates, subjects], np.divmod(np.arange(len(x) * n), n), names=["replicate", "subject"]
-        )
+        index = pd.MultiIndex.from_product([replicates[: len(x)], subjects])
         tables[f"features_{m + 1}"] = pd.DataFrame(np.vstack(list(x)), index, list(names))
         labels = np.vstack([reference.labels, run.replicates.labels[m]]).T + 1
         tables[f"labels_{m + 1}"] = pd.DataFrame(labels, subjects, columns)

@@ -18,7 +18,7 @@ fit_mclust <- function(x, counts, k, models, shrinkage, tol, max_iter, seed) {
   if (ncol(basis) == 1 && length(models)) models <- unique(substr(models, 1, 1))
   set.seed(seed)  # Above 2,000 rows, mclust starts from a random subset.
   prior <- if (length(shrinkage)) priorControl(shrinkage = shrinkage)
-  control <- emControl(tol = tol, itmax = max_iter)
+  control <- emControl(tol = c(tol, emControl()$tol[2]), itmax = c(max_iter, emControl()$itmax[2]))
   fit <- suppressWarnings(Mclust(drawn %*% basis, k, models, prior, control, verbose = FALSE))
   if (is.null(fit)) return(NULL)
   fit$basis <- basis

@@ -9,7 +9,6 @@ import xarray as xr
 
 from longstab import results
 from longstab.numerics.em import FAILED
-from longstab.numerics.mixed_model import fit_mixed
 from longstab.panel import make_panel
 from longstab.r.process import call, versions
 from longstab.representations import Mixed, as_representation, visits_of
@@ -65,7 +64,7 @@ def compare_lme4(
     encoder = spec.bind(visits)
     span, features = encoder.span, encoder.features(everyone)
     q, units = len(span.names), features.units[0]
-    ours = fit_mixed(encoder._observed, everyone, q, reml=True, tolerance=1e-13)
+    ours = encoder.fit(everyone)[0]
     if np.any(features.status == FAILED):
         raise ValueError(f"The {spec.describe()} could not be fitted. Use a formula with fewer terms.")
     loadings, residual_sd = ours.loadings[0] @ units, visits.scale * np.sqrt(ours.noise[0])
@@ -78,7 +77,7 @@ def compare_lme4(
         n_random=q,
         subject=visits.curves.subject,
         # lme4's parameters are the columns of a lower Cholesky factor of G / σ². QR gives one even if G is singular.
-        theta=np.linalg.qr(loadings / residual_sd, "r")[np.triu_indices(q)],
+        theta=np.linalg.qr(loadings / residual_sd).R[np.triu_indices(q)],
     )
     effects = np.array([features.coefficients[0], theirs["effects"]])
     spread = effects.std(axis=1).max(axis=0)

@@ -18,6 +18,7 @@ from longstab.r.process import call
 from longstab.representations import Features
 from longstab.statistics import adjusted_rand
 
+MAX_STEPS = 20_000
 SAME_HEIGHT = 0.01  # Log-likelihoods that are closer count as equal.
 LEAST_SPREAD = 1e-6  # A class with less than this share of the total variance, in some direction, is degenerate.
 
@@ -59,19 +60,21 @@ class Landscape:
     def start_at(self, posterior: Floats) -> Floats:
         """One M step. A subject with uncertain membership is k subjects with certain ones, and smaller weights."""
         x, weights = np.repeat(self.problem.x[:, self.fitted], self.k, axis=1), posterior.reshape(1, -1)
-        labels = gather(np.tile(np.arange(self.k), len(posterior))[None, :, None], weights).values.swapaxes(1, 2)
+        labels = gather(np.tile(1.0 * np.arange(self.k), len(posterior))[None, :, None], weights).values.swapaxes(1, 2)
         model, blank = self.problem.model(self.k, 0), self.problem.blank(self.k)
         return em.climb(model, gather(x, weights), blank[None], 0, 0, labels, n_given=1).theta[0]
 
     def climb(self, theta: Floats) -> Peak:
-        end = em.climb(self.problem.model(self.k, 0), gather(self.problem.x, self.weights), theta[None], 1e-12, 20_000)
+        end = em.climb(
+            self.problem.model(self.k, 0), gather(self.problem.x, self.weights), theta[None], 1e-12, MAX_STEPS
+        )
         log_likelihood, posterior = self.problem.evaluate(self.features, self.weights, end.theta[0])
         return Peak(log_likelihood[0] if np.isfinite(end.objective[0, 0]) else np.nan, posterior[0, self.fitted])
 
     def climb_in_r(self, posterior: Floats) -> Peak:
         problem = self.problem
         x = problem.x[0, self.fitted, : problem.rank[0]]
-        fit = call("mclust", "mclust_em", x=x, posterior=posterior, model=problem.structure)
+        fit = call("mclust", "mclust_em", x=x, posterior=posterior, model=problem.structure, max_iter=MAX_STEPS)
         if fit is None:
             return Peak(np.nan, posterior)
         return Peak(fit["loglik"].item() - len(x) * problem.log_jacobian(self.features)[0], fit["posterior"])

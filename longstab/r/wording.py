@@ -13,6 +13,7 @@ from longstab.results import Text, kind, settings
 from longstab.results.text import counted, listed, table
 
 SAME_EFFECTS = 0.01  # In standard deviations of a feature.
+VVE = ". For VVE, mclust turns the axes as if the volumes were equal, and so stops below the maximum"
 
 
 def describe(ds: xr.Dataset) -> Text:
@@ -39,7 +40,7 @@ def _software(options: dict[str, Any], package: str) -> str:
     return f"{package} {options['r_versions'][package]} in R {options['r_versions']['R']}"
 
 
-def _cause(one: xr.Dataset) -> str:
+def _cause(one: xr.Dataset, structure: str) -> str:
     """Why one representation's reference fits differ."""
     gap = abs(one["optimum_difference"].item())
     winner = "longstab" if one["optimum_difference"] > 0 else "mclust"
@@ -47,7 +48,8 @@ def _cause(one: xr.Dataset) -> str:
         case "arithmetic":
             difference = one["arithmetic_difference"].item()
             higher = "longstab" if difference > 0 else "mclust"
-            return f"from one start and without a prior, {higher}'s EM ends {abs(difference):.3g} higher"
+            known = VVE if structure == "VVE" and difference > 0 else ""
+            return f"from one start and without a prior, {higher}'s EM ends {abs(difference):.3g} higher{known}"
         case "optimum":
             doubt = ", but is degenerate" if one["degenerate"].sel(engine=winner) else ""
             return f"the searches found different optima. Without a prior, {winner}'s is higher by {gap:.2f}{doubt}"
@@ -83,7 +85,7 @@ def _mclust(ds: xr.Dataset, options: dict[str, Any]) -> Iterator[str]:
     yield from ["", *table(columns), ""]
     for name, one in zip(names, each, strict=True):
         if one["disagreement"] != "none":
-            yield f"{name}: {_cause(one)}."
+            yield f"{name}: {_cause(one, options['mclust']['options']['covariance'])}."
     if not any(one["disagreement"] == "arithmetic" for one in each):
         gaps = np.abs([one["arithmetic_difference"].item() for one in each])
         if np.isfinite(gaps).any():
