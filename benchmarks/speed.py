@@ -1,0 +1,150 @@
+"""longstab beside the R and Python pipelines in peers/, and how it scales. Run it on an idle machine.
+
+    python benchmarks/speed.py [peers] [threads] [growth] [ragged] [startup] [scaling]
+
+Times are wall-clock seconds of whole calls, on one thread unless stated. `peers` needs Rscript, mclust and lme4, and
+`growth` needs flexmix.
+"""
+
+import argparse
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+import timeit
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import longstab
+
+HERE = Path(__file__).parent
+COLUMNS = {"id": "id", "time": "time", "y": "y"}
+ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+FLEXMIX = """
+suppressMessages(library(flexmix)); d <- read.csv(commandArgs(TRUE)); set.seed(1)
+seconds <- system.time(fit <- flexmix(log_bili ~ years | id, data = d, k = 2, model = FLXMRlmm(random = ~years)))
+cat(seconds[["elapsed"]], logLik(fit))
+"""
+
+
+def seconds(call, repeats=3):
+    """The median of some runs, after one that compiles and imports."""
+    call()
+    return float(np.median(timeit.repeat(call, number=1, repeat=repeats)))
+
+
+def stability(frame, **options):
+    return partial(longstab.stability, frame, **{**COLUMNS, "k": 2, "rng": 0, "n_jobs": 1} | options)
+
+
+def output(*command, env=ONE_THREAD):
+    return subprocess.run(list(map(str, command)), env=env, capture_output=True, text=True, check=True).stdout
+
+
+def in_own_process(function, *arguments):
+    """The function's result, from a process whose peak memory is its own."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def peak_gb():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
+
+
+def peers():
+    """Milliseconds per replicate. Ours include preparation, the reference, the restarts and all statistics."""
+    for n, k, peer_boot in (150, 2, 100), (2000, 3, 15):
+        for seed in range(3):
+            frame = longstab.simulate.hidden_curvature(n, k, rng=seed)
+            with tempfile.NamedTemporaryFile(suffix=".csv") as file:
+                frame.to_csv(file.name, index=False)
+                r = float(output("Rscript", HERE / "peers/pipeline.R", file.name, k, peer_boot))
+                python = float(output(sys.executable, HERE / "peers/pipeline.py", file.name, k, peer_boot // 5))
+            ours = seconds(stability(frame, k=k)) / 200
+            times = {"R": 1e3 * r, "Python": 1e3 * python, "longstab": 1e3 * ours}
+            yield {"subjects": n, "k": k, "panel": seed, **times, "ratio": min(r, python) / ours}
+
+
+def threads():
+    frame = longstab.simulate.hidden_curvature(2000, 3, rng=0)
+    one, two = (seconds(stability(frame, k=3, n_jobs=n_jobs)) for n_jobs in (1, 2))
+    yield {"one thread": one, "two threads": two, "ratio": one / two}
+
+
+def growth():
+    """One growth mixture with ten starts on pbcseq, from the frame, beside one start of flexmix."""
+    from longstab.engine import specify
+
+    frame, columns = longstab.datasets.pbcseq(), {"id": "id", "time": "years", "y": "log_bili"}
+
+    def fit():
+        spec = longstab.GrowthMixture(covariance="class", residual="class")
+        analysis = specify(frame, k=2, representations="ols", clusterer=spec, **columns)
+        return spec.fit(analysis.full_features()["ols"], analysis.everyone, 2, np.zeros(1, np.uint64))
+
+    theirs, log_likelihood = map(float, output("Rscript", "-e", FLEXMIX, HERE.parent / "data/pbcseq.csv").split())
+    ours = seconds(fit)
+    yield {"what": "one fit", "longstab": ours, "other": theirs, "other/longstab": theirs / ours}
+    yield {"what": "its log-likelihood", "longstab": fit().log_likelihood.item(), "other": log_likelihood}
+    default, two_step = (seconds(stability(frame, clusterer=name, **columns)) for name in ("auto", "gmm"))
+    yield {
+        "what": "default run, against gmm",
+        "longstab": default,
+        "other": two_step,
+        "other/longstab": two_step / default,
+    }
+
+
+def ragged():
+    """A balanced panel of 8 visits, and one with as many rows whose subjects have 2 to 14 at jittered times."""
+    for n in 150, 2000:
+        frames = [
+            longstab.simulate.classes(n=n, rng=0, **d) for d in ({}, {"visits": 14, "keep": (2, 14), "jitter": 0.3})
+        ]
+        for clusterer in "gmm", "growth", "kmeans":
+            for representations in None, "fpca":
+                call = partial(stability, clusterer=clusterer, representations=representations, n_boot=100)
+                even, uneven = (seconds(call(frame)) for frame in frames)
+                labels = {"subjects": n, "clusterer": clusterer, "representations": representations or "all four"}
+                yield {**labels, "balanced": even, "ragged": uneven, "ratio": uneven / even}
+
+
+def startup():
+    """A new process up to a summary, with an empty cache of compiled kernels and then with a full one."""
+    script = "import longstab as l; l.stability(l.datasets.{}(), id={!r}, time={!r}, y={!r}, k=2).longstab.summary()"
+    for names in ("chickweight", "chick", "day", "weight"), ("sleepstudy", "subject", "days", "reaction"):
+        with tempfile.TemporaryDirectory() as cache:
+            call = partial(
+                output, sys.executable, "-c", script.format(*names), env=os.environ | {"NUMBA_CACHE_DIR": cache}
+            )
+            yield {"panel": names[0], "first": timeit.timeit(call, number=1), "later": seconds(call)}
+
+
+def _at_scale(n):
+    stability(longstab.simulate.hidden_curvature(rng=0), n_boot=2)()
+    frame = longstab.simulate.hidden_curvature(n, rng=0)[list(COLUMNS)]
+    start = time.perf_counter()
+    stability(frame, n_boot=100)().longstab.summary()
+    return {"subjects": n, "seconds": time.perf_counter() - start, "peak GB": peak_gb()}
+
+
+def scaling():
+    """100 replicates of four representations, summary included. Memory is that of the whole process."""
+    for n in 10**4, 10**5, 10**6:
+        yield in_own_process(_at_scale, n)
+
+
+TABLES = {table.__name__: table for table in (peers, threads, growth, ragged, startup, scaling)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tables", nargs="*", default=list(TABLES))
+    for name in parser.parse_args().tables:
+        print(name, pd.DataFrame(TABLES[name]()).round(3).to_string(index=False), sep="\n", end="\n\n", flush=True)
