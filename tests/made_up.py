@@ -30,7 +30,7 @@ def made_up_run(n=40, n_boot=30, k=2, m=3, evaluate="all", noise=0.3, differ=0.3
     panel = Panel(
         pd.Index(np.arange(n) + 100) if ids is None else ids,
         (Curves(offsets, time, rng.normal(size=len(time))),),
-        Schema(("id",) if ids is None or ids.nlevels == 1 else tuple(ids.names), "time", ("y",)),
+        Schema(("id",), "time", ("y",)),
     )
     centres = np.where(rng.random((m, n)) < differ, rng.integers(0, k, (m, n)), rng.integers(0, k, n))
     centres = np.array([rng.permutation(k)[centre] for centre in centres], np.int8)

@@ -75,11 +75,8 @@ def _covariate(variable: xr.Variable) -> Any:
 
 
 def subject_index(ds: xr.Dataset, settings: dict[str, Any], dimension: str = "subject") -> pd.Index:
-    """Ids under the names of the user's columns."""
-    ids, names = ds.indexes[dimension], settings["schema"]["id"]
-    if len(names) > 1:
-        return pd.MultiIndex.from_tuples(ids, names=names)
-    return ids.rename(names[0] if names else dimension)
+    """Ids under the name of the user's column. Several columns are joined, as their values are: "site/number"."""
+    return ds.indexes[dimension].rename("/".join(settings["schema"]["id"]) or dimension)
 
 
 def read_panel(ds: xr.Dataset, settings: dict[str, Any]) -> Panel:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from textwrap import indent
 from typing import Any
 
 import numpy as np
@@ -16,15 +17,21 @@ Evidence = dict[str, xr.Dataset]
 
 
 def given_evidence(ds: xr.Dataset, **evidence: xr.Dataset | None) -> Evidence:
-    """The evidence that was passed, each of the kind that its name says."""
+    """The evidence that was passed, each of the kind that its name says, and about this result."""
     given = {name: result for name, result in evidence.items() if result is not None}
     for name, result in given.items():
         if kind(result) != name:
             raise ValueError(f"{name}= takes the result of longstab.{name}, but this one is from {kind(result)}.")
-    k = settings(ds)["k"]
-    if "controls" in given and (other := settings(given["controls"]).get("k", k)) != k:
-        raise ValueError(f"The controls were run with k={other}, and this result with k={k}. Run them with k={k}.")
+        ours, theirs = (_question(settings(each), name) for each in (ds, result))
+        if ours != theirs:
+            raise ValueError(f"{name}= was run with {theirs}, and this result with {ours}. Run it again with those.")
     return given
+
+
+def _question(options: dict[str, Any], name: str) -> str:
+    """What evidence must share with a result to bear on it."""
+    outcomes = f"y={options['schema']['y']}"
+    return outcomes if name == "select_k" else f"{outcomes} and k={options['k']}"
 
 
 def checklist_sections(ds: xr.Dataset, verdicts: dict[str, str]) -> dict[str, list[tuple[bool, str]]]:
@@ -43,8 +50,8 @@ def checklist_sections(ds: xr.Dataset, verdicts: dict[str, str]) -> dict[str, li
     return {
         "Claim": [
             (True, f"A repeatable segmentation? {'; '.join(f'{name}: {word}' for name, word in each)}."),
-            ("controls" in verdicts, "Density structure beyond a continuum: this rests on the controls (3)."),
-            ("external" in verdicts, "Latent classes: these always need outside evidence (5) as well."),
+            ("controls" in verdicts, "Density structure beyond a continuum? See the controls (3)."),
+            ("external" in verdicts, "Latent classes? They always need outside evidence (5) as well."),
             evidence("select_k", f"k = {options['k']} was taken as given, and not compared with k = 1."),
         ],
         "Perturbation protocol": [
@@ -65,9 +72,7 @@ def checklist(ds: xr.Dataset, verdicts: dict[str, str]) -> Text:
     lines = []
     for number, (title, items) in enumerate(checklist_sections(ds, verdicts).items(), 1):
         lines.append(f"{number}. {title}")
-        lines += [
-            f"   {'done   ' if done else 'MISSING'}  " + text.replace("\n", "\n" + " " * 12) for done, text in items
-        ]
+        lines += [f"   {'done' if done else 'MISSING':9}{indent(text, ' ' * 12).lstrip()}" for done, text in items]
     return Text("\n".join([*lines, "Done means examined, not passed."]))
 
 

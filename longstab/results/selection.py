@@ -98,7 +98,7 @@ def _positions(ds: xr.Dataset, dimension: str, wanted: Any) -> Any:
         wanted = wanted.to_series() if wanted.ndim == 1 else wanted.values.tolist()
     if isinstance(wanted, pd.Series) and pd.api.types.is_bool_dtype(wanted):
         wanted = wanted.index[wanted.fillna(False)]
-    single = not isinstance(wanted, Iterable) or (isinstance(wanted, str | tuple) and _is_one(wanted, index))
+    single = not isinstance(wanted, Iterable) or isinstance(wanted, str)
     labels = pd.Index([wanted] if single else list(wanted), tupleize_cols=False)
     if labels.dtype == bool and index.dtype != bool:
         if len(labels) != len(index):
@@ -109,10 +109,6 @@ def _positions(ds: xr.Dataset, dimension: str, wanted: Any) -> Any:
         unknown, known = labels.unique()[positions < 0][:5].tolist(), index[:5].tolist()
         raise ValueError(f"The result has no {dimension} {unknown}. Choose from ds.{dimension}, which begins {known}.")
     return positions
-
-
-def _is_one(wanted: str | tuple[Any, ...], index: pd.Index) -> bool:
-    return isinstance(wanted, str) or (isinstance(index[0], tuple) and not isinstance(wanted[0], tuple))
 
 
 def _in_shape(ds: xr.Dataset) -> xr.Dataset:

@@ -67,7 +67,7 @@ def _encoded(name: str, variable: xr.Variable) -> dict[str, xr.Variable]:
         packed = values.dtype.kind in "biuf" and values.size > 256
         return {name: xr.Variable(dims, values, attrs, {"zlib": True, "complevel": 1} if packed else {})}
     items = list(values.flat)
-    text = ["/".join(map(str, item)) if isinstance(item, tuple) else str(item) for item in items]
+    text = [str(item) for item in items]
     exact = [json.dumps(to_json(item)) for item in items]
     return {
         name: xr.Variable(dims, np.array(text, str).reshape(values.shape), attrs),

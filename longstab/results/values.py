@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import datetime
-import decimal
-import uuid
 from typing import Any
 
 import numpy as np
@@ -16,14 +14,11 @@ _READERS: dict[str, Any] = {
     "date": datetime.date.fromisoformat,
     "period": pd.Period,
     "interval": lambda left, right, closed: pd.Interval(from_json(left), from_json(right), closed),
-    "decimal": decimal.Decimal,
-    "uuid": uuid.UUID,
-    "bytes": bytes.fromhex,
 }
 
 
 def plain_index(ids: pd.Index) -> pd.Index:
-    """Ids with a NumPy dtype. Those made of several columns become tuples."""
+    """Ids with a NumPy dtype."""
     values = ids.to_numpy()
     return pd.Index(values, dtype=values.dtype, tupleize_cols=False)
 
@@ -46,10 +41,8 @@ def to_json(value: Any) -> Any:
             return {"period": [str(value), value.freqstr]}
         case pd.Interval():
             return {"interval": [to_json(value.left), to_json(value.right), value.closed]}
-        case bytes():
-            return {"bytes": [value.hex()]}
-        case datetime.date() | decimal.Decimal() | uuid.UUID():
-            return {type(value).__name__.lower(): [str(value)]}
+        case datetime.date():
+            return {"date": [value.isoformat()]}
     return str(value)
 
 

@@ -88,7 +88,7 @@ def test_added_replicates_equal_the_uninterrupted_run(k):
 
 
 def test_the_panel_comes_back_from_a_file(tmp_path):
-    run = made_up_run(n=6, ids=pd.MultiIndex.from_product([["a", "b"], [1, 2, 3]], names=["site", "no"]))
+    run = made_up_run(n=6, ids=pd.Index(list("abcdef")))
     first = run.panel.outcomes[0]
     second = Curves(np.array([0, 0, 1, 1, 3, 3, 3]), np.array([9.0, 1, 2]), np.array([4.0, 5, 6]))
 
@@ -96,6 +96,7 @@ def test_the_panel_comes_back_from_a_file(tmp_path):
         odd = np.arange(len(curves.y)) % 2
         dose = pd.Categorical.from_codes(odd, ["low", "high", "unused"], ordered=True)
         columns = {"mg/kg": curves.y * 2, "sex": np.array(["f", "m"])[odd], "dose": dose, "smokes": odd > 0}
+        columns |= {"band": pd.cut(odd, [-1, 0, 1]), "wave": pd.period_range("2020", periods=2, freq="Q")[odd]}
         return replace(curves, covariates=pd.DataFrame(columns))
 
     panel = replace(
@@ -103,7 +104,7 @@ def test_the_panel_comes_back_from_a_file(tmp_path):
         outcomes=(with_covariates(first), with_covariates(second)),
         schema=replace(run.panel.schema, y=("y", "z"), groups="site"),
         groups=np.repeat([0, 1], 3),
-        left_out=pd.Series(["no visits"], pd.MultiIndex.from_tuples([("c", 1)])),
+        left_out=pd.Series(["no visits"], ["g"]),
         unused_rows={"missing outcome": 2},
     )
 
@@ -131,7 +132,7 @@ def test_the_panel_comes_back_from_a_file(tmp_path):
         for name in "offsets", "time", "y":
             close(getattr(ours, name), getattr(theirs, name))
         pd.testing.assert_frame_equal(ours.covariates, theirs.covariates)
-    assert ds.longstab.select(subjects=[("a", 2), ("b", 1)]).observed_value.values[-3:].tolist() == [4, 5, 6]
+    assert ds.longstab.select(subjects=["b", "d"]).observed_value.values[-3:].tolist() == [4, 5, 6]
 
 
 POINTS = {"subject_i": xr.DataArray([3, 9, 3], dims="p"), "subject_j": xr.DataArray([4, 0, 3], dims="p")}

@@ -1,7 +1,4 @@
-import datetime
-import decimal
 import subprocess
-import uuid
 from pathlib import Path
 
 import brute_force
@@ -12,36 +9,39 @@ import xarray as xr
 from made_up import made_up_run
 from optional import missing, require_program
 
+import longstab
 from longstab import results
 from longstab.results import build, load
 
 IDS = {
-    "text": pd.Index(["007", "=1+1", "NA", "é"]),
-    "nullable": pd.Index([1, 2, 3, 4], dtype="Int64"),
-    "huge": pd.Index(np.arange(4, dtype=np.uint64) + 2**63),
-    "float": pd.Index([0.5, 1, 2, 3]),
-    "category": pd.CategoricalIndex(list("abcd"), categories=list("abcdz")),
-    "mixed": pd.Index([1, 2, "1", "b"]),
-    "columns": pd.MultiIndex.from_product([["a", "b"], [1, 2]], names=["site", "no"]),
-    "datetime": pd.date_range("2020-01-01", periods=4),
-    "zoned": pd.date_range("2020-01-01", periods=4, tz="Europe/Paris"),
-    "timedelta": pd.to_timedelta([1, 2, 3, 4], "h"),
-    "period": pd.period_range("2020-01", periods=4, freq="M"),
-    "date": pd.Index([datetime.date(2020, 1, day) for day in (1, 2, 3, 4)]),
-    "objects": pd.Index([uuid.UUID(int=1), decimal.Decimal("1.10"), b"\xff", pd.Interval(0, 1)]),
+    "text": {"a": ["007", "=1+1", "NA", "é"]},
+    "nullable": {"a": pd.array([1, 2, 3, 4], "Int64")},
+    "huge": {"a": np.arange(4, dtype=np.uint64) + 2**63},
+    "float": {"a": [0.5, 1, 2, 3]},
+    "category": {"a": pd.Categorical(list("abcd"), list("abcdz"))},
+    "columns": {"a": list("xxyy"), "b": [1, 2, 1, 2]},
+    "zoned": {"a": pd.date_range("2020-01-01", periods=4, tz="Europe/Paris")},
+    "period": {"a": pd.period_range("2020-01", periods=4, freq="M")},
 }
+
+
+def with_ids(kind):
+    visits = pd.DataFrame(IDS[kind]).merge(pd.DataFrame({"t": [0, 1]}), how="cross").assign(y=[0, 1, 0, 2, 5, 5, 6, 5])
+    options = {"representations": ["ols", "slope"], "clusterer": "kmeans", "n_boot": 4, "rng": 0, "n_jobs": 1}
+    return longstab.stability(visits, id=list(IDS[kind]), time="t", y="y", k=2, **options)
 
 
 @pytest.mark.parametrize("kind", IDS)
 def test_ids_of_every_type_come_back(tmp_path, kind):
-    ds = build(made_up_run(n=4, n_boot=4, m=2, ids=IDS[kind]))
+    ds = with_ids(kind)
     ds.longstab.save(tmp_path / "r.nc")
-    loaded = load(tmp_path / "r.nc")
+    loaded, ids = load(tmp_path / "r.nc"), ds.indexes["subject"]
     xr.testing.assert_identical(loaded, ds)
-    assert list(results.panel_of(loaded).ids) == list(IDS[kind])
-    assert loaded.labels.sel(subject=IDS[kind][2]).equals(ds.labels.isel(subject=2))
-    assert set(loaded.longstab.subjects().index) == set(IDS[kind])
-    assert loaded.longstab.select(subjects=IDS[kind][1:3]).sizes["subject"] == 2
+    assert list(results.panel_of(loaded).ids) == list(ids)
+    assert loaded.labels.sel(subject=ids[2]).equals(ds.labels.isel(subject=2))
+    frame = loaded.longstab.subjects()
+    assert (set(frame.index), frame.index.name) == (set(ids), "/".join(IDS[kind]))
+    assert loaded.longstab.select(subjects=ids[1:3]).sizes["subject"] == 2
 
 
 def test_a_slice_is_saved_with_its_own_statistics(tmp_path):
@@ -99,9 +99,9 @@ def test_r_reads_ids_and_pairs(tmp_path, kind):
     rscript = require_program("Rscript")
     if subprocess.run([rscript, "-e", "library(ncdf4)"], capture_output=True).returncode:
         missing("R has no ncdf4")
-    ds = build(made_up_run(n=4, ids=IDS[kind]))
+    ds = with_ids(kind)
     ds.longstab.save(tmp_path / "r.nc")
-    script = 'f <- ncdf4::nc_open("r.nc"); cat(f$dim$subject$vals[1:3], ncdf4::ncvar_get(f, "coclustering")[1, 2, 3])'
+    script = 'f <- ncdf4::nc_open("r.nc"); cat(f$dim$subject$vals[1:3], ncdf4::ncvar_get(f, "coclustering")[1, 3, 2])'
     *ids, share = subprocess.check_output([rscript, "-e", script], cwd=tmp_path, text=True).split()
-    assert ids == (["a/1", "a/2", "b/1"] if kind == "columns" else [str(each) for each in IDS[kind][:3]])
-    assert float(share) == pytest.approx(ds.coclustering[2, 1, 0].item(), abs=1e-6)
+    assert ids == [str(each) for each in ds.subject.values[:3]]
+    assert float(share) == pytest.approx(ds.coclustering[1, 2, 0].item(), abs=1e-6)

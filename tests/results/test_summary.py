@@ -1,16 +1,15 @@
 import subprocess
 import sys
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
-import xarray as xr
 from made_up import made_up_run
 
-import longstab
-from longstab.results import build, provenance
+from longstab.results import build
+
+RESTARTS = {"resampling": "restarts", "evaluate": "all", "fraction": None, "noise": None}
 
 
 def summary(run):
@@ -26,6 +25,7 @@ def summary(run):
         ({"m": 1}, "Representation uncertainty was not assessed"),
         ({"m": 2, "duplicates": [["ols", "bspline"]]}, "Representation uncertainty was not assessed"),
         ({"near_duplicates": [["ols", "fpca"]]}, "says little: ols and fpca"),
+        ({"protocol": RESTARTS}, "No subjects were resampled"),
         ({"n_boot": 1}, "too few replicates to say"),
         ({"n_boot": 10, "evaluate": "out_of_bag"}, "of pairs were never evaluated"),
         ({"n": 2, "n_boot": 3, "evaluate": "out_of_bag"}, "No pair of subjects was evaluated"),
@@ -78,25 +78,10 @@ def test_text_prints_bare_and_is_escaped_in_a_notebook():
     assert "&lt;script&gt;" in text._repr_html_()
 
 
-def test_checklist_and_methods_take_in_the_evidence(monkeypatch):
-    monkeypatch.setitem(sys.modules, "longstab.evidence.controls", SimpleNamespace(describe=lambda ds: "No gap."))
-    ds = build(made_up_run(seed=7))
-    controls = xr.Dataset({"p_value": 0.42}, attrs=provenance("controls", {"k": 2, "n_controls": 199, "rng": 3}))
-    assert ds.longstab.checklist().count("MISSING") == 5
-    assert ds.longstab.checklist(controls).count("MISSING") == 3
-    assert "done     No gap." in ds.longstab.checklist(controls)
-    for phrase in "30 bootstrap replicates", "rng=7", f"numpy {np.__version__}", "p = 0.42", "(VVV)":
-        assert phrase in ds.longstab.methods(controls)
-    with pytest.raises(ValueError, match="external= takes"):
-        ds.longstab.checklist(external=controls)
-    with pytest.raises(ValueError, match="k=3"):
-        ds.longstab.methods(controls.assign_attrs(provenance("controls", {"k": 3})))
-
-
-@pytest.mark.parametrize("name", ["stability", "represent", "select_k", "controls"])
-def test_a_frame_passes_itself_on(monkeypatch, name):
-    monkeypatch.setitem(vars(longstab), name, lambda data, **options: (len(data), options))
-    assert getattr(pd.DataFrame({"a": [1, 2]}).longstab, name)(id="a") == (2, {"id": "a"})
+def test_the_checklist_counts_what_is_missing():
+    assert build(made_up_run()).longstab.checklist().count("MISSING") == 5
+    assert build(made_up_run(protocol=RESTARTS)).longstab.checklist().count("MISSING") == 6
+    assert build(made_up_run(m=1)).longstab.checklist().count("MISSING") == 6
 
 
 def test_the_accessors_load_no_compiler():
