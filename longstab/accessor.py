@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 import xarray as xr
 
-import longstab
-
 if TYPE_CHECKING:
     from pathlib import Path
 
@@ -31,6 +29,7 @@ class ResultAccessor:
 
     Examples
     --------
+    >>> import longstab
     >>> chicks = longstab.datasets.chickweight()
     >>> ds = longstab.stability(chicks, id="chick", time="day", y="weight", k=2, n_boot=20, rng=0)
     >>> print(ds.longstab.summary())  # doctest: +ELLIPSIS
@@ -187,9 +186,11 @@ class ResultAccessor:
 
         save(self._ds, path)
 
-    def to_r(self, folder: str | os.PathLike[str], **options: Any) -> Any:
+    def to_r(self, folder: str | os.PathLike[str], **options: Any) -> Path:
         """Write features, draws, labels and a script with which R repeats the analysis. See `longstab.r.to_r`."""
-        return longstab.r.to_r(self._ds, folder, **options)
+        from longstab.r import to_r
+
+        return to_r(self._ds, folder, **options)
 
     def report(
         self,
@@ -251,6 +252,7 @@ class ResultAccessor:
 
         Examples
         --------
+        >>> import longstab
         >>> ds = longstab.stability(longstab.datasets.chickweight(), id="chick", time="day", y="weight", k=2, n_boot=20)
         >>> ds.longstab.plot_trajectories("ols", clusters=0).get_xlabel()
         'day'
@@ -364,16 +366,24 @@ class FrameAccessor:
 
     def stability(self, **options: Any) -> xr.Dataset:
         """`longstab.stability` on this frame."""
-        return longstab.stability(self._frame, **options)
+        from longstab.api import stability
+
+        return stability(self._frame, **options)
 
     def represent(self, **options: Any) -> pd.DataFrame:
         """`longstab.represent` on this frame."""
-        return longstab.represent(self._frame, **options)
+        from longstab.api import represent
+
+        return represent(self._frame, **options)
 
     def select_k(self, **options: Any) -> xr.Dataset:
         """`longstab.select_k` on this frame."""
-        return longstab.select_k(self._frame, **options)
+        from longstab.evidence.select_k import select_k
+
+        return select_k(self._frame, **options)
 
     def controls(self, **options: Any) -> xr.Dataset:
         """`longstab.controls` on this frame."""
-        return longstab.controls(self._frame, **options)
+        from longstab.evidence.controls import controls
+
+        return controls(self._frame, **options)

@@ -51,7 +51,7 @@ def _draw_row(ax: Axes, row: int, values: xr.DataArray, errors: xr.DataArray, lo
     heights = row_heights(ax, row, len(looks))
     for height, value, error, (colour, marker) in zip(heights, values.values, errors.values, looks, strict=True):
         if np.isnan(value):
-            where = {"xycoords": ax.get_yaxis_transform(), "ha": "right", "va": "center"}
+            where: dict[str, Any] = {"xycoords": ax.get_yaxis_transform(), "ha": "right", "va": "center"}
             ax.annotate("no estimate", (0.98, height), color=colour, fontsize=SMALL - 1, **where)
         ax.plot(value + np.array([-error, error]), [height] * 2, color=colour, linewidth=1, label="error")
         ax.plot(value, height, marker, color=colour, markersize=5, label="estimate")

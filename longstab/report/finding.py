@@ -34,10 +34,18 @@ def finding(ds: xr.Dataset, options: dict[str, Any], evidence: Evidence) -> list
     clauses = [f"{_PREDICATES.get(word, f'is {word}')} under {listed(names)}" for word, names in by_verdict.items()]
     partition = f"The partition of {summary.subjects_phrase(ds, options)} into {options['k']} clusters"
     return [
-        f"{partition} {'; it '.join(clauses)}.",
+        f"{partition} {'; it '.join(clauses)}{_other_k(options['k'], evidence)}.",
         f"{summary.dominant_source(ds, options)}; {_counts(ds)}.",
         _classes(evidence),
     ]
+
+
+def _other_k(k: int, evidence: Evidence) -> str:
+    """A clause for a reader who would otherwise take k to be agreed."""
+    if "select_k" not in evidence:
+        return ""
+    others = sorted({int(best) for best in evidence["select_k"]["best_k"].to_series().dropna()} - {k})
+    return f" (some criteria prefer k = {' or '.join(map(str, others))})" if others else ""
 
 
 def _counts(ds: xr.Dataset) -> str:

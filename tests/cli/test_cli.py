@@ -254,6 +254,14 @@ def test_predict_labels_new_subjects_and_counts_those_left_out(finished, expecte
     np.testing.assert_allclose(found[["frequency_ols_0", "frequency_ols_1"]], fitted["label_frequency"])
 
 
+def test_a_wide_file_is_analysed_and_predicted(no_figures, expected):
+    longstab.datasets.chickweight().pivot(index="chick", columns="day", values="weight").to_csv("wide.csv")
+    assert call("run", "wide.csv", "--id", "chick", *RUN[8:], "--out", "out") == 0
+    same_partitions("out/result.nc", expected)
+    assert call("predict", "out", "wide.csv") == 0
+    np.testing.assert_array_equal(pd.read_csv("predictions.csv")["label_ols"], expected["labels"][0])
+
+
 def test_simulate_writes_the_librarys_panel(capsys):
     assert call("simulate", "continuum", "--kind", "lognormal", "--n", 9, "--keep", 2, 5, "--seed", 4) == 0
     panel = longstab.simulate.continuum("lognormal", n=9, keep=(2, 5), rng=4)

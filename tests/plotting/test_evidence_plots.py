@@ -3,6 +3,8 @@ import pytest
 from drawn import artists, clashes, points
 
 import longstab
+from longstab.report.finding import finding
+from longstab.results import settings
 
 PIPELINE = {"id": "id", "time": "time", "y": "y", "representations": ["ols", "bspline"], "rng": 0, "n_jobs": 1}
 
@@ -106,6 +108,13 @@ def test_the_report_takes_in_all_evidence(ds, controls, selection, external, tmp
     assert text.count("<figure>") == 10
     assert f"(p = {controls['p_value'].item():.3g})" in text
     assert 'class="missing"' not in text
+
+
+def test_the_finding_says_when_criteria_prefer_another_k(ds, selection):
+    agreed = selection.assign(best_k=selection["best_k"] * 0 + 2)
+    assert "prefer" not in finding(ds, settings(ds), {"select_k": agreed})[0]
+    agreed["best_k"][0, 0] = 1
+    assert finding(ds, settings(ds), {"select_k": agreed})[0].endswith("(some criteria prefer k = 1).")
 
 
 def test_the_report_refuses_evidence_on_other_data(ds, controls, tmp_path):
