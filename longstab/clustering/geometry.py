@@ -75,7 +75,7 @@ def canonical_correlations(first: Floats, second: Floats, weights: Floats) -> tu
         transform, rank = compacted(whitener(frame.covariance))
         whitened.append(frame.deviations[0] @ transform[0, :, : rank[0]])
     cross = (whitened[0].T * weights / weights.sum()) @ whitened[1]
-    return np.linalg.svd(cross, compute_uv=False), *cross.shape
+    return np.linalg.svd(cross, compute_uv=False), len(cross), len(cross.T)
 
 
 def same_up_to_affine(first: Features, second: Features, weights: Floats) -> bool:

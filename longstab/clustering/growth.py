@@ -25,8 +25,9 @@ LEAST_CLASS_NOISE = 1e-3
 
 def _loosened(fit: MixedFit, visits: float) -> MixedFit:
     """The fit with a little variance in every direction, since no step leaves a singular covariance."""
-    ridge = (0.1 * fit.noise / visits)[:, None, None] * np.eye(fit.loadings.shape[1])
-    return replace(fit, loadings=np.linalg.cholesky(fit.covariance + ridge).mT)
+    ridge = np.sqrt(0.1 * fit.noise / visits)[:, None, None] * np.eye(fit.loadings.shape[1])
+    triangle = np.linalg.qr(np.concatenate([fit.loadings, ridge], axis=1), "r")
+    return replace(fit, loadings=triangle * np.sign(np.einsum("fjj->fj", triangle))[..., None])
 
 
 def _simulated(sums: Floats, classes: MixedFit, members: Ints, generator: np.random.Generator) -> Floats:

@@ -55,7 +55,7 @@ def _reference(analysis: Analysis, seed: Entropy, name: str) -> Reference:
             "subjects. Lower k, or use a simpler clusterer, or one with a prior."
         )
     labels, clusters = fit.labels[0], np.arange(analysis.k)
-    order = np.lexsort([[np.argmax(labels == c) for c in clusters], -np.bincount(labels, minlength=analysis.k)])
+    order = np.lexsort((np.argmax(labels == clusters[:, None], axis=1), -np.bincount(labels, minlength=analysis.k)))
     curves = features.coefficient_curves
     return Reference(
         labels=np.argsort(order).astype(np.int8)[labels],

@@ -12,7 +12,7 @@ from longstab.panel import Curves, Panel
 
 LEAST_SUBJECTS = 10
 MOST_ALIKE, MOST_SCATTERED = 0.02, 0.1  # Shares of the subjects.
-SPIKE_GAP, LEVEL_GAP = 3, 10
+SPIKE_GAP, TIME_GAP, LEVEL_GAP = 3, 3, 10
 N_BINS, N_TYPICAL = 20, 100_000
 
 
@@ -77,7 +77,9 @@ def _screen(curves: Curves, by_column: bool) -> Bools:
         flagged = many
     flagged &= high + low > np.max((high + low)[~flagged])  # Others rise as far, only with more visits on the way.
     level = np.where(flagged, 0, np.maximum(high, low))
-    outlier[seen] = flagged | _beyond_gap(level, LEVEL_GAP, alike)
+    # A mistyped time would stretch every basis, and decide the slope.
+    remote = np.maximum.reduceat(np.abs(curves.time - np.median(curves.time)), starts)
+    outlier[seen] = flagged | _beyond_gap(level, LEVEL_GAP, alike) | _beyond_gap(remote, TIME_GAP, alike)
     return outlier
 
 

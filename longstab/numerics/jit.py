@@ -18,7 +18,7 @@ from numba.extending import overload
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+OPTIONS: Any = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
 @cache
@@ -43,7 +43,7 @@ def kernel(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call."""
-    return cast(Function, numba.njit(**OPTIONS, no_cpython_wrapper=True)(function))
+    return cast(Function, numba.njit(**OPTIONS | {"no_cpython_wrapper": True})(function))
 
 
 def method(generic: Callable[..., Any], *owners: type) -> Callable[[Function], Function]:

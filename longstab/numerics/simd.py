@@ -14,14 +14,16 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core.typeconv import Conversion
-from numba.extending import intrinsic, lower_builtin, lower_cast, models, register_model, type_callable
+from numba.extending import lower_builtin, lower_cast, models, register_model, type_callable
 from numba.np.arrayobj import make_array, populate_array
 
 from longstab._typing import Floats
 
 LANES = 16
+
+intrinsic: Any = extending.intrinsic  # Callers do not pass the typing context, which a type checker would ask for.
 
 _FLOATS, _BITS = ir.VectorType(ir.DoubleType(), LANES), ir.VectorType(ir.IntType(64), LANES)
 _FUSE = ("contract",)  # A multiplication and an addition may fuse. Nothing is reordered.

@@ -70,7 +70,7 @@ def reduce(table: Floats, index: Ints, y: Floats, offsets: Ints, centred: bool) 
     """
     p = table.shape[2]
     sums = np.zeros((max(len(table), len(y)), len(offsets) - 1, (p + 1) * (p + 2) // 2 + 1))
-    index, offsets = np.require(index, np.int32, "CW"), np.require(offsets, np.int64, "CW")
+    index, offsets = np.require(index, np.int32, ["C", "W"]), np.require(offsets, np.int64, ["C", "W"])
     _reduce(plain(table), index, plain(y), offsets, centred, sums, np.empty((2, p + 1)))
     return sums
 

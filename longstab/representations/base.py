@@ -98,8 +98,8 @@ class Encoder:
         `values` holds an array ``[fit, row]`` for each outcome, to take the place of the observed values.
         """
         parts = {}
-        for (name, part), y in zip(self.parts.items(), values or [None] * len(self.parts), strict=True):
-            parts[name] = part.features(weights, y)
+        for outcome, (name, part) in enumerate(self.parts.items()):
+            parts[name] = part.features(weights, None if values is None else values[outcome])
             if self.spec.feature_weights:
                 parts[name] = parts[name].weighted(self.spec.feature_weights)
         return join(parts, self.shares, weights) if len(parts) > 1 else parts[name]

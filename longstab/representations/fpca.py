@@ -91,7 +91,8 @@ class Dense(Components):
         scores, mean, functions = deviations @ vectors.mT, mean / self._root, vectors / self._root
 
         def sums() -> Floats:
-            return self._sums(*(interpolated(visits, rows, visits.times) for rows in (mean[:, 0], functions)), y)
+            centre, axes = (interpolated(visits, rows, visits.times) for rows in (mean[:, 0], functions))
+            return self._sums(centre, axes, y)
 
         if not visits.complete.all():  # New subjects off the grid. What the components leave over counts as noise.
             loadings = np.sqrt(values[:, : self.d, None]) * np.eye(self.d)
@@ -189,9 +190,9 @@ class FPCA(Representation):
                 f"n_components={self.n_components} is more than the {len(values)} that {visits.name!r} has. "
                 + ("Lower it." if dense else "Lower it, or raise df.")
             )
-        enough = np.count_nonzero(np.cumsum(values) < self.variance * values.sum()) + 1
-        rank = max(np.count_nonzero(values > 1e-12 * values[0]), 1)
-        return replace(encoder, d=self.n_components or int(min(max(enough, 2), rank, MOST_BY_DEFAULT)))
+        enough = int(np.sum(np.cumsum(values) < self.variance * values.sum())) + 1
+        rank = max(int(np.sum(values > 1e-12 * values[0])), 1)
+        return replace(encoder, d=self.n_components or min(max(enough, 2), rank, MOST_BY_DEFAULT))
 
     def resolve(self, encoders: Sequence[Any]) -> Self:
         sizes = {encoder.d for encoder in encoders}

@@ -62,7 +62,7 @@ def _residual(column: Floats, axes: Floats) -> Floats:
 
 def _orthonormal(columns: Floats, tolerance: float) -> tuple[Floats, list[int]]:
     """Gram and Schmidt's axes, and the columns that gave one: as in R, those that earlier ones do not explain."""
-    axes, kept = columns[:, :0], []
+    axes, kept = columns[:, :0], list[int]()
     for j, column in enumerate(columns.T):
         rest = _residual(column, axes)
         if np.linalg.norm(rest) > tolerance * np.linalg.norm(column):

@@ -24,6 +24,14 @@ def test_a_typo_is_listed_and_moves_no_one_else(design, typo):
     assert run(wild, truth="group", screen_outliers=False).recovery.min() < 0.1
 
 
+@pytest.mark.parametrize("design", [{}, RAGGED])
+def test_a_mistyped_time(design):
+    frame = classes(separation=8, rng=0, **design)
+    wild = frame.assign(time=frame.time + 2000 * (frame.index == 7))
+    assert flagged(wild) == [frame.id[7]]
+    assert run(wild, truth="group").recovery.min() > 0.95
+
+
 def test_several_typos_a_wrong_unit_and_a_single_visit():
     frame = classes(rng=0)
     rows = np.arange(7) * 161
