@@ -101,11 +101,11 @@ class GrowthMixture(Clusterer):
         return f"growth mixture ({effects}, {by[self.residual]} residual variance)"
 
     def confuses(self, first: Features, second: Features, weights: Floats) -> bool:
-        """Two bases with the same span leave the same likelihood to one class."""
+        """On two bases with the same span, a fit of one class takes the same steps to the same likelihood."""
         a, b = first.regression, second.regression
         if not np.array_equal(a.degree, b.degree):
             return False
-        here, there = (fit_mixed(each.sums, weights, tolerance=1e-12).log_likelihood for each in (a, b))
+        here, there = (fit_mixed(each.sums, weights, tolerance=1e-3).log_likelihood for each in (a, b))
         return bool(np.abs(here - there) < 1e-9 * weights.sum())
 
     def fit(self, features: Features, weights: Floats, k: int, seeds: Ints, thorough: bool = False) -> Partitions:

@@ -39,7 +39,7 @@ class RandomEffects:
     def fit(self, weights: Floats, y: Floats | None = None) -> tuple[MixedFit, Floats]:
         """The model, on the span's axes, and the sums that it was fitted to."""
         sums = self._observed if y is None else self._sums(y)
-        return fit_mixed(sums, weights, len(self.span.names), reml=True, tolerance=1e-13), sums
+        return fit_mixed(sums, weights, len(self.span.names), reml=True, tolerance=1e-11), sums
 
     def features(self, weights: Floats, y: Floats | None = None) -> Features:
         span, q = self.span, len(self.span.names)
