@@ -7,11 +7,13 @@ control with straight axes shows that.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 from numpy.polynomial.legendre import legvander
 
 from longstab._typing import Floats
+from longstab.evidence.controls.latent import Likelihood, drawn
 from longstab.evidence.controls.shapes import Margin, Normal
 
 POINTS = 40
@@ -19,6 +21,7 @@ DEGREE = 6
 START_AXES = 3
 TRIAL_STEPS = 15
 STEPS = 40
+REDRAWS = 60
 PENALTY = 3  # Deviance per parameter. Straight populations seldom reach it, and one that does loses little power.
 
 
@@ -32,15 +35,20 @@ class Curved:
     scatter: Floats  # axis, axis: a root of its covariance
 
     @classmethod
-    def fit(cls, scores: Floats) -> Curved | None:
+    def fit(cls, scores: Floats, likelihood: Likelihood | None, generator: np.random.Generator) -> Curved | None:
         """The control, or None unless a curve fits clearly better than a line with any spread of subjects on it."""
         n, d = scores.shape
         if d < 2 or n < 3 * (DEGREE + d):
             return None
-        points, scatter, bent, _ = _principal_curve(scores, d)
+        points, scatter, bent, posterior = _principal_curve(scores, d)
         straight = _principal_curve(scores, 1)[2]
         if 2 * (bent - straight) <= PENALTY * (d - 1) * (DEGREE - 1):
             return None
+        if likelihood is not None:
+            # The scores were drawn as if the population were normal, which blurs the curve. Stochastic EM undoes that.
+            for _ in range(REDRAWS):
+                scores = _redrawn(points, scatter, likelihood, generator)
+                points, scatter, _, posterior = _em(scores, posterior, d, 2)
         steps = np.linalg.norm(np.linalg.solve(scatter, np.diff(points, axis=0).T), axis=0)
         lengths = np.append(0, np.cumsum(steps))
         # Points are equally likely, so the curve hurries where subjects are few. Levelling that fills any gap.
@@ -52,6 +60,19 @@ class Curved:
         on_curve = np.stack([np.interp(position, self.lengths, axis) for axis in self.points.T], axis=-1)
         scores[..., :d] = on_curve + scores[..., :d] @ self.scatter.T
         return scores
+
+
+def _redrawn(points: Floats, scatter: Floats, likelihood: Likelihood, generator: np.random.Generator) -> Floats:
+    """Each subject's leading scores, drawn given its rows and the curve."""
+    d, (n, axes) = len(scatter), likelihood.evidence.shape
+    precision, centres = np.eye(axes), np.pad(points, [(0, 0), (0, axes - d)])
+    precision[:d, :d] = np.linalg.inv(scatter @ scatter.T)
+    uncertainty = np.linalg.inv(precision + likelihood.information)
+    pulls = centres @ precision + likelihood.evidence[:, None]
+    means = pulls @ uncertainty
+    logits = (np.vecdot(pulls, means) - np.vecdot(centres @ precision, centres)) / 2
+    point = np.argmax(logits + generator.gumbel(size=logits.shape), axis=1)
+    return drawn(means[np.arange(n), point], uncertainty, generator)[:, :d]
 
 
 def _principal_curve(scores: Floats, rank: int) -> tuple[Floats, Floats, float, Floats]:
@@ -71,16 +92,16 @@ def _em(scores: Floats, posterior: Floats, rank: int, steps: int) -> tuple[Float
 
     Returns the curve's points, a root of the covariance, the log-likelihood and the posterior.
     """
-    n, d = scores.shape
-    basis = legvander(np.linspace(-1, 1, POINTS), DEGREE)
+    n = len(scores)
+    basis, moments = legvander(np.linspace(-1, 1, POINTS), DEGREE), scores.T @ scores / (n - 1)
     for _ in range(steps):
         sizes = posterior.sum(axis=0)
         gram = (basis.T * sizes) @ basis + 1e-6 * np.eye(DEGREE + 1)
         points = basis @ np.linalg.solve(gram, basis.T @ posterior.T @ scores)
-        # The scores are white, so the best curve of lower rank is a projection on its own principal axes.
+        # For white scores, the best curve of lower rank is a projection on its own principal axes.
         span = np.linalg.eigh((points.T * sizes) @ points)[1][:, -rank:]
         points = points @ span @ span.T
-        scatter = np.linalg.cholesky(np.eye(d) - (points.T * sizes) @ points / (n + 1))
+        scatter = np.linalg.cholesky(moments - (points.T * sizes) @ points / (n + 1))
         inverse = np.linalg.inv(scatter)
         white, centres = scores @ inverse.T, points @ inverse.T
         logits = white @ centres.T - (centres**2).sum(axis=1) / 2
@@ -89,4 +110,4 @@ def _em(scores: Floats, posterior: Floats, rank: int, steps: int) -> tuple[Float
         total = posterior.sum(axis=1, keepdims=True)
         posterior /= total
     log_likelihood = (largest + np.log(total)).sum() - (white**2).sum() / 2 - n * np.log(np.diag(scatter)).sum()
-    return points, scatter, log_likelihood, posterior
+    return cast(Floats, points), scatter, log_likelihood, posterior

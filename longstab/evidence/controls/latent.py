@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -14,8 +15,16 @@ from longstab.evidence.controls.visits import Visits
 STEPS = 80
 CENSORED_STEPS = 160  # Estimates are averaged over the second half.
 SLIDING_AXES = 2
+MAX_PRODUCTS = 250_000_000
 RANK_TOLERANCE = 1e-10
 LEAST_NOISE = 1e-8  # Of the outcome's variance.
+
+
+class Likelihood(NamedTuple):
+    """What its rows say about a subject's scores z: exp(evidence′z − z′ information z / 2)."""
+
+    evidence: Floats  # kept subject, axis
+    information: Floats  # kept subject, axis, axis
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +39,7 @@ class Latent:
     axes: Floats  # coefficient, axis: in SDs of the outcome
     noise: Floats  # row
     scores: Floats  # kept subject, axis
+    likelihood: Likelihood | None  # None on a complete grid, where the rows leave little open.
 
 
 def fit_latent(visits: Visits, kept: Bools, generator: np.random.Generator) -> Latent:
@@ -54,7 +64,13 @@ def fit_latent(visits: Visits, kept: Bools, generator: np.random.Generator) -> L
     signs = np.where((scores**3).sum(axis=0) < 0, -1, 1)
     variances, rotation = np.linalg.eigh(np.atleast_2d(np.cov(scores.T)))
     scores = scores @ (rotation / np.sqrt(np.maximum(variances, RANK_TOLERANCE))) @ rotation.T
-    return Latent(centre + visits.unit * mean, axes * signs, visits.unit * np.sqrt(noise), scores * signs)
+    axes, likelihood = axes * signs, None
+    if not visits.complete:
+        weighted = design.T @ sparse.diags_array(1 / np.where(noise > 0, noise, np.inf))
+        information = (weighted @ visits.basis).toarray().reshape(len(kept), len(axes), -1)[kept]
+        evidence = (weighted @ (y - mean)).reshape(len(kept), -1)[kept]
+        likelihood = Likelihood(evidence @ axes, axes.T @ information @ axes)
+    return Latent(centre + visits.unit * mean, axes, visits.unit * np.sqrt(noise), scores * signs, likelihood)
 
 
 def _principal_axes(covariance: Floats, mass: Floats) -> tuple[Floats, Floats]:
@@ -80,7 +96,7 @@ def _stochastic_em(
 ) -> tuple[Floats, Floats, Floats, Floats]:
     """The rows' means, the coefficients' covariance, the rows' noise variances and a draw of the coefficients.
 
-    Each step is an exact EM step on the completed values, which a Gibbs sweep then draws anew.
+    Each step is an exact EM step on the completed values `y`, which a Gibbs sweep then draws anew, in place.
     """
     n, q = len(kept), visits.basis.shape[1]
     used = kept[visits.subject]
@@ -91,7 +107,6 @@ def _stochastic_em(
     mean_basis = visits.mean_basis[np.flatnonzero(used)]
     smoother = np.linalg.pinv((mean_basis.T @ mean_basis).toarray(), hermitian=True)
 
-    y = y.copy()
     spread = np.zeros(len(y))
     for rows, fitted_rows in zip(visits.measures, measures, strict=True):
         spread[rows] = max(y[fitted_rows].var(), LEAST_NOISE)
@@ -122,7 +137,7 @@ def _stochastic_em(
         shift += visits.mean_basis @ (smoother @ (mean_basis.T @ residual[used]))
 
         if len(censored):
-            scores = _drawn(scores, uncertainty, generator)
+            scores = drawn(scores, uncertainty, generator)
             curve, sd = (mean + design @ (scores @ axes.T).ravel())[censored], np.sqrt(noise[censored])
             bounds = (low[censored] - curve) / sd, (high[censored] - curve) / sd
             y[censored] = curve + sd * _truncated_normal(*bounds, generator)
@@ -132,7 +147,7 @@ def _stochastic_em(
         history = [*history[-CENSORED_STEPS // 2 :], (mean, covariance)] if len(censored) else [(mean, covariance)]
 
     if not len(censored):
-        scores = _drawn(scores, uncertainty, generator)
+        scores = drawn(scores, uncertainty, generator)
     mean, covariance = (np.mean(part, axis=0) for part in zip(*history, strict=True))
     return mean, covariance, noise, scores[kept] @ axes.T
 
@@ -141,13 +156,19 @@ def _grams(visits: Visits, design: sparse.csr_array, n: int) -> Floats:
     """Z′Z for each measure and subject; on a complete panel the first subject's stands for all."""
     q = visits.basis.shape[1]
     subjects = 1 if visits.complete else n
+    if (size := len(visits.measures) * subjects * q * q) > MAX_PRODUCTS:
+        raise ValueError(
+            f"The controls' model of {n:,} subjects with {q:,} coefficients each would take {8e-9 * size:,.0f} GB an "
+            f"array, and the limit is {8e-9 * MAX_PRODUCTS:.0f} GB. Use fewer subjects, outcomes or columns."
+        )
     grams = np.empty((len(visits.measures), subjects, q, q))
     for gram, rows in zip(grams, visits.measures, strict=True):
         gram[:] = (design[rows][:, : subjects * q].T @ visits.basis[rows]).toarray().reshape(subjects, q, q)
     return grams
 
 
-def _drawn(means: Floats, covariances: Floats, generator: np.random.Generator) -> Floats:
+def drawn(means: Floats, covariances: Floats, generator: np.random.Generator) -> Floats:
+    """A normal vector for each of the means."""
     return means + (np.linalg.cholesky(covariances) @ generator.standard_normal((*means.shape, 1)))[:, :, 0]
 
 

@@ -11,7 +11,7 @@ from longstab._typing import Bools, Floats, Ints
 from longstab.evidence.controls.scale import TIE_TOLERANCE, Scale
 from longstab.panel.model import TIME_TOLERANCE, Panel
 
-SUBJECT_DF = 7
+SUBJECT_DF = 10  # With fewer, a steep rise is taken for noise, and the curved control comes out too smooth.
 MEAN_DF = 12
 LEAST_FIXED = 10  # Equal values at one time that make it a constant, such as a change from baseline at baseline.
 
