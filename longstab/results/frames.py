@@ -114,7 +114,8 @@ def pairs(ds: xr.Dataset, top: int | None = None, by: str = "total") -> pd.DataF
 def _highest(source: PairSource, candidates: Ints, top: int, ranking: tuple[int, int]) -> tuple[Ints, Ints, Floats]:
     """The highest pairs among the candidates, in order, and their co-clustering."""
     packed, n = source.pack(candidates), len(candidates)
-    scores, keys, cutoff = [np.empty(0)], [np.empty(0, int)], -np.inf
+    scores: list[Floats] = [np.empty(0)]
+    keys, cutoff = [np.empty(0, int)], -np.inf
 
     def prune() -> None:
         merged = np.concatenate(scores)

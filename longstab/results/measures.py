@@ -82,7 +82,7 @@ def _percentiles(curves: Floats, *levels: float) -> list[Floats]:
     """np.nanquantile over replicates, which would loop in Python over every point of every curve."""
     ordered = np.sort(np.moveaxis(curves, 1, -1), axis=-1)
     last = np.maximum(np.count_nonzero(~np.isnan(ordered), axis=-1, keepdims=True) - 1, 0)
-    found = []
+    found: list[Floats] = []
     for level in levels:
         below, above = (np.take_along_axis(ordered, end(level * last).astype(int), -1) for end in (np.floor, np.ceil))
         found.append((below + (above - below) * (level * last % 1))[..., 0])
