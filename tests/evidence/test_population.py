@@ -42,9 +42,16 @@ def test_a_ragged_panel_gives_its_mean_curve_noise_and_variance():
     frame["y"] += np.sin(9 * time)
     population = fitted(frame)
     assert np.abs(population.latent.mean - 0.5 * time - np.sin(9 * time)).mean() < 0.02
-    assert population.latent.noise[0] == pytest.approx(0.15, abs=0.012)
+    # With fewer visits than coefficients, only the sum of noise and the curves' own roughness is determined.
+    within = np.diff(frame["id"]) == 0
+    steps = np.diff(draw(population)[0] - population.latent.mean), np.diff(frame["y"] - population.latent.mean)
+    assert steps[0][:, within].std() == pytest.approx(steps[1][within].std(), rel=0.03)
     expected = 0.35**2 + 0.25**2 * time**2 + 0.15**2
     assert np.abs(draw(population, size=400)[0].var(axis=0) / expected - 1).mean() < 0.1
+
+
+def test_dense_visits_give_the_noise():
+    assert fitted(simulate.continuum(visits=30, jitter=0.3, rng=0)).latent.noise[0] == pytest.approx(0.15, abs=0.005)
 
 
 def test_the_skew_of_a_mix_of_level_and_slope_is_kept():
