@@ -75,9 +75,7 @@ def _add_file(parser: argparse.ArgumentParser, required: bool) -> None:
     add("--y", metavar="COLUMN", help="the outcome, or several", **SEVERAL)
     add = parser.add_argument_group("reading the file").add_argument
     add("--sheet", metavar="NAME", help="the sheet of a workbook")
-    add(
-        "--sep", metavar="CHAR", type=lambda text: text.replace("\\t", "\t"), help="the separator, such as ';' or '\\t'"
-    )
+    add("--sep", metavar="CHAR", help="the separator, such as ';' or tab")
     add("--decimal", metavar="CHAR", choices=[".", ","], help="the decimal mark, '.' or ','")
     add("--dayfirst", action=argparse.BooleanOptionalAction, help="whether 01/02/2024 is 1 February")
     add("--na-values", metavar="TEXT", help="further spellings of a missing value, such as -99", **SEVERAL)

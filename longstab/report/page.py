@@ -32,19 +32,11 @@ def write_report(
     ds = current(ds)
     given = given_evidence(ds, **evidence)
     for name, result in given.items():
-        remedy = f"Run longstab.{name} on the same data."
-        if _topic(result) != _topic(ds):
-            raise ValueError(f"{name}= is about {_topic(result)}, and this result about {_topic(ds)}. {remedy}")
         if not ds.indexes["subject"].isin(result.indexes["subject"]).all():
-            raise ValueError(f"{name}= is about other subjects than this result. {remedy}")
+            raise ValueError(f"{name}= is about other subjects than this result. Run longstab.{name} on the same data.")
     with replacing(path) as temporary:
         temporary.write_text(_render(ds, given, title), encoding="utf-8")
     return Path(path).expanduser()
-
-
-def _topic(result: xr.Dataset) -> str:
-    schema = settings(result)["schema"]
-    return f"{listed(schema['y'])} over {schema['time']}"
 
 
 def _render(ds: xr.Dataset, evidence: Evidence, title: str | None) -> str:
@@ -57,7 +49,7 @@ def _render(ds: xr.Dataset, evidence: Evidence, title: str | None) -> str:
     options, subjects = settings(ds), table(ds)
     verdicts = {name: str(result.longstab.summary()) for name, result in evidence.items()}
     return environment.from_string(template).render(
-        title=title or f"Clusters of {_topic(ds)}",
+        title=title or f"Clusters of {listed(options['schema']['y'], 3)} over {options['schema']['time']}",
         style=style,
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

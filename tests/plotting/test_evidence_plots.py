@@ -119,7 +119,7 @@ def test_the_finding_says_when_criteria_prefer_another_k(ds, selection):
 
 def test_the_report_refuses_evidence_on_other_data(ds, controls, tmp_path):
     renamed = controls.assign_attrs(settings=controls.attrs["settings"].replace('"y": ["y"]', '"y": ["z"]'))
-    with pytest.raises(ValueError, match="is about z over time"):
+    with pytest.raises(ValueError, match=r"was run with y=\['z'\]"):
         ds.longstab.report(tmp_path / "report.html", renamed)
     with pytest.raises(ValueError, match="other subjects"):
         ds.longstab.report(tmp_path / "report.html", controls.assign_coords(subject=np.arange(60) + 100))
