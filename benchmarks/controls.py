@@ -139,12 +139,11 @@ def mclust(_):
 
 def cost(_):
     def seconds(function, panel, **options):
-        times = []
-        for _ in range(3):
-            start = time.process_time()
-            function(panel, **COLUMNS, **options, rng=0, n_jobs=1)
-            times.append(time.process_time() - start)
-        return min(times)
+        start = time.process_time()
+        function(panel, **COLUMNS, **options, rng=0, n_jobs=1)
+        return time.process_time() - start
+
+    seconds(longstab.controls, continuum(), k=2, p_value_only=True)  # Load the compiled code.
 
     print("| panel | stability (s) | controls | select_k |\n|---|---|---|---|")
     for name, make in (
@@ -154,7 +153,7 @@ def cost(_):
     ):
         for design, visits in DESIGNS.items():
             panel = make(**visits, rng=0)
-            unit = seconds(longstab.stability, panel, k=2)
+            unit = min(seconds(longstab.stability, panel, k=2) for _ in range(3))
             ratios = seconds(longstab.controls, panel, k=2) / unit, seconds(longstab.select_k, panel) / unit
             print(f"| {name}, {design} | {unit:.2f} | {ratios[0]:.1f} × | {ratios[1]:.1f} × |", flush=True)
 
