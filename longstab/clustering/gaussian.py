@@ -17,6 +17,17 @@ from longstab.clustering.structures import STRUCTURES, Problem, n_parameters
 from longstab.representations import Features
 
 
+def simulated(
+    features: Features, shares: Floats, means: Floats, covariances: Floats, generator: np.random.Generator, size: int
+) -> Features:
+    """That many samples of all subjects, from a mixture in the coordinates of `Features.values`."""
+    classes = generator.choice(len(shares), (size, features.values.shape[1]), p=shares / shares.sum())
+    values = np.empty((*classes.shape, means.shape[1]))
+    for c, (mean, covariance) in enumerate(zip(means, covariances, strict=True)):
+        values[classes == c] = generator.multivariate_normal(mean, covariance, np.sum(classes == c), "ignore")
+    return replace(features, values=values)
+
+
 @dataclass(frozen=True)
 class GaussianMixture(Clusterer):
     """A Gaussian mixture on features: ``"gmm"``.
@@ -123,13 +134,7 @@ class GaussianMixture(Clusterer):
         log_likelihood, posterior = problem.evaluate(features, weights, theta)
 
         def simulate(generator: np.random.Generator, size: int) -> Features:
-            shares, means, covariances = problem.parameters(theta)
-            classes = generator.choice(k, (size, weights.shape[1]), p=shares / shares.sum())
-            values = np.empty((*classes.shape, means.shape[1]))
-            for c in range(k):
-                count = np.count_nonzero(classes == c)
-                values[classes == c] = generator.multivariate_normal(means[c], covariances[c], count, "ignore")
-            return replace(features, values=values)
+            return simulated(features, *problem.parameters(theta), generator, size)
 
         counts = 1.0 * n_parameters(problem.structure, k, problem.rank)
         return Partitions.of(

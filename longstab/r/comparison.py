@@ -58,8 +58,9 @@ def _references(analysis: Analysis, native: GaussianMixture, mclust: Mclust, see
     chosen = next(replace(mclust, covariance="auto").mixtures(features, weights, k, seeds))
     if ours.status == FAILED or theirs is None:
         raise ValueError(
-            f"{ENGINES[theirs is None]} found no {native.describe()} for {name!r} with k={k}, even on all subjects: a "
-            "class collapses. Lower k, choose a simpler covariance, or use priors, with mclust_prior=True for mclust's."
+            f"{ENGINES[theirs is None]} found no {native.describe()} for {name!r} with k={k}, even on all subjects. "
+            "Lower k, choose a simpler covariance, or use priors (mclust_prior=True for mclust's). If time is far from "
+            "zero, centre it: mclust cannot fit an intercept and a slope that are nearly collinear."
         )
     ds = _by_engine([ours, theirs], len(landscape.fitted), features.names)
     return ds.assign(explain(landscape, ours, theta, theirs, mclust.prior)).assign(

@@ -11,6 +11,7 @@ import numpy as np
 from longstab._checks import check_choice, check_count, check_number
 from longstab._typing import Floats, Ints
 from longstab.clustering import Clusterer, Partitions, geometry, structures
+from longstab.clustering.gaussian import simulated
 from longstab.clustering.structures import STRUCTURES, log_volume, metric_axes
 from longstab.numerics.em import CONVERGED, FAILED, UNCONVERGED
 from longstab.r.process import call, versions
@@ -172,10 +173,17 @@ class Mclust(Clusterer):
     def fit(self, features: Features, weights: Floats, k: int, seeds: Ints, thorough: bool = False) -> Partitions:
         posterior, status = np.zeros((*weights.shape, k)), np.full(len(weights), FAILED)
         log_likelihood, n_parameters = np.full((2, len(weights)), np.nan)
-        for fit, mixture in enumerate(self.mixtures(features, weights, k, seeds, strict=thorough)):
+        mixtures = list(self.mixtures(features, weights, k, seeds, strict=thorough))
+        for fit, mixture in enumerate(mixtures):
             if mixture:
                 posterior[fit], status[fit] = mixture.posterior, mixture.status
                 log_likelihood[fit], n_parameters[fit] = mixture.log_likelihood, mixture.n_parameters
-        return Partitions.of(
-            features, weights, posterior, status, log_likelihood=log_likelihood, n_parameters=n_parameters
-        )
+
+        def simulate(generator: np.random.Generator, size: int) -> Features:
+            first, inverse = mixtures[0], np.linalg.inv(features.units[0])
+            assert first, "a failed fit has no likelihood to test"
+            means, covariances = (first.means - features.offset[0]) @ inverse, inverse.T @ first.covariances @ inverse
+            return simulated(features, first.shares, means, covariances, generator, size)
+
+        model: dict[str, Any] = {"log_likelihood": log_likelihood, "n_parameters": n_parameters, "simulate": simulate}
+        return Partitions.of(features, weights, posterior, status, **model)

@@ -80,4 +80,7 @@ def call(package: str, function: str, **arguments: Any) -> Any:
 
 def versions(package: str) -> dict[str, str]:
     """Of R and one of its packages. Raises ImportError, with what to install, if either is missing."""
-    return dict(zip(("R", package), call(package, "versions", name=package), strict=True))
+    try:
+        return dict(zip(("R", package), call(package, "versions", name=package), strict=True))
+    except RuntimeError as error:  # An rpy2 that was built for another R dies as it starts.
+        raise ImportError(f"{INSTALL}\nHere: {error}") from None

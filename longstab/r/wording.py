@@ -40,24 +40,24 @@ def _software(options: dict[str, Any], package: str) -> str:
     return f"{package} {options['r_versions'][package]} in R {options['r_versions']['R']}"
 
 
-def _cause(one: xr.Dataset, structure: str) -> str:
+def _causes(one: xr.Dataset, structure: str) -> Iterator[str]:
     """Why one representation's reference fits differ."""
-    gap = abs(one["optimum_difference"].item())
-    winner = "longstab" if one["optimum_difference"] > 0 else "mclust"
-    match one["disagreement"].item():
-        case "arithmetic":
-            difference = one["arithmetic_difference"].item()
-            higher = "longstab" if difference > 0 else "mclust"
-            known = VVE if structure == "VVE" and difference > 0 else ""
-            return f"from one start and without a prior, {higher}'s EM ends {abs(difference):.3g} higher{known}"
-        case "optimum":
-            doubt = ", but is degenerate" if one["degenerate"].sel(engine=winner) else ""
-            return f"the searches found different optima. Without a prior, {winner}'s is higher by {gap:.2f}{doubt}"
-        case "prior" if np.isnan(gap):
-            return "the prior keeps a class from collapsing"
-        case "prior":
-            return "both found one optimum, and the prior moves some subjects across a border"
-    return "EM was stopped short of the optimum" if not np.isnan(gap) else "if EM is run on, a class collapses"
+    cause, arithmetic, optimum = (
+        one[v].item() for v in ("disagreement", "arithmetic_difference", "optimum_difference")
+    )
+    if cause == "arithmetic":
+        higher, known = "longstab" if arithmetic > 0 else "mclust", VVE if structure == "VVE" and arithmetic > 0 else ""
+        yield f"from one start and without a prior, {higher}'s EM ends {abs(arithmetic):.3g} higher{known}"
+    if abs(optimum) > SAME_HEIGHT:
+        higher = "longstab" if optimum > 0 else "mclust"
+        doubt = ", but is degenerate" if one["degenerate"].sel(engine=higher) else ""
+        yield f"the searches found different optima. Without a prior, {higher}'s is higher by {abs(optimum):.2f}{doubt}"
+    if cause in ("prior", "stopping") and np.isnan(optimum):
+        yield "the prior keeps a class from collapsing" if cause == "prior" else "if EM is run on, a class collapses"
+    elif cause == "prior":
+        yield "both found one optimum, and the prior moves some subjects across a border"
+    elif cause == "stopping":
+        yield "both found one optimum, and EM was stopped short of its top"
 
 
 def _mclust(ds: xr.Dataset, options: dict[str, Any]) -> Iterator[str]:
@@ -84,8 +84,7 @@ def _mclust(ds: xr.Dataset, options: dict[str, Any]) -> Iterator[str]:
     }
     yield from ["", *table(columns), ""]
     for name, one in zip(names, each, strict=True):
-        if one["disagreement"] != "none":
-            yield f"{name}: {_cause(one, options['mclust']['options']['covariance'])}."
+        yield from (f"{name}: {cause}." for cause in _causes(one, options["mclust"]["options"]["covariance"]))
     if not any(one["disagreement"] == "arithmetic" for one in each):
         gaps = np.abs([one["arithmetic_difference"].item() for one in each])
         if np.isfinite(gaps).any():

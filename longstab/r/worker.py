@@ -13,8 +13,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 
 @cache
 def _r() -> Any:
@@ -29,6 +27,8 @@ def _r() -> Any:
 
 
 def _to_r(value: Any) -> Any:
+    import numpy as np
+
     r = _r()
     if value is None:
         return r.NULL
@@ -40,6 +40,8 @@ def _to_r(value: Any) -> Any:
 
 
 def _from_r(value: Any) -> Any:
+    import numpy as np
+
     r = _r()
     if isinstance(value, r.ListSexpVector):
         return dict(zip(value.names, map(_from_r, value), strict=True))
@@ -62,6 +64,9 @@ def _answer(package: str, function: str, arguments: dict[str, Any]) -> Any:
 def main() -> None:
     with suppress(EOFError, BrokenPipeError), os.fdopen(os.dup(1), "wb") as answers:
         os.dup2(2, 1)  # What R prints must not get among the answers.
+        # R goes before NumPy, which would load a C++ library that is too old for conda's R. `_answer` reports errors.
+        with suppress(Exception):
+            _r()
         while True:
             pickle.dump(_answer(*pickle.load(sys.stdin.buffer)), answers)
             answers.flush()

@@ -105,6 +105,21 @@ def test_a_fit_that_is_cut_short_is_unconverged():
     assert one_fit(x, Mclust("VVV", max_iter=2, tol=1e-12)).status == 1
 
 
+def test_samples_from_a_fit_have_the_datas_moments():
+    features = specify(CHICKS, id="chick", time="day", y="weight", k=2).full_features()["ols"]
+    fit = Mclust("VVV").fit(features, np.ones((1, 50)), 2, np.zeros(1, np.uint64))
+    samples, x = fit.simulate(np.random.default_rng(0), 2000).coefficients.reshape(-1, 2), features.coefficients[0]
+    np.testing.assert_allclose(samples.mean(axis=0), x.mean(axis=0), rtol=0.01)
+    np.testing.assert_allclose(np.cov(samples.T), np.cov(x.T, bias=True), rtol=0.03)
+
+
+def test_select_k_takes_mclust():
+    options = {"clusterer": Mclust("EEE"), "n_boot": 2, "n_lrt": 19, "n_panels": 0, "rng": 0, "n_jobs": 1}
+    ds = longstab.select_k(CLOUD, k=[1, 2], **options).squeeze("representation")
+    assert ds.bic.idxmin() == 2
+    assert ds.lrt_p_value.sel(k=2) == 1 / 20
+
+
 def test_a_saved_result_extends_and_predicts(tmp_path):
     options = OPTIONS | {"clusterer": Mclust(["EEE", "EII"], prior=True)}
     longstab.stability(CHICKS, **options, n_boot=2).longstab.save(tmp_path / "result.nc")
