@@ -7,6 +7,7 @@ import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 from joblib import parallel_config
+from optional import require
 from scipy import stats
 from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
@@ -79,6 +80,26 @@ def test_cells_are_named_by_their_values(tenths):
 def test_the_backend_changes_nothing(ds, backend):
     with parallel_config(backend=backend):
         xr.testing.assert_identical(quick(hidden_curvature, GRID, seeds=3, n_jobs=2), ds)
+
+
+def test_on_dask_each_run_is_one_task(ds):
+    distributed = require("distributed")
+    with (
+        distributed.Client(
+            processes=False, n_workers=2, protocol="tcp", host="127.0.0.1", dashboard_address=None
+        ) as client,
+        distributed.get_task_stream(client) as stream,
+        parallel_config(backend="dask"),
+    ):
+        xr.testing.assert_identical(quick(hidden_curvature, GRID, seeds=3, n_jobs=None), ds)
+    assert 12 <= len(stream.data) <= 14
+
+
+def test_a_study_whose_runs_all_fail_says_so():
+    assert (
+        "1 of 1 panel could not"
+        in of_blobs(None, lambda rng: blobs(n=2 if rng else 9, rng=rng), k=3).longstab.summary()
+    )
 
 
 def test_a_killed_study_resumes_and_grows(tmp_path):

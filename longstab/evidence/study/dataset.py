@@ -37,7 +37,7 @@ def build(
         return xr.Variable((*grid.levels, "seed", *inner), shaped, {"long_name": meaning})
 
     representations = list(settings["representations"])
-    measured = [name for name in MEASURES if any(name in run for run in runs)]
+    measured = [name for name in MEASURES if "recovery" not in name or any(name in run for run in runs)]
     variables = {}
     for name in measured:
         _, meaning, each = MEASURES[name]
