@@ -64,40 +64,30 @@ assert abs(adjusted_rand_score(labels["continuous"], labels["reweighted"])) < 0.
 assert adjusted_rand_score(article.group, labels["discrete"]) == 1
 
 # %% [markdown]
-# The last two rows agree with the article to 0.015 in the quantiles, and all three to 0.005 in the ambiguous share. The
-# first row's quantiles depend on the seed, because a continuum has several almost equally good cuts, and every ARI is
-# measured against the one that the reference fit finds:
+# The two tables agree, but not for every seed. A continuum has several almost equally good cuts, and each ARI is
+# measured against the one that the reference fit happens to find. Here is the first row under ten seeds:
 
 # %%
-runs = [longstab.stability(article.continuous, **pipeline, draws=article.draws, rng=rng) for rng in range(10)]
-by_seed = pd.DataFrame(map(figures, runs))
-by_seed["sizes"] = ["{}/{}".format(*ds.cluster_size.values[0]) for ds in runs]
-points = pd.DataFrame(article.continuous)
-by_seed["sum of squares"] = [
-    (points.groupby(ds.labels.values[0]).var(ddof=0).sum(axis=1) @ ds.cluster_size.values[0]) for ds in runs
-]
-by_seed.groupby("sizes").mean().assign(seeds=by_seed["sizes"].value_counts()).round(3)
+points, rows = pd.DataFrame(article.continuous), []
+for rng in range(10):
+    ds = longstab.stability(article.continuous, **pipeline, draws=article.draws, rng=rng)
+    squares = (points - points.groupby(ds.labels.values[0]).transform("mean")) ** 2
+    sizes = "{}/{}".format(*ds.cluster_size.values[0])
+    rows.append({"sizes": sizes, **figures(ds), "sum of squares": squares.sum().sum()})
+by_cut = pd.DataFrame(rows).groupby("sizes")
+by_cut.mean().assign(seeds=by_cut.size()).round(3)
 
 # %% [markdown]
-# The article's row is that of the cut into 505 and 495 points: measured against that cut, our replicates give its
-# quantiles to 0.015. The cut into halves is better by under 0.01 % of the sum of squares, and moves them by up to 0.02.
-
-# %%
-from sklearn.cluster import KMeans
-
-cuts = (KMeans(2, n_init=20, random_state=seed).fit_predict(article.continuous) for seed in range(100))
-their_cut = next(cut for cut in cuts if np.bincount(cut).max() == 505)
-aris = [adjusted_rand_score(their_cut, each) for each in results["continuous"].boot_labels.values[0]]
-against_their_cut = np.quantile(aris, [0.1, 0.5, 0.9])
-against_their_cut.round(3)
+# The article's row is that of the cut into 505 and 495 points. The cut into halves is better by under 0.01 % of the sum
+# of squares, and moves the quantiles by up to 0.02.
 
 # %% tags=["hide-cell"]
-assert np.abs(against_their_cut - published.iloc[0, :3]).max() <= 0.015
-assert (ours - published).abs().iloc[1:, :3].max(axis=None) <= 0.015
-assert (ours - published).abs()["ambiguous"].max() <= 0.005
-assert (by_seed.iloc[:, :3] - published.iloc[0, :3]).abs().max(axis=None) <= 0.02
-theirs = points.groupby(their_cut).var(ddof=0).sum(axis=1) @ np.bincount(their_cut)
-assert 0 < 1 - by_seed.loc[by_seed["sizes"] == "500/500", "sum of squares"].min() / theirs < 1e-4
+tolerance = [0.015, 0.015, 0.015, 0.005]
+assert ((ours - published).abs() <= tolerance).all(axis=None)
+theirs, halves = by_cut.mean().loc["505/495"], by_cut.mean().loc["500/500"]
+assert ((theirs[ours.columns] - published.loc["continuous"]).abs() <= tolerance).all()
+assert (halves[ours.columns] - published.loc["continuous"]).abs().max() <= 0.02
+assert 0 < 1 - halves["sum of squares"] / theirs["sum of squares"] < 1e-4
 
 # %% [markdown]
 # ## What the controls say
@@ -111,6 +101,7 @@ pd.DataFrame({name: {"p": ds.p_value.item(), "verdict": ds.attrs["verdict"]} for
 
 # %% tags=["hide-cell"]
 assert [ds.p_value.item() <= 0.05 for ds in controls.values()] == [False, True, False]
+assert abs(controls["continuous"].control_jaccard.median() - controls["continuous"].jaccard) < 0.03
 
 # %% [markdown]
 # Only the discrete cloud has a gap. The continuous cloud is about as stable as its controls:

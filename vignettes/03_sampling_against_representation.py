@@ -49,9 +49,10 @@ published = pd.DataFrame(
 pd.concat({"published": published.map("{:.3f}".format), "longstab": plain.longstab.table()}).swaplevel().sort_index()
 
 # %% [markdown]
-# The brackets hold our Monte Carlo standard errors. The verdicts are the article's: sampling dominates in the weak cell,
-# and representation in the strong one. Allowing also for the article's error, from 30 seeds, all figures but one agree
-# within three standard errors. The weak cell's sampling term is lower here, by about 0.02: the generators do differ.
+# The brackets hold our Monte Carlo standard errors. The verdicts are the article's: sampling dominates in the weak
+# cell, and representation in the strong one. Allowing also for the article's error, from 30 seeds, all figures but one
+# agree within three standard errors. The weak cell's sampling term is lower here, by about 0.02: the generators do
+# differ.
 
 # %% tags=["hide-cell"]
 numbers = plain.longstab.table(digits=None)
@@ -80,9 +81,9 @@ labels = ax.set(xlabel="ARI of the spline's partition against the truth", ylabel
 assert ((recovery < 0.2) | (recovery > 0.9)).mean() > 0.85
 
 # %% [markdown]
-# scikit-learn starts once, from k-means on the coefficients. That start follows the subjects' levels, and EM often stays
-# there. longstab's mixture fits the same model from several starts, some of them on whitened features. With the same
-# `rng`, a study sees the same panels and the same draws, so the comparison is paired.
+# scikit-learn starts once, from k-means on the coefficients. That start follows the subjects' levels, and EM often
+# stays there. longstab's mixture fits the same model from several starts, some of them on whitened features. With the
+# same `rng`, a study sees the same panels and the same draws, so the comparison is paired.
 
 # %%
 careful = longstab.study(generator, cells, **design, clusterer=longstab.GaussianMixture("VVV"), seeds=30)
@@ -143,9 +144,9 @@ legend = ax.legend(frameon=False)
 pd.concat({name: ds.sel(separation=3).longstab.table() for name, ds in paired.items()}).droplevel(1)
 
 # %% [markdown]
-# scikit-learn stops early, near its k-means start, and so cuts the cloud in much the same place each time. A mixture that
-# is optimised well follows each sample's accidents, and its *I* lies above 1/6. The article's reversal is real for a
-# pipeline like scikit-learn's, but it is a property of that pipeline. The [full grid](04_full_grid.py) maps it.
+# scikit-learn stops early, near its k-means start, and so cuts the cloud in much the same place each time. A mixture
+# that is optimised well follows each sample's accidents, and its *I* lies above 1/6. The article's reversal is real for
+# a pipeline like scikit-learn's, but it is a property of that pipeline. The [full grid](04_full_grid.py) maps it.
 
 # %% tags=["hide-cell"]
 assert plain.sampling_instability.sel(separation=3, representation="line") < 1 / 6

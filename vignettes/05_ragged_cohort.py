@@ -12,14 +12,14 @@
 # %% [markdown]
 # # A ragged cohort, from k to outside evidence
 #
-# The Mayo Clinic followed 312 patients with primary biliary cholangitis, and measured serum bilirubin at each visit. Are
-# there subtypes of bilirubin trajectory?
+# The Mayo Clinic followed 312 patients with primary biliary cholangitis, and measured serum bilirubin at each visit.
+# Are there subtypes of bilirubin trajectory?
 #
 # We will test the clusters against survival, so they must not see how long a patient lived. We therefore cluster only
 # the first two years, and count deaths from then on.
 
 # %%
-import pandas as pd
+import numpy as np
 
 import longstab
 
@@ -120,17 +120,12 @@ death.longstab.summary()
 axes = death.longstab.plot_external()
 
 # %% [markdown]
-# The hazard of death differs more than fourfold between the clusters. That sounds like validation, but a cut through any
-# prognostic score would give it. On held-out patients, the continuous score that the partition cuts predicts death better
-# than the labels do, in every representation.
-
-# %%
-pd.concat({"gain": death.gain.to_pandas(), "standard error": death.gain_se.to_pandas()}, axis=1).round(3)
+# The hazard of death differs more than fourfold between the clusters. That sounds like validation, but a cut through
+# any prognostic score would give it. On held-out patients, the continuous score that the partition cuts predicts death
+# better than the labels do, in every representation.
 
 # %% tags=["hide-cell"]
-import math
-
-assert (abs(death.effect.sel(cluster=1)) > math.log(4)).all()
+assert (abs(death.effect.sel(cluster=1)) > np.log(4)).all()
 assert (death.gain.sel(model="axis") > death.gain.sel(model="classes")).all()
 assert death.preferred == "continuous"
 

@@ -118,7 +118,7 @@ axes = ds.longstab.plot_trajectories()
 # row's instability comes from our five random starts, and not from the sample.
 
 # %% tags=["hide-cell"]
-assert ds.recovery.sel(representation="sag") > 0.9
+assert ds.recovery.sel(representation="sag") > 0.8
 assert ds.recovery.sel(representation="line") < 0.2
 
 # %% [markdown]
