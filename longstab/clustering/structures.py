@@ -50,9 +50,10 @@ def metric_axes(features: Features, frame: geometry.Frame, metric: str) -> tuple
     return axes, variances * varies
 
 
-def log_volume(rows: Floats) -> float:
-    """The log of the volume that the rows span."""
-    return float(np.log(np.abs(np.diag(np.linalg.qr(rows.T).R))).sum())
+def log_volume(rows: Floats, rank: Ints | int) -> Floats:
+    """The log of the volume that each matrix's first `rank` rows span."""
+    heights = np.abs(np.einsum("...jj->...j", np.linalg.qr(rows.mT, "r")))
+    return np.log(np.where(np.arange(rows.shape[-2]) < np.expand_dims(rank, -1), heights, 1)).sum(axis=-1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,11 +103,7 @@ class Problem:
 
     def log_jacobian(self, features: Features) -> Floats:
         """Of the map to the coefficients, within the subspace that they vary in."""
-        to_coefficients = self.back @ features.units
-        jacobian = np.linalg.slogdet(to_coefficients)[1]
-        for fit in np.flatnonzero(self.rank < self.x.shape[2]):
-            jacobian[fit] = log_volume(to_coefficients[fit, : self.rank[fit]])
-        return jacobian
+        return log_volume(self.back @ features.units, self.rank)
 
     def evaluate(self, features: Features, weights: Floats, theta: Floats) -> tuple[Floats, Floats]:
         """The log-likelihood, without the prior and in the user's units, and every subject's posterior."""

@@ -161,7 +161,7 @@ class Mclust(Clusterer):
             centre, back = np.average(x, axis=0, weights=counts), fit["basis"].T @ to_coefficients
             yield Mixture(
                 structure=fit["model"][0],
-                log_likelihood=fit["loglik"].item() - counts.sum() * log_volume(back),
+                log_likelihood=fit["loglik"].item() - counts.sum() * log_volume(back, len(back)),
                 n_parameters=fit["n_parameters"].item(),
                 posterior=fit["posterior"],
                 shares=fit["shares"],

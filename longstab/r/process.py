@@ -42,9 +42,9 @@ def _stop(worker: subprocess.Popen[bytes]) -> None:
 
 @atexit.register
 def close() -> None:
-    """End the idle workers. R removes its temporary folder when its input ends."""
+    """Ask the idle workers to end, so that R tidies up. Closing a pipe would not do, since a fork may hold it too."""
     for worker in _idle.pop(os.getpid(), []):
-        worker.communicate()
+        worker.communicate(pickle.dumps(None))
 
 
 def call(package: str, function: str, **arguments: Any) -> Any:

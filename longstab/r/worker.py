@@ -67,8 +67,8 @@ def main() -> None:
         # R goes before NumPy, which would load a C++ library that is too old for conda's R. `_answer` reports errors.
         with suppress(Exception):
             _r()
-        while True:
-            pickle.dump(_answer(*pickle.load(sys.stdin.buffer)), answers)
+        while request := pickle.load(sys.stdin.buffer):
+            pickle.dump(_answer(*request), answers)
             answers.flush()
 
 

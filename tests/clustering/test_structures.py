@@ -1,4 +1,4 @@
-"""The 14 covariance structures against dense densities, a general optimiser and scikit-learn. tests/r has mclust."""
+"""The 14 covariance structures against dense densities, their neighbours and scikit-learn. tests/r has mclust."""
 
 from dataclasses import replace
 
@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.linalg import expm
-from scipy.optimize import minimize
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal, ortho_group
 from sklearn.metrics import adjusted_rand_score
@@ -88,7 +87,7 @@ def test_a_fit_has_its_structure_and_no_neighbour_with_it_is_likelier(structure)
     def loss(step):
         return -logsumexp(log_joint(x, shares, means, moved(structure, covariances, step)), axis=1).sum()
 
-    assert -minimize(loss, np.zeros(26), options={"maxiter": 2}).fun == pytest.approx(log_likelihood, abs=1e-5)
+    assert -min(map(loss, 1e-4 * np.vstack([np.eye(26), -np.eye(26)]))) < log_likelihood + 1e-9
 
 
 @pytest.mark.parametrize("structure", STRUCTURES)

@@ -97,6 +97,14 @@ def test_other_arithmetic_is_named_as_the_cause():
     assert "as if the volumes were equal" in describe(both)
 
 
+def test_auto_makes_mclusts_choice_on_the_irises():
+    from sklearn.datasets import load_iris
+
+    both = compared(load_iris().data, "auto", prior=0)
+    assert longstab.results.settings(both)["clusterer"]["options"]["covariance"] == both.mclust_choice == "VEV"
+    assert (both.ari, both.higher) == (1, "equal")
+
+
 def test_a_tiny_class_is_called_degenerate():
     x = np.vstack([np.random.default_rng(0).normal(size=(60, 2)), [[9, 9], [9.5, 9]]])
     assert compared(x, "EEE", screen_outliers=False).degenerate.all()

@@ -152,6 +152,17 @@ def test_an_error_in_r_is_reported_and_r_goes_on():
     assert list(process.versions("mclust")) == ["R", "mclust"]
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_fork_has_its_own_r_and_does_not_keep_python_from_ending():
+    code = """
+import multiprocessing.pool
+from longstab.r.process import versions
+here, pool = versions("mclust"), multiprocessing.get_context("fork").Pool(1)
+assert pool.apply(versions, ["mclust"]) == here == versions("mclust")
+"""
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=120)
+
+
 def test_a_missing_package_says_what_to_install():
     with pytest.raises(ImportError, match=r"(?s)r-cran-mclust.*Here: .*no package called"):
         process.versions("notInstalled")
