@@ -78,7 +78,7 @@ def typos():
         wild = panel.assign(y=panel.y + size * (panel.index == row))
         return pd.Series(agreement(wild, seed, among=others)) - pd.Series(agreement(panel, seed, among=others))
 
-    for size in 100, 20, 10, 5, 2:
+    for size in 100, 10, 5, 3:
         yield f"{size} added, balanced", partial(change, size, {})
         yield f"{size} added, ragged", partial(change, size, {"keep": (2, 8), "jitter": 0.3})
 

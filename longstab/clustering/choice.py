@@ -49,7 +49,7 @@ def _automatic(features: Sequence[Features], weights: Floats) -> tuple[Clusterer
     share = max((imprecise_share(each, weights) for each in features if each.regress), default=0.0)
     if not share:
         return SHORT["gmm"], "subjects are measured about equally well"
-    reason = f"{float(f'{100 * share:.2g}'):g}% of the subjects are measured much less precisely than the typical one"
+    reason = f"{float(f'{100 * share:.2g}'):g}% of the subjects are measured much less precisely than others"
     if all(each.regress for each in features):
         return SHORT["growth"], reason
     return SHORT["gmm"], f"a growth mixture needs a basis in every representation, though {reason}"

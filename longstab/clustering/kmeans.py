@@ -48,8 +48,8 @@ class KMeans(Clusterer):
         check_count("max_iter", self.max_iter, 2)
 
     def describe(self) -> str:
-        between = {"curve": "fitted curves", "coefficients": "coefficients", "standardized": "standardised features"}
-        return f"k-means (distance between {between[self.metric]}, {self.n_starts} starts)"
+        between = {"curve": "curves", "coefficients": "coefficients", "standardized": "standardised features"}
+        return f"k-means (Euclidean distance between {between[self.metric]}, {self.n_starts} starts)"
 
     def _space(self, features: Features, weights: Floats) -> Floats:
         frame = frame_of(features.values, weights)

@@ -23,8 +23,8 @@ def _default_size(visits: Visits) -> int:
     """
     counts = visits.curves.n_visits[visits.fitted]
     typical = min(int(np.quantile(counts[counts > 0], 0.75)), len(visits.seen))
-    by_visits = max(min(typical - 1, 3 + (typical + 2) // 4), 3)
-    return min(by_visits, max(len(counts) // 5, 4), 10, len(visits.seen))
+    size = min(typical - 1, 3 + (typical + 2) // 4, len(counts) // 5, 10)
+    return min(max(size, 3), len(visits.seen))
 
 
 def _cox_de_boor(x: Floats, breaks: Floats, degree: int) -> Floats:
