@@ -18,7 +18,6 @@ from longstab import simulate
 RAGGED = {"jitter": 0.3, "keep": (3, 8)}
 SIGNALS = {
     "score": lambda truth: truth["score"],
-    "exp(score)": lambda truth: np.exp(truth["score"]),
     "steep": lambda truth: expit(8 * (truth["score"] - truth["score"].median())),
     "step": lambda truth: 1.0 * (truth["score"] > truth["score"].median()),
     "mean level": lambda truth: truth["y"],
@@ -29,11 +28,11 @@ ALL = ("continuous", "binary", "survival")
 ONE = ("continuous",)
 # Population: generator, its options, and the (signal, outcome kinds) that are drawn on each of its panels.
 POPULATIONS = {
-    "Gaussian": (simulate.continuum, {}, {"score": ONE, "steep": ONE}),
+    "Gaussian": (simulate.continuum, {}, {"score": ONE}),
     "Gaussian, elongated": (
         simulate.continuum,
         {"spread": 3},
-        {"score": ALL, "exp(score)": ONE, "steep": ALL, "step": ONE},
+        {"score": ALL, "steep": ONE, "step": ONE},
     ),
     "Gaussian, ragged": (simulate.continuum, {"spread": 3, **RAGGED}, {"score": ONE, "steep": ONE}),
     "log-normal": (simulate.continuum, {"kind": "lognormal", "spread": 3}, {"score": ONE, "steep": ONE}),

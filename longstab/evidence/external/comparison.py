@@ -41,6 +41,7 @@ _MEANINGS = {
     "representation": {
         "representation_preferred": "the preference from this representation alone",
         "gap": "subjects thin out between every two clusters; a screen, not a calibrated test",
+        "axis_share": "share of the variance of the leading discriminant score that lies between the clusters",
         "label_support": "share of replicates whose labels predict better than the axis and the covariates alone",
         "n_failed_replicates": "replicates whose labels are not used because their fit failed",
     },
@@ -86,8 +87,8 @@ def external(
     """Compare clusters with continuous scores as explanations of a variable that the clustering never saw.
 
     Clusters cut from a continuum differ in anything that follows that continuum, so a difference between clusters
-    shows nothing. Here the labels must predict held-out subjects better than the score they cut, smooth functions
-    of the scores must add little, and a gap must set the clusters apart.
+    shows nothing. Here a gap must set the clusters apart, smooth functions of the scores must add little, and the
+    labels must predict held-out subjects better than the score they cut, unless they all but determine it.
 
     Parameters
     ----------
@@ -159,7 +160,8 @@ def external(
             components = scores.components(ds["features"].values[m, used], ds["feature_curve"].values[m])
             boot_loss = np.full(fitted.shape[1], np.nan)
             boot_loss[fitted[m]], boot_effect = contest.relabel(carried[m][:, used])
-            evidence.append(Evidence(contest.losses(components, own), boot_loss, has_gap(components, own)))
+            separation = has_gap(components, own), scores.axis_share(components, own, k)
+            evidence.append(Evidence(contest.losses(components, own), boot_loss, *separation))
             effect, effect_se = effects.cluster_effects(target, own, k, adjust, groups)
             label_sd = np.where(np.isnan(effect), np.nan, effects.spread(boot_effect))
             rows.append(
@@ -274,6 +276,7 @@ def _comparison(evidence: Evidence, units: Ints) -> dict[str, Any]:
         "advantage": advantage.mean(axis=1),
         "advantage_se": [standard_error(each, units) for each in advantage],
         "gap": evidence.has_gap,
+        "axis_share": evidence.axis_share,
         "boot_gain": evidence.mean("covariates") - evidence.boot_loss,
         "label_support": evidence.support(evidence.mean("axis")),
     }

@@ -22,6 +22,7 @@ class Evidence:
     loss: dict[str, Floats]  # by model: subject
     boot_loss: Floats  # replicate: the mean loss of its labels, NaN if it is not used
     has_gap: bool
+    axis_share: float  # of the variance along the cut, what the labels explain
 
     def mean(self, model: str) -> float:
         return float(self.loss[model].mean())
@@ -65,6 +66,9 @@ def decide(candidates: list[Evidence], units: Ints) -> tuple[str, str]:
         return ("both", "each adds") if beats(own.loss["both"], continuous, margin) else ("continuous", "scores add")
     if not beats(classes, nothing):
         return ("continuous", "scores add") if beats(continuous, nothing) else ("undecided", "too close")
-    if classes.mean() >= best["axis"].mean():
-        return "undecided", "too close"
-    return ("classes", "classes") if own.support(best["axis"].mean()) > 0.5 else ("undecided", "labels move")
+    if classes.mean() < best["axis"].mean() and own.support(best["axis"].mean()) > 0.5:
+        return "classes", "classes"
+    # The further apart the clusters, the more their axis is the labels over again, and the less they can beat it.
+    if own.axis_share >= 1 - MARGIN and own.support(nothing.mean()) > 0.5:
+        return "classes", "far apart"
+    return "undecided", "labels move" if classes.mean() < best["axis"].mean() else "too close"

@@ -56,6 +56,12 @@ def cut_axes(scores: Floats, labels: Ints, k: int) -> Floats:
     return principal(scores @ (scores.T @ standardised(indicators(labels, k))))[:, : k - 1]
 
 
+def axis_share(scores: Floats, labels: Ints, k: int) -> float:
+    """The share of the variance of the leading discriminant score that lies between the clusters."""
+    correlations = principal(scores).T @ principal(indicators(labels, k)) / len(labels)
+    return float(np.linalg.svd(correlations, compute_uv=False).max(initial=0) ** 2)
+
+
 def tamed(scores: Floats) -> Floats:
     """Scores with the extremes drawn in. One wild subject would ruin a held-out score, though never a label."""
     tail = min(0.01, 2 / len(scores))

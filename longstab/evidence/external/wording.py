@@ -27,6 +27,9 @@ VERDICTS = {
     "well. These data do not decide between them.",
     "labels move": "The reference clusters predict {outcome} better than the score they cut, but the labels of most "
     "replicates do not. The advantage rests on one partition.",
+    "far apart": "The clusters are so far apart that their labels carry nearly all of the score they cut. They predict "
+    "{outcome}, and smooth scores add little. This supports classes as a description of this outcome, though an effect "
+    "of that score would look the same; it does not prove that they are distinct kinds.",
     "classes": "The clusters are set apart and predict {outcome} better than the score they cut, under the labels of "
     "most replicates too, and smooth scores add little. This supports classes as a description of this outcome; it "
     "does not prove that they are distinct kinds.",

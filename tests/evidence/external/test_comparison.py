@@ -85,6 +85,13 @@ def test_classes_with_unequal_covariances_are_set_apart():
     assert external(ds, **drawn(people.group, "continuous")).preferred == "classes"
 
 
+def test_classes_too_far_apart_to_beat_their_own_axis_are_preferred():
+    ds, people = analysed(simulate.classes(separation=40, rng=0))
+    noise = np.random.default_rng(3).normal(size=(10, 150))
+    # The labels beat the axis in about half of these; scores win clearly, by chance, in about one of ten.
+    assert sum(external(ds, 1.5 * people.group + each).preferred == "classes" for each in noise) >= 8
+
+
 def test_a_score_that_matters_within_classes_is_noticed(classes):
     ds, people = classes
     within = people.y - people.groupby("group").y.transform("mean")

@@ -87,4 +87,5 @@ def test_the_cut_axis_is_fishers_discriminant(rng):
     x = scores.principal(rng.normal(size=(N, 4)))
     labels = 1 * (x[:, 1] + x[:, 2] ** 3 > 0.5)
     theirs = LinearDiscriminantAnalysis().fit_transform(x, labels)
+    assert scores.axis_share(x, labels, 2) == pytest.approx(np.corrcoef(theirs[:, 0], labels)[0, 1] ** 2)
     assert abs(np.corrcoef(scores.cut_axes(x, labels, 2)[:, 0], theirs[:, 0])[0, 1]) == pytest.approx(1)
