@@ -86,12 +86,13 @@ def test_files_that_are_no_results_are_refused(tmp_path):
 
 
 def test_a_file_in_format_1_always_loads():
-    # Saved by version 0.1.0 from made_up_run(n=12, n_boot=10, m=2). It must never be written again.
+    # Saved by version 0.1.0 from the chicks on diet 1, with k=2, n_boot=10 and rng=0. It must never be written again.
     ds = load(Path(__file__).parent / "format_1.nc")
     assert ds.coclustering.values == pytest.approx(brute_force.coclustering(ds.boot_labels.values))
-    assert ds.longstab.summary().startswith("12 subjects, k = 2")
+    assert ds.longstab.summary().startswith("20 subjects, k = 2")
     assert "longstab 0.1.0" in ds.longstab.methods()
     assert results.build(results.run_of(ds)).ari.values == pytest.approx(ds.ari.values)
+    assert ds.longstab.select("ols").longstab.subjects().shape[0] == 20
 
 
 @pytest.mark.parametrize("kind", ["text", "nullable", "huge", "columns"])
