@@ -68,13 +68,16 @@ def _screen(curves: Curves, by_column: bool) -> Bools:
     (high, above, high_row), (low, below, low_row) = (_peak(sign * residuals, starts, counts) for sign in (1, -1))
     # A steep line stands out at both ends, and a typo at one.
     spike = np.where(counts > 2, np.abs(above - below), above)
+    # With three visits or fewer that hardly works, so those subjects' large scores must not hide the others' typos.
     flagged = _beyond_gap(spike, SPIKE_GAP, alike)
+    if np.count_nonzero(counts > 3) >= n / 2:
+        flagged |= _beyond_gap(spike * (counts > 3), SPIKE_GAP, alike)
     # More than a few are typos only if each is a lone value, and they are scattered over time.
     many = _beyond_gap(spike, SPIKE_GAP, max(alike, int(MOST_SCATTERED * n)))
     when = bins[np.where(high > low, high_row, low_row)[many]]
     lone = np.all((high + low)[many] < 1.5 * spike[many]) and np.mean(counts[many] > 2 if many.any() else 0) > 0.5
     if lone and np.bincount(when).max() <= max(alike, len(when) / 2):
-        flagged = many
+        flagged |= many
     flagged &= high + low > np.max((high + low)[~flagged])  # Others rise as far, only with more visits on the way.
     level = np.where(flagged, 0, np.maximum(high, low))
     # A mistyped time would stretch every basis, and decide the slope.
