@@ -25,17 +25,21 @@ def _thread_pools(n_modules: int) -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def _shipped(function: Any, n_jobs: int) -> Any:
+def _shipped(function: Any) -> Any:
     """On Dask, the function and the data that it holds as a future, which each worker fetches once.
 
     Scattered data would be lost with the worker that held them. The scheduler can compute a future again.
     """
     client = getattr(get_active_backend(prefer="threads")[0], "client", None)
-    if client is None or effective_n_jobs(n_jobs) == 1:
-        return function
+    return function if client is None else client.submit(lambda: function, pure=False)
+
+
+def _in_parallel(function: Callable[[Task], Result], tasks: list[Task], n_jobs: int) -> Iterator[Result]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
-        return client.submit(lambda: function, pure=False)
+        warnings.filterwarnings("ignore", r"\d+ tasks", module="joblib")  # After Ctrl-C, it lists what was cancelled.
+        shipped, pool = _shipped(function), Parallel(n_jobs, prefer="threads", return_as="generator", batch_size=1)
+        yield from pool(delayed(operator.call)(shipped, task) for task in tasks)
 
 
 def map_tasks(
@@ -50,10 +54,9 @@ def map_tasks(
     tasks, n_jobs = list(tasks), n_jobs or -1
     shown = "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty()) if progress is None else progress
     bar_format = "longstab {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
-    shipped = _shipped(function, n_jobs)
-    with _thread_pools(len(sys.modules)).limit(limits=1), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", r"\d+ tasks", module="joblib")  # After Ctrl-C, it lists what was cancelled.
-        pool = Parallel(n_jobs, prefer="threads", return_as="generator", batch_size=1)
-        results = pool(delayed(operator.call)(shipped, task) for task in tasks)
+    # Under Dask, joblib would send even one job to the cluster, also from inside a task.
+    serial = n_jobs == 1 or effective_n_jobs(n_jobs) == 1
+    results = map(function, tasks) if serial else _in_parallel(function, tasks, n_jobs)
+    with _thread_pools(len(sys.modules)).limit(limits=1):
         delay = 0 if progress else 2
         yield from tqdm(results, total=len(tasks), disable=not shown, delay=delay, leave=False, bar_format=bar_format)
