@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from joblib import parallel_config
 
 from longstab.api import stability
 from longstab.evidence.study.grid import Cell
@@ -59,11 +58,7 @@ class Experiment:
 
     def analyse(self, cell: Cell, panel: Simulated, rng: int, **changes: Any) -> xr.Dataset:
         k = cell[self.k] if isinstance(self.k, str) else self.k
-        # Dask's backend ignores n_jobs=1, and would send the pieces of each run back out to the cluster.
-        with parallel_config(backend="threading"):
-            return stability(
-                panel.data, k=k, rng=rng, n_jobs=1, progress=False, **panel.layout, **self.options | changes
-            )
+        return stability(panel.data, k=k, rng=rng, n_jobs=1, progress=False, **panel.layout, **self.options | changes)
 
     def run(self, task: tuple[Cell, int]) -> dict[str, Any]:
         """Arrays and text only, as a checkpoint holds them. A panel that cannot be analysed gives its `error`."""
