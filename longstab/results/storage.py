@@ -96,7 +96,12 @@ def load(path: str | os.PathLike[str]) -> xr.Dataset:
 
     Examples
     --------
-    >>> ds = longstab.load("result.nc")  # doctest: +SKIP
+    >>> import tempfile, longstab
+    >>> ds = longstab.stability(longstab.datasets.chickweight(), id="chick", time="day", y="weight", k=2, n_boot=5)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     ds.longstab.save(f"{folder}/result.nc")
+    ...     longstab.load(f"{folder}/result.nc").identical(ds)
+    True
     """
     file = Path(path).expanduser()
     if not file.is_file():
