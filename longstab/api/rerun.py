@@ -72,6 +72,9 @@ def extend(
         raise ValueError("This result was made from your own draws. Run longstab.stability again with more of them.")
     analysis = analysis_of(run, run.panel, run.outlier, representations, clusterer)
     total = checked_n_boot(len(run.replicates.counts) + n_boot, analysis)
+    first = refit(analysis, run.settings["rng"], 1).labels
+    for again, stored, reference in zip(first, run.replicates.labels, run.references.values(), strict=True):
+        _newcomers(again, stored[:1], reference.labels, analysis.k)
     replicates = refit(analysis, run.settings["rng"], total, earlier=run.replicates, n_jobs=n_jobs, progress=progress)
     restarts = replace(run.restarts, labels=run.restarts.labels.copy())
     run = replace(run, replicates=replicates, restarts=restarts, settings=run.settings | {"n_boot": total})
@@ -93,11 +96,16 @@ def _appended(old: Curves, new: Curves) -> Curves:
     return Curves(offsets, np.append(old.time, new.time), np.append(old.y, new.y), covariates)
 
 
-def _numbered_as(labels: Ints, stored: Ints, reference: Ints, k: int) -> tuple[Ints, float]:
-    """The new subjects' labels, numbered as the fitted subjects' are, and the share of those that have moved."""
+def _newcomers(labels: Ints, stored: Ints, reference: Ints, k: int) -> Ints:
+    """Check that repeated fits give the stored labels, and return those of any further subjects, numbered alike."""
     fitted = labels[:, : len(reference)].copy()
     numbers = np.argsort(align(fitted, reference, k), axis=1).astype(np.int8)
-    return np.take_along_axis(numbers, labels[:, len(reference) :], axis=1), float(np.mean(fitted != stored))
+    if np.mean(fitted != stored) > MOST_MOVED:
+        raise ValueError(
+            "Repeating this result's fits did not give its labels. The clusterer is another one or is not seeded, or "
+            "the software has changed. Run longstab.stability again, and go on from that result."
+        )
+    return np.take_along_axis(numbers, labels[:, len(reference) :], axis=1)
 
 
 def predict(
@@ -126,14 +134,8 @@ def predict(
     replicates = refit(analysis, seed, len(counts), n_jobs=n_jobs, progress=progress)
     labels, frequency = [], []
     for m, (name, stored) in enumerate(run.references.items()):
-        own, moved = _numbered_as(references[name].labels[None], stored.labels, stored.labels, k)
-        boot, boot_moved = _numbered_as(replicates.labels[m], run.replicates.labels[m], stored.labels, k)
-        if max(moved, boot_moved) > MOST_MOVED:
-            raise ValueError(
-                f"Repeating the fits of {name!r} did not give this result's labels. The clusterer is not seeded, or "
-                "the software has changed. Run longstab.stability again, and predict from that result."
-            )
-        labels.append(own[0])
+        labels.append(_newcomers(references[name].labels[None], stored.labels, stored.labels, k)[0])
+        boot = _newcomers(replicates.labels[m], run.replicates.labels[m], stored.labels, k)
         frequency.append(label_frequency(boot, k))
 
     per_subject = ("representation", "subject")

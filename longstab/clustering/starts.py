@@ -77,7 +77,7 @@ def search(
     leaders = race(start_labels(spaces, seen, picks(seeds, effort * spec.n_starts, k)))
     best = em.climb(model, sample, leaders, tolerance, spec.max_iter).best()
     if thorough and k > 1:  # k-means never proposes classes that overlap, or that differ in a few subjects.
-        leaders = race(_shaken(em.climb(model, sample, best, 0, 0).posterior, seeds, 2 * spec.n_starts))
+        leaders = race(_shaken(em.climb(model, sample, best, 0, 0).posterior, seeds, effort * spec.n_starts))
         best = em.climb(model, sample, np.concatenate([best, leaders], axis=1), tolerance, spec.max_iter).best()
     end = em.climb(model, sample if seen is weights else gather(values, weights), best, tolerance, spec.max_iter)
     status = np.where(end.gain[:, 0] < spec.tol, em.CONVERGED, em.UNCONVERGED)

@@ -100,4 +100,5 @@ class BSpline(Representation):
 
     def resolve(self, encoders: Sequence[Any]) -> Self:
         sizes = {len(encoder.span.names) + self.center for encoder in encoders}
-        return replace(self, df=sizes.pop()) if len(sizes) == 1 else self
+        df = sizes.pop()
+        return self if sizes else replace(self, df=df, degree=min(self.degree, max(df - 1, 1)))

@@ -14,7 +14,8 @@ from longstab._typing import Bools, Floats, Ints
 def side_by_side(arrays: Sequence[Floats], axis: int) -> Floats:
     """Concatenate arrays of which some may be shared by all fits."""
     n_fits = max(len(array) for array in arrays)
-    return np.concatenate([np.broadcast_to(array, (n_fits, *array.shape[1:])) for array in arrays], axis)
+    joined = np.concatenate([np.broadcast_to(array, (n_fits, *array.shape[1:])) for array in arrays], axis)
+    return np.ascontiguousarray(joined)  # Another layout would round differently in products.
 
 
 def block_diagonal(blocks: Sequence[Floats]) -> Floats:

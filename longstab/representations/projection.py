@@ -38,7 +38,7 @@ class Projection:
         if penalised.any():
             # The penalty is the population's own covariance, so the fit is a mixed model's prediction.
             model = fit_mixed(sums, weights)
-            coordinates = np.array(np.broadcast_to(coordinates, (len(weights), *coordinates.shape[1:])))
+            coordinates = np.broadcast_to(coordinates, (len(weights), *coordinates.shape[1:])).copy()
             coordinates[:, penalised] = model.mean[:, None] + model.effects(sums[:, penalised])
             status = model.status if penalised[span.visits.fitted].any() else 0
         units, offset = scale * span.units[None], (mean * span.level @ span.units)[None, None]

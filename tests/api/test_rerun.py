@@ -58,6 +58,22 @@ def test_the_users_own_objects_must_be_passed_again():
     np.testing.assert_array_equal(ds.longstab.predict(frame, clusterer=Own()).labels, ds.labels)
 
 
+def test_another_clusterer_is_noticed():
+    frame = classes("shape", separation=8, rng=0)
+    ds = run(frame)
+    with pytest.raises(ValueError, match="did not give its labels"):
+        ds.longstab.extend(5, clusterer=longstab.KMeans())
+    with pytest.raises(ValueError, match="did not give its labels"):
+        ds.longstab.predict(frame, clusterer=longstab.KMeans())
+
+
+@pytest.mark.parametrize("clusterer", ["gmm", "growth", "kmeans"])
+def test_one_more_replicate_of_two_ragged_outcomes(clusterer):
+    frame = classes(n=60, separation=2, keep=(1, 8), rng=0).eval("z = sin(id + 3 * time)")
+    options = {"y": ["y", "z"], "clusterer": clusterer}
+    xr.testing.assert_identical(run(frame, n_boot=4, **options).longstab.extend(1), run(frame, n_boot=5, **options))
+
+
 def test_a_saved_result_can_name_only_estimators():
     for path in "os.system", "sklearn.datasets._base.clear_data_home", "sklearn.__main__.x":
         with pytest.raises(LookupError):

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from optional import require
 
 import longstab
 from longstab.r import Mclust
@@ -49,6 +50,7 @@ def test_the_script_repeats_a_run_with_mclust_exactly(rscript, tmp_path, options
 
 
 def test_the_script_reproduces_the_means_of_a_native_run(rscript, tmp_path):
+    require("rpy2")
     panel = longstab.simulate.hidden_curvature(separation=3, rng=0)
     options = {"id": "id", "time": "time", "y": "y", "representations": ["ols", "bspline"], "clusterer": "gmm"}
     ds = longstab.stability(panel, **OPTIONS | options)

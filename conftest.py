@@ -1,0 +1,15 @@
+import pytest
+from hypothesis import HealthCheck, settings
+from optional import require, require_program
+
+settings.register_profile(
+    "seeded", derandomize=True, max_examples=25, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def examples_that_need_r(request):
+    if request.node.nodeid.startswith("longstab/r/"):
+        require_program("Rscript")
+        require("rpy2")

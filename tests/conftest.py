@@ -1,6 +1,0 @@
-from hypothesis import HealthCheck, settings
-
-settings.register_profile(
-    "seeded", derandomize=True, max_examples=25, deadline=None, database=None, suppress_health_check=list(HealthCheck)
-)
-settings.load_profile("seeded")
