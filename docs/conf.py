@@ -10,6 +10,7 @@ copyright = author
 extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "numpydoc"]
 exclude_patterns = ["_build", "conf.py", "images/*.py", "vignettes/results"]
 html_theme = "furo"
+html_static_path, html_css_files = ["_static"], ["outputs.css"]
 html_title = f"longstab {release}"
 
 myst_enable_extensions = ["dollarmath"]
@@ -18,6 +19,7 @@ nb_custom_formats = {".py": ["jupytext.reads", {"fmt": "py:percent"}]}
 nb_execution_raise_on_error = True
 nb_execution_timeout = 600
 nb_merge_streams = True
+nb_output_stderr = "remove"  # Progress bars.
 
 default_role = "py:obj"
 autodoc_typehints = "none"

@@ -16,9 +16,9 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
+from optional import require, require_program
 
 import longstab
-from optional import require, require_program
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("vignettes/*.py"))]
