@@ -50,6 +50,7 @@ def fit_latent(visits: Visits, kept: Bools, generator: np.random.Generator) -> L
     design = visits.design(len(kept))
     mass = visits.basis.T @ used.astype(float)
 
+    noise: Floats
     if visits.complete and np.array_equal(low, high):
         # The values are the coefficients, and their covariance includes the noise.
         coefficients = (design.T @ y).reshape(len(kept), -1)[kept]
