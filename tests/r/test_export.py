@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from optional import require
+from optional import missing, require
 
 import longstab
 from longstab.r import Mclust
@@ -117,6 +117,8 @@ def test_a_result_opens_in_ncdf4_with_readable_ids(rscript, result, tmp_path):
 
 
 def test_r_calls_longstab_through_reticulate(rscript):
+    if sys.version_info >= (3, 12) and rscript("-e", 'cat(packageVersion("reticulate") < "1.34")') == "TRUE":
+        missing("this reticulate is too old for Python 3.12")
     check = 'cat("\\n", format(sampling, digits = 15), dim(labels), nrow(subjects))'
     environment = os.environ | {"RETICULATE_PYTHON": sys.executable}
     *_, sampling, n_representations, n, n_rows = rscript(
