@@ -10,7 +10,19 @@ import numpy as np
 from longstab._typing import Floats
 from longstab.numerics.jit import kernel
 from longstab.numerics.samples import Sample
-from longstab.numerics.simd import LANES, filled, lanes, total, vectors, where_equal, where_less
+from longstab.numerics.simd import (
+    LANES,
+    add_product,
+    clear,
+    filled,
+    lanes,
+    running_sums,
+    summed,
+    total,
+    vectors,
+    where_equal,
+    where_less,
+)
 
 
 class Solutions(NamedTuple):
@@ -51,17 +63,15 @@ def _seed(sample: Sample, picks: Floats, centres: Floats, nearest: Floats) -> No
 
 
 @kernel
-def _iterate(sample: Sample, max_passes: int, patience: float, solutions: Solutions, running: Floats) -> None:
-    x, weights, sums = vectors(sample.values), vectors(sample.weights), vectors(running)
+def _iterate(sample: Sample, max_passes: int, patience: float, solutions: Solutions, sums: Floats) -> None:
+    x, weights = vectors(sample.values), vectors(sample.weights)
     centres, labels = solutions.centres, vectors(solutions.labels)
     k, d = centres.shape[2], centres.shape[3]
     for fit in range(centres.shape[0]):
         for start in range(centres.shape[1]):
             for count in range(max_passes):
                 inertia = moved = size = filled(0.0)
-                for c in range(k):
-                    for j in range(d + 1):
-                        sums[c, j] = filled(0.0)
+                clear(sums, k * (d + 1))
                 for block in range(sample.n_blocks[fit]):
                     weight, least, label = weights[fit, block], filled(math.inf), filled(0.0)
                     for c in range(k):
@@ -77,16 +87,16 @@ def _iterate(sample: Sample, max_passes: int, patience: float, solutions: Soluti
                     labels[fit, start, block] = label
                     for c in range(k):
                         member = where_equal(label, c, weight)
-                        sums[c, d] += member
+                        add_product(sums, k * d + c, member, filled(1.0))
                         for j in range(d):
-                            sums[c, j] += member * x[fit, block, j]
+                            add_product(sums, c * d + j, member, x[fit, block, j])
                 solutions.inertia[fit, start], solutions.moved[fit, start] = total(inertia), total(moved)
                 if count == max_passes - 1 or (count and total(moved) <= patience * total(size)):
                     break
                 for c in range(k):
-                    members = total(sums[c, d])
+                    members = summed(sums, k * d + c)
                     for j in range(d if members else 0):
-                        centres[fit, start, c, j] = total(sums[c, j]) / members
+                        centres[fit, start, c, j] = summed(sums, c * d + j) / members
 
 
 def seed(sample: Sample, picks: Floats) -> Floats:
@@ -101,5 +111,5 @@ def lloyd(sample: Sample, centres: Floats, max_passes: int, patience: float = 0.
     n_fits, n_starts, k, d = centres.shape
     labels = lanes(n_fits, n_starts, sample.weights.shape[1])
     solutions = Solutions(np.array(centres, order="C"), labels, *np.zeros((2, n_fits, n_starts)))
-    _iterate(sample, max_passes, patience, solutions, lanes(k, d + 1))
+    _iterate(sample, max_passes, patience, solutions, running_sums(k * (d + 1)))
     return solutions

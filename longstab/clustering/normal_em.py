@@ -16,7 +16,7 @@ from longstab.numerics import em
 from longstab.numerics.jit import helper, method
 from longstab.numerics.linalg import invert
 from longstab.numerics.samples import Sample
-from longstab.numerics.simd import filled, lanes, total, vectors
+from longstab.numerics.simd import add_product, clear, filled, lanes, running_sums, summed, total, vectors
 
 SINGULAR = 1e-11  # A class has collapsed if it has less than this share of the total variance in a feature.
 
@@ -29,7 +29,7 @@ class Work(NamedTuple):
     prior: Floats  # fit, feature, feature: the covariance that it stands for
     rank: Ints  # fit
     moments: Floats  # moment, lane
-    running: Floats  # class, moment, lane
+    running: Floats  # class × moment, folded lane
     log_joint: Floats  # class, lane
     coefficients: Floats  # class, moment: of the log density
     scatter: Floats  # class, feature, feature
@@ -40,7 +40,7 @@ class Work(NamedTuple):
 def work_for(k: int, rank: Ints, prior: Floats, prior_weight: float, diagonal: bool) -> Work:
     d = prior.shape[1]
     n_moments = 1 + d + (d if diagonal else d * (d + 1) // 2)
-    vector_space = lanes(n_moments), lanes(k, n_moments), lanes(k)
+    vector_space = lanes(n_moments), running_sums(k * n_moments), lanes(k)
     scalar_space = np.zeros((k, n_moments)), np.zeros((k, d, d)), np.zeros(k), np.zeros((2, d, d))
     return Work(diagonal, prior_weight, np.ascontiguousarray(prior), rank, *vector_space, *scalar_space)
 
@@ -121,14 +121,12 @@ def step(model: Any, fit: int, sample: Sample, posterior: Floats, given: bool, t
     work = model.work
     k, d, stride, coefficients = len(theta), work.rank[fit], work.prior.shape[1], work.coefficients
     x, weights, members = vectors(sample.values), vectors(sample.weights), vectors(posterior)
-    moments, running, log_joint = vectors(work.moments), vectors(work.running), vectors(work.log_joint)
+    moments, running, log_joint = vectors(work.moments), work.running, vectors(work.log_joint)
     n_moments = 1 + d + (d if work.diagonal else d * (d + 1) // 2)
     log_prior = 0.0 if given else _expand(work, fit, theta)
     if not log_prior > -math.inf:
         return -math.inf
-    for c in range(k):
-        for place in range(n_moments):
-            running[c, place] = filled(0.0)
+    clear(running, k * n_moments)
 
     moments[0] = filled(1.0)
     objective = filled(0.0)
@@ -140,27 +138,29 @@ def step(model: Any, fit: int, sample: Sample, posterior: Floats, given: bool, t
                 moments[place] = value * x[fit, block, j]
                 place += 1
         if not given:
-            for c in range(k):
-                value = filled(coefficients[c, 0])
+            for c in range(0, k, 2):  # Two classes cost no more than one, which waits on its own last sum.
+                other = c + 1 if c + 1 < k else c
+                first, second = filled(coefficients[c, 0]), filled(coefficients[other, 0])
                 for place in range(1, n_moments):
-                    value += moments[place] * coefficients[c, place]
-                log_joint[c] = value
+                    first += moments[place] * coefficients[c, place]
+                    second += moments[place] * coefficients[other, place]
+                log_joint[c], log_joint[other] = first, second
             objective += weights[fit, block] * em.normalise(log_joint, members, block)
         for c in range(k):
             weight = weights[fit, block] * members[block, c]
             for place in range(n_moments):
-                running[c, place] += weight * moments[place]
+                add_product(running, c * n_moments + place, weight, moments[place])
 
     size = 0.0
     for c in range(k):
-        members_of_c = new[c, 0] = total(running[c, 0]) + 1e-100
+        members_of_c = new[c, 0] = summed(running, c * n_moments) + 1e-100
         size += members_of_c
         work.sizes[c] = members_of_c + work.prior_weight
         place = 1 + d
         for i in range(d):
-            new[c, 1 + i] = total(running[c, 1 + i]) / members_of_c
+            new[c, 1 + i] = summed(running, c * n_moments + 1 + i) / members_of_c
             for j in range(i if work.diagonal else 0, i + 1):
-                centred = total(running[c, place]) - members_of_c * new[c, 1 + i] * new[c, 1 + j]
+                centred = summed(running, c * n_moments + place) - members_of_c * new[c, 1 + i] * new[c, 1 + j]
                 work.scatter[c, i, j] = centred + work.prior_weight * work.prior[fit, i, j]
                 place += 1
     covariances(model, d, theta)

@@ -20,7 +20,7 @@ def start_weights(weights: Floats, k: int, seeds: Ints, thorough: bool) -> Float
     """The weights that starts see. In a large sample, they are those of a random part."""
     wanted = max(START_SUBJECTS, 200 * k) * (THOROUGH if thorough else 1)
     drawn = np.count_nonzero(weights, axis=1)[:, None]
-    if drawn.max() <= wanted:
+    if weights.shape[1] <= wanted:
         return weights
     return weights * (uniforms(seeds, weights.shape[1], start=2**32) * drawn < wanted)
 
@@ -72,13 +72,15 @@ def search(
 
     def race(labels: Floats) -> Floats:
         theta, brief = np.repeat(initial[:, None], labels.shape[1], axis=1), min(SHORT_STEPS, spec.max_iter)
-        return em.climb(model, sample, theta, max(SHORT_TOLERANCE, tolerance), brief, labels, n_given).best(2 * effort)
+        short = em.climb(model, sample, theta, max(SHORT_TOLERANCE, tolerance), brief, labels, n_given)
+        return short.best(2 * effort).theta
 
     leaders = race(start_labels(spaces, seen, picks(seeds, effort * spec.n_starts, k)))
-    best = em.climb(model, sample, leaders, tolerance, spec.max_iter).best()
+    end = em.climb(model, sample, leaders, tolerance, spec.max_iter).best()
     if thorough and k > 1:  # k-means never proposes classes that overlap, or that differ in a few subjects.
-        leaders = race(_shaken(em.climb(model, sample, best, 0, 0).posterior, seeds, effort * spec.n_starts))
-        best = em.climb(model, sample, np.concatenate([best, leaders], axis=1), tolerance, spec.max_iter).best()
-    end = em.climb(model, sample if seen is weights else gather(values, weights), best, tolerance, spec.max_iter)
+        leaders = race(_shaken(em.climb(model, sample, end.theta, 0, 0).posterior, seeds, effort * spec.n_starts))
+        end = em.climb(model, sample, np.concatenate([end.theta, leaders], axis=1), tolerance, spec.max_iter).best()
+    # On all subjects. Even where the starts saw them all, one more climb gets past some plateaus.
+    end = em.climb(model, sample if seen is weights else gather(values, weights), end.theta, tolerance, spec.max_iter)
     status = np.where(end.gain[:, 0] < spec.tol, em.CONVERGED, em.UNCONVERGED)
     return end.theta[:, 0], np.where(np.isinf(end.objective[:, 0]), em.FAILED, status)

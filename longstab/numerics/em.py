@@ -28,25 +28,24 @@ def step(model: Any, fit: int, sample: Sample, posterior: Floats, given: bool, t
 @helper
 def normalise(log_joint: Any, posterior: Any, block: int) -> Any:
     """Write a block's posterior probabilities, and return the log of the mixture's density. Overwrites `log_joint`."""
-    top = log_joint[0]
-    if len(log_joint) == 1:
+    top, k = log_joint[0], len(log_joint)
+    if k == 1:
         posterior[block, 0] = filled(1.0)
         return top
-    for c in range(1, len(log_joint)):
-        top = where_less(top, log_joint[c], log_joint[c], top)
-    if len(log_joint) == 2:  # The larger term is 1, which saves half of the work.
-        first, second = log_joint[0], log_joint[1]
-        smaller = exp(where_less(first, second, first, second) - top)
-        log_joint[0], log_joint[1] = where_less(first, second, smaller, 1.0), where_less(first, second, 1.0, smaller)
-        density = 1.0 + smaller
-    else:
-        density = filled(0.0)
-        for c in range(len(log_joint)):
-            log_joint[c] = exp(log_joint[c] - top)
-            density += log_joint[c]
-    scale = 1.0 / density
-    for c in range(len(log_joint)):
-        posterior[block, c] = log_joint[c] * scale
+    # The largest term is exp(0), so only the loser of each comparison needs an exp. The way back sorts them out.
+    for c in range(1, k):
+        term = log_joint[c]
+        posterior[block, c] = top - term
+        log_joint[c], top = where_less(top, term, top, term), where_less(top, term, term, top)
+    density = filled(1.0)
+    for c in range(1, k):
+        log_joint[c] = exp(log_joint[c] - top)
+        density += log_joint[c]
+    leader = scale = 1.0 / density
+    for c in range(k - 1, 0, -1):
+        lead, loser = posterior[block, c], log_joint[c] * scale
+        posterior[block, c], leader = where_less(lead, 0.0, leader, loser), where_less(lead, 0.0, loser, leader)
+    posterior[block, 0] = leader
     return top + log(density)
 
 
@@ -140,10 +139,11 @@ class Climb:
     gain: Floats  # fit, start: the change of the objective over the last three steps
     posterior: Floats  # fit or 1, block, class, lane
 
-    def best(self, count: int = 1) -> Floats:
-        """The parameters of the highest starts. Among those that differ only by rounding, the earlier wins."""
+    def best(self, count: int = 1) -> Climb:
+        """The highest starts. Among those that differ only by rounding, the earlier wins."""
         order = np.argsort(1e-9 * np.arange(self.objective.shape[1]) - self.objective, axis=1, kind="stable")
-        return self.theta[np.arange(len(order))[:, None], order[:, :count]]
+        kept = np.arange(len(order))[:, None], order[:, :count]
+        return Climb(self.theta[kept], self.objective[kept], self.gain[kept], self.posterior)
 
 
 def climb(

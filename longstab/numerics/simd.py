@@ -20,8 +20,10 @@ from numba.extending import lower_builtin, lower_cast, models, register_model, t
 from numba.np.arrayobj import make_array, populate_array
 
 from longstab._typing import Floats
+from longstab.numerics.jit import helper
 
 LANES = 16
+FOLDED = 4  # The lanes of a running sum that `add_product` keeps.
 
 intrinsic: Any = extending.intrinsic  # Callers do not pass the typing context, which a type checker would ask for.
 
@@ -128,6 +130,40 @@ def total(typingctx: Any, x: Any) -> Any:
     return _emitting(emit, 1, types.float64)
 
 
+@intrinsic
+def add_product(typingctx: Any, sums: Any, row: Any, a: Any, b: Any) -> Any:
+    """Add a · b to ``sums[row]``, which has `FOLDED` lanes. Stores are the bottleneck, and this needs fewer."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = make_array(sums)(context, builder, values[0]).data
+        place = builder.gep(builder.bitcast(data, ir.VectorType(ir.DoubleType(), FOLDED).as_pointer()), [values[1]])
+        value = builder.load(place, align=8)
+        for first in range(0, LANES, FOLDED):
+            x, y = (_shuffled(builder, factor, range(first, first + FOLDED)) for factor in values[2:])
+            value = _multiply_add(builder, x, y, value)
+        builder.store(value, place, align=8)
+        return context.get_dummy_value()
+
+    return types.void(sums, types.intp, vector, vector), emit
+
+
+def running_sums(count: int) -> Floats:
+    """Room for this many sums of products."""
+    return lanes(count).reshape(-1, FOLDED)[:count]
+
+
+@helper
+def clear(sums: Floats, count: int) -> None:
+    for row in range(count):
+        for lane in range(FOLDED):
+            sums[row, lane] = 0.0
+
+
+@helper
+def summed(sums: Floats, row: int) -> float:
+    return (sums[row, 0] + sums[row, 1]) + (sums[row, 2] + sums[row, 3])
+
+
 def _floats(value: float) -> Any:
     return _FLOATS([float(value)] * LANES)
 
@@ -144,23 +180,30 @@ def _multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
     return builder.fadd(builder.fmul(a, b, flags=_FUSE), c, flags=_FUSE)
 
 
-def _polynomial(builder: Any, x: Any, coefficients: list[float]) -> Any:
-    value = _floats(coefficients[-1])
-    for coefficient in reversed(coefficients[:-1]):
-        value = _multiply_add(builder, value, x, _floats(coefficient))
-    return value
+def _polynomial(builder: Any, x: Any, function: Any, degree: int, low: float, high: float) -> Any:
+    """A function's Chebyshev interpolant. Its even and odd terms form two chains, which the processor overlaps."""
+    coefficients = (
+        np.polynomial.Chebyshev.interpolate(function, degree, [low, high]).convert(kind=np.polynomial.Polynomial).coef
+    )
+    square, halves = builder.fmul(x, x), []
+    for terms in coefficients[1::2], coefficients[::2]:
+        value = _floats(terms[-1])
+        for term in terms[-2::-1]:
+            value = _multiply_add(builder, value, square, _floats(term))
+        halves.append(value)
+    return _multiply_add(builder, halves[0], x, halves[1])
 
 
 @intrinsic
 def exp(typingctx: Any, x: Any) -> Any:
-    """exp(x) for x ≤ 0, to 1e-14. Below −200 it gives exp(−200), which keeps products clear of slow subnormals."""
+    """exp(x) for x ≤ 0, to 5e-14. Below −200 it gives exp(−200), which keeps products clear of slow subnormals."""
 
     def emit(builder: Any, x: Any) -> Any:
         # exp(x) = 2^n exp(r) with |r| ≤ ½ log 2. Adding 1.5 · 2^52 rounds n into the low bits.
         x = builder.select(builder.fcmp_ordered(">", x, _floats(-200)), x, _floats(-200))
         rounded = _multiply_add(builder, x, _floats(1 / math.log(2)), _floats(1.5 * 2**52))
         r = _multiply_add(builder, builder.fsub(rounded, _floats(1.5 * 2**52)), _floats(-math.log(2)), x)
-        series = _polynomial(builder, r, [1 / math.factorial(power) for power in range(12)])
+        series = _polynomial(builder, r, np.exp, 9, -math.log(2) / 2, math.log(2) / 2)
         exponent = builder.shl(builder.bitcast(rounded, _BITS), _bits(52))
         return builder.bitcast(builder.add(builder.bitcast(series, _BITS), exponent), _FLOATS)
 
@@ -179,7 +222,7 @@ def log(typingctx: Any, x: Any) -> Any:
         n = builder.fsub(builder.bitcast(biased, _FLOATS), _floats(2**52 + 1023))
         m = builder.bitcast(builder.add(builder.and_(shifted, _bits(2**52 - 1)), _bits(low)), _FLOATS)
         s = builder.fdiv(builder.fsub(m, _floats(1)), builder.fadd(m, _floats(1)))
-        series = _polynomial(builder, builder.fmul(s, s), [2 / power for power in range(1, 18, 2)])
+        series = _polynomial(builder, builder.fmul(s, s), lambda z: 2 * np.arctanh(z**0.5) / z**0.5, 6, 0, 0.02944)
         return _multiply_add(builder, s, series, builder.fmul(n, _floats(math.log(2))))
 
     return _emitting(emit, 1)
