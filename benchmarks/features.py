@@ -1,6 +1,6 @@
 """Time and peak memory of every feature, on small and large, balanced and ragged, separated and structureless panels.
 
-    python benchmarks/features.py [--large 10000] [FEATURE ...]
+    python benchmarks/features.py [--large 5000] [FEATURE ...]
 
 Each cell is "seconds / GB": one call on one thread, and the peak memory of the process that made it. Small panels
 have 150 subjects and 200 replicates, large ones 20 replicates. Cells of a row share a process, small ones first.
@@ -14,7 +14,6 @@ import timeit
 from functools import partial
 from pathlib import Path
 
-import pandas as pd
 from speed import COLUMNS, in_own_process, peak_gb, stability
 
 import longstab
@@ -93,15 +92,16 @@ def row(feature, large):
 
     for name in "balanced, classes", "ragged, classes":  # Imports and compiled code.
         cell(60, 2, PANELS[name])
-    cells = {(150, name): cell(150, 200, design) for name, design in PANELS.items()}
-    # These two run the pipeline thousands of times.
+    # These two run the pipeline thousands of times, at their own default numbers of replicates.
     n = large // 10 if feature in ("controls", "select_k") else large
-    return cells | {("large", name): cell(n, 20, design) for name, design in PANELS.items()}
+    return [cell(*size, design) for size in ((150, 200), (n, 20)) for design in PANELS.values()]
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("features", nargs="*", default=list(FEATURES))
-    parser.add_argument("--large", type=int, default=10_000)
+    parser.add_argument("--large", type=int, default=5000)
     args = parser.parse_args()
-    print(pd.DataFrame({name: in_own_process(row, name, args.large) for name in args.features}).T.to_string())
+    print("| feature |", " | ".join(f"{size}: {name}" for size in ("small", "large") for name in PANELS), "|")
+    for name in args.features:
+        print(f"| {name} |", " | ".join(in_own_process(row, name, args.large)), "|", flush=True)
