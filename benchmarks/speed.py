@@ -3,7 +3,7 @@
     python benchmarks/speed.py [peers] [threads] [growth] [ragged] [startup] [scaling]
 
 Times are wall-clock seconds of whole calls, on one thread unless stated. `peers` needs Rscript, mclust and lme4, and
-`growth` needs flexmix.
+`growth` needs flexmix and mvtnorm.
 """
 
 import argparse
@@ -30,7 +30,7 @@ ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 FLEXMIX = """
 suppressMessages(library(flexmix)); d <- read.csv(commandArgs(TRUE)); set.seed(1)
 seconds <- system.time(fit <- flexmix(log_bili ~ years | id, data = d, k = 2, model = FLXMRlmm(random = ~years)))
-cat(seconds[["elapsed"]], logLik(fit))
+cat(seconds[["elapsed"]], fit@logLik)
 """
 
 
@@ -90,7 +90,9 @@ def growth():
         analysis = specify(frame, k=2, representations="ols", clusterer=spec, **columns)
         return spec.fit(analysis.full_features()["ols"], analysis.everyone, 2, np.zeros(1, np.uint64))
 
-    theirs, log_likelihood = map(float, output("Rscript", "-e", FLEXMIX, HERE.parent / "data/pbcseq.csv").split())
+    theirs, log_likelihood = map(
+        float, output("Rscript", "-e", "; ".join(FLEXMIX.strip().splitlines()), HERE.parent / "data/pbcseq.csv").split()
+    )
     ours = seconds(fit)
     yield {"what": "one fit", "longstab": ours, "other": theirs, "other/longstab": theirs / ours}
     yield {"what": "its log-likelihood", "longstab": fit().log_likelihood.item(), "other": log_likelihood}

@@ -100,7 +100,7 @@ def test_unconverged_and_failed_fits_are_counted():
     assert "failed" in ds.longstab.summary()
 
 
-@pytest.mark.parametrize("row", pd.read_csv(REFERENCE / "lme4_loglik.csv").itertuples(), ids=lambda row: row.panel)
+@pytest.mark.parametrize("row", [*pd.read_csv(REFERENCE / "lme4_loglik.csv").itertuples()], ids=lambda r: r.panel)
 def test_one_class_matches_lme4(row):
     fit, _ = full_fit(bundled(row.panel), GrowthMixture(row.random), 1, **COLUMNS)
     assert fit.log_likelihood.item() == pytest.approx(row.loglik, rel=1e-7)
