@@ -57,6 +57,11 @@ class Partitions:
         )
 
 
+def by_size(labels: Ints, k: int) -> Ints:
+    """The clusters from the largest down. Equal ones go by their first member, not by the number that a fit gave."""
+    return np.lexsort((np.argmax(labels == np.arange(k)[:, None], axis=1), -np.bincount(labels, minlength=k)))
+
+
 def indicators(labels: Ints, k: int) -> Floats:
     """Hard labels as memberships."""
     return np.eye(k)[labels]

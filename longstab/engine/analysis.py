@@ -17,7 +17,7 @@ from longstab._typing import Bools, Floats
 from longstab.clustering import Clusterer, choose
 from longstab.clustering.base import MAX_K
 from longstab.engine.outliers import find_outliers
-from longstab.engine.weighting import Kinship, kinship
+from longstab.engine.weighting import Kinship, kinship, shared_weights
 from longstab.numerics.mixed_model import fit_mixed
 from longstab.panel import Panel, make_panel
 from longstab.representations import Encoder, Features, Representation, Visits, as_representations, visits_of
@@ -60,7 +60,7 @@ class Analysis:
     def weights(self) -> Floats:
         """The representations' weights, which sum to 1."""
         given = self.representation_weights
-        return np.divide(given, sum(given)) if given else self.kinship.weights(list(self.encoders))
+        return np.divide(given, sum(given)) if given else shared_weights(self.encoders, self.kinship.families)
 
     def settings(self) -> dict[str, Any]:
         """The choices as JSON values."""

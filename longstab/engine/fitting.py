@@ -9,6 +9,7 @@ import numpy as np
 
 from longstab._typing import Floats, Ints
 from longstab.clustering import Partitions
+from longstab.clustering.base import by_size
 from longstab.engine import streams
 from longstab.engine.analysis import Analysis
 from longstab.engine.checkpoint import Checkpoint
@@ -54,8 +55,8 @@ def _reference(analysis: Analysis, seed: Entropy, name: str) -> Reference:
             f"The {analysis.clusterer.describe()} could not be fitted to {name!r} with k={analysis.k}, even on all "
             "subjects. Lower k, or use a simpler clusterer, or one with a prior."
         )
-    labels, clusters = fit.labels[0], np.arange(analysis.k)
-    order = np.lexsort((np.argmax(labels == clusters[:, None], axis=1), -np.bincount(labels, minlength=analysis.k)))
+    labels = fit.labels[0]
+    order = by_size(labels, analysis.k)
     curves = features.coefficient_curves
     return Reference(
         labels=np.argsort(order).astype(np.int8)[labels],

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -21,9 +21,12 @@ class Kinship:
     families: list[list[str]]
     near: list[list[str]]
 
-    def weights(self, names: list[str]) -> Floats:
-        size = {name: len(family) for family in self.families for name in family}
-        return np.array([1 / size[name] for name in names]) / len(self.families)
+
+def shared_weights(names: Collection[str], families: Iterable[list[str]]) -> Floats:
+    """One share for each family and for each other name, summing to 1."""
+    size = {name: len(family) for family in families for name in family}
+    weights = np.array([1 / size.get(name, 1) for name in names])
+    return weights / weights.sum()
 
 
 def kinship(features: Mapping[str, Features], clusterer: Clusterer, weights: Floats) -> Kinship:

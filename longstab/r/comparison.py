@@ -13,6 +13,7 @@ from longstab import results
 from longstab._typing import Seed
 from longstab.api.main import checked_n_boot
 from longstab.clustering import GaussianMixture
+from longstab.clustering.base import by_size
 from longstab.engine import Analysis, refit, specify, streams
 from longstab.engine.parallel import map_tasks
 from longstab.numerics.em import FAILED
@@ -29,9 +30,9 @@ ENGINES = ["longstab", "mclust"]
 def _by_engine(mixtures: list[Mixture], n: int, names: tuple[str, ...]) -> xr.Dataset:
     """Clusters are numbered by their size in the first fit, and the second fit's are matched to those."""
     labels, k = np.array([each.posterior.argmax(axis=1) for each in mixtures], np.int8), len(mixtures[0].shares)
-    by_size = np.argsort(-np.bincount(labels[0], minlength=k), kind="stable")
-    labels[0] = np.argsort(by_size)[labels[0]]
-    ordered = list(zip(mixtures, [by_size, align(labels[1:], labels[0], k)[0]], strict=True))
+    order = by_size(labels[0], k)
+    labels[0] = np.argsort(order)[labels[0]]
+    ordered = list(zip(mixtures, [order, align(labels[1:], labels[0], k)[0]], strict=True))
     loglik, count = np.array([(each.log_likelihood, each.n_parameters) for each in mixtures]).T
     per_class = ("engine", "cluster")
     variables = {

@@ -11,6 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from longstab._typing import Floats
+from longstab.engine.weighting import shared_weights
 from longstab.results.assembly import pair_coordinates, stamp
 from longstab.results.measures import measures
 from longstab.results.pairwise import PAIRWISE
@@ -157,8 +158,7 @@ def _weights(ds: xr.Dataset, options: dict[str, Any]) -> Floats:
     """The user's weights rescaled, or else one share for each set of duplicates that remains."""
     weights = ds["representation_weight"].values
     if not (options["weights_given"] and weights.any()):
-        copies = {name: len(group) for group in options["duplicates"] for name in group}
-        weights = np.array([1 / copies.get(name, 1) for name in options["representations"]])
+        return shared_weights(options["representations"], options["duplicates"])
     return weights / weights.sum()
 
 

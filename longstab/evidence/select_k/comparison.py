@@ -14,7 +14,7 @@ import xarray as xr
 from longstab._checks import check_count
 from longstab._typing import Seed
 from longstab.clustering import Partitions
-from longstab.clustering.base import MAX_K
+from longstab.clustering.base import MAX_K, by_size
 from longstab.engine import Analysis, refit, specify, streams
 from longstab.engine.parallel import map_tasks
 from longstab.engine.streams import Entropy
@@ -192,7 +192,7 @@ def _criteria(fit: Partitions, analysis: Analysis) -> dict[str, Any]:
         return {}
     k, fitted = fit.shares.shape[1], ~analysis.outlier
     sizes = np.bincount(fit.labels[0], minlength=k)
-    order = np.argsort(-sizes, kind="stable")
+    order = by_size(fit.labels[0], k)
     labels = np.argsort(order)[fit.labels[0]]
     measures = {"labels": labels, "cluster_size": sizes[order], "smallest_class": sizes.min() / sizes.sum()}
     measures["nearly_empty"] = nearly_empty(sizes).any()
