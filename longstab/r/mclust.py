@@ -64,8 +64,8 @@ class Mclust(Clusterer):
     --------
     >>> import longstab
     >>> panel, mclust = longstab.simulate.classes(separation=12, rng=0), longstab.r.Mclust("EEE")
-    >>> columns = {"id": "id", "time": "time", "y": "y"}
-    >>> longstab.stability(panel, **columns, k=2, representations="ols", clusterer=mclust, n_boot=5).ari.mean().item()
+    >>> call = {"id": "id", "time": "time", "y": "y", "k": 2, "truth": "group", "n_boot": 5, "rng": 0}
+    >>> longstab.stability(panel, **call, representations="ols", clusterer=mclust).recovery.item()
     1.0
     """
 

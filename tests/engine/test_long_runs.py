@@ -17,7 +17,8 @@ from longstab.simulate import classes
 
 FRAME = classes(n=1500, separation=2, rng=0)
 SCRIPT = """
-import sys, longstab
+import signal, sys, longstab
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs inherit an ignored SIGINT.
 frame = longstab.simulate.classes(n=1500, separation=2, rng=0)
 longstab.stability(frame, id="id", time="time", y="y", k=2, n_boot=int(sys.argv[2]), rng=0, checkpoint=sys.argv[1])
 """
