@@ -14,7 +14,7 @@ from longstab import results
 from longstab._checks import check_count
 from longstab._typing import Bools, Ints
 from longstab.api.main import checked_n_boot
-from longstab.clustering import Clusterer, Estimator
+from longstab.clustering import as_clusterer
 from longstab.engine import Analysis, fit_references, refit
 from longstab.engine.records import Run
 from longstab.panel import Curves, Panel, make_panel
@@ -52,8 +52,7 @@ def analysis_of(run: Run, panel: Panel, unfitted: Bools, representations: Any, c
         clusterer = _rebuilt(settings["clusterer"], "clusterer=")
     noise = settings["protocol"]["noise"]
     protocol = Protocol(**settings["protocol"] | {"noise": noise and tuple(np.atleast_1d(noise).tolist())})
-    clusterer = clusterer if isinstance(clusterer, Clusterer) else Estimator(clusterer)
-    return Analysis(panel, unfitted, settings["k"], encoders, clusterer, protocol, run.grid)
+    return Analysis(panel, unfitted, settings["k"], encoders, as_clusterer(clusterer), protocol, run.grid)
 
 
 def extend(

@@ -1,10 +1,19 @@
 """Ways to partition features. Each is a frozen `Clusterer` that fits a batch of weighted samples."""
 
 from longstab.clustering.base import Clusterer, Partitions
-from longstab.clustering.choice import choose
+from longstab.clustering.choice import as_clusterer, choose
 from longstab.clustering.estimator import Estimator
 from longstab.clustering.gaussian import GaussianMixture
 from longstab.clustering.growth import GrowthMixture
 from longstab.clustering.kmeans import KMeans
 
-__all__ = ["Clusterer", "Estimator", "GaussianMixture", "GrowthMixture", "KMeans", "Partitions", "choose"]
+__all__ = [
+    "Clusterer",
+    "Estimator",
+    "GaussianMixture",
+    "GrowthMixture",
+    "KMeans",
+    "Partitions",
+    "as_clusterer",
+    "choose",
+]

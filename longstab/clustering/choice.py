@@ -55,11 +55,16 @@ def _automatic(features: Sequence[Features], weights: Floats) -> tuple[Clusterer
     return SHORT["gmm"], f"a growth mixture needs a basis in every representation, though {reason}"
 
 
+def as_clusterer(given: Any) -> Clusterer:
+    """A clusterer as it is, and an outside estimator in its adapter."""
+    return given if isinstance(given, Clusterer) else Estimator(given)
+
+
 def choose(given: Any, features: Sequence[Features], weights: Floats, k: int) -> tuple[Clusterer, str | None]:
     """The clusterer for all representations and replicates, and the reasons for what was chosen from the data."""
     reason = None
     if isinstance(given, str):
         check_choice("clusterer", given := given.strip().lower(), ("auto", *SHORT))
         given, reason = _automatic(features, weights) if given == "auto" else (SHORT[given], None)
-    clusterer, detail = (given if isinstance(given, Clusterer) else Estimator(given)).resolve(features, weights, k)
+    clusterer, detail = as_clusterer(given).resolve(features, weights, k)
     return clusterer, "; ".join(filter(None, [reason, detail])) or None

@@ -19,9 +19,9 @@ SHORT_TOLERANCE, SHORT_STEPS = 3e-4, 60
 def start_weights(weights: Floats, k: int, seeds: Ints, thorough: bool) -> Floats:
     """The weights that starts see. In a large sample, they are those of a random part."""
     wanted = max(START_SUBJECTS, 200 * k) * (THOROUGH if thorough else 1)
-    drawn = np.count_nonzero(weights, axis=1)[:, None]
     if weights.shape[1] <= wanted:
         return weights
+    drawn = np.count_nonzero(weights, axis=1)[:, None]
     return weights * (uniforms(seeds, weights.shape[1], start=2**32) * drawn < wanted)
 
 

@@ -17,7 +17,7 @@ from longstab._checks import check_count
 from longstab._typing import Seed
 from longstab.api import stability
 from longstab.api.main import MAX_REPLICATES
-from longstab.clustering import Clusterer, Estimator
+from longstab.clustering import as_clusterer
 from longstab.engine.checkpoint import Checkpoint
 from longstab.engine.parallel import map_tasks
 from longstab.engine.streams import entropy_of
@@ -169,7 +169,7 @@ def _record(experiment: Experiment, names: list[str]) -> dict[str, Any]:
     given = options.pop("representations")
     specs, clusterer = as_representations(names if given is None else given), options.pop("clusterer")
     if not isinstance(clusterer, str):
-        clusterer = (clusterer if isinstance(clusterer, Clusterer) else Estimator(clusterer)).record()
+        clusterer = as_clusterer(clusterer).record()
     return {
         **json.loads(json.dumps(options, default=_listed)),
         "representations": {name: spec.record() for name, spec in specs.items()},
