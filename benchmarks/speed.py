@@ -105,18 +105,24 @@ def growth():
     }
 
 
-def ragged():
-    """A balanced panel of 8 visits, and one with as many rows whose subjects have 2 to 14 at jittered times."""
+def _ragged_panels():
     for n in 150, 2000:
-        frames = [
-            longstab.simulate.classes(n=n, rng=0, **d) for d in ({}, {"visits": 14, "keep": (2, 14), "jitter": 0.3})
-        ]
-        for clusterer in "gmm", "growth", "kmeans":
-            for representations in None, "fpca":
+        yield f"{n}, missed visits", longstab.simulate.classes(n=n, visits=14, keep=(2, 14), jitter=0.3, rng=0)
+        yield f"{n}, dropout", longstab.simulate.classes(n=n, visits=11, dropout=0.55, jitter=0.3, rng=0)
+    yield "pbcseq", longstab.datasets.pbcseq().rename(columns={"years": "time", "log_bili": "y"})[list(COLUMNS)]
+
+
+def ragged():
+    """The time for a ragged panel over that for a balanced one with as many rows, and as many subjects or nearly."""
+    for name, uneven in _ragged_panels():
+        visits = round(len(uneven) / uneven["id"].nunique())
+        even = longstab.simulate.classes(n=len(uneven) // visits, visits=visits, rng=0)
+        for representations in None, "fpca":
+            row = {"panel": name, "representations": representations or "all four"}
+            for clusterer in "growth", "gmm", "kmeans":
                 call = partial(stability, clusterer=clusterer, representations=representations, n_boot=100)
-                even, uneven = (seconds(call(frame)) for frame in frames)
-                labels = {"subjects": n, "clusterer": clusterer, "representations": representations or "all four"}
-                yield {**labels, "balanced": even, "ragged": uneven, "ratio": uneven / even}
+                row[clusterer] = seconds(call(uneven), 5) / seconds(call(even), 5)
+            yield row
 
 
 def startup():

@@ -15,7 +15,7 @@ from longstab.clustering.gaussian import GaussianMixture
 from longstab.clustering.geometry import whitener
 from longstab.clustering.growth import GrowthMixture
 from longstab.clustering.kmeans import KMeans
-from longstab.numerics.mixed_model import fit_mixed
+from longstab.numerics.mixed_fit import fit_mixed
 from longstab.numerics.sums import unpacked
 from longstab.representations import Features
 

@@ -12,7 +12,8 @@ from longstab.clustering.base import Clusterer, Partitions
 from longstab.clustering.geometry import frame_of, whitener
 from longstab.clustering.starts import search
 from longstab.numerics import em
-from longstab.numerics.mixed_model import LEAST_NOISE, MEAN, SHARE, MixedFit, fit_mixed, mixed_model
+from longstab.numerics.mixed_fit import MixedFit, fit_mixed
+from longstab.numerics.mixed_model import LEAST_NOISE, MEAN, SHARE, mixed_model
 from longstab.numerics.sums import packed, unpacked
 from longstab.representations import Features
 

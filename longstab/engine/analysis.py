@@ -18,7 +18,7 @@ from longstab.clustering import Clusterer, choose
 from longstab.clustering.base import MAX_K
 from longstab.engine.outliers import find_outliers
 from longstab.engine.weighting import Kinship, kinship, shared_weights
-from longstab.numerics.mixed_model import fit_mixed
+from longstab.numerics.mixed_fit import fit_mixed
 from longstab.panel import Panel, make_panel
 from longstab.representations import Encoder, Features, Representation, Visits, as_representations, visits_of
 from longstab.representations.bspline import spline
@@ -126,8 +126,7 @@ def one_for_each(given: Any, names: Sequence[str], option: str, positive: bool =
 
 def _residual_sd(visits: Visits) -> float:
     """The measurement noise about smooth curves."""
-    span = spline(visits)
-    fit = fit_mixed(visits.sums(span.table[None], span.standard(None)), 1.0 * visits.fitted[None])
+    fit = fit_mixed(spline(visits).sums(), 1.0 * visits.fitted[None])
     return float(f"{visits.scale * np.sqrt(fit.noise[0]):.10g}")
 
 

@@ -31,7 +31,9 @@ def partition(
     analysis: Analysis, name: str, weights: Floats, seeds: Ints, values: Sequence[Floats] | None = None
 ) -> Partitions:
     """Refit one representation and the clusterer on each row of `weights`, and assign every subject."""
-    return analysis.clusterer.fit(analysis.encoders[name].features(weights, values), weights, analysis.k, seeds)
+    alike = values is None and (weights == weights[0]).all()
+    features = analysis.encoders[name].features(weights[:1] if alike else weights, values)
+    return analysis.clusterer.fit(features, weights, analysis.k, seeds)
 
 
 def with_noise(

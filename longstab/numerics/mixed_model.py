@@ -12,7 +12,6 @@ also reaches a singular G at a geometric rate.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,16 +20,16 @@ from longstab._typing import Floats, Ints
 from longstab.numerics import em
 from longstab.numerics.jit import helper, method
 from longstab.numerics.linalg import invert
-from longstab.numerics.samples import Sample, by_subject, gather
-from longstab.numerics.simd import filled, lanes, log, total, vectors
-from longstab.numerics.sums import n_columns, places
+from longstab.numerics.samples import Sample
+from longstab.numerics.simd import add_product, clear, filled, lanes, log, running_sums, summed, total, vectors
+from longstab.numerics.sums import places
 
 SHARE, NOISE, MEAN = 0, 1, 2
+# What a step leaves in `matrices`: M, an F with FMF' = I, N − M, and in a first row σ² times the score for μ.
+INFORMATION, FACTOR, SCORE, MEAN_SCORE, SPARE = range(5)
 
 # The outcome comes scaled to unit variance. Below this, rounding in the sums would swamp the residuals.
 LEAST_NOISE = 1e-8
-# A direction in which random effects make up less than this share of a subject's variance has none.
-LEAST_RELIABILITY = 1e-6
 
 
 class MixedModel(NamedTuple):
@@ -44,12 +43,12 @@ class MixedModel(NamedTuple):
     at: Ints
     swept: Floats  # class, sum, lane: σ² [Z y]'V⁻¹[Z y]
     scores: Floats  # fit or 1, block or 1, class × column, lane: u
-    running: Floats  # class, sum, lane
+    running: Floats  # class × sum, folded lane
     log_joint: Floats  # class, lane
     column: Floats  # column, lane
     totals: Floats  # class, sum
-    scalars: Floats  # 4, class
-    matrices: Floats  # 4, column, column
+    scalars: Floats  # fit or 1, 4, class: σ², log share, and the squares and degrees of freedom that update σ²
+    matrices: Floats  # fit or 1, 5, column, column
 
 
 def mixed_model(
@@ -63,8 +62,8 @@ def mixed_model(
 ) -> MixedModel:
     n_sums = (p + 1) * (p + 2) // 2 + 1
     n_totals = n_sums + 1 + q * (q + 1)  # The sums, the weight, N, and REML's correction to M.
-    vector_space = lanes(k, n_sums), lanes(1, 1, k * p), lanes(k, n_totals), lanes(k), lanes(p + 1)
-    scalar_space = np.zeros((k, n_totals)), np.zeros((4, k)), np.zeros((4, p, p))
+    vector_space = lanes(k, n_sums), lanes(1, 1, k * p), running_sums(k * n_totals), lanes(k), lanes(p + 1)
+    scalar_space = np.zeros((k, n_totals)), np.zeros((1, 4, k)), np.zeros((1, 5, p, p))
     return MixedModel(q, reml, shared_covariance, shared_noise, least_noise, places(p), *vector_space, *scalar_space)
 
 
@@ -103,25 +102,26 @@ def _step(
 ) -> float:
     k, p, q, at = len(theta), len(model.at) - 1, model.q, model.at
     sums, weights, members = vectors(sample.values), vectors(sample.weights), vectors(posterior)
-    swept, running, column = vectors(model.swept), vectors(model.running), vectors(model.column)
-    scores, log_joint, scalars = vectors(model.scores), vectors(model.log_joint), model.scalars
+    swept, running, column = vectors(model.swept), model.running, vectors(model.column)
+    scores, log_joint = vectors(model.scores), vectors(model.log_joint)
+    source, slot = fit % len(sums), fit % len(model.scalars)
+    scalars, matrices = model.scalars[slot], model.matrices[slot]
     n_sums, n_pairs, lagged = swept.shape[1], q * (q + 1) // 2, MEAN + p + q * q
-    own = 0 if model.shared_covariance and model.shared_noise else 1
+    own, n_totals = 0 if model.shared_covariance and model.shared_noise else 1, model.totals.shape[1]
     for c in range(k):
         if not (theta[c, SHARE] > 0 and math.log(model.least_noise[fit]) - 1 < theta[c, NOISE] < 50):
             return -math.inf
         scalars[0, c], scalars[1, c] = math.exp(theta[c, NOISE]), math.log(theta[c, SHARE])
-        for place in range(running.shape[1]):
-            running[c, place] = filled(0.0)
+    clear(running, len(running))
 
     objective = log_volume = filled(0.0)
-    for block in range(sample.n_blocks[fit]):
+    for block in range(sample.n_blocks[source]):
         u = scores[fit, block] if scores.shape[1] > 1 or len(scores) > 1 else scores[0, 0]
         for c in range(k):
             products, noise = swept[c * own], scalars[0, c]
             if c == 0 or own:
                 for place in range(n_sums):
-                    products[place] = sums[fit, block, place]
+                    products[place] = sums[source, block, place]
                 log_volume = _sweep(products, at, q, theta[c], noise, column)
                 log_volume += products[n_sums - 1] * (theta[c, NOISE] + math.log(2 * math.pi))
             squares = products[at[p, p]]
@@ -133,17 +133,18 @@ def _step(
                 u[c * p + i] = value * (1 / noise)
             log_joint[c] = scalars[1, c] - 0.5 * (log_volume + squares * (1 / noise))
         if not given:
-            objective += weights[fit, block] * em.normalise(log_joint, members, block)
+            objective += weights[source, block] * em.normalise(log_joint, members, block)
 
         for c in range(k):
-            weight, products = weights[fit, block] * members[block, c], swept[c * own]
+            weight, products = weights[source, block] * members[block, c], swept[c * own]
+            first = c * n_totals
             for place in range(n_sums):
-                running[c, place] += weight * products[place]
-            running[c, n_sums] += weight
+                add_product(running, first + place, weight, products[place])
+            add_product(running, first + n_sums, weight, filled(1.0))
             for i in range(q):
                 value = weight * u[c * p + i]
                 for j in range(i + 1):
-                    running[c, n_sums + 1 + at[i, j]] += value * u[c * p + j]
+                    add_product(running, first + n_sums + 1 + at[i, j], value, u[c * p + j])
             for i in range(q if model.reml else 0):  # Z'V⁻¹Z C Z'V⁻¹Z
                 for m in range(p):
                     value = filled(0.0)
@@ -151,26 +152,28 @@ def _step(
                         value += products[at[i, j]] * theta[c, lagged + m * p + j]
                     value *= weight
                     for j in range(i + 1):
-                        running[c, n_sums + 1 + n_pairs + at[i, j]] += value * products[at[m, j]]
+                        add_product(running, first + n_sums + 1 + n_pairs + at[i, j], value, products[at[m, j]])
 
     size = 0.0
     for c in range(k):
-        for place in range(running.shape[1]):
-            model.totals[c, place] = total(running[c, place])
+        for place in range(n_totals):
+            model.totals[c, place] = summed(running, c * n_totals + place)
         size += model.totals[c, n_sums]
-    restriction = _update_means(model, size, theta, new)
-    _update_variances(model, fit, theta, new)
+    restriction = _update_means(model, size, theta, new, scalars, matrices)
+    _update_variances(model, fit, theta, new, scalars, matrices)
     return (total(objective) + restriction) / size
 
 
 @helper
-def _update_means(model: MixedModel, size: float, theta: Floats, new: Floats) -> float:
+def _update_means(
+    model: MixedModel, size: float, theta: Floats, new: Floats, scalars: Floats, matrices: Floats
+) -> float:
     """Shares, and means by generalised least squares. Returns what REML adds to the log-likelihood.
 
     It leaves each class's residual sum of squares and degrees of freedom in the last two rows of `scalars`.
     """
-    p, at, totals, scalars = len(model.at) - 1, model.at, model.totals, model.scalars
-    inverse, factor, score = model.matrices[0], model.matrices[1], model.matrices[2, 0]
+    p, at, totals = len(model.at) - 1, model.at, model.totals
+    inverse, factor, score = matrices[SPARE], matrices[FACTOR], matrices[MEAN_SCORE, 0]
     n_sums, lagged = model.swept.shape[1], MEAN + p + model.q * model.q
     restriction = 0.0
     for c in range(len(theta)):
@@ -197,10 +200,13 @@ def _update_means(model: MixedModel, size: float, theta: Floats, new: Floats) ->
 
 
 @helper
-def _update_variances(model: MixedModel, fit: int, theta: Floats, new: Floats) -> None:
+def _update_variances(
+    model: MixedModel, fit: int, theta: Floats, new: Floats, scalars: Floats, matrices: Floats
+) -> None:
     """L as in the module's docstring, and σ² as the squares over the degrees of freedom that random effects leave."""
-    k, q, at, totals, scalars = len(theta), model.q, model.at, model.totals, model.scalars
-    expected, factor, score, pull = model.matrices[0], model.matrices[1], model.matrices[2], model.matrices[3, 0]
+    k, q, at, totals = len(theta), model.q, model.at, model.totals
+    expected, factor, score, inverse = matrices[INFORMATION], matrices[FACTOR], matrices[SCORE], matrices[SPARE]
+    pull = model.column[:, 0]
     outer, loadings = model.swept.shape[1] + 1, MEAN + len(at) - 1
     first = 0
     for c in range(k):
@@ -218,7 +224,7 @@ def _update_variances(model: MixedModel, fit: int, theta: Floats, new: Floats) -
                 score[i, j] = observed - information + (score[i, j] if c > first else 0.0)
         if model.shared_covariance and c < k - 1:
             continue
-        invert(expected, q, 1e-11, factor, expected)
+        invert(expected, q, 1e-11, factor, inverse)
         for m in range(loadings, loadings + q * q, q if q else 1):
             for i in range(q):
                 pull[i] = 0.0
@@ -227,7 +233,7 @@ def _update_variances(model: MixedModel, fit: int, theta: Floats, new: Floats) -
             for i in range(q):
                 value = theta[c, m + i]
                 for j in range(q):
-                    value += 0.5 * expected[i, j] * pull[j]
+                    value += 0.5 * inverse[i, j] * pull[j]
                 for sharing in range(first, c + 1):
                     new[sharing, m + i] = value
         first = c + 1
@@ -239,58 +245,3 @@ def _update_variances(model: MixedModel, fit: int, theta: Floats, new: Floats) -
                 freedom += scalars[3, other]
         noise = squares / freedom if freedom > 1e-6 else scalars[0, c]
         new[c, NOISE] = math.log(noise if noise > model.least_noise[fit] else model.least_noise[fit])
-
-
-@dataclass(frozen=True, eq=False)
-class MixedFit:
-    """The parameters of one class, for a batch of fits."""
-
-    mean: Floats  # fit, column
-    loadings: Floats  # fit, component, random column: L'
-    noise: Floats  # fit: σ²
-    log_likelihood: Floats | float = math.nan
-    status: Ints | int = em.CONVERGED
-
-    @classmethod
-    def of(cls, theta: Floats, p: int, q: int, **details: Any) -> MixedFit:
-        loadings = theta[:, MEAN + p : MEAN + p + q * q].reshape(len(theta), q, q)
-        return cls(theta[:, MEAN : MEAN + p], loadings, np.exp(theta[:, NOISE]), **details)
-
-    @property
-    def theta(self) -> Floats:
-        shares = np.ones(len(self.noise))
-        return np.column_stack([shares, np.log(self.noise), self.mean, self.loadings.reshape(len(shares), -1)])
-
-    @property
-    def covariance(self) -> Floats:
-        return self.loadings.mT @ self.loadings
-
-    def effects(self, sums: Floats) -> Floats:
-        """Every subject's predicted random effects, Gu."""
-        (n_fits, p), q, n = self.mean.shape, self.loadings.shape[1], sums.shape[1]
-        sample = gather(sums, np.ones((n_fits, n)))
-        scores = lanes(n_fits, sample.weights.shape[1], p)
-        model = mixed_model(p, q, self.noise)._replace(scores=scores)
-        em.climb(model, sample, self.theta[:, None, None], 0, 0)
-        return by_subject(scores, n)[..., :q] @ self.covariance
-
-
-def fit_mixed(
-    sums: Floats, weights: Floats, q: int | None = None, reml: bool = False, tolerance: float = 1e-6
-) -> MixedFit:
-    """Fit one class, with random effects on the first q columns or on all. Z and y should be of unit size."""
-    n_fits, p = len(weights), n_columns(sums)
-    q = p if q is None else q
-    start = np.concatenate([[1, math.log(0.1)], np.zeros(p), 0.5 * np.eye(q).ravel(), np.zeros(p * p * reml)])
-    model = mixed_model(p, q, np.full(n_fits, LEAST_NOISE), reml=reml)
-    end = em.climb(model, gather(sums, weights), np.tile(start, (n_fits, 1, 1, 1)), tolerance, 3000)
-    failed = np.isinf(end.objective[:, 0])
-    status = np.where(failed, em.FAILED, np.where(end.gain[:, 0] < 1e-5, em.CONVERGED, em.UNCONVERGED))
-    theta = np.where(failed[:, None], start, end.theta[:, 0, 0])
-    fit = MixedFit.of(theta, p, q, log_likelihood=end.objective[:, 0] * weights.sum(axis=1), status=status)
-
-    # The iteration only approaches a singular covariance. Make it exact, or whitening would magnify what is left.
-    variances, axes = np.linalg.eigh(fit.covariance)
-    kept = variances * sums[0, :, -1].max() > LEAST_RELIABILITY * fit.noise[:, None]
-    fit.loadings[:] = np.sqrt(variances * kept)[..., None] * axes.mT
-    return fit

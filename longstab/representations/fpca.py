@@ -11,12 +11,14 @@ import numpy as np
 
 from longstab._checks import check_count, check_number
 from longstab._typing import Floats, Ints
-from longstab.numerics.mixed_model import LEAST_NOISE, MixedFit, fit_mixed
+from longstab.numerics.mixed_fit import MixedFit
+from longstab.numerics.mixed_model import LEAST_NOISE
 from longstab.representations.base import Representation
 from longstab.representations.bspline import spline
 from longstab.representations.features import Curveset, Features, Regression, weighted_covariance, weighted_mean
+from longstab.representations.population import Population
 from longstab.representations.raw import interpolated
-from longstab.representations.span import MAX_COLUMNS, Span
+from longstab.representations.span import MAX_COLUMNS
 from longstab.representations.visits import Visits
 
 MOST_BY_DEFAULT = 8
@@ -107,32 +109,28 @@ class Sparse(Components):
     """At any visits: the covariance by maximum likelihood on a spline basis (James, Hastie and Sugar 2000), and scores
     as conditional expectations (PACE: Yao, Müller and Wang 2005)."""
 
-    span: Span
-
-    @cached_property
-    def _observed(self) -> Floats:
-        return self.visits.sums(self.span.table[None], self.span.standard(None))
+    population: Population
 
     @cached_property
     def _metric(self) -> tuple[Floats, Floats]:
         """R with R'R the integrals of the products of the span's axes, and a rising line in its coordinates."""
-        positions = np.linspace(0, 1, len(self.visits.grid))
+        positions, on_grid = np.linspace(0, 1, len(self.visits.grid)), self.population.span.on_grid
         root = np.sqrt(_trapezoid(positions))
-        curves = self.span.on_grid - self.visits.center * (root**2 @ self.span.on_grid)
+        curves = on_grid - self.visits.center * (root**2 @ on_grid)
         axes, triangle = np.linalg.qr(root[:, None] * curves)
         return triangle, axes.T @ (root * (1 + positions))
 
-    def _fit(self, sums: Floats, weights: Floats) -> tuple[MixedFit, Floats, Floats]:
-        model, (metric, rising) = fit_mixed(sums, weights), self._metric
-        return model, *_eigen(metric @ model.covariance @ metric.T, self.d, rising)
+    def _fit(self, weights: Floats, y: Floats | None) -> tuple[Floats, MixedFit, Floats, Floats]:
+        sums, (metric, rising) = self.population.span.sums(y), self._metric
+        model = self.population.fit(sums, weights, y is None)
+        return sums, model, *_eigen(metric @ model.covariance @ metric.T, self.d, rising)
 
     def eigenvalues(self, weights: Floats) -> Floats:
-        return self._fit(self._observed, weights)[1]
+        return self._fit(weights, None)[2]
 
     def features(self, weights: Floats, y: Floats | None = None) -> Features:
-        span, metric = self.span, self._metric[0]
-        sums = self._observed if y is None else self.visits.sums(span.table[None], span.standard(y))
-        model, _, vectors = self._fit(sums, weights)
+        span, metric = self.population.span, self._metric[0]
+        sums, model, _, vectors = self._fit(weights, y)
         functions = vectors @ np.linalg.inv(metric).T
         return self._features(
             model.effects(sums) @ (vectors @ metric).mT,
@@ -183,7 +181,7 @@ class FPCA(Representation):
 
     def bind(self, visits: Visits) -> Components:
         dense = visits.balanced and self.df is None
-        encoder = Dense(visits, 1) if dense else Sparse(visits, 1, spline(visits, self.df))
+        encoder = Dense(visits, 1) if dense else Sparse(visits, 1, Population(spline(visits, self.df)))
         values = encoder.eigenvalues(1.0 * visits.fitted[None])[0]
         if self.n_components and self.n_components > len(values):
             raise ValueError(

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from longstab._typing import Floats
-from longstab.numerics.mixed_model import MixedFit, fit_mixed
+from longstab.numerics.mixed_fit import MixedFit, fit_mixed
 from longstab.numerics.sums import reduce
 from longstab.panel.columns import as_names, listed
 from longstab.representations.base import Representation
@@ -28,7 +28,7 @@ class RandomEffects:
     def _sums(self, y: Floats | None) -> Floats:
         span, visits = self.span, self.span.visits
         if not self.adjusters.size:
-            return visits.sums(span.table[None], span.standard(y))
+            return span.sums(y)
         design = np.column_stack([span.table[visits.index], self.adjusters])
         return reduce(design[None], np.arange(len(design)), span.standard(y), visits.curves.offsets, visits.center)
 

@@ -8,7 +8,7 @@ from functools import reduce
 import numpy as np
 
 from longstab._typing import Floats
-from longstab.numerics.mixed_model import fit_mixed
+from longstab.numerics.mixed_fit import fit_mixed
 from longstab.numerics.sums import packed, unpacked
 from longstab.representations.features import Curveset, Features, Regression, block_diagonal, side_by_side
 

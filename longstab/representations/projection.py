@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from longstab._typing import Bools, Floats, Ints
-from longstab.numerics.mixed_model import fit_mixed
 from longstab.numerics.sums import least_squares
 from longstab.representations.features import Features
+from longstab.representations.population import Population
 from longstab.representations.span import Span
 
 # Limits on the mean variance of a subject's fitted curve over the panel's visit times, in units of the noise. A line
@@ -23,7 +23,7 @@ class Projection:
     span: Span
 
     def _fit(self, y: Floats | None) -> tuple[Floats, Floats, Bools]:
-        sums = self.span.visits.sums(self.span.table[None], self.span.standard(y))
+        sums = self.span.sums(y)
         coordinates, variance = least_squares(sums)
         return sums, coordinates, variance[0] > (CURVE_LIMIT if self.span.degree[-1] > 1 else LINE_LIMIT)
 
@@ -31,13 +31,17 @@ class Projection:
     def _observed(self) -> tuple[Floats, Floats, Bools]:
         return self._fit(None)
 
+    @cached_property
+    def _population(self) -> Population:
+        return Population(self.span)
+
     def features(self, weights: Floats, y: Floats | None = None) -> Features:
         span, (mean, scale) = self.span, self.span.visits.spread
         sums, coordinates, penalised = self._observed if y is None else self._fit(y)
         status: Ints | int = 0
         if penalised.any():
             # The penalty is the population's own covariance, so the fit is a mixed model's prediction.
-            model = fit_mixed(sums, weights)
+            model = self._population.fit(sums, weights, y is None)
             coordinates = np.broadcast_to(coordinates, (len(weights), *coordinates.shape[1:])).copy()
             coordinates[:, penalised] = model.mean[:, None] + model.effects(sums[:, penalised])
             status = model.status if penalised[span.visits.fitted].any() else 0

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -33,6 +34,14 @@ class Span:
     def standard(self, y: Floats | None) -> Floats:
         """The values, at unit size. Their mean comes off only if the basis can put it back."""
         return self.visits.standard(y) if self.level.any() else self.visits.values(y) / self.visits.scale
+
+    def sums(self, y: Floats | None = None) -> Floats:
+        """Each subject's sums on the axes: of the observed values, or of others in their place."""
+        return self._observed if y is None else self.visits.sums(self.table[None], self.standard(y))
+
+    @cached_property
+    def _observed(self) -> Floats:
+        return self.visits.sums(self.table[None], self.standard(None))
 
     def curves(self, origin: Floats | None = None, axes: Floats | None = None) -> Curveset:
         """The curves ``origin[fit] + x @ axes[fit]`` of standard values. By default, x is on this span's own axes."""

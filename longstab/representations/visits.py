@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from longstab._typing import Bools, Floats, Ints
+from longstab.numerics.mixed_fit import MixedFit
 from longstab.numerics.sums import reduce
 from longstab.panel.model import TIME_TOLERANCE, Curves, Panel, Schema
 
@@ -28,6 +29,11 @@ class Visits:
     mass: Ints  # time: rows of fitted subjects
     center: bool = False
     normalize: bool = False
+
+    @cached_property
+    def fits(self) -> dict[bytes, MixedFit]:
+        """Models that one representation has fitted and another may need. See `population`."""
+        return {}
 
     @cached_property
     def seen(self) -> Floats:

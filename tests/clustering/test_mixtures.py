@@ -15,7 +15,8 @@ from sklearn.metrics import adjusted_rand_score
 from longstab import GaussianMixture, GrowthMixture, KMeans
 from longstab.engine import specify
 from longstab.numerics import em
-from longstab.numerics.mixed_model import MixedFit, mixed_model
+from longstab.numerics.mixed_fit import MixedFit
+from longstab.numerics.mixed_model import mixed_model
 from longstab.numerics.samples import gather
 from longstab.numerics.sums import reduce
 from longstab.simulate import classes, continuum, hidden_curvature
