@@ -1,6 +1,6 @@
 """The level, power and cost of `controls`, and `select_k` beside mclust.
 
-    python benchmarks/controls.py rates [--out controls.csv] [--seed 0] [--panels 200] [--n-controls 99] [--only REGEX]
+    python benchmarks/controls.py rates [--out controls.csv] [--seed 0] [--panels 200] [--n-controls 199] [--only REGEX]
     python benchmarks/controls.py article | mclust | cost
 
 `rates` adds a line to its file for each panel, and goes on from there when run again. Ragged cases get half as many
@@ -35,6 +35,8 @@ CONTINUA = {
     "30 % at a floor": partial(continuum, floor=0.3),
     "0–10 score": partial(continuum, max_score=10),
     "onset time": partial(continuum, "onset"),
+    "onset time, half the rise": partial(continuum, "onset", spread=0.5),
+    "onset time, 500 subjects": partial(continuum, "onset", n=500),
 }
 CLASSES = {
     ("balanced", "equal, in level"): (classes, (2, 3, 4, 5, 6)),
@@ -165,7 +167,7 @@ def main():
     parser.add_argument("--out", type=Path, default=Path("controls.csv"))
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--panels", type=int, default=200)
-    parser.add_argument("--n-controls", type=int, default=99)
+    parser.add_argument("--n-controls", type=int, default=199)
     parser.add_argument("--only", default="", help="a regular expression for 'design,\"case\",separation'")
     args = parser.parse_args()
     parts[args.part](args)

@@ -6,9 +6,11 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from longstab import simulate
+from longstab.engine import specify
 from longstab.evidence.controls.population import Population
 from longstab.evidence.controls.scale import Scale
 from longstab.evidence.controls.shapes import Margin
+from longstab.evidence.controls.trials import gaps_of
 from longstab.panel import make_panel
 
 RAGGED = {"jitter": 0.3, "keep": (3, 8)}
@@ -154,6 +156,17 @@ def test_on_ragged_visits_the_curved_control_keeps_a_steep_rise():
     gaussian, curved = (stats.kurtosis(draw(population, s)[0][:, midway].ravel()) for s in ("gaussian", "curved"))
     observed = stats.kurtosis(frame["y"][midway])
     assert abs(curved - observed) < abs(gaussian - observed) / 4
+
+
+def test_on_ragged_visits_the_curved_control_has_gaps_as_deep_as_the_true_continuums():
+    """A control that is smoother than the data would let a continuous onset time pass for classes."""
+    truth, imitated = [], []
+    for seed in range(12):
+        frame = simulate.continuum("onset", n=400, **RAGGED, rng=seed)
+        analysis = specify(frame, id="id", time="time", y="y", k=2, representations="bspline", screen_outliers=False)
+        truth.append(gaps_of(analysis)[0].gap.item())
+        imitated.append(gaps_of(analysis, draw(fitted(frame), "curved", 10))[0].gap.mean())
+    assert abs(np.mean(imitated) - np.mean(truth)) < 3 * stats.sem(np.subtract(imitated, truth))
 
 
 def test_discrete_controls_have_the_stated_separation_and_share():

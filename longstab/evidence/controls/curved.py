@@ -7,22 +7,35 @@ control with straight axes shows that.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import cast
+from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial.legendre import legvander
 
 from longstab._typing import Floats
-from longstab.evidence.controls.latent import Likelihood, drawn
+from longstab.evidence.controls.latent import Likelihood
 from longstab.evidence.controls.shapes import Margin, Normal
+from longstab.numerics import em
+from longstab.numerics.mixed_fit import MixedFit
+from longstab.numerics.mixed_model import INFORMATION, SCORE, mixed_model
+from longstab.numerics.samples import gather
+from longstab.numerics.sums import packed, places
 
-POINTS = 40
-DEGREE = 6
-START_AXES = 3
-TRIAL_STEPS = 15
-STEPS = 40
-REDRAWS = 60
-PENALTY = 3  # Deviance per parameter. Straight populations seldom reach it, and one that does loses little power.
+POINTS, DEGREE = 40, 6
+BASIS = legvander(np.linspace(-1, 1, POINTS), DEGREE)
+START_AXES, TRIAL_STEPS, STEPS = 3, 15, 40
+ROW_AXES, ROW_STEPS = 12, 25
+# Deviances per parameter that make a curve. Straight populations seldom reach them, and then lose little power.
+PENALTY, ROW_PENALTY = 3, 2
+
+
+class _Fit(NamedTuple):
+    """Equally likely points on a curve, with normal scatter about them."""
+
+    points: Floats  # point, axis
+    scatter: Floats  # axis, axis: a root of its covariance
+    precision: Floats  # axis, axis: what a subject's data say about its point, on average
+    log_likelihood: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,25 +48,24 @@ class Curved:
     scatter: Floats  # axis, axis: a root of its covariance
 
     @classmethod
-    def fit(cls, scores: Floats, likelihood: Likelihood | None, generator: np.random.Generator) -> Curved | None:
+    def fit(cls, scores: Floats, likelihood: Likelihood | None) -> Curved | None:
         """The control, or None unless a curve fits clearly better than a line with any spread of subjects on it."""
         n, d = scores.shape
         if d < 2 or n < 3 * (DEGREE + d):
             return None
-        points, scatter, bent, posterior = _principal_curve(scores, d)
-        straight = _principal_curve(scores, 1)[2]
-        if 2 * (bent - straight) <= PENALTY * (d - 1) * (DEGREE - 1):
+        bent, straight, penalty = _principal_curve(scores, d), _principal_curve(scores, 1), PENALTY
+        if likelihood is not None:  # The scores were drawn as if the population were normal, which blurs a curve.
+            axes = np.eye(likelihood.evidence.shape[1])
+            line, d = np.linalg.svd(straight.points)[2][:1] @ axes[:d], min(len(axes), ROW_AXES)
+            bent, straight = _on_rows(bent, axes[:d], likelihood), _on_rows(straight, line, likelihood)
+            penalty = ROW_PENALTY
+        if 2 * (bent.log_likelihood - straight.log_likelihood) <= penalty * (d - 1) * (DEGREE - 1):
             return None
-        if likelihood is not None:
-            # The scores were drawn as if the population were normal, which blurs the curve. Stochastic EM undoes that.
-            for _ in range(REDRAWS):
-                scores = _redrawn(points, scatter, likelihood, generator)
-                points, scatter, _, posterior = _em(scores, posterior, d, 2)
-        steps = np.linalg.norm(np.linalg.solve(scatter, np.diff(points, axis=0).T), axis=0)
-        lengths = np.append(0, np.cumsum(steps))
+        steps = np.diff(bent.points, axis=0)
+        lengths = np.append(0, np.cumsum(np.sqrt(np.vecdot(steps @ bent.precision, steps))))
         # Points are equally likely, so the curve hurries where subjects are few. Levelling that fills any gap.
         position = Margin.unimodal(np.interp(np.linspace(0, POINTS - 1, n), np.arange(POINTS), lengths))
-        return cls(points, lengths, position, scatter)
+        return cls(bent.points, lengths, position, bent.scatter)
 
     def __call__(self, normal: Normal) -> Floats:
         position, scores, d = self.position(normal()[..., 0]), normal(), len(self.scatter)
@@ -62,20 +74,29 @@ class Curved:
         return scores
 
 
-def _redrawn(points: Floats, scatter: Floats, likelihood: Likelihood, generator: np.random.Generator) -> Floats:
-    """Each subject's leading scores, drawn given its rows and the curve."""
-    d, (n, axes) = len(scatter), likelihood.evidence.shape
-    precision, centres = np.eye(axes), np.pad(points, [(0, 0), (0, axes - d)])
-    precision[:d, :d] = np.linalg.inv(scatter @ scatter.T)
-    uncertainty = np.linalg.inv(precision + likelihood.information)
-    pulls = centres @ precision + likelihood.evidence[:, None]
-    means = pulls @ uncertainty
-    logits = (np.vecdot(pulls, means) - np.vecdot(centres @ precision, centres)) / 2
-    point = np.argmax(logits + generator.gumbel(size=logits.shape), axis=1)
-    return drawn(means[np.arange(n), point], uncertainty, generator)[:, :d]
+def _on_rows(start: _Fit, span: Floats, likelihood: Likelihood) -> _Fit:
+    """The curve within ``span[direction, axis]``, by EM for a growth mixture whose classes are the curve's points."""
+    (n, axes), d = likelihood.evidence.shape, len(start.scatter)
+    products = np.zeros((1, n, axes + 1, axes + 1))
+    products[0, :, :-1, :-1], products[0, :, -1, :-1] = likelihood.information, likelihood.evidence
+    sample, model = gather(packed(products, np.zeros(n)), np.ones((1, n))), mixed_model(axes, axes, np.ones(1), POINTS)
+    information, score = model.matrices[0, INFORMATION], model.matrices[0, SCORE]
+    points, loadings = np.pad(start.points, [(0, 0), (0, axes - d)]), np.eye(axes)
+    loadings[:d, :d] = start.scatter.T
+    for _ in range(ROW_STEPS):
+        theta = MixedFit(points, np.tile(loadings, (POINTS, 1, 1)), np.ones(POINTS)).theta
+        height = em.climb(model, sample, theta[None, None], 0, 0).objective.item()
+        # Generalised least squares for the polynomial. One more subject keeps it, and the scatter, from running wild.
+        totals = model.totals[:, places(axes)]
+        gram = np.einsum("pa,pb,pij->aibj", BASIS, BASIS, span @ totals[:, :-1, :-1] @ span.T, optimize=True)
+        moments = (BASIS.T @ totals[:, -1, :-1] @ span.T).ravel()
+        coefficients = np.linalg.solve(gram.reshape(len(moments), -1) + np.eye(len(moments)), moments)
+        points = BASIS @ coefficients.reshape(DEGREE + 1, -1) @ span
+        loadings += loadings @ score @ np.linalg.inv(information + np.eye(axes)) / 2
+    return _Fit(points, loadings.T, information / n, n * height)
 
 
-def _principal_curve(scores: Floats, rank: int) -> tuple[Floats, Floats, float, Floats]:
+def _principal_curve(scores: Floats, rank: int) -> _Fit:
     """The best curve that spans ``rank`` dimensions, from orderings of the subjects along several directions."""
     first, others = scores[:, :1], scores[:, 1:START_AXES]
     trials = []
@@ -83,21 +104,18 @@ def _principal_curve(scores: Floats, rank: int) -> tuple[Floats, Floats, float, 
         place = (np.argsort(np.argsort(ordering)) + 0.5) / len(scores)
         nearness = np.exp(-(((place[:, None] - np.linspace(0, 1, POINTS)) / 0.05) ** 2) / 2)
         trials.append(_em(scores, nearness / nearness.sum(axis=1, keepdims=True), rank, TRIAL_STEPS))
-        trials = [max(trials, key=lambda trial: trial[2])]
-    return _em(scores, trials[0][3], rank, STEPS)
+        trials = [max(trials, key=lambda trial: trial[0].log_likelihood)]
+    return _em(scores, trials[0][1], rank, STEPS)[0]
 
 
-def _em(scores: Floats, posterior: Floats, rank: int, steps: int) -> tuple[Floats, Floats, float, Floats]:
-    """EM for equally likely normal components with one covariance, whose means lie on a polynomial curve.
-
-    Returns the curve's points, a root of the covariance, the log-likelihood and the posterior.
-    """
+def _em(scores: Floats, posterior: Floats, rank: int, steps: int) -> tuple[_Fit, Floats]:
+    """EM for a polynomial curve through the scores. Also returns the posterior of its points."""
     n = len(scores)
-    basis, moments = legvander(np.linspace(-1, 1, POINTS), DEGREE), scores.T @ scores / (n - 1)
+    moments = scores.T @ scores / (n - 1)
     for _ in range(steps):
         sizes = posterior.sum(axis=0)
-        gram = (basis.T * sizes) @ basis + 1e-6 * np.eye(DEGREE + 1)
-        points = basis @ np.linalg.solve(gram, basis.T @ posterior.T @ scores)
+        gram = (BASIS.T * sizes) @ BASIS + 1e-6 * np.eye(DEGREE + 1)
+        points = BASIS @ np.linalg.solve(gram, BASIS.T @ posterior.T @ scores)
         # For white scores, the best curve of lower rank is a projection on its own principal axes.
         span = np.linalg.eigh((points.T * sizes) @ points)[1][:, -rank:]
         points = points @ span @ span.T
@@ -110,4 +128,4 @@ def _em(scores: Floats, posterior: Floats, rank: int, steps: int) -> tuple[Float
         total = posterior.sum(axis=1, keepdims=True)
         posterior /= total
     log_likelihood = (largest + np.log(total)).sum() - (white**2).sum() / 2 - n * np.log(np.diag(scatter)).sum()
-    return cast(Floats, points), scatter, log_likelihood, posterior
+    return _Fit(points, scatter, inverse.T @ inverse, log_likelihood), posterior

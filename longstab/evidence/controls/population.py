@@ -39,7 +39,7 @@ class Population:
         rotation = least_normal_rotation(scores)
         shapes: dict[str, Shape] = {"gaussian": gaussian}
         shapes |= {"skewed": Skewed.fit(scores, rotation), "flat": Flat.fit(scores, rotation)}
-        if curved := Curved.fit(scores, latent.likelihood, generator):
+        if curved := Curved.fit(scores, latent.likelihood):
             shapes["curved"] = curved
         groups = np.arange(panel.n_subjects) if panel.groups is None else panel.groups
         between, within = _variance_components(latent.scores, groups[kept])

@@ -102,8 +102,6 @@ def _density(ds: xr.Dataset) -> Iterator[str]:
     )
     if found.any():
         yield f"The gap shows in {_names(found)}."
-        if "curved" in ds["control"]:
-            yield "The subjects lie along an arc: on ragged visits, a continuous onset time often passes this test."
     if (astray := found & (ds["gap_agreement"] < LOW_AGREEMENT)).any():
         yield f"Your clusters do not follow it in {_names(astray)}: try another clusterer, metric or k."
     if p_value > LEVEL and "power" in ds:
