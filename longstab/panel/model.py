@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from longstab._typing import Floats, Ints
+from longstab._typing import Bools, Floats, Ints
 
 # Times closer than this share of the follow-up are one time: `age - age_at_entry` is rarely exact.
 TIME_TOLERANCE = 1e-9
@@ -51,6 +51,12 @@ class Curves:
         tolerance = TIME_TOLERANCE * np.ptp(self.time)
         shared = np.all(np.ptp(times, axis=0) <= tolerance) and np.all(np.diff(times[0]) > tolerance)
         return times[0].copy() if shared else None
+
+    def occasions(self, used: Bools) -> tuple[Floats, Ints]:
+        """The distinct times, sorted, and each row's place among them. The `used` rows set the tolerance."""
+        codes, times = pd.factorize(self.time, sort=True)
+        starts = np.append(True, np.diff(times) > TIME_TOLERANCE * np.ptp(self.time[used]))
+        return times[starts], (np.cumsum(starts) - 1).astype(np.int32)[codes]
 
     def rows(self, subjects: Ints) -> Ints:
         """The rows of the subjects at these positions."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from longstab._checks import check_count
 from longstab._typing import Floats
+from longstab.numerics.splines import b_splines
 from longstab.representations.base import Representation
 from longstab.representations.projection import Projection
 from longstab.representations.span import MAX_COLUMNS, Span, span_of
@@ -27,34 +28,16 @@ def _default_size(visits: Visits) -> int:
     return min(max(size, 3), len(visits.seen))
 
 
-def _cox_de_boor(x: Floats, breaks: Floats, degree: int) -> Floats:
-    """The B-splines at x. Importing SciPy's would take longer than a whole analysis of a small panel."""
-    knots, rows = np.pad(breaks, degree, "edge"), np.arange(len(x))
-    piece, values = np.searchsorted(breaks[1:-1], x, side="right"), [np.ones(len(x))]
-    for order in range(1, degree + 1):
-        lower, values = values, [np.zeros(len(x))]
-        for j, value in enumerate(lower):
-            left, right = knots[piece + degree + j + 1 - order], knots[piece + degree + j + 1]
-            rising = value * (x - left) / (right - left)
-            values[-1:] = values[-1] + value - rising, rising
-    table = np.zeros((len(x), len(breaks) + degree - 1))
-    for j, value in enumerate(values):
-        table[rows, piece + j] = value
-    return table
-
-
 def spline(visits: Visits, df: int | None = None, degree: int = 3) -> Span:
-    """The knots lie at quantiles of the distinct times, so that no pile of visits makes two of them coincide."""
+    """The span of `df` B-splines over the fitted subjects' times."""
     df = df or _default_size(visits)
     if df > len(visits.seen):
         raise ValueError(
             f"df={df} is more than the {len(visits.seen)} distinct times of {visits.name!r} can determine. Lower df."
         )
-    degree = min(degree, df - 1)
-    breaks = np.quantile(visits.position(visits.seen), np.linspace(0, 1, df - degree + 1))
 
     def basis(time: Floats) -> Floats:
-        return _cox_de_boor(visits.position(time), breaks, degree)
+        return b_splines(visits.position(time), visits.position(visits.seen), df, degree)
 
     return span_of(visits, basis, [f"spline_{j + 1}" for j in range(df)])
 

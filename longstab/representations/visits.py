@@ -6,12 +6,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from longstab._typing import Bools, Floats, Ints
 from longstab.numerics.mixed_fit import MixedFit
 from longstab.numerics.sums import reduce
-from longstab.panel.model import TIME_TOLERANCE, Curves, Panel, Schema
+from longstab.panel.model import Curves, Panel, Schema
 
 N_GRID = 41
 
@@ -125,7 +124,5 @@ def visits_of(panel: Panel, fitted: Bools) -> tuple[Visits, ...]:
 
 def _visits(curves: Curves, name: str, schema: Schema, fitted: Bools) -> Visits:
     used = np.repeat(fitted, curves.n_visits)
-    codes, times = pd.factorize(curves.time, sort=True)
-    starts = np.append(True, np.diff(times) > TIME_TOLERANCE * np.ptp(curves.time[used]))
-    index = (np.cumsum(starts) - 1).astype(np.int32)[codes]
-    return Visits(curves, name, schema, fitted, times[starts], index, np.bincount(index[used], minlength=starts.sum()))
+    times, index = curves.occasions(used)
+    return Visits(curves, name, schema, fitted, times, index, np.bincount(index[used], minlength=len(times)))

@@ -9,7 +9,8 @@ from scipy import sparse
 
 from longstab._typing import Bools, Floats, Ints
 from longstab.evidence.controls.scale import TIE_TOLERANCE, Scale
-from longstab.panel.model import TIME_TOLERANCE, Panel
+from longstab.numerics.splines import b_splines
+from longstab.panel.model import Panel
 
 SUBJECT_DF = 10  # With fewer, a steep rise is taken for noise, and the curved control comes out too smooth.
 MEAN_DF = 12
@@ -48,14 +49,14 @@ class Visits:
         measures, bases, mean_bases = [], [], []
         for curves, rows in zip(outcomes, np.split(np.arange(len(y)), ends[:-1]), strict=True):
             used = kept[curves.subject]
-            occasion = _occasions(curves.time)
+            times, occasion = curves.occasions(used)
             unit[rows] = curves.y[used].std() or 1.0
             fixed[rows] = _constant(curves.y, occasion, used)[occasion]
             measure = np.where(fixed[rows], -1, occasion if columns else 0)
             measures += [rows[measure == code] for code in np.unique(measure[used & (measure >= 0)])]
             saturated = complete or columns
-            bases.append(_basis(curves.time, occasion, len(y) if saturated else SUBJECT_DF))
-            mean_bases.append(_basis(curves.time, occasion, 1 if saturated else MEAN_DF))
+            bases.append(_basis(times, occasion, len(y) if saturated else SUBJECT_DF))
+            mean_bases.append(_basis(times, occasion, 1 if saturated else MEAN_DF))
         scales = tuple(Scale.of(y[rows[kept[subject[rows]]]]) for rows in measures)
         varying = sparse.diags_array((~fixed).astype(float))
         basis, mean_basis = (sparse.csr_array(varying @ sparse.block_diag(parts)) for parts in (bases, mean_bases))
@@ -84,12 +85,6 @@ class Visits:
         return tuple(np.ascontiguousarray(part) for part in np.split(latent, self.ends[:-1], axis=1))
 
 
-def _occasions(time: Floats) -> Ints:
-    """Number the distinct times."""
-    distinct, position = np.unique(time, return_inverse=True)
-    return np.cumsum(np.diff(distinct, prepend=distinct[0]) > TIME_TOLERANCE * np.ptp(distinct), dtype=int)[position]
-
-
 def _constant(y: Floats, occasion: Ints, used: Bools) -> Bools:
     """Whether each occasion has one value for everyone."""
     size = occasion.max() + 1
@@ -99,14 +94,9 @@ def _constant(y: Floats, occasion: Ints, used: Bools) -> Bools:
     return (np.bincount(occasion[used], minlength=size) >= LEAST_FIXED) & (high - low <= TIE_TOLERANCE * np.ptp(y))
 
 
-def _basis(time: Floats, occasion: Ints, df: int) -> sparse.csr_array:
-    """An indicator for each occasion if ``df`` columns allow it, or else B-splines with knots at their quantiles."""
-    from scipy.interpolate import BSpline
-
-    if occasion.max() < df:
-        return sparse.csr_array((np.ones(len(time)), occasion, np.arange(len(time) + 1)))
-    degree = min(3, df - 1)
-    share = (time - time.min()) / np.ptp(time)
-    knots = np.quantile(share[np.unique(occasion, return_index=True)[1]], np.linspace(0, 1, df - degree + 1))
-    knots[[0, -1]] = 0, 1
-    return BSpline.design_matrix(share, np.pad(knots, degree, mode="edge"), degree)
+def _basis(times: Floats, occasion: Ints, df: int) -> sparse.csr_array:
+    """An indicator for each of the distinct ``times`` if ``df`` columns allow it, or else B-splines."""
+    if len(times) <= df:
+        return sparse.csr_array((np.ones(len(occasion)), occasion, np.arange(len(occasion) + 1)))
+    share = (times - times[0]) / np.ptp(times)
+    return sparse.csr_array(b_splines(share, share, df))[occasion]
