@@ -26,7 +26,8 @@ def frames(rows):
     y, shuffle = rng.normal(size=len(subject)), rng.permutation(len(subject))
     names = pd.Series([f"P{i:08}" for i in range(subjects)])
     for id_type, ids in [("integer", subject), ("text", names.take(subject).array)]:
-        for time_kind, times in [("shared", grid), ("own", grid + rng.uniform(0, 0.9, len(grid)))]:
+        kinds = {"shared": grid, "own": grid + rng.uniform(0, 0.9, len(grid)), "each twice": grid // 2}
+        for time_kind, times in kinds.items():
             frame = pd.DataFrame({"id": ids, "time": times, "y": y})
             yield id_type, time_kind, "sorted", frame
             yield id_type, time_kind, "shuffled", frame.take(shuffle).reset_index(drop=True)

@@ -248,14 +248,15 @@ def _select(
 
 def _order(subject: Ints, time: Floats, y: Floats, covariates: pd.DataFrame | None) -> Ints:
     """The permutation that sorts rows by subject, time, value and covariates."""
-    if np.all((subject[1:] > subject[:-1]) | ((subject[1:] == subject[:-1]) & (time[1:] > time[:-1]))):
-        return np.arange(len(subject))
-    # One integer key sorts several times faster than two keys; only tied rows need the others.
-    rank, distinct = pd.factorize(time, sort=True)
-    key = subject * len(distinct) + rank
-    order = np.argsort(key)
-    key = key[order]
-    same = key[1:] == key[:-1]
+    within = subject[1:] == subject[:-1]
+    if np.all((subject[1:] > subject[:-1]) | (within & (time[1:] >= time[:-1]))):
+        order, same = np.arange(len(subject)), within & (time[1:] == time[:-1])
+    else:
+        # One integer key sorts several times faster than two keys; only tied rows need the others.
+        rank, distinct = pd.factorize(time, sort=True)
+        key = subject * len(distinct) + rank
+        order = np.argsort(key)
+        same = np.diff(key[order]) == 0
     if same.any():
         tied = np.append(same, False) | np.append(False, same)
         rows, run = order[tied], np.cumsum(np.append(False, ~same)[tied])
