@@ -23,7 +23,7 @@ def informants(sums: Floats) -> float:
     """The effective number of subjects, (Σ w)² / Σ w², in the direction where it is least, on orthonormal axes."""
     p = n_columns(sums)
     squares = sum((row := sums[:, at]).T @ row for at in places(p)[:p, :p])  # Σ (Z'Z)²
-    return float(sums[:, -1].sum() ** 2 / np.linalg.eigvalsh(squares)[-1])
+    return float(sums[:, -1].sum() ** 2 / (np.linalg.eigvalsh(squares)[-1] or np.inf))
 
 
 @dataclass(frozen=True, eq=False)

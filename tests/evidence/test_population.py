@@ -169,6 +169,14 @@ def test_on_ragged_visits_the_curved_control_has_gaps_as_deep_as_the_true_contin
     assert abs(np.mean(imitated) - np.mean(truth)) < 3 * stats.sem(np.subtract(imitated, truth))
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_rows_entered_twice_leave_no_noise_and_are_still_imitated(seed):
+    frame = simulate.classes(n=300, visits=5, keep=(2, 5), jitter=0.4, noise=5, rng=seed)
+    values = draw(fitted(pd.concat([frame, frame])))[0]
+    np.testing.assert_allclose(values[:, ::2], values[:, 1::2], atol=0.01 * values.std())
+    assert np.median(np.abs(values)) == pytest.approx(frame["y"].abs().median(), rel=0.5)
+
+
 def test_discrete_controls_have_the_stated_separation_and_share():
     (values,), classes = fitted(simulate.continuum(rng=0)).discrete(4, 0.2, 200, np.random.default_rng(0))
     small, large = values.reshape(-1, 8)[classes.ravel()], values.reshape(-1, 8)[~classes.ravel()]

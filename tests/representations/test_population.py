@@ -79,6 +79,7 @@ def test_informants_are_those_who_were_seen_late():
     frame = classes(n=200, visits=4, rng=0)
     assert informants(span_of(frame, 4).sums()[0]) == pytest.approx(200)
     assert informants(span_of(frame[(frame.time < 1) | (frame.id < 7)], 4).sums()[0]) == pytest.approx(7)
+    assert informants(0 * span_of(frame, 4).sums()[0]) == 0
 
 
 def test_sharing_fits_with_the_spline_does_not_change_fpca():

@@ -138,7 +138,7 @@ def _stochastic_em(
         shift += visits.mean_basis @ (smoother @ (mean_basis.T @ residual[used]))
 
         if len(censored):
-            scores = drawn(scores, uncertainty, generator)
+            scores = _drawn(scores, uncertainty, generator)
             curve, sd = (mean + design @ (scores @ axes.T).ravel())[censored], np.sqrt(noise[censored])
             bounds = (low[censored] - curve) / sd, (high[censored] - curve) / sd
             y[censored] = curve + sd * _truncated_normal(*bounds, generator)
@@ -148,7 +148,7 @@ def _stochastic_em(
         history = [*history[-CENSORED_STEPS // 2 :], (mean, covariance)] if len(censored) else [(mean, covariance)]
 
     if not len(censored):
-        scores = drawn(scores, uncertainty, generator)
+        scores = _drawn(scores, uncertainty, generator)
     mean, covariance = (np.mean(part, axis=0) for part in zip(*history, strict=True))
     return mean, covariance, noise, scores[kept] @ axes.T
 
@@ -168,9 +168,11 @@ def _grams(visits: Visits, design: sparse.csr_array, n: int) -> Floats:
     return grams
 
 
-def drawn(means: Floats, covariances: Floats, generator: np.random.Generator) -> Floats:
+def _drawn(means: Floats, covariances: Floats, generator: np.random.Generator) -> Floats:
     """A normal vector for each of the means."""
-    return means + (np.linalg.cholesky(covariances) @ generator.standard_normal((*means.shape, 1)))[:, :, 0]
+    # With next to no noise, an inverse's asymmetry from rounding can exceed its least eigenvalue.
+    roots = np.linalg.cholesky((covariances + covariances.mT) / 2)
+    return means + (roots @ generator.standard_normal((*means.shape, 1)))[:, :, 0]
 
 
 def _slide(
