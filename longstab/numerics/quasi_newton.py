@@ -38,6 +38,7 @@ def ascend(
         rose = (active & (new_height >= height))[:, None]
         step, new_gradient = step * rose, np.where(rose, new_gradient, gradient)
 
+        # The inverse Hessian so far, times the new gradient. Each of a pair is weighted by the other's product with it.
         earlier, partners = pairs[:count].swapaxes(0, 1), np.arange(count) ^ 1
         turned = precondition(new_gradient) + ((new_gradient[:, None] @ earlier.mT).take(partners, 2) @ earlier)[:, 0]
         fall, expected = gradient - new_gradient, direction - turned

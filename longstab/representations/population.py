@@ -11,12 +11,14 @@ import numpy as np
 from longstab._typing import Floats
 from longstab.numerics.mixed_fit import MixedFit, fit_mixed
 from longstab.numerics.mixed_refit import refit_mixed
+from longstab.numerics.samples import plain
 from longstab.numerics.sums import n_columns, places
 from longstab.representations.span import Span
 
 # Where a few subjects alone inform some direction, as pbcseq's longest survivors do, the likelihood can have several
 # maxima. A draw that started from the full sample's would stay near it, and look too stable.
 LEAST_INFORMANTS = 30
+ROUGH = 3e-2  # The tolerance at which a fit from a fixed start has chosen its maximum.
 
 
 def informants(sums: Floats) -> float:
@@ -38,16 +40,17 @@ class Population:
 
     @cached_property
     def _digest(self) -> bytes:
-        return hashlib.sha256(self.span.table.tobytes()).digest()
+        return hashlib.sha256(plain(self.span.table).data).digest()
 
     def _refit(self, sums: Floats, weights: Floats) -> MixedFit:
-        return refit_mixed(self._full_sample or fit_mixed(sums, weights, tolerance=3e-2), sums, weights)
+        start = self._full_sample or fit_mixed(sums, weights, tolerance=ROUGH)
+        return refit_mixed(start, sums, weights)
 
     def fit(self, sums: Floats, weights: Floats, observed: bool) -> MixedFit:
         """Fits to the `observed` sums are small, and are kept: by default, the spline and FPCA need the same ones."""
         if not observed:
             return self._refit(sums, weights)
-        fits, key = self.span.visits.fits, self._digest + hashlib.sha256(weights.tobytes()).digest()
+        fits, key = self.span.visits.fits, self._digest + hashlib.sha256(plain(weights).data).digest()
         if key not in fits:
             fits[key] = self._refit(sums, weights)
         return fits[key]

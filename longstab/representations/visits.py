@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -33,6 +34,10 @@ class Visits:
     def fits(self) -> dict[bytes, MixedFit]:
         """Models that one representation has fitted and another may need. See `population`."""
         return {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without `fits`, which one thread of a Dask worker may add to while another sends the data on."""
+        return vars(self) | {"fits": {}}
 
     @cached_property
     def seen(self) -> Floats:
