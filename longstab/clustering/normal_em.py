@@ -13,7 +13,7 @@ import numpy as np
 
 from longstab._typing import Floats, Ints
 from longstab.numerics import em
-from longstab.numerics.jit import helper, method
+from longstab.numerics.jit import inlined, method
 from longstab.numerics.linalg import invert
 from longstab.numerics.samples import Sample
 from longstab.numerics.simd import add_product, clear, filled, lanes, running_sums, summed, total, vectors
@@ -80,7 +80,7 @@ def _closed_form(model: ClosedForm, d: int, theta: Floats) -> None:
             scatter[c, i, i] = variance
 
 
-@helper
+@inlined
 def _expand(work: Work, fit: int, theta: Floats) -> float:
     """Write each class's log density as coefficients of the moments. Returns the log prior, or −inf if invalid."""
     d, stride, prior, coefficients = work.rank[fit], work.prior.shape[1], work.prior, work.coefficients

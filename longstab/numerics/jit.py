@@ -46,6 +46,11 @@ def helper(function: Function) -> Function:
     return cast(Function, numba.njit(**OPTIONS | {"no_cpython_wrapper": True})(function))
 
 
+def inlined(function: Function) -> Function:
+    """A long helper with one caller. As part of that caller it is compiled once, not twice."""
+    return cast(Function, numba.njit(inline="always")(function))
+
+
 def method(generic: Callable[..., Any], *owners: type) -> Callable[[Function], Function]:
     """Make a function what `generic` means, inside kernels, when its first argument is one of these named tuples.
 

@@ -18,7 +18,7 @@ import numpy as np
 
 from longstab._typing import Floats, Ints
 from longstab.numerics import em
-from longstab.numerics.jit import helper, method
+from longstab.numerics.jit import helper, inlined, method
 from longstab.numerics.linalg import invert
 from longstab.numerics.samples import Sample
 from longstab.numerics.simd import add_product, clear, filled, lanes, log, running_sums, summed, total, vectors
@@ -164,7 +164,7 @@ def _step(
     return (total(objective) + restriction) / size
 
 
-@helper
+@inlined
 def _update_means(
     model: MixedModel, size: float, theta: Floats, new: Floats, scalars: Floats, matrices: Floats
 ) -> float:
@@ -199,7 +199,7 @@ def _update_means(
     return restriction
 
 
-@helper
+@inlined
 def _update_variances(
     model: MixedModel, fit: int, theta: Floats, new: Floats, scalars: Floats, matrices: Floats
 ) -> None:
