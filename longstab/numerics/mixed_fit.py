@@ -71,6 +71,5 @@ def fit_mixed(
     failed = np.isinf(end.objective[:, 0])
     status = np.where(failed, em.FAILED, np.where(end.gain[:, 0] < 1e-5, em.CONVERGED, em.UNCONVERGED))
     theta = np.where(failed[:, None], start, end.theta[:, 0, 0])
-    return MixedFit.of(theta, p, q, log_likelihood=end.objective[:, 0] * weights.sum(axis=1), status=status).trimmed(
-        sums
-    )
+    log_likelihood = end.objective[:, 0] * weights.sum(axis=1)
+    return MixedFit.of(theta, p, q, log_likelihood=log_likelihood, status=status).trimmed(sums)

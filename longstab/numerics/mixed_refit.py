@@ -2,7 +2,7 @@
 
 A spline's G has several eigenvalues near zero. There the steps of `mixed_model` are short, and which eigenvalues stay
 positive differs from draw to draw. One scoring step in G itself, G + M⁻¹(N − M)M⁻¹ per subject, tells them apart, and
-gives the curvature with which BFGS finishes in L. The constants here affect only the number of passes.
+gives the curvature with which BFGS finishes in L. The first three constants affect only the number of passes.
 """
 
 from __future__ import annotations
@@ -20,6 +20,8 @@ from longstab.numerics.sums import n_columns
 STRIDE = 0.6  # The scoring step takes all subjects to be alike. Where they are not, a whole one goes too far.
 DOUBT = 0.3  # Over √n, the error of that step in an eigenvalue.
 MOST_PASSES = 40
+
+TOLERANCE = 1e-6  # In the mean log-likelihood.
 
 
 class _Surface:
@@ -52,7 +54,7 @@ class _Surface:
         return height, self.join(by_noise, by_mean, self.split(theta)[2] @ self.score) / self.size
 
 
-def refit_mixed(start: MixedFit, sums: Floats, weights: Floats, tolerance: float = 1e-6) -> MixedFit:
+def refit_mixed(start: MixedFit, sums: Floats, weights: Floats) -> MixedFit:
     """The maximum-likelihood fit with random effects on all columns. `start` is one fit, or one for each draw."""
     surface, n_fits = _Surface(sums, weights), len(weights)
     theta = start.theta.repeat(n_fits // len(start.noise), 0)
@@ -81,10 +83,10 @@ def refit_mixed(start: MixedFit, sums: Floats, weights: Floats, tolerance: float
     noise_change, mean_change, _ = surface.split(precondition(gradient))
     variances = np.maximum(kept, doubt**2 / (doubt + 3 * refused))  # No step leaves zero.
     theta = surface.join(noise + STRIDE * noise_change, mean + mean_change, np.sqrt(variances)[..., None] * axes)
-    theta, height, settled = ascend(surface, precondition, theta, tolerance, MOST_PASSES)
+    theta, height, settled = ascend(surface, precondition, theta, TOLERANCE, MOST_PASSES)
 
     log_likelihood, status = height * surface.size[:, 0], np.full(n_fits, em.CONVERGED)
     if (left := ~settled).any():  # As where there is no noise, and the maximum lies on its bound.
-        again = fit_mixed(sums[left] if len(sums) > 1 else sums, weights[left], tolerance=tolerance)
+        again = fit_mixed(sums[left] if len(sums) > 1 else sums, weights[left], tolerance=TOLERANCE)
         theta[left], log_likelihood[left], status[left] = again.theta, again.log_likelihood, again.status
     return MixedFit.of(theta, p, p, log_likelihood=log_likelihood, status=status).trimmed(sums)

@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from longstab._typing import Floats
 
 
-def b_splines(x: Floats, distinct: Floats, df: int, degree: int = 3) -> Floats:
-    """``[x, spline]``. Knots lie at quantiles of the `distinct` times, so that no pile of visits makes two coincide."""
+def b_splines(distinct: Floats, df: int, degree: int = 3) -> Callable[[Floats], Floats]:
+    """The basis as a function. Knots lie at quantiles of the `distinct` times, so no pile of visits makes two meet."""
     degree = min(degree, df - 1)
-    breaks = np.quantile(distinct, np.linspace(0, 1, df - degree + 1))
+    return partial(_evaluate, np.quantile(distinct, np.linspace(0, 1, df - degree + 1)), degree)
+
+
+def _evaluate(breaks: Floats, degree: int, x: Floats) -> Floats:
+    """``[x, spline]``."""
     knots, rows = np.pad(breaks, degree, "edge"), np.arange(len(x))
     piece, values = np.searchsorted(breaks[1:-1], x, side="right"), [np.ones(len(x))]
     for order in range(1, degree + 1):
@@ -19,7 +26,7 @@ def b_splines(x: Floats, distinct: Floats, df: int, degree: int = 3) -> Floats:
             left, right = knots[piece + degree + j + 1 - order], knots[piece + degree + j + 1]
             rising = value * (x - left) / (right - left)
             values[-1:] = values[-1] + value - rising, rising
-    table = np.zeros((len(x), df))
+    table = np.zeros((len(x), len(breaks) + degree - 1))
     for j, value in enumerate(values):
         table[rows, piece + j] = value
     return table

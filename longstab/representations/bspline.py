@@ -9,7 +9,6 @@ from typing import Any, Self
 import numpy as np
 
 from longstab._checks import check_count
-from longstab._typing import Floats
 from longstab.numerics.splines import b_splines
 from longstab.representations.base import Representation
 from longstab.representations.projection import Projection
@@ -35,11 +34,8 @@ def spline(visits: Visits, df: int | None = None, degree: int = 3) -> Span:
         raise ValueError(
             f"df={df} is more than the {len(visits.seen)} distinct times of {visits.name!r} can determine. Lower df."
         )
-
-    def basis(time: Floats) -> Floats:
-        return b_splines(visits.position(time), visits.position(visits.seen), df, degree)
-
-    return span_of(visits, basis, [f"spline_{j + 1}" for j in range(df)])
+    basis = b_splines(visits.position(visits.seen), df, degree)
+    return span_of(visits, lambda time: basis(visits.position(time)), [f"spline_{j + 1}" for j in range(df)])
 
 
 @dataclass(frozen=True)

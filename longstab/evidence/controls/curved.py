@@ -18,7 +18,7 @@ from longstab.evidence.controls.shapes import Margin, Normal
 from longstab.numerics import em
 from longstab.numerics.mixed_fit import MixedFit
 from longstab.numerics.mixed_model import INFORMATION, SCORE, mixed_model
-from longstab.numerics.samples import gather
+from longstab.numerics.samples import Sample, gather
 from longstab.numerics.sums import packed, places
 
 POINTS, DEGREE = 40, 6
@@ -57,7 +57,8 @@ class Curved:
         if likelihood is not None:  # The scores were drawn as if the population were normal, which blurs a curve.
             axes = np.eye(likelihood.evidence.shape[1])
             line, d = np.linalg.svd(straight.points)[2][:1] @ axes[:d], min(len(axes), ROW_AXES)
-            bent, straight = _on_rows(bent, axes[:d], likelihood), _on_rows(straight, line, likelihood)
+            sample = _as_sums(likelihood)
+            bent, straight = _on_rows(bent, axes[:d], sample), _on_rows(straight, line, sample)
             penalty = ROW_PENALTY
         if 2 * (bent.log_likelihood - straight.log_likelihood) <= penalty * (d - 1) * (DEGREE - 1):
             return None
@@ -74,12 +75,18 @@ class Curved:
         return scores
 
 
-def _on_rows(start: _Fit, span: Floats, likelihood: Likelihood) -> _Fit:
-    """The curve within ``span[direction, axis]``, by EM for a growth mixture whose classes are the curve's points."""
-    (n, axes), d = likelihood.evidence.shape, len(start.scatter)
+def _as_sums(likelihood: Likelihood) -> Sample:
+    """The likelihood as a mixed model's sums, with unit noise and without the terms that no curve changes."""
+    n, axes = likelihood.evidence.shape
     products = np.zeros((1, n, axes + 1, axes + 1))
     products[0, :, :-1, :-1], products[0, :, -1, :-1] = likelihood.information, likelihood.evidence
-    sample, model = gather(packed(products, np.zeros(n)), np.ones((1, n))), mixed_model(axes, axes, np.ones(1), POINTS)
+    return gather(packed(products, np.zeros(n)), np.ones((1, n)))
+
+
+def _on_rows(start: _Fit, span: Floats, sample: Sample) -> _Fit:
+    """The curve within ``span[direction, axis]``, by EM for a growth mixture whose classes are the curve's points."""
+    n, axes, d = sample.weights.sum(), span.shape[1], len(start.scatter)
+    model = mixed_model(axes, axes, np.ones(1), POINTS)
     information, score = model.matrices[0, INFORMATION], model.matrices[0, SCORE]
     points, loadings = np.pad(start.points, [(0, 0), (0, axes - d)]), np.eye(axes)
     loadings[:d, :d] = start.scatter.T

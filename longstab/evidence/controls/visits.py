@@ -99,4 +99,4 @@ def _basis(times: Floats, occasion: Ints, df: int) -> sparse.csr_array:
     if len(times) <= df:
         return sparse.csr_array((np.ones(len(occasion)), occasion, np.arange(len(occasion) + 1)))
     share = (times - times[0]) / np.ptp(times)
-    return sparse.csr_array(b_splines(share, share, df))[occasion]
+    return sparse.csr_array(b_splines(share, df)(share))[occasion]
