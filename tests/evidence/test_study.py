@@ -92,7 +92,7 @@ def test_on_dask_each_run_is_one_task(ds):
         parallel_config(backend="dask"),
     ):
         xr.testing.assert_identical(quick(hidden_curvature, GRID, seeds=3, n_jobs=None), ds)
-    assert len(stream.data) <= 12 + 2  # The runs, and the shipping of what they share.
+    assert 12 <= len(stream.data) <= 12 + 2  # The runs, and the shipping of what they share.
 
 
 def test_a_study_whose_runs_all_fail_says_so():
