@@ -149,7 +149,8 @@ class ResultAccessor:
         n_jobs, progress
             As for `longstab.stability`.
         **columns
-            ``id``, ``time`` and ``y``, where their names differ from those in the fitted data.
+            ``id``, ``time`` and ``y``, where their names differ from those in the fitted data, and ``na_values``,
+            where the codes for a missing outcome do.
         """
         from longstab.api import predict
 

@@ -15,6 +15,7 @@ from longstab import api, results
 from longstab._checks import check_choice
 from longstab._typing import Floats, Ints, Seed
 from longstab.clustering import Clusterer, Estimator
+from longstab.panel.codes import NaValues
 from longstab.panel.layouts import as_long
 from longstab.panel.subjects import encode_ids
 from longstab.representations import Transformer, as_representations
@@ -37,7 +38,7 @@ class StabilityClustering(ClusterMixin, BaseEstimator):
         The name of the representation whose labels are returned. The default is the first.
     representations, clusterer, n_boot, rng, n_jobs, progress, groups, strata, min_visits, since_first_visit
         See `longstab.stability`.
-    resampling, evaluate, fraction, noise, representation_weights, outcome_weights, screen_outliers
+    na_values, resampling, evaluate, fraction, noise, representation_weights, outcome_weights, screen_outliers
         See `longstab.stability`.
 
     Attributes
@@ -78,6 +79,7 @@ class StabilityClustering(ClusterMixin, BaseEstimator):
         strata: Any = None,
         min_visits: int = 1,
         since_first_visit: bool = False,
+        na_values: NaValues = None,
         resampling: str = "bootstrap",
         evaluate: str = "all",
         fraction: float | None = None,
@@ -101,6 +103,7 @@ class StabilityClustering(ClusterMixin, BaseEstimator):
         self.strata = strata
         self.min_visits = min_visits
         self.since_first_visit = since_first_visit
+        self.na_values = na_values
         self.resampling = resampling
         self.evaluate = evaluate
         self.fraction = fraction

@@ -10,6 +10,7 @@ import pandas as pd
 from longstab.engine.outliers import find_outliers
 from longstab.numerics.em import FAILED
 from longstab.panel import make_panel
+from longstab.panel.codes import NaValues
 from longstab.representations import as_representation, visits_of
 
 
@@ -22,13 +23,14 @@ def represent(
     representation: Any = None,
     min_visits: int = 1,
     since_first_visit: bool = False,
+    na_values: NaValues = None,
     screen_outliers: bool = False,
 ) -> pd.DataFrame:
     """Each subject's features under one representation, fitted on all subjects, in the user's units.
 
     Parameters
     ----------
-    data, id, time, y, min_visits, since_first_visit
+    data, id, time, y, min_visits, since_first_visit, na_values
         As for `longstab.stability`.
     representation : str or object, optional
         The default is "ols", or "raw" for an array.
@@ -50,7 +52,7 @@ def represent(
     """
     spec = None if representation is None else as_representation(representation)
     layout = {"id": id, "time": time, "y": y, "min_visits": min_visits, "since_first_visit": since_first_visit}
-    panel = make_panel(data, covariates=spec.columns if spec else (), **layout)
+    panel = make_panel(data, covariates=spec.columns if spec else (), na_values=na_values, **layout)
     spec = spec or as_representation("raw" if panel.schema.layout == "array" else "ols")
     outlier = find_outliers(panel) if screen_outliers else np.zeros(panel.n_subjects, bool)
     features = spec.prepare(visits_of(panel, ~outlier)).features(1.0 * ~outlier[None])

@@ -18,6 +18,7 @@ from longstab.engine.checkpoint import Checkpoint
 from longstab.engine.records import Run
 from longstab.engine.streams import entropy_of
 from longstab.panel import Panel
+from longstab.panel.codes import NaValues
 from longstab.panel.columns import column, labels
 from longstab.panel.subjects import by_id, subject_ids
 
@@ -42,6 +43,7 @@ def stability(
     strata: Any = None,
     min_visits: int = 1,
     since_first_visit: bool = False,
+    na_values: NaValues = None,
     resampling: str = "bootstrap",
     evaluate: str = "all",
     fraction: float | None = None,
@@ -60,7 +62,8 @@ def stability(
     data : DataFrame, 2-D array, xarray object, FDataGrid or FDataIrregular
         A long frame has one row per visit. An array has one row per subject, and needs no `id`, `time` or `y`.
     id, time, y : str
-        The columns of the subject, the time and the outcome. `id` and `y` may be lists.
+        The columns of the subject, the time and the outcome. `id` and `y` may be lists. For a wide frame, `y`
+        lists the outcome's columns, and `time` may list a number or a column of times for each.
     k : int
         The number of clusters, from 2 to 100.
     representations : list or dict, optional
@@ -83,6 +86,9 @@ def stability(
         Leave out subjects with fewer visits. The result lists them.
     since_first_visit : bool, default False
         Count time from each subject's first visit.
+    na_values : list of float or str, optional
+        Codes for a missing outcome, such as ``[-99]``. A value that looks like a code and is not among them is refused,
+        unless ``[]`` says that every value is real.
     resampling : {"bootstrap", "subsample", "noise", "restarts"}
         Draw with replacement; draw without; keep all subjects and add noise; or change only the clusterer's starts.
     evaluate : {"all", "out_of_bag", "in_bag"}
@@ -130,6 +136,7 @@ def stability(
         strata=strata,
         min_visits=min_visits,
         since_first_visit=since_first_visit,
+        na_values=na_values,
         resampling=resampling,
         evaluate=evaluate,
         fraction=fraction,

@@ -153,7 +153,7 @@ def specify(
 ) -> Analysis:
     """Check the options of `longstab.stability`, and make the choices that the full sample decides.
 
-    `layout` goes to `make_panel`: id, time, y, groups, strata, min_visits and since_first_visit.
+    `layout` goes to `make_panel`: id, time, y, groups, strata, min_visits, since_first_visit and na_values.
     """
     specs = {} if representations is None else as_representations(representations)
     panel = make_panel(data, covariates=columns_of(specs), **layout)

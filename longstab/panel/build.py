@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from longstab._typing import Bools, Floats, Ints
+from longstab.panel.codes import Codes, NaValues, as_codes, declared_by, refuse_codes, without_codes
 from longstab.panel.columns import as_names, column, covariate, listed, outcome, shown
 from longstab.panel.layouts import Long, as_long
 from longstab.panel.model import Curves, Panel, Schema
@@ -27,6 +28,7 @@ def make_panel(
     covariates: str | Sequence[str] = (),
     since_first_visit: bool = False,
     min_visits: int = 1,
+    na_values: NaValues = None,
     like: Schema | None = None,
 ) -> Panel:
     """Validate longitudinal data and sort them into arrays.
@@ -50,6 +52,9 @@ def make_panel(
         Count time from each subject's first visit with an observed outcome.
     min_visits : int, default 1
         Leave out subjects with fewer rows that hold an observed outcome.
+    na_values : list of float or str, optional
+        Codes for a missing outcome, such as ``[-99]``. A value that looks like a code and is not among them is refused,
+        unless ``[]`` says that every value is real. The default is what `longstab.read` was told, or else `like`.
     like : Schema, optional
         Read new data as an earlier panel was read: with its columns (unless `id`, `time` or `y` name others), time
         scale, covariates, `since_first_visit` and `min_visits`.
@@ -85,7 +90,8 @@ def make_panel(
         return f"subject {shown(ids[subject[row]])}" if subject[row] >= 0 else "a row without an id"
 
     times = read_times(column(long.frame, long.time, "time"), owner, like)
-    values = [outcome(column(long.frame, name, "y"), owner) for name in long.y]
+    codes, declared = _codes(na_values, data, like)
+    values = [outcome(without_codes(column(long.frame, name, "y"), codes), owner) for name in long.y]
     extra = {str(name): covariate(column(long.frame, name, "covariates"), owner) for name in adjusters}
 
     observed = ~np.logical_and.reduce([np.isnan(value) for value in values])
@@ -106,11 +112,14 @@ def make_panel(
         at, origin = at - first[position], None
     table = pd.DataFrame(extra).iloc[rows] if extra else None
     outcomes = tuple(_curves(position, at, value[rows], table, int(kept.sum())) for value in values)
-    if not like:
-        for name, curves in zip(long.y, outcomes, strict=True):
+    if like and len(outcomes) != len(like.y):
+        raise ValueError(f"The new data need one outcome for each that was analysed: {listed(like.y)}.")
+    for i, (name, curves) in enumerate(zip(long.y, outcomes, strict=True)):
+        if not like:
             _check_varies(curves.y, name)
+        refuse_codes(curves.y, name, declared, (like.y_low[i], like.y_high[i]) if like and like.y_low else ())
 
-    def codes(labels: Any, role: str) -> Ints | None:
+    def units(labels: Any, role: str) -> Ints | None:
         if labels is None:
             return None
         return subject_codes(*_labelled(labels, role, data, long, subject, ids), ids, np.flatnonzero(kept), role)
@@ -130,10 +139,21 @@ def make_panel(
         min_visits=int(min_visits),
         layout=long.layout,
         wide_columns=long.wide_columns,
+        na_values=declared,
+        y_low=tuple(float(curves.y.min()) for curves in outcomes),
+        y_high=tuple(float(curves.y.max()) for curves in outcomes),
     )
-    if len(outcomes) != len(schema.y):
-        raise ValueError(f"The new data need one outcome for each that was analysed: {listed(schema.y)}.")
-    return Panel(ids[kept], outcomes, schema, codes(groups, "groups"), codes(strata, "strata"), left_out, unused_rows)
+    return Panel(ids[kept], outcomes, schema, units(groups, "groups"), units(strata, "strata"), left_out, unused_rows)
+
+
+def _codes(na_values: NaValues, data: object, like: Schema | None) -> tuple[Codes | None, Codes | None]:
+    """The codes to blank, and the declaration that holds for these data."""
+    given, by_read = as_codes(na_values), declared_by(data)
+    if given is not None:
+        return given, given
+    earlier = as_codes(like.na_values) if like and by_read != () else None
+    # Those of `read` are not blanked again: the frame may have been rescaled since.
+    return earlier, by_read if earlier is None else earlier
 
 
 def _is_name(labels: Any) -> bool:

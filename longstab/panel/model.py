@@ -12,6 +12,7 @@ from longstab._typing import Bools, Floats, Ints
 
 # Times closer than this share of the follow-up are one time: `age - age_at_entry` is rarely exact.
 TIME_TOLERANCE = 1e-9
+MOST_LISTED = 12
 
 _PERIODS = {"Y": "years", "Q": "quarters", "M": "months", "W": "weeks", "D": "days", "h": "hours", "min": "minutes"}
 
@@ -77,7 +78,9 @@ class Schema:
     ``time_kind`` is "number", "datetime", "timedelta", "period", "category" or, for the columns of a plain array,
     "position". ``time_unit`` and ``time_origin`` say what one unit and zero of ``Curves.time`` stand for.
     ``layout`` is "long", "wide", "array", "xarray" or "fdata"; ``wide_columns`` are the time columns that the user
-    picked from a wide frame.
+    picked from a wide frame, and ``wide_times`` the number or the column of times given for each. Where times were
+    read from text labels, ``inferred_labels`` and ``inferred_times`` pair them. ``na_values`` are the declared codes
+    (None if nothing was declared), and ``y_low`` and ``y_high`` each outcome's range, which shows up codes in new data.
     """
 
     id: tuple[str, ...]
@@ -94,6 +97,20 @@ class Schema:
     min_visits: int = 1
     layout: str = "long"
     wide_columns: tuple[str, ...] = ()
+    wide_times: tuple[float | str, ...] = ()
+    inferred_labels: tuple[str, ...] = ()
+    inferred_times: tuple[str, ...] = ()
+    na_values: tuple[float | str, ...] | None = None
+    y_low: tuple[float, ...] = ()
+    y_high: tuple[float, ...] = ()
+
+    @property
+    def notes(self) -> list[str]:
+        """What a summary must say about how the data were read."""
+        pairs = [f"{label} = {time}" for label, time in zip(self.inferred_labels, self.inferred_times, strict=True)]
+        if len(pairs) > MOST_LISTED:
+            pairs[MOST_LISTED - 2 : -1] = ["..."]
+        return [f"Times read from the column labels: {', '.join(pairs)}."] if pairs else []
 
     @property
     def time_label(self) -> str:

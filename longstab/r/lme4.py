@@ -10,6 +10,7 @@ import xarray as xr
 from longstab import results
 from longstab.numerics.em import FAILED
 from longstab.panel import make_panel
+from longstab.panel.codes import NaValues
 from longstab.r.process import call, versions
 from longstab.representations import Mixed, as_representation, visits_of
 from longstab.results.values import plain_index
@@ -24,12 +25,13 @@ def compare_lme4(
     representation: Any = "mixed",
     min_visits: int = 1,
     since_first_visit: bool = False,
+    na_values: NaValues = None,
 ) -> xr.Dataset:
     """Fit the mixed representation on all subjects, with longstab and with ``lme4::lmer`` at its defaults.
 
     Parameters
     ----------
-    data, id, time, y, min_visits, since_first_visit
+    data, id, time, y, min_visits, since_first_visit, na_values
         As for `longstab.stability`, with one outcome.
     representation : "mixed" or longstab.Mixed
         lme4 gets the columns of its formula and its covariates.
@@ -56,7 +58,7 @@ def compare_lme4(
         )
     software = versions("lme4")
     layout = {"id": id, "time": time, "y": y, "min_visits": min_visits, "since_first_visit": since_first_visit}
-    panel = make_panel(data, covariates=spec.columns, **layout)
+    panel = make_panel(data, covariates=spec.columns, na_values=na_values, **layout)
     if len(panel.outcomes) > 1:
         raise ValueError(f"Each outcome has a model of its own. Give one of {list(panel.schema.y)} as y.")
     everyone = np.ones((1, panel.n_subjects))

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from longstab.panel import Schema
 from longstab.results.frames import subject_status
 from longstab.results.selection import current, kind, settings
 from longstab.results.text import Text, counted, listed, percent, table
@@ -259,6 +260,7 @@ def cautions(ds: xr.Dataset, options: dict[str, Any]) -> Iterator[str]:
 
 
 def data_notes(ds: xr.Dataset, options: dict[str, Any]) -> Iterator[str]:
+    yield from Schema(**options["schema"]).notes
     if (outliers := ds.indexes["subject"][ds["outlier"].values]).size:
         who = f"{counted(len(outliers), 'outlier')} (id {listed(outliers, 5)})"
         yield f"Kept out of all fitting, and still assigned: {who}."

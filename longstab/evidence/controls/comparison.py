@@ -101,7 +101,7 @@ def controls(
     p_value_only : bool, default False
         Leave out stability and the discrete controls. ``p_value`` is the same.
     **options
-        The other options of `longstab.stability`, such as `groups`, but not `checkpoint` or `truth`.
+        The other options of `longstab.stability`, such as `groups` and `na_values`, but not `checkpoint` or `truth`.
 
     Returns
     -------

@@ -22,6 +22,7 @@ from longstab.evidence.external.outcomes import check_landmark, choose_subjects,
 from longstab.evidence.external.variables import Variables, covariate_design
 from longstab.evidence.external.wording import VERDICTS
 from longstab.numerics.em import FAILED
+from longstab.panel.codes import NaValues
 from longstab.panel.columns import as_names
 
 FEWEST_GROUPS = 5
@@ -81,6 +82,7 @@ def external(
     kind: str | None = None,
     covariates: str | list[str] | None = None,
     baseline: str | list[str] | None = None,
+    na_values: NaValues = None,
     n_boot: int = 50,
     rng: Seed = 0,
 ) -> xr.Dataset:
@@ -110,6 +112,8 @@ def external(
         Columns of `data` that every model adjusts for: a patsy formula such as ``"age + C(sex)"``, or their names.
     baseline : str or list of str, optional
         Columns of `data` to tabulate by cluster. These and covariates are read at the first visit if they vary.
+    na_values : list of float or str, optional
+        Codes for a missing `outcome`, as for `longstab.stability`.
     n_boot : int
         The most replicates of `ds` whose labels are carried through.
     rng : int or numpy.random.Generator, optional
@@ -135,7 +139,8 @@ def external(
     schema, k = results.settings(ds)["schema"], ds.sizes["cluster"]
     variables = Variables(ds, schema, data)
     events = None if event is None else variables.read(event, "event")
-    target = read_outcome(variables.read(outcome, "outcome"), events, kind, landmark, variables.owner)
+    values = variables.outcome(outcome, na_values, is_time=event is not None)
+    target = read_outcome(values, events, kind, landmark, variables.owner)
     if landmark is not None:
         check_landmark(target, landmark, ds["observed_time"].values, schema["time_kind"])
     formula, covariate_values = variables.covariates(covariates)

@@ -12,6 +12,7 @@ import xarray as xr
 
 from longstab._typing import Bools, Floats
 from longstab.panel import columns, subject_ids
+from longstab.panel.codes import NaValues, as_codes, declared_by, refuse_codes, without_codes
 from longstab.panel.columns import listed, shown
 from longstab.panel.times import read_times
 
@@ -51,6 +52,15 @@ class Variables:
         if self.data is None:
             raise ValueError(f"{role} is given as the column {shown(given)}, so pass the frame that holds it as data=.")
         return self._per_subject(columns.column(self.data, given, role), self._row_positions(self.data), may_vary)
+
+    def outcome(self, given: Any, na_values: NaValues, is_time: bool) -> pd.Series:
+        """The outcome without its declared codes. A far time such as 999 is a usual way to write censoring."""
+        codes = as_codes(na_values)
+        values = without_codes(self.read(given, "outcome"), codes)
+        if not is_time and values.dtype.kind in "iuf":
+            declared = declared_by(self.data) if codes is None else codes
+            refuse_codes(columns.outcome(values, self.owner), values.name, declared)
+        return values
 
     def _row_positions(self, data: pd.DataFrame) -> np.ndarray:
         names = self.schema["id"]

@@ -95,7 +95,7 @@ def select_k(
     n_panels : int, default 10
         Panels of each control without classes. 0 leaves the controls out.
     **options
-        The other options of `longstab.stability`, such as `groups`, but not `checkpoint` or `truth`.
+        The other options of `longstab.stability`, such as `groups` and `na_values`, but not `checkpoint` or `truth`.
 
     Returns
     -------

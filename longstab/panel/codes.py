@@ -1,0 +1,141 @@
+"""Missing-value codes such as −99: blank those that are declared, and refuse those that are not."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable, Iterable
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+
+from longstab._typing import Bools, Floats
+from longstab.panel.columns import parse_numbers, shown
+
+# What `na_values=` takes, and the same once it is checked. None: nothing is declared. Empty: every value is real.
+NaValues = float | str | Iterable[float | str] | None
+Codes = tuple[float | str, ...]
+
+# With either sign: 9, 99, 998, 99.9, 77, 888 and their like.
+_CONVENTIONAL = re.compile(r"9+[4-8]?|9+\.9+|([678])\1+")
+# The values next to a code that show how the tail thins out, and how unlikely the gap must be under that tail.
+N_TAIL, LEVEL = 20, 1e-3
+# Repeats of a value are not independent, since one subject may give them all. Only so many count as evidence.
+MOST_REPEATS = 5
+# A scale may skip a level or two.
+LEAST_STEPS = 3
+
+
+def as_codes(na_values: NaValues) -> Codes | None:
+    """The declared codes, as numbers where they spell one."""
+    if na_values is None:
+        return None
+    given = list(na_values) if isinstance(na_values, Iterable) and not isinstance(na_values, str) else [na_values]
+    if isinstance(na_values, dict) or not all(isinstance(c, Real | str) and not isinstance(c, bool) for c in given):
+        raise ValueError(f"na_values must be a list of numbers or text, such as [-99], not {na_values!r}.")
+    numbers, _ = parse_numbers(pd.Series(given, dtype=object))
+    codes = (float(x) if np.isfinite(x) else str(code).strip() for x, code in zip(numbers, given, strict=True))
+    return tuple(dict.fromkeys(codes))
+
+
+def declared_by(data: object) -> Codes | None:
+    """The codes that `longstab.read` was given for this frame, and has blanked already."""
+    return as_codes(data.attrs.get("na_values")) if isinstance(data, pd.DataFrame) else None
+
+
+def is_declared(values: pd.Series, codes: Codes) -> Bools:
+    """Which values are one of the codes, as a number of any type or spelling, or as text."""
+    numbers = [code for code in codes if isinstance(code, float)]
+    # A column that was once in single precision holds 99.9 as 99.90000153.
+    numbers += [float(np.float32(code)) for code in numbers if abs(code) < 2**24]
+    if values.dtype.kind == "f":
+        return np.asarray(values.isin([*numbers, *(float(code) for code in codes if code in ("inf", "-inf"))]))
+    found = np.isin(parse_numbers(values)[0], numbers)
+    if values.dtype.kind == "O" and (words := [code for code in codes if isinstance(code, str)]):
+        found |= values.astype(str).str.strip().isin(words).to_numpy()
+    return found
+
+
+def without_codes(values: pd.Series, codes: Codes | None) -> pd.Series:
+    """The values, missing where they are a declared code."""
+    if not codes or values.dtype.kind in "mM" or not (found := is_declared(values, codes)).any():
+        return values
+    values = values.mask(found)
+    return values.cat.remove_unused_categories() if isinstance(values.dtype, pd.CategoricalDtype) else values
+
+
+def _spelt(value: float) -> str:
+    return f"{value:.7g}" if abs(value) < 1e7 else f"{value:.15g}"
+
+
+def _is_conventional(value: float) -> bool:
+    return value in range(-8, 0) or value in (7, 8) or bool(_CONVENTIONAL.fullmatch(_spelt(abs(value))))
+
+
+def _beyond_tail(code: float, repeats: int, rest: Floats) -> bool:
+    """Whether a value lies too far above the rest to belong to their tail, even if that is as heavy as Pareto's.
+
+    Log distances from the median then have an exponential tail, whose spacings, each times its rank, are independent
+    exponentials (Rényi). So the first exceeds r times the sum of the next n with probability (1 + r)^−n.
+    """
+    top, n = rest.max(), min(N_TAIL, len(rest) // 3)
+    step = top - rest.max(where=rest < top, initial=-np.inf)
+    if n == 0 or code - top <= LEAST_STEPS * step:
+        return False
+    middle = len(rest) // 2
+    ranked = np.partition(rest, [middle, len(rest) - n - 1])
+    # Ties hide up to half a step of each value's excess.
+    origin = ranked[middle] - step
+    excess = np.log((ranked[-n:] - origin) / (ranked[-n - 1] - step / 2 - origin)).sum()
+    gap = min(repeats, MOST_REPEATS) * np.log((code - origin) / (top - origin))
+    return bool((1 + gap / excess) ** -n < LEVEL)
+
+
+def _stands_apart(codes: list[float], repeats: int, rest: Floats) -> bool:
+    """Whether these values, the outermost first, cannot be taken for more of the rest."""
+    outer, inner, low, high = codes[0], codes[-1], rest.min(), rest.max()
+    if low == high:
+        return False
+    if -7 < outer < 0:
+        # Small negative numbers are often real, as on a log scale or one that is symmetric about zero.
+        return repeats > 1 and low >= 1 and high > -2 * outer
+    if inner <= -7 and low >= 0 and (repeats > 1 or inner < -10):
+        return True
+    if inner < low:
+        return _beyond_tail(-inner, repeats, -rest)
+    return outer >= 9 and _beyond_tail(inner, repeats, rest)
+
+
+def likely_codes(values: Floats) -> list[float]:
+    """The conventional codes at either end of these values that stand apart from all the others."""
+    found: list[float] = []
+    for end in np.fmin, np.fmax:
+        rest, peeled = values, []
+        # For nearly all real data this one pass ends the search.
+        while len(rest) and _is_conventional(extreme := float(end.reduce(rest))):
+            peeled.append(extreme)
+            rest = rest[(rest != extreme) & ~np.isnan(rest)]
+            if len(rest) and _stands_apart(peeled, int(np.isin(values, peeled).sum()), rest):
+                found += peeled
+                values, peeled = rest, []
+    return found
+
+
+def refuse_codes(values: Floats, name: Hashable, declared: Codes | None, known: tuple[float, ...] = ()) -> None:
+    """Refuse likely codes, unless all values are declared real. `known` is the range of values analysed earlier."""
+    if declared == ():
+        return
+    # New data may be one subject's, too few to show what is usual.
+    found = likely_codes(np.append(values, np.linspace(min(known), max(known), 10 * N_TAIL)) if known else values)
+    found = [code for code in found if not (known and min(known) <= code <= max(known))]
+    if not found:
+        return
+    counts = " and ".join(f"{_spelt(code)} in {np.count_nonzero(values == code):,}" for code in found)
+    others = np.append(values[~np.isin(values, found)], known)
+    codes = [*(shown(c) if isinstance(c, str) else _spelt(c) for c in declared or ()), *map(_spelt, found)]
+    raise ValueError(
+        f"The outcome {shown(name)} is {counts} of its {np.count_nonzero(~np.isnan(values)):,} values, while all "
+        f"others lie from {np.nanmin(others):.4g} to {np.nanmax(others):.4g}. That looks like a code for a missing "
+        f"value. If it is, give na_values=[{', '.join(codes)}]. If it is real, "
+        f"{'blank the other codes in the data and ' if declared else ''}give na_values=[]."
+    )
