@@ -73,14 +73,3 @@ def from_record(value: Any) -> Any:
         if isinstance(kind, type) and issubclass(kind, sys.modules["sklearn.base"].BaseEstimator):
             return kind(**{name: from_record(option) for name, option in value["parameters"].items()})
     raise LookupError(value["class"])
-
-
-def seeded_copy(estimator: Any, seed: int) -> Any:
-    """An unfitted copy of an outside estimator, with this seed wherever the user has set none."""
-    from sklearn.base import clone
-
-    copy = clone(estimator, safe=False)
-    if hasattr(copy, "get_params"):
-        unset = [name for name, value in copy.get_params().items() if name.endswith("random_state") and value is None]
-        copy.set_params(**dict.fromkeys(unset, int(seed) % 2**32))
-    return copy

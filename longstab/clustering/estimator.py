@@ -2,29 +2,88 @@
 
 from __future__ import annotations
 
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from longstab._checks import check_choice
+from longstab._outside import innermost, is_functional, seeded_copy
 from longstab._typing import Floats, Ints
 from longstab.clustering.base import Clusterer, Partitions, indicators
 from longstab.numerics.em import FAILED, UNCONVERGED
 from longstab.representations import Features
-from longstab.specs import seeded_copy
 
 # In order of preference: SpectralClustering has both, and its n_components are not clusters.
 _SIZE_PARAMETERS = ("n_clusters", "n_components")
 
 
+def _size_parameter(estimator: Any) -> str | None:
+    return next((name for name in _SIZE_PARAMETERS if getattr(estimator, name, None) is not None), None)
+
+
+def _set_size(estimator: Any, k: int) -> None:
+    """Give k to the step that clusters."""
+    last = innermost(estimator, -1)
+    if name := _size_parameter(last):
+        if hasattr(inner := getattr(last, name), "fit"):  # Birch's n_clusters may be a clusterer.
+            _set_size(inner, k)
+        else:
+            setattr(last, name, k)
+
+
+def _check_searches(estimator: Any) -> None:
+    """Refuse a search that would undo `_set_size`, by trying other sizes or other clusterers."""
+    last = innermost(estimator, -1)
+    while estimator is not last:
+        if hasattr(estimator, "steps"):
+            estimator = estimator.steps[-1][1]
+            continue
+        grids = getattr(estimator, "param_grid", None) or getattr(estimator, "param_distributions", [])
+        estimator = getattr(estimator, "best_estimator_", estimator.estimator)
+        parts = {"": estimator} | (estimator.get_params() if grids else {})
+        for key in (key for grid in ([grids] if isinstance(grids, dict) else grids) for key in grid):
+            owner, _, name = key.rpartition("__")
+            if innermost(parts.get(key), -1) is last or (parts.get(owner) is last and name == _size_parameter(last)):
+                raise ValueError(
+                    f"The search over {key!r} would override k, which must be the same in every fit. Take it out of "
+                    "the grid. longstab.select_k compares numbers of clusters."
+                )
+
+
+def _curves(features: Features, fit: int) -> Any:
+    """One fit's curves for scikit-fda, with the follow-up running from 0 to 1."""
+    from skfda import FDataGrid
+
+    origin, axes, values = (a[fit % len(a)] for a in (features.curves.origin, features.curves.axes, features.values))
+    curves = origin + np.tensordot(values, axes, 1)
+    if np.isnan(curves).any():
+        raise ValueError(
+            "A scikit-fda clusterer needs curves, and an outside transformer's features stand for none. Leave that "
+            "representation out, or use a scikit-learn clusterer."
+        )
+    return FDataGrid(curves.mT, np.linspace(0, 1, curves.shape[2]))
+
+
+def _last_input(estimator: Any, x: Any) -> Floats:
+    """The rows as the step that clusters sees them, as a table."""
+    if hasattr(estimator, "best_estimator_"):
+        return _last_input(estimator.best_estimator_, x)
+    if hasattr(estimator, "steps"):
+        return _last_input(estimator[-1], estimator[:-1].transform(x) if len(estimator) > 1 else x)
+    table = np.asarray(getattr(x, "data_matrix", x))
+    return table.reshape(len(table), -1)
+
+
 @dataclass(frozen=True)
 class Estimator(Clusterer):
-    """Any scikit-learn clusterer or pipeline. A bare estimator as ``clusterer=`` stands for ``Estimator(estimator)``.
+    """Any scikit-learn or scikit-fda clusterer. A bare estimator as ``clusterer=`` stands for ``Estimator(estimator)``.
 
     It is copied for each fit, and given the features of `longstab.represent`, with a row for each time that a subject
-    was drawn. Its ``n_clusters`` or ``n_components`` is set to k, and a ``random_state`` that is None is seeded from
-    ``rng``. A fit that raises a ValueError, or finds more than k clusters, is counted as failed.
+    was drawn; scikit-fda gets their curves. Its ``n_clusters`` or ``n_components`` is set to k, also inside pipelines
+    and searches, and a ``random_state`` that is None is seeded from ``rng``. A fit that raises a ValueError, or finds
+    more than k clusters, is counted as failed.
 
     Parameters
     ----------
@@ -53,6 +112,7 @@ class Estimator(Clusterer):
                 f"{self.estimator!r} is no clusterer. Give 'auto', 'gmm', 'growth', 'kmeans', an object such as "
                 "longstab.KMeans(), or an instance with fit and predict methods, or with fit_predict."
             )
+        _check_searches(self.estimator)
 
     @property
     def _predicts(self) -> bool:
@@ -62,25 +122,26 @@ class Estimator(Clusterer):
         rule = {"nearest": "their nearest drawn neighbour", "centroid": "the nearest cluster mean"}[self.assign]
         return type(self.estimator).__name__ + ("" if self._predicts else f" (undrawn subjects follow {rule})")
 
-    def _labels(self, x: Floats, counts: Floats, k: int, seed: int) -> tuple[Ints, int]:
+    def _labels(self, x: Any, counts: Floats, k: int, seed: int, thorough: bool) -> tuple[Ints, int]:
         estimator, drawn = seeded_copy(self.estimator, seed), np.repeat(np.arange(len(x)), counts.astype(int))
-        last = estimator.steps[-1][1] if hasattr(estimator, "steps") else estimator
-        if size := next((name for name in _SIZE_PARAMETERS if getattr(last, name, None) is not None), None):
-            setattr(last, size, k)
+        _set_size(estimator, k)
         if self._predicts:
             estimator.fit(x[drawn])
-            labels = np.array(estimator.predict(x))
+            labels = np.array(estimator.predict(deepcopy(x)))  # A step may work in place.
         else:
             labels = np.full(len(x), -1)
             labels[drawn] = estimator.fit_predict(x[drawn])
         known = labels != -1
         found, labels[known] = np.unique(labels[known], return_inverse=True)
-        if not 0 < len(found) <= k:
-            raise ValueError(f"{self.describe()} found {len(found)} clusters, with k={k}. Change k or its settings.")
+        last = innermost(estimator, -1)
+        # One cluster from an estimator that was never told k would pass for a perfectly stable partition.
+        fewest = min(k, 2) if thorough and not _size_parameter(last) else 1
+        if not fewest <= len(found) <= k:
+            clusters = "1 cluster" if len(found) == 1 else f"{len(found)} clusters"
+            raise ValueError(f"{self.describe()} found {clusters}, with k={k}. Change k or its settings.")
         labels = labels.astype(int)
         if not known.all():
-            space = estimator[:-1].transform(x) if len(getattr(estimator, "steps", ())) > 1 else x
-            labels[~known] = self._assigned(np.asarray(space), labels, counts)
+            labels[~known] = self._assigned(_last_input(estimator, deepcopy(x)), labels, counts)
         return labels, 0 if getattr(last, "converged_", True) else UNCONVERGED
 
     def _assigned(self, x: Floats, labels: Ints, counts: Floats) -> Ints:
@@ -94,10 +155,11 @@ class Estimator(Clusterer):
 
     def fit(self, features: Features, weights: Floats, k: int, seeds: Ints, thorough: bool = False) -> Partitions:
         labels, status = np.zeros(weights.shape, int), np.full(len(weights), FAILED)
+        functional = is_functional(self.estimator)
         for fit, (counts, seed) in enumerate(zip(weights, seeds, strict=True)):
-            x = features.coefficients[fit % len(features.coefficients)]
+            x = _curves(features, fit) if functional else features.coefficients[fit % len(features.coefficients)]
             try:
-                labels[fit], status[fit] = self._labels(x, counts, k, seed)
+                labels[fit], status[fit] = self._labels(x, counts, k, seed, thorough)
             except (ValueError, ArithmeticError):
                 if thorough:  # On the full sample, the estimator's own message is the most useful.
                     raise

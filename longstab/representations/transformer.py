@@ -8,18 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from longstab._outside import is_functional, seeded_copy
 from longstab._typing import Floats
 from longstab.numerics.em import FAILED
 from longstab.representations.base import Encoder, Representation
 from longstab.representations.features import Curveset, Features
 from longstab.representations.raw import Raw
 from longstab.representations.visits import Visits
-from longstab.specs import seeded_copy
-
-
-def _is_functional(estimator: Any) -> bool:
-    first = estimator.steps[0][1] if hasattr(estimator, "steps") else estimator
-    return type(first).__module__.startswith("skfda")
 
 
 def _as_table(transformed: Any) -> Floats:
@@ -37,8 +32,8 @@ class Transformed:
 
     def transform(self, source: Features, weights: Floats, fit: int) -> Floats:
         """Fit on repeated rows, since few transformers take weights."""
-        data: Any = source.coefficients[fit % len(source.coefficients)]
-        if _is_functional(self.spec.estimator):
+        data: Any = source.coefficients[fit % len(source.coefficients)].copy()  # A step may work in place.
+        if is_functional(self.spec.estimator):
             from skfda import FDataGrid
 
             if isinstance(self.spec.of, Raw):
