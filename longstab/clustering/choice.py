@@ -49,7 +49,10 @@ def _automatic(features: Sequence[Features], weights: Floats) -> tuple[Clusterer
     share = max((imprecise_share(each, weights) for each in features if each.regress), default=0.0)
     if not share:
         return SHORT["gmm"], "subjects are measured about equally well"
-    reason = f"{float(f'{100 * share:.2g}'):g}% of the subjects are measured much less precisely than others"
+    if share <= 0.5:
+        reason = f"{float(f'{100 * share:.2g}'):g}% of the subjects are measured much less precisely than others"
+    else:  # Each is imprecise in a direction of its own, as when subjects enter at different ages.
+        reason = "subjects differ widely in how precisely each part of their curves is measured"
     if all(each.regress for each in features):
         return SHORT["growth"], reason
     return SHORT["gmm"], f"a growth mixture needs a basis in every representation, though {reason}"

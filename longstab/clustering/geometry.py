@@ -79,14 +79,9 @@ def canonical_correlations(first: Floats, second: Floats, weights: Floats) -> tu
 
 
 def same_up_to_affine(first: Features, second: Features, weights: Floats) -> bool:
-    """A singular mixed fit has lost a direction by chance. It still counts as the same, if it has the same curves."""
+    """Whether each is an affine map of the other. A singular mixed fit has lost a direction, so it is not."""
     correlations, *ranks = canonical_correlations(first.values, second.values, weights)
-    if not (correlations > 1 - 1e-7).all():
-        return False
-    axes = [features.curves.axes[0].reshape(len(features.names), -1) for features in (first, second)]
-    if ranks[0] == ranks[1] or axes[0].shape != axes[1].shape or np.isnan(axes).any():
-        return ranks[0] == ranks[1]
-    return np.linalg.matrix_rank(np.vstack(axes), rtol=1e-7) == np.linalg.matrix_rank(axes[0], rtol=1e-7)
+    return ranks[0] == ranks[1] and bool((correlations > 1 - 1e-7).all())
 
 
 def same_distances(first: Floats, second: Floats, weights: Floats) -> bool:
