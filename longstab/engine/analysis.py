@@ -16,6 +16,7 @@ from longstab._checks import check_count, check_number
 from longstab._typing import Bools, Floats
 from longstab.clustering import Clusterer, choose
 from longstab.clustering.base import MAX_K
+from longstab.engine.follow_up import FollowUp
 from longstab.engine.outliers import find_outliers
 from longstab.engine.weighting import Kinship, kinship, shared_weights
 from longstab.numerics.mixed_fit import fit_mixed
@@ -51,6 +52,10 @@ class Analysis:
 
     def full_features(self) -> dict[str, Features]:
         return {name: encoder.features(self.everyone) for name, encoder in self.encoders.items()}
+
+    @cached_property
+    def follow_up(self) -> list[FollowUp]:
+        return [FollowUp.of(curves, grid) for curves, grid in zip(self.panel.outcomes, self.grid, strict=True)]
 
     @cached_property
     def kinship(self) -> Kinship:

@@ -49,6 +49,12 @@ def with_noise(
     return noisy
 
 
+def _class_curves(analysis: Analysis, fit: Partitions, weights: Floats) -> Floats:
+    """The fit's curves, NaN outside each class's follow-up."""
+    covered = [outcome.covered(fit.labels, weights, analysis.k) for outcome in analysis.follow_up]
+    return np.where(np.stack(covered, axis=2), fit.curves, np.nan)
+
+
 def _reference(analysis: Analysis, seed: Entropy, name: str) -> Reference:
     features, seeds = analysis.encoders[name].features(analysis.everyone), streams.seeds(seed, streams.REFERENCE, [0])
     fit = analysis.clusterer.fit(features, analysis.everyone, analysis.k, seeds, thorough=True)
@@ -68,7 +74,7 @@ def _reference(analysis: Analysis, seed: Entropy, name: str) -> Reference:
         penalised=features.penalised,
         mean_curve=curves.origin[0],
         feature_curves=curves.axes[0],
-        class_curves=fit.curves[0, order],
+        class_curves=_class_curves(analysis, fit, analysis.everyone)[0, order],
         class_shares=fit.shares[0, order],
         posterior=None if fit.posterior is None else fit.posterior[0][:, order],
         log_likelihood=np.nan if fit.log_likelihood is None else float(fit.log_likelihood[0]),
@@ -97,7 +103,7 @@ def _refit_batch(analysis: Analysis, seed: Entropy, restarts: bool, indices: ran
     values = None if restarts else with_noise(analysis, seed, indices)
     # One at a time, so that only labels outlive a fit.
     fits = (partition(analysis, name, weights, seeds, values) for name in analysis.encoders)
-    kept = [(fit.labels, fit.status, fit.curves, fit.shares) for fit in fits]
+    kept = [(fit.labels, fit.status, _class_curves(analysis, fit, weights), fit.shares) for fit in fits]
     return Replicates(counts, *map(np.array, zip(*kept, strict=True)))
 
 

@@ -25,7 +25,7 @@ class Reference:
     penalised: Bools  # subject: its visits do not determine its coefficients
     mean_curve: Floats  # outcome, grid
     feature_curves: Floats  # feature, outcome, grid
-    class_curves: Floats  # cluster, outcome, grid
+    class_curves: Floats  # cluster, outcome, grid (NaN outside the class's follow-up)
     class_shares: Floats  # cluster
     posterior: Floats | None  # subject, cluster
     log_likelihood: float
@@ -39,7 +39,7 @@ class Replicates:
     counts: Ints  # replicate, subject
     labels: Ints  # representation, replicate, subject (int8)
     status: Ints  # representation, replicate: 0 converged, 1 unconverged, 2 failed
-    class_curves: Floats  # representation, replicate, cluster, outcome, grid (NaN for an empty cluster)
+    class_curves: Floats  # representation, replicate, cluster, outcome, grid (NaN outside the class's follow-up)
     class_shares: Floats  # representation, replicate, cluster
 
 

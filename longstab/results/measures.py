@@ -33,7 +33,9 @@ def measures(arrays: Mapping[str, Any], settings: dict[str, Any]) -> dict[str, A
     tables = np.stack([cross_tabulate(*pair, evaluated, k) for pair in zip(boot, references, strict=True)])
     frequency = np.stack([label_frequency(each, k, evaluated) for each in boot])
     sizes = np.stack([np.bincount(each, minlength=k) for each in references])
-    low, high = _percentiles(arrays["boot_class_curve"], 0.025, 0.975)
+    # A few replicates may carry a class on past the reference's follow-up, and would make a band by themselves.
+    band = _percentiles(arrays["boot_class_curve"], 0.025, 0.975)
+    low, high = np.where(np.isnan(arrays["class_curve"]), np.nan, band)
     # Rounding errors in times must not be ranked.
     follow_up = np.round(arrays["follow_up"] / (TIME_TOLERANCE * arrays["follow_up"].max() or 1) / 1000)
     return {
