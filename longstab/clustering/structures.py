@@ -52,6 +52,8 @@ def metric_axes(features: Features, frame: geometry.Frame, metric: str) -> tuple
 
 def log_volume(rows: Floats, rank: Ints | int) -> Floats:
     """The log of the volume that each matrix's first `rank` rows span."""
+    # Largest coordinates first, or rounding in a slope's units would swamp an intercept's.
+    rows = np.take_along_axis(rows, np.argsort(-np.abs(rows).max(axis=-2, keepdims=True), axis=-1), -1)
     heights = np.abs(np.einsum("...jj->...j", np.linalg.qr(rows.mT, "r")))
     return np.log(np.where(np.arange(rows.shape[-2]) < np.expand_dims(rank, -1), heights, 1)).sum(axis=-1)
 

@@ -11,9 +11,13 @@ import numpy as np
 from longstab._typing import Bools, Floats, Ints
 from longstab.numerics.mixed_fit import MixedFit
 from longstab.numerics.sums import reduce
+from longstab.panel.columns import LARGEST_VALUE, shown
 from longstab.panel.model import Curves, Panel, Schema
 
 N_GRID = 41
+
+# Variances of a smaller range vanish when they are multiplied.
+SMALLEST_RANGE = 1 / LARGEST_VALUE
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,7 +131,17 @@ def visits_of(panel: Panel, fitted: Bools) -> tuple[Visits, ...]:
     )
 
 
+def _check_range(values: Floats, name: str) -> None:
+    if 0 < (extent := np.ptp(values)) < SMALLEST_RANGE:
+        raise ValueError(
+            f"Column {shown(name)} has a range of only {extent:.3g}, below the limit of {SMALLEST_RANGE:g}. "
+            "Rescale the column."
+        )
+
+
 def _visits(curves: Curves, name: str, schema: Schema, fitted: Bools) -> Visits:
     used = np.repeat(fitted, curves.n_visits)
+    _check_range(curves.y[used], name)
+    _check_range(curves.time[used], schema.time)
     times, index = curves.occasions(used)
     return Visits(curves, name, schema, fitted, times, index, np.bincount(index[used], minlength=len(times)))
