@@ -153,4 +153,4 @@ def predict(
         "cluster": np.arange(k),
         "left_out": plain_index(new.left_out.index if len(new.left_out) else new.ids[:0]),
     }
-    return xr.Dataset(variables, coordinates, results.provenance("predict", results.settings(ds)))
+    return results.sign(xr.Dataset(variables, coordinates, results.provenance("predict", results.settings(ds))))

@@ -163,4 +163,4 @@ def compare_mclust(
         replicate=np.arange(n_boot),
     )
     settings = analysis.settings() | {"mclust": mclust.record(), "r_versions": software, "n_boot": n_boot, "rng": seed}
-    return ds.assign_attrs(results.provenance("compare_mclust", settings))
+    return results.sign(ds.assign_attrs(results.provenance("compare_mclust", settings)))

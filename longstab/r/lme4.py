@@ -99,4 +99,4 @@ def compare_lme4(
         **dict.fromkeys(["feature", "feature_j"], np.array(span.names)),
     }
     settings = {"representation": spec.record(), "r_versions": software, "lme4_notes": theirs["notes"]}
-    return xr.Dataset(variables, coordinates, results.provenance("compare_lme4", settings))
+    return results.sign(xr.Dataset(variables, coordinates, results.provenance("compare_lme4", settings)))

@@ -1,6 +1,6 @@
 """Numbers → Dataset, and what is read from one. `docs/results.md` describes the variables and the file."""
 
-from longstab.results.assembly import build, provenance
+from longstab.results.assembly import build, provenance, sign
 from longstab.results.frames import consensus, pairs, subjects, write_subjects
 from longstab.results.inverses import panel_of, replicates_of, run_of
 from longstab.results.selection import current, kind, select, settings
@@ -22,6 +22,7 @@ __all__ = [
     "save",
     "select",
     "settings",
+    "sign",
     "subjects",
     "write_subjects",
 ]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import platform
+import zlib
 from dataclasses import asdict
 from functools import cache
 from importlib.metadata import version
@@ -50,10 +51,19 @@ def pair_coordinates(subjects: pd.Index, representations: Any) -> dict[str, Any]
     }
 
 
+def sign(ds: xr.Dataset) -> xr.Dataset:
+    """Put one number in both the attributes and the variables. `xr.concat` keeps only the first result's attributes."""
+    settings = json.loads(ds.attrs["settings"])
+    # Without the outcome's range, so that its units change no variable.
+    settings["schema"] = settings.get("schema", {}) | {"y_low": None, "y_high": None}
+    key = zlib.crc32(json.dumps(settings).encode())
+    return ds.assign(labelled({"settings_key": key})).assign_attrs(settings_key=key)
+
+
 def stamp(ds: xr.Dataset) -> xr.Dataset:
-    """Record the sizes that the statistics describe, by which a slice is noticed later."""
+    """Record the sizes that the statistics describe, by which a slice is noticed later, and `sign` the result."""
     ds.attrs["sizes"] = json.dumps(dict(sorted(ds.sizes.items())))
-    return ds
+    return sign(ds)
 
 
 def build(run: Run, truth: Ints | None = None) -> xr.Dataset:

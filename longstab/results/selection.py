@@ -30,6 +30,12 @@ def _attribute(ds: xr.Dataset, name: str) -> str:
             f"This Dataset is not a longstab result: it has no {name!r} attribute. Arithmetic and reductions can "
             "drop attributes, so use the Dataset as longstab returned it."
         )
+    keys = np.ravel(ds.variables.get("settings_key", []))
+    if np.any(keys[~np.isnan(keys)] != ds.attrs.get("settings_key")):
+        raise ValueError(
+            "This Dataset holds the numbers of one result and the settings of another: xr.concat and xr.merge keep "
+            "only the first one's attributes. Its variables are right, but use .longstab on each result by itself."
+        )
     return str(ds.attrs[name])
 
 

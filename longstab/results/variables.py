@@ -22,6 +22,7 @@ _MEANINGS = {
         "n_pairs": "pairs behind the dominant fraction",
         "unevaluated_fraction": "share of pairs that no replicate evaluates",
         "n_unused_rows": "input rows that hold no analysed value",
+        "settings_key": "ties these variables to the settings in the attributes",
     },
     "representation subject_i subject_j": {"coclustering": "share of replicates that put the pair together"},
     "subject_i subject_j": {
@@ -103,7 +104,7 @@ _MEANINGS = {
 }
 DIMENSIONS = {name: tuple(dims.split()) for dims, names in _MEANINGS.items() for name in names}
 MEANINGS = {name: meaning for names in _MEANINGS.values() for name, meaning in names.items()}
-OPTIONAL = ("pair_evaluations", "recovery", "truth", "group", "stratum")
+OPTIONAL = ("pair_evaluations", "recovery", "truth", "group", "stratum", "settings_key")
 
 
 def labelled(arrays: dict[str, Any]) -> dict[str, xr.Variable]:

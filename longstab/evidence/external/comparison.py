@@ -213,7 +213,7 @@ def external(
         "representation": str(ds["representation"].values[champion(evidence)]),
     }
     described = _labelled({**arrays, **table, "fold": fold})
-    return xr.Dataset(described, coordinates, results.provenance("external", settings) | words)
+    return results.sign(xr.Dataset(described, coordinates, results.provenance("external", settings) | words))
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ import xarray as xr
 
 from longstab.evidence.study.grid import Grid
 from longstab.evidence.study.measures import MEASURES, estimate
-from longstab.results import provenance
+from longstab.results import provenance, sign
 
 COUNTS = {
     "n_failed_fits": "fits of the clusterer that failed, and count as one cluster",
@@ -62,4 +62,4 @@ def build(
         mean, error = estimate(ds, name)
         means[name] = mean.assign_attrs(long_name=f"{MEASURES[name].meaning}; mean over seeds")
         means[f"{name}_se"] = error.assign_attrs(long_name=f"Monte Carlo standard error of {name}")
-    return ds.assign(means)[[*means, *variables]]
+    return sign(ds.assign(means)[[*means, *variables]])
