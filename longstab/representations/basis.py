@@ -2,48 +2,19 @@
 
 from __future__ import annotations
 
-import ast
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from longstab._typing import Floats
+from longstab.formulas import design_of
 from longstab.representations.base import Representation
 from longstab.representations.ols import line
 from longstab.representations.projection import Projection
-from longstab.representations.span import Span, span_of
+from longstab.representations.span import MAX_COLUMNS, Span, span_of
 from longstab.representations.visits import Visits
 
-# patsy evaluates a formula as Python, and a saved result carries its formulas. So they may use these names alone.
-TRANSFORMS = ("I", "Q", "bs", "cr", "cc", "center", "standardize", "scale")
-MATHS = (
-    "abs",
-    "clip",
-    "cos",
-    "exp",
-    "log",
-    "log1p",
-    "log2",
-    "log10",
-    "maximum",
-    "minimum",
-    "pi",
-    "sin",
-    "sqrt",
-    "tanh",
-)
-NAMESPACE = {"np": np, **{name: getattr(np, name) for name in (*MATHS, "where", "power", "square")}}
-
-
-def _check_names(code: str, times: list[str]) -> None:
-    for node in ast.walk(ast.parse(code, mode="eval")):
-        if isinstance(node, ast.Attribute):
-            known = ast.unparse(node.value) == "np" and node.attr in NAMESPACE
-        else:
-            known = not isinstance(node, ast.Name) or node.id in (*times, *TRANSFORMS, *NAMESPACE)
-        if not known:
-            raise NameError(f"{ast.unparse(node)!r} is unknown")
+ADVICE = "Give a right-hand side in `time`, such as 'time + I(time**2)' or 'cr(time, df=4)'."
 
 
 def formula_span(visits: Visits, formula: str) -> Span:
@@ -51,31 +22,16 @@ def formula_span(visits: Visits, formula: str) -> Span:
     names = ["time", visits.schema.time]
     if formula.strip() in (*names, *(f"1 + {name}" for name in names)):
         return line(visits)
-    import patsy
-
-    def data(time: Floats) -> dict[str, Any]:
-        return dict.fromkeys(names, time)
 
     def basis(time: Floats) -> Floats:
-        if not any(term.factors for term in design.terms):
-            return np.ones((len(time), len(design.terms)))
-        return np.array(patsy.build_design_matrices([design], data(time), NA_action="raise")[0])
+        columns = design.matrix(dict.fromkeys(names, time), len(time))
+        if not np.isfinite(columns).all():
+            raise ValueError(f"The formula {formula!r} cannot be used: it is not finite at every time. {ADVICE}")
+        return columns
 
-    try:
-        description = patsy.ModelDesc.from_formula(formula)
-        if description.lhs_termlist:
-            raise NameError("it has a left-hand side")
-        for factor in {factor for term in description.rhs_termlist for factor in term.factors}:
-            _check_names(factor.code, names)
-        times = np.repeat(visits.times, visits.mass)
-        with np.errstate(all="raise", under="ignore"):
-            design = patsy.incr_dbuilder(description, lambda: iter([data(times)]), patsy.EvalEnvironment([NAMESPACE]))
-            return span_of(visits, basis, design.column_names)
-    except (patsy.PatsyError, NameError, SyntaxError) as error:
-        raise ValueError(
-            f"The formula {formula!r} cannot be used: {str(error).splitlines()[0]}. Give a right-hand side in `time`, "
-            f"such as 'time + I(time**2)' or 'cr(time, df=4)'. It may use {', '.join((*TRANSFORMS, *MATHS))}."
-        ) from error
+    with np.errstate(all="raise", under="ignore"):
+        design = design_of(formula, dict.fromkeys(names, np.repeat(visits.times, visits.mass)), ADVICE, MAX_COLUMNS)
+        return span_of(visits, basis, design.names)
 
 
 @dataclass(frozen=True)

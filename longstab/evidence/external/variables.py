@@ -11,6 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from longstab._typing import Bools, Floats
+from longstab.formulas import design_of
 from longstab.panel import columns, subject_ids
 from longstab.panel.codes import NaValues, as_codes, declared_by, refuse_codes, without_codes
 from longstab.panel.columns import listed, shown
@@ -121,7 +122,10 @@ class Variables:
             return None, pd.DataFrame(index=range(len(self.ids)))
         if self.data is None or isinstance(given, pd.DataFrame | pd.Series):
             raise ValueError("covariates must name columns, as in 'age + C(sex)'; pass the frame with them as data=.")
-        formula = given.strip().removeprefix("~") if isinstance(given, str) else " + ".join(f"Q({n!r})" for n in given)
+        if isinstance(given, str):
+            formula = given.strip().removeprefix("~")
+        else:
+            formula = " + ".join(f"Q({str(name)!r})" for name in given)
         if "~" in formula:
             raise ValueError(f"covariates takes the right side of a formula alone, as in 'age + sex', not {given!r}.")
         names: list[Hashable] = list(given) if not isinstance(given, str) else []
@@ -138,26 +142,19 @@ def covariate_design(formula: str | None, frame: pd.DataFrame, used: Bools) -> F
     """The model matrix of the covariates for the subjects that are used."""
     if formula is None:
         return np.empty((used.sum(), 0))
-    import patsy
-
-    try:
-        with np.errstate(all="ignore"):
-            names = patsy.EvalEnvironment([{"np": np}])
-            design = patsy.dmatrix(formula, frame[used], eval_env=names, NA_action=patsy.NAAction(NA_types=[]))
-    except (patsy.PatsyError, SyntaxError) as error:
-        raise ValueError(
-            f"The covariates {formula!r} cannot be evaluated: {str(error).splitlines()[0]}. Use the columns of data=, "
-            "np for functions, and Q('a name') for a name with spaces or dots."
-        ) from None
+    data = {str(name): values for name, values in frame[used].items()}
+    with np.errstate(all="ignore"):
+        learnt = design_of(formula, data, "Use the columns of data=, and check that no numeric one is held as text.")
+        design = learnt.matrix(data, used.sum())
     if not np.isfinite(design).all():
-        term = design.design_info.column_names[np.isfinite(design).all(axis=0).argmin()]
+        term = learnt.names[np.isfinite(design).all(axis=0).argmin()]
         raise ValueError(f"The covariate {term} is not finite for every subject, as from log(0). Change the formula.")
     if design.shape[1] > len(design) / 2:
         raise ValueError(
             f"The covariates {formula!r} make {design.shape[1]} columns for {len(design)} subjects. Use fewer, and "
             "check that no numeric column is held as text."
         )
-    return np.asarray(design)
+    return design
 
 
 def categories(values: pd.Series) -> pd.Categorical:

@@ -1,0 +1,166 @@
+import ast
+import builtins
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+import patsy
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import longstab
+from longstab.formulas import design_of
+
+ROWS = np.arange(40)
+DATA = {
+    "time": 1 + ROWS / 4,
+    "age": 50 + 10 * np.sin(ROWS),
+    "odd name": np.cos(ROWS),
+    "sex": pd.Series(list("fm") * 20, dtype="category"),
+    "site": pd.Series(list("abcd") * 10, dtype="category").sample(frac=1, random_state=0, ignore_index=True),
+}
+
+
+def matrix(formula, data=DATA):
+    return design_of(formula, data, "Mend it.", 60).matrix(data, len(data["time"]))
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "time + I(time**2) + I(time ** (1 / 3))",
+        "0 + np.log(time) + np.sqrt(age / 10) + np.sin(2 * np.pi * time / 12)",
+        "bs(time, df=5, degree=2, include_intercept=True) - 1",
+        "bs(time, knots=[3, 6.5], lower_bound=-1, upper_bound=2 * 10)",
+        "cr(time, 4, constraints='center') + cc(age, df=3)",
+        "center(age) * standardize(time, ddof=1) + scale(center(age) ** 2)",
+        "Q('odd name') + C(Q('sex')) / time",
+        "C(sex, Treatment('m')) + C(site, Sum, levels=['d', 'c', 'b', 'a'])",
+        "C(site, Treatment(reference='c')):age + C(time // 4, Poly)",
+        "(age + sex + site) ** 2",
+        "I((age > 50) & ~(sex == 'f')) + np.where(age > 55, 'old', 'young') + np.where(age > 55, sex, site)",
+        "np.maximum(time - 5, 0) + np.clip(time, None, 3)\n + I(-age)",
+    ],
+)
+def test_ordinary_formulas_are_patsy_s(formula):
+    expected = patsy.dmatrix(formula, DATA)
+    assert design_of(formula, DATA, "").names == expected.design_info.column_names
+    np.testing.assert_array_equal(matrix(formula), expected)
+
+
+def test_transforms_are_learnt_once_and_no_row_is_dropped():
+    design = design_of("center(time)", DATA, "")
+    assert design.columns == {"time"}
+    found = design.matrix({"time": np.array([0, np.nan])}, 2)
+    np.testing.assert_allclose(found, [[1, -DATA["time"].mean()], [1, np.nan]])
+
+
+@pytest.mark.parametrize(
+    ("formula", "reason"),
+    [
+        ("""I([Q("__builtins__")["open"]("marker", "w"), time][1])""", "is not allowed"),
+        ("Q('np')", "no column 'np'"),
+        ("Q('ti' + 'me')", "is not allowed"),
+        ("open('marker', 'w')", "is not allowed"),
+        ("np.save('marker', time)", "is not allowed"),
+        ("sex.to_csv('marker')", "is not allowed"),
+        ("I((lambda: time)())", "is not allowed"),
+        ("I([t for t in time])", "is not allowed"),
+        ("I((age := time))", "is not allowed"),
+        ("bs(time, **{'df': 4})", "the options of bs"),
+        ("C(sex, Q('np'))", "no column 'np'"),
+        ("np.exp(time, age)", "is not allowed"),
+        ("np.exp(time, out=age)", "is not allowed"),
+        ("I(time * 9**9**9)", "too large"),
+        ("I(time * I(9) ** I(9) ** I(9))", "must be applied to a column"),
+        ("I(time + (1 << 10**12))", "is not allowed"),
+        ("I(sex == 'f' * 10**12)", "is not allowed"),
+        ("bs(time, df=10**6)", "1,000,000 columns"),
+        ("cr(time, 10**6)", "1,000,000 columns"),
+        ("bs(time, degree=10**6)", "1,000,000 columns"),
+        ("bs(time, df=age)", "must be written out"),
+        (f"bs(time, knots={list(range(100))})", "columns or more"),
+        ("*".join(["(time + age)"] * 30), "more than 1,000 terms"),
+        ("(" + " + ".join(f"I(time + {j})" for j in range(30)) + ") ** 30", "more than 1,000 terms"),
+        (":".join(f"I(time > {j})" for j in range(30)), "more than 6 factors"),
+        ("time + " * 2000 + "age", "longer than"),
+        ("age ~ time", "left-hand side"),
+    ],
+    ids=lambda text: text[:40],
+)
+def test_the_rest_is_refused_before_anything_is_evaluated(formula, reason):
+    with mock.patch.object(patsy.EvalEnvironment, "eval") as evaluate, pytest.raises(ValueError, match=reason):
+        matrix(formula)
+    evaluate.assert_not_called()
+
+
+@pytest.mark.parametrize("formula", ["C(time)", "bs(time, df=50):cr(time, df=50):cc(time, df=50)"])
+def test_a_wide_design_is_refused_before_it_is_built(formula):
+    with mock.patch("patsy.design_matrix_builders") as build, pytest.raises(ValueError, match="at most 60"):
+        matrix(formula, {"time": np.arange(1000.0)})
+    build.assert_not_called()
+
+
+def test_text_cannot_be_multiplied():
+    with pytest.raises(ValueError, match="cannot be used"):
+        matrix("I(np.where(age > 50, sex, site) * 2)")
+
+
+@pytest.mark.parametrize("representation", [longstab.Basis, longstab.Mixed])
+def test_a_formula_written_into_a_saved_result_is_not_run(representation, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frame, spec = longstab.simulate.classes(n=30, rng=0), representation("I(time)")
+    ds = longstab.stability(frame, id="id", time="time", y="y", k=2, representations=spec, n_boot=2, rng=0)
+    code = "I([Q('__builtins__')['open']('marker', 'w'), time][1])"
+    ds.assign_attrs(settings=ds.attrs["settings"].replace("I(time)", code)).longstab.save("result.nc")
+    result = longstab.load("result.nc").longstab
+    for use in lambda: result.predict(frame), lambda: result.extend(1), lambda: result.to_r("r"):
+        with pytest.raises(ValueError, match="is not allowed"):
+            use()
+    assert not (tmp_path / "marker").exists()
+
+
+SOUND = ["time", "age", "sex", "Q('odd name')", "2", "0.5", "np.pi"]
+ODD = ["9", "10**9", "1e308", "True", "None", "'f'", "'open'", "'__builtins__'", "np", "Q", "open", "Sum", "[1, 2]"]
+CALLS = ["I({}+{})", "np.maximum({},{})", "where({}>1,{},1)", "bs({},df={})", "cr({},knots={})", "C({},{})"]
+CALLS += ["log({})*{}", "center({})**{}", "({}=={})", "({}%{})", "power({},{})", "-{}/{}"]
+ESCAPES = ["Q({})[{}]", "{}({})", "{}.__class__({})", "exp({},{})", "[{} for age in {}]", "(lambda:{})({})", "{}<<{}"]
+EXPRESSIONS = st.recursive(
+    st.sampled_from(3 * SOUND + ODD),
+    lambda inner: st.builds(str.format, st.sampled_from(2 * CALLS + ESCAPES), inner, inner),
+    max_leaves=5,
+)
+FORMULAS = st.one_of(
+    st.builds("I({})".format, EXPRESSIONS),
+    st.builds("{} {} {}".format, EXPRESSIONS, st.sampled_from(["+", "-", "*", ":", "/", "**", "~"]), EXPRESSIONS),
+    st.lists(st.sampled_from([*SOUND, *ODD, *"()[]'\"\\#\r\n\0.,+ fI"]), max_size=8).map("".join),
+)
+
+
+@settings(max_examples=400, deadline=None, derandomize=True)
+@given(FORMULAS)
+def test_any_formula_is_refused_or_is_arithmetic_on_columns(formula):
+    """The judge is the code that patsy really hands to Python."""
+    evaluated, evaluate = [], patsy.EvalEnvironment.eval
+
+    def watched(self, code, **options):
+        evaluated.append(code)
+        return evaluate(self, code, **options)
+
+    data = {name: values.copy() for name, values in DATA.items()}
+    with mock.patch.object(patsy.EvalEnvironment, "eval", watched), np.errstate(all="ignore"):
+        try:
+            found = matrix(formula, data)
+        except ValueError as error:
+            found = str(error)
+    assert "Mend it." in found if isinstance(found, str) else len(found) == len(ROWS)
+    assert all(np.array_equal(data[name], DATA[name]) for name in DATA)
+    for node in (node for code in evaluated for node in ast.walk(ast.parse(code))):
+        assert not isinstance(node, ast.Subscript | ast.Lambda | ast.ListComp | ast.LShift)
+        if isinstance(node, ast.Attribute):
+            assert node.attr in ("transform", "memorize_chunk", "pi", "maximum")
+        if isinstance(node, ast.Name):
+            assert not hasattr(builtins, node.id)
+        if isinstance(node, ast.Call) and ast.unparse(node.func) == "Q":
+            assert ast.literal_eval(node.args[0]) in DATA
