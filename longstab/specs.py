@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import sys
 from dataclasses import dataclass, fields
-from importlib import import_module
 from typing import Any, ClassVar
 
 import numpy as np
 
-# A saved result can ask for estimators of these packages, by class and parameters. It can run no other code.
-REBUILT = ("sklearn", "skfda")
+from longstab._harmless import IGNORED, check_parameters, estimator_class
 
 _TYPES: dict[str, type[Spec]] = {}
 
@@ -67,9 +64,9 @@ def from_record(value: Any) -> Any:
         return dict(from_record(value["dict"]))
     if "type" in value:
         return _TYPES[value["type"]](**{name: from_record(option) for name, option in value["options"].items()})
-    module, _, name = value["class"].rpartition(".")
-    if module.partition(".")[0] in REBUILT and "parameters" in value and "__" not in module:
-        kind = getattr(import_module(module), name, None)
-        if isinstance(kind, type) and issubclass(kind, sys.modules["sklearn.base"].BaseEstimator):
-            return kind(**{name: from_record(option) for name, option in value["parameters"].items()})
-    raise LookupError(value["class"])
+    if "parameters" not in value:
+        raise LookupError(value["class"])
+    kind = estimator_class(value["class"])
+    parameters = {name: from_record(option) for name, option in value["parameters"].items() if name not in IGNORED}
+    check_parameters(kind, parameters)
+    return kind(**parameters)

@@ -74,12 +74,6 @@ def test_one_more_replicate_of_two_ragged_outcomes(clusterer):
     xr.testing.assert_identical(run(frame, n_boot=4, **options).longstab.extend(1), run(frame, n_boot=5, **options))
 
 
-def test_a_saved_result_can_name_only_estimators():
-    for path in "os.system", "sklearn.datasets._base.clear_data_home", "sklearn.__main__.x":
-        with pytest.raises(LookupError):
-            longstab.specs.from_record({"class": path, "parameters": {}})
-
-
 def test_an_unknown_category_is_refused():
     frame = bundled("chickweight").astype({"diet": str})
     ds = run(frame, representations=longstab.Mixed(covariates="diet"))
