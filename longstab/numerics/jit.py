@@ -14,7 +14,16 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import caching
 from numba.extending import overload
+
+from longstab._files import check_writable
+
+if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+    raise ImportError(
+        "longstab cannot run with NUMBA_DISABLE_JIT set: its kernels use vector instructions that only the compiler "
+        "has. Unset it, or set it to 0."
+    )
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -30,14 +39,39 @@ def _source_digest() -> str:
     return hashlib.sha256(b"".join(compiled)).hexdigest()
 
 
+def _ensure_folder(locator: caching._CacheLocator) -> None:
+    folder = Path(locator.get_cache_path())
+    folder.mkdir(parents=True, exist_ok=True)
+    check_writable(folder)
+
+
+class _Places(caching.CompileResultCacheImpl):
+    """numba's places for a cache. It tries them with `tempfile`, which on Windows hangs where it may not write."""
+
+    _locator_classes = tuple(  # type: ignore[assignment]
+        type(place.__name__, (place,), {"ensure_cache_path": _ensure_folder})
+        for place in caching.CompileResultCacheImpl._locator_classes
+    )
+
+
+class _Cache(caching.FunctionCache):
+    _impl_class = _Places
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        # numba looks only at the kernel's own file, and would keep code whose callee has changed elsewhere.
+        self._cache_file._source_stamp = (self._cache_file._source_stamp, _source_digest())
+
+    def save_overload(self, sig: object, data: object) -> None:
+        with suppress(OSError):  # A full disk is no reason to stop an analysis.
+            super().save_overload(sig, data)
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls."""
     dispatcher = numba.njit(**OPTIONS)(function)
     with suppress(RuntimeError):  # No folder is writable: compile in each process.
-        dispatcher.enable_caching()
-        # numba looks only at the kernel's own file, and would keep code whose callee has changed elsewhere.
-        index = dispatcher._cache._cache_file
-        index._source_stamp = (index._source_stamp, _source_digest())
+        dispatcher._cache = _Cache(function)
     return cast(Function, dispatcher)
 
 
