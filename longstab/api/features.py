@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from longstab.engine.outliers import find_outliers
-from longstab.numerics.em import FAILED
+from longstab.kernels.em import FAILED
 from longstab.panel import make_panel
 from longstab.panel.codes import NaValues
 from longstab.representations import as_representation, visits_of

@@ -10,7 +10,7 @@ import numpy as np
 
 from longstab._typing import Floats, Ints
 from longstab.clustering.geometry import same_features
-from longstab.numerics.em import FAILED
+from longstab.kernels.em import FAILED
 from longstab.representations import Features
 from longstab.specs import Spec
 

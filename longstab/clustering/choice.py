@@ -15,8 +15,8 @@ from longstab.clustering.gaussian import GaussianMixture
 from longstab.clustering.geometry import whitener
 from longstab.clustering.growth import GrowthMixture
 from longstab.clustering.kmeans import KMeans
-from longstab.numerics.mixed_fit import fit_mixed
-from longstab.numerics.sums import unpacked
+from longstab.kernels.sums import unpacked
+from longstab.models.mixed_fit import fit_mixed
 from longstab.representations import Features
 
 SHORT = {"gmm": GaussianMixture(), "growth": GrowthMixture(), "kmeans": KMeans()}

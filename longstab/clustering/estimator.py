@@ -12,7 +12,7 @@ from longstab._checks import check_choice
 from longstab._outside import innermost, is_functional, seeded_copy
 from longstab._typing import Floats, Ints
 from longstab.clustering.base import Clusterer, Partitions, indicators
-from longstab.numerics.em import FAILED, UNCONVERGED
+from longstab.kernels.em import FAILED, UNCONVERGED
 from longstab.representations import Features
 
 # In order of preference: SpectralClustering has both, and its n_components are not clusters.

@@ -12,8 +12,8 @@ from longstab._checks import check_choice, check_count, check_number
 from longstab._typing import Floats, Ints
 from longstab.clustering import geometry, structures
 from longstab.clustering.base import Clusterer, Partitions
-from longstab.clustering.starts import search
 from longstab.clustering.structures import STRUCTURES, Problem, n_parameters
+from longstab.models.search import search
 from longstab.representations import Features
 
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from longstab._typing import Floats, Ints
-from longstab.numerics.jit import kernel
-from longstab.numerics.linalg import invert
+from longstab.kernels.jit import kernel
+from longstab.kernels.linalg import invert
 from longstab.representations.features import Features, weighted_covariance, weighted_mean
 
 METRICS = ("curve", "coefficients", "standardized")

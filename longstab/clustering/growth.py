@@ -10,11 +10,11 @@ from longstab._checks import check_choice, check_count, check_number
 from longstab._typing import Floats, Ints
 from longstab.clustering.base import Clusterer, Partitions
 from longstab.clustering.geometry import frame_of, whitener
-from longstab.clustering.starts import search
-from longstab.numerics import em
-from longstab.numerics.mixed_fit import MixedFit, fit_mixed
-from longstab.numerics.mixed_model import LEAST_NOISE, MEAN, SHARE, mixed_model
-from longstab.numerics.sums import packed, unpacked
+from longstab.kernels import em
+from longstab.kernels.mixed import LEAST_NOISE, MEAN, SHARE, mixed_model
+from longstab.kernels.sums import packed, unpacked
+from longstab.models.mixed_fit import MixedFit, fit_mixed
+from longstab.models.search import search
 from longstab.representations import Features
 
 RANDOM = {"none": 0, "intercept": 1, "line": 2, "all": 3}

@@ -10,9 +10,9 @@ from longstab._checks import check_choice, check_count
 from longstab._typing import Floats, Ints
 from longstab.clustering.base import Clusterer, Partitions, indicators
 from longstab.clustering.geometry import METRICS, frame_of, same_distances, to_metric
-from longstab.clustering.lloyd import lloyd, seed
-from longstab.clustering.starts import picks, start_weights
-from longstab.numerics.samples import gather
+from longstab.kernels.lloyd import lloyd, seed
+from longstab.kernels.samples import gather
+from longstab.models.search import picks, start_weights
 from longstab.representations import Features
 
 

@@ -12,9 +12,9 @@ import numpy as np
 
 from longstab._typing import Floats, Ints
 from longstab.clustering import geometry
-from longstab.clustering.normal_em import ClosedForm, work_for
-from longstab.clustering.spectral import spectral
-from longstab.numerics import em
+from longstab.kernels import em
+from longstab.kernels.gaussian import ClosedForm, work_for
+from longstab.kernels.spectral import spectral
 from longstab.representations import Features
 
 STRUCTURES = ("EII", "VII", "EEI", "VEI", "EVI", "VVI", "EEE", "VEE", "EVE", "VVE", "EEV", "VEV", "EVV", "VVV")

@@ -19,7 +19,7 @@ from longstab.clustering.base import MAX_K
 from longstab.engine.follow_up import FollowUp
 from longstab.engine.outliers import find_outliers
 from longstab.engine.weighting import Kinship, kinship, shared_weights
-from longstab.numerics.mixed_fit import fit_mixed
+from longstab.models.mixed_fit import fit_mixed
 from longstab.panel import Panel, make_panel
 from longstab.representations import Encoder, Features, Representation, Visits, as_representations, visits_of
 from longstab.representations.bspline import spline

@@ -16,7 +16,7 @@ from longstab.engine.checkpoint import Checkpoint
 from longstab.engine.parallel import map_tasks
 from longstab.engine.records import Reference, Replicates
 from longstab.engine.streams import Entropy
-from longstab.numerics.em import FAILED
+from longstab.kernels.em import FAILED
 
 # A batch spreads Python's overhead over many fits. It stays small enough for the cache, and for a prompt Ctrl-C.
 BATCH_ROWS, BATCH_FITS = 2**17, 50

@@ -16,7 +16,7 @@ from longstab.clustering import GaussianMixture
 from longstab.clustering.base import by_size
 from longstab.engine import Analysis, refit, specify, streams
 from longstab.engine.parallel import map_tasks
-from longstab.numerics.em import FAILED
+from longstab.kernels.em import FAILED
 from longstab.r.mclust import Mclust, Mixture
 from longstab.r.optima import SAME_HEIGHT, Landscape, explain
 from longstab.r.process import versions

@@ -16,7 +16,7 @@ from longstab.api.rerun import analysis_of
 from longstab.clustering import GaussianMixture
 from longstab.engine import Analysis, streams
 from longstab.engine.fitting import batches, with_noise
-from longstab.numerics.em import FAILED
+from longstab.kernels.em import FAILED
 from longstab.r.mclust import LARGEST_INTEGER, Mclust
 from longstab.results.frames import write_csv
 from longstab.specs import from_record

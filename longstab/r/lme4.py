@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from longstab import results
-from longstab.numerics.em import FAILED
+from longstab.kernels.em import FAILED
 from longstab.panel import make_panel
 from longstab.panel.codes import NaValues
 from longstab.r.process import call, versions

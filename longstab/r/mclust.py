@@ -13,7 +13,7 @@ from longstab._typing import Floats, Ints
 from longstab.clustering import Clusterer, Partitions, geometry, structures
 from longstab.clustering.gaussian import simulated
 from longstab.clustering.structures import STRUCTURES, log_volume, metric_axes
-from longstab.numerics.em import CONVERGED, FAILED, UNCONVERGED
+from longstab.kernels.em import CONVERGED, FAILED, UNCONVERGED
 from longstab.r.process import call, versions
 from longstab.representations import Features
 

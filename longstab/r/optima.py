@@ -11,8 +11,8 @@ import numpy as np
 from longstab._typing import Floats, Ints
 from longstab.clustering import GaussianMixture, geometry
 from longstab.clustering.structures import CLOSED_FORM, Problem, n_parameters
-from longstab.numerics import em
-from longstab.numerics.samples import gather
+from longstab.kernels import em
+from longstab.kernels.samples import gather
 from longstab.r.mclust import Mixture
 from longstab.r.process import call
 from longstab.representations import Features

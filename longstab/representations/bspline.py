@@ -9,11 +9,11 @@ from typing import Any, Self
 import numpy as np
 
 from longstab._checks import check_count
-from longstab.numerics.splines import b_splines
 from longstab.representations.base import Representation
 from longstab.representations.projection import Projection
 from longstab.representations.span import MAX_COLUMNS, Span, span_of
 from longstab.representations.visits import Visits
+from longstab.splines import b_splines
 
 
 def _default_size(visits: Visits) -> int:

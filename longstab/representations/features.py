@@ -59,7 +59,7 @@ class Curveset:
 
 @dataclass(frozen=True, eq=False)
 class Regression:
-    """Every visit with its own noise: each subject's sums on the representation's basis (see `numerics.sums`)."""
+    """Every visit with its own noise: each subject's sums on the representation's basis (see `kernels.sums`)."""
 
     sums: Floats  # fit, subject, sum
     curves: Curveset

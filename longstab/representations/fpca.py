@@ -11,8 +11,8 @@ import numpy as np
 
 from longstab._checks import check_count, check_number
 from longstab._typing import Floats, Ints
-from longstab.numerics.mixed_fit import MixedFit
-from longstab.numerics.mixed_model import LEAST_NOISE
+from longstab.kernels.mixed import LEAST_NOISE
+from longstab.models.mixed_fit import MixedFit
 from longstab.representations.base import Representation
 from longstab.representations.bspline import spline
 from longstab.representations.features import Curveset, Features, Regression, weighted_covariance, weighted_mean

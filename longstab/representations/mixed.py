@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from longstab._typing import Floats
-from longstab.numerics.mixed_fit import MixedFit, fit_mixed
-from longstab.numerics.sums import reduce
+from longstab.kernels.sums import reduce
+from longstab.models.mixed_fit import MixedFit, fit_mixed
 from longstab.panel.columns import as_names, listed
 from longstab.representations.base import Representation
 from longstab.representations.basis import formula_span

@@ -8,8 +8,8 @@ from functools import reduce
 import numpy as np
 
 from longstab._typing import Floats
-from longstab.numerics.mixed_fit import fit_mixed
-from longstab.numerics.sums import packed, unpacked
+from longstab.kernels.sums import packed, unpacked
+from longstab.models.mixed_fit import fit_mixed
 from longstab.representations.features import Curveset, Features, Regression, block_diagonal, side_by_side
 
 

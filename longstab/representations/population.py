@@ -9,10 +9,10 @@ from functools import cached_property
 import numpy as np
 
 from longstab._typing import Floats
-from longstab.numerics.mixed_fit import MixedFit, fit_mixed
-from longstab.numerics.mixed_refit import refit_mixed
-from longstab.numerics.samples import plain
-from longstab.numerics.sums import n_columns, places
+from longstab.kernels.samples import plain
+from longstab.kernels.sums import n_columns, places
+from longstab.models.mixed_fit import MixedFit, fit_mixed
+from longstab.models.mixed_refit import refit_mixed
 from longstab.representations.span import Span
 
 # Where a few subjects alone inform some direction, as pbcseq's longest survivors do, the likelihood can have several

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from longstab._typing import Bools, Floats, Ints
-from longstab.numerics.sums import least_squares
+from longstab.kernels.sums import least_squares
 from longstab.representations.features import Features
 from longstab.representations.population import Population
 from longstab.representations.span import Span

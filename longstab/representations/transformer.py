@@ -10,7 +10,7 @@ import numpy as np
 
 from longstab._outside import is_functional, seeded_copy
 from longstab._typing import Floats
-from longstab.numerics.em import FAILED
+from longstab.kernels.em import FAILED
 from longstab.representations.base import Encoder, Representation
 from longstab.representations.features import Curveset, Features
 from longstab.representations.raw import Raw

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from longstab._typing import Bools, Floats, Ints
-from longstab.numerics.mixed_fit import MixedFit
-from longstab.numerics.sums import reduce
+from longstab.kernels.sums import reduce
+from longstab.models.mixed_fit import MixedFit
 from longstab.panel.columns import LARGEST_VALUE, shown
 from longstab.panel.model import Curves, Panel, Schema
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from longstab._typing import Bools, Floats, Ints
-from longstab.numerics.jit import kernel
+from longstab.kernels.jit import kernel
 
 MAX_LABEL = np.iinfo(np.int8).max
 

@@ -11,7 +11,7 @@ from itertools import permutations
 import numpy as np
 
 from longstab._typing import Ints
-from longstab.numerics.jit import kernel
+from longstab.kernels.jit import kernel
 from longstab.statistics.agreement import as_rows, cross_tabulate
 
 # Up to here, trying every matching on all tables at once is quicker than solving them one by one.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from longstab._typing import Floats, Ints
-from longstab.numerics.jit import kernel
+from longstab.kernels.jit import kernel
 from longstab.statistics.agreement import as_rows, cross_tabulate
 
 MAX_STEPS = 30

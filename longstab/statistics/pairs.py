@@ -15,7 +15,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from longstab._typing import Bools, Floats, Ints
-from longstab.numerics.jit import kernel
+from longstab.kernels.jit import kernel
 from longstab.statistics.agreement import as_rows
 
 # Pairs worked on at once: few enough to stay in the processor's cache.

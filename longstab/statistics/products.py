@@ -12,7 +12,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from longstab._typing import Floats, Ints
-from longstab.numerics.jit import kernel
+from longstab.kernels.jit import kernel
 
 
 @kernel

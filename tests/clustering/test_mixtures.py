@@ -14,11 +14,11 @@ from sklearn.metrics import adjusted_rand_score
 
 from longstab import GaussianMixture, GrowthMixture, KMeans
 from longstab.engine import specify
-from longstab.numerics import em
-from longstab.numerics.mixed_fit import MixedFit
-from longstab.numerics.mixed_model import mixed_model
-from longstab.numerics.samples import gather
-from longstab.numerics.sums import reduce
+from longstab.kernels import em
+from longstab.kernels.mixed import mixed_model
+from longstab.kernels.samples import gather
+from longstab.kernels.sums import reduce
+from longstab.models.mixed_fit import MixedFit
 from longstab.simulate import classes, continuum, hidden_curvature
 
 REFERENCE = Path(__file__).parents[1] / "reference"

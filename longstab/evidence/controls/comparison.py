@@ -18,7 +18,7 @@ from longstab.evidence.controls.calibration import LEVEL, p_values
 from longstab.evidence.controls.dataset import assemble
 from longstab.evidence.controls.trials import MAX_PANELS, Trials, agreement, gaps_of, n_replicates
 from longstab.evidence.controls.wording import verdict
-from longstab.numerics.em import FAILED
+from longstab.kernels.em import FAILED
 from longstab.results.pairwise import evaluated_subjects
 from longstab.statistics import adjusted_rand
 from longstab.statistics.diagnostics import nearly_empty

@@ -15,11 +15,11 @@ from numpy.polynomial.legendre import legvander
 from longstab._typing import Floats
 from longstab.evidence.controls.latent import Likelihood
 from longstab.evidence.controls.shapes import Margin, Normal
-from longstab.numerics import em
-from longstab.numerics.mixed_fit import MixedFit
-from longstab.numerics.mixed_model import INFORMATION, SCORE, mixed_model
-from longstab.numerics.samples import Sample, gather
-from longstab.numerics.sums import packed, places
+from longstab.kernels import em
+from longstab.kernels.mixed import INFORMATION, SCORE, mixed_model
+from longstab.kernels.samples import Sample, gather
+from longstab.kernels.sums import packed, places
+from longstab.models.mixed_fit import MixedFit
 
 POINTS, DEGREE = 40, 6
 BASIS = legvander(np.linspace(-1, 1, POINTS), DEGREE)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from longstab._typing import Bools, Floats, Ints
-from longstab.numerics.jit import helper, kernel
+from longstab.kernels.jit import helper, kernel
 
 MAX_AXES = 12
 SUBJECTS_PER_AXIS = 6  # With fewer, some direction splits any cloud cleanly.

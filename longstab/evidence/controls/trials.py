@@ -17,7 +17,7 @@ from longstab.engine.parallel import map_tasks
 from longstab.engine.streams import Entropy
 from longstab.evidence.controls.gap import Gaps, density_gaps
 from longstab.evidence.controls.population import Population, Values
-from longstab.numerics.em import FAILED
+from longstab.kernels.em import FAILED
 from longstab.results.pairwise import evaluated_subjects
 from longstab.statistics import adjusted_rand, cross_tabulate
 from longstab.statistics.agreement import ari_of, jaccard_of

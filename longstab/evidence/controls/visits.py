@@ -9,8 +9,8 @@ from scipy import sparse
 
 from longstab._typing import Bools, Floats, Ints
 from longstab.evidence.controls.scale import TIE_TOLERANCE, Scale
-from longstab.numerics.splines import b_splines
 from longstab.panel.model import Panel
+from longstab.splines import b_splines
 
 SUBJECT_DF = 10  # With fewer, a steep rise is taken for noise, and the curved control comes out too smooth.
 MEAN_DF = 12

@@ -21,7 +21,7 @@ from longstab.evidence.external.models import Model, deal_folds, model_for
 from longstab.evidence.external.outcomes import check_landmark, choose_subjects, read_outcome
 from longstab.evidence.external.variables import Variables, covariate_design
 from longstab.evidence.external.wording import VERDICTS
-from longstab.numerics.em import FAILED
+from longstab.kernels.em import FAILED
 from longstab.panel.codes import NaValues
 from longstab.panel.columns import as_names
 

@@ -24,7 +24,7 @@ from longstab.evidence.controls.trials import MAX_PANELS, Trials, agreement, n_r
 from longstab.evidence.select_k.choice import CRITERIA, best_k
 from longstab.evidence.select_k.criteria import classification_criteria, likelihood_criteria
 from longstab.evidence.select_k.likelihood_ratio import bootstrap_test
-from longstab.numerics.em import FAILED
+from longstab.kernels.em import FAILED
 from longstab.results.pairwise import evaluated_subjects
 from longstab.statistics import pac
 from longstab.statistics.diagnostics import nearly_empty

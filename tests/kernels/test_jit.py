@@ -8,7 +8,7 @@ from unittest import mock
 import numba
 from numba.core.caching import IndexDataCacheFile
 
-from longstab.numerics.jit import kernel
+from longstab.kernels.jit import kernel
 
 
 def double(x):

@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from longstab.clustering.geometry import whitener
-from longstab.numerics import simd
-from longstab.numerics.jit import kernel
-from longstab.numerics.samples import by_subject, gather, uniforms
-from longstab.numerics.sums import least_squares, packed, reduce, unpacked
+from longstab.kernels import simd
+from longstab.kernels.jit import kernel
+from longstab.kernels.samples import by_subject, gather, uniforms
+from longstab.kernels.sums import least_squares, packed, reduce, unpacked
 
 
 @kernel

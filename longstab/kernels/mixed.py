@@ -17,12 +17,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from longstab._typing import Floats, Ints
-from longstab.numerics import em
-from longstab.numerics.jit import helper, inlined, method
-from longstab.numerics.linalg import invert
-from longstab.numerics.samples import Sample
-from longstab.numerics.simd import add_product, clear, filled, lanes, log, running_sums, summed, total, vectors
-from longstab.numerics.sums import places
+from longstab.kernels import em
+from longstab.kernels.jit import helper, inlined, method
+from longstab.kernels.linalg import invert
+from longstab.kernels.samples import Sample
+from longstab.kernels.simd import add_product, clear, filled, lanes, log, running_sums, summed, total, vectors
+from longstab.kernels.sums import places
 
 SHARE, NOISE, MEAN = 0, 1, 2
 # What a step leaves in `matrices`: M, an F with FMF' = I, N − M, and in a first row σ² times the score for μ.

@@ -12,10 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from longstab._typing import Floats
-from longstab.clustering import normal_em
-from longstab.clustering.normal_em import Work
-from longstab.numerics import em
-from longstab.numerics.jit import helper, method
+from longstab.kernels import em, gaussian
+from longstab.kernels.gaussian import Work
+from longstab.kernels.jit import helper, method
 
 SETTLED = 1e-11  # An M step ends when a round gains less log-likelihood than this, per subject.
 MAX_ROUNDS = 50
@@ -145,7 +144,7 @@ def _variances(model: Spectral, d: int) -> float:
     return loss
 
 
-@method(normal_em.covariances, Spectral)
+@method(gaussian.covariances, Spectral)
 def _covariances(model: Spectral, d: int, theta: Floats) -> None:
     scatter, diagonal, k = model.work.scatter, model.work.diagonal, len(theta)
     common = model.equal_axes and not diagonal
@@ -177,4 +176,4 @@ def _covariances(model: Spectral, d: int, theta: Floats) -> None:
                     scatter[c, i, j] += axes[m, i] * axes[m, j] / model.precisions[c, m]
 
 
-method(em.step, Spectral)(normal_em.step)
+method(em.step, Spectral)(gaussian.step)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from longstab._typing import Floats
-from longstab.numerics.jit import kernel
-from longstab.numerics.samples import Sample
-from longstab.numerics.simd import (
+from longstab.kernels.jit import kernel
+from longstab.kernels.samples import Sample
+from longstab.kernels.simd import (
     LANES,
     add_product,
     clear,

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from longstab._typing import Floats, Ints
-from longstab.numerics import em
-from longstab.numerics.jit import inlined, method
-from longstab.numerics.linalg import invert
-from longstab.numerics.samples import Sample
-from longstab.numerics.simd import add_product, clear, filled, lanes, running_sums, summed, total, vectors
+from longstab.kernels import em
+from longstab.kernels.jit import inlined, method
+from longstab.kernels.linalg import invert
+from longstab.kernels.samples import Sample
+from longstab.kernels.simd import add_product, clear, filled, lanes, running_sums, summed, total, vectors
 
 SINGULAR = 1e-11  # A class has collapsed if it has less than this share of the total variance in a feature.
 

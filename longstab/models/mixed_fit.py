@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from longstab._typing import Floats, Ints
-from longstab.numerics import em
-from longstab.numerics.mixed_model import LEAST_NOISE, MEAN, NOISE, mixed_model
-from longstab.numerics.samples import by_subject, gather
-from longstab.numerics.simd import lanes
-from longstab.numerics.sums import n_columns
+from longstab.kernels import em
+from longstab.kernels.mixed import LEAST_NOISE, MEAN, NOISE, mixed_model
+from longstab.kernels.samples import by_subject, gather
+from longstab.kernels.simd import lanes
+from longstab.kernels.sums import n_columns
 
 # A direction in which random effects make up less than this share of a subject's variance has none.
 LEAST_RELIABILITY = 1e-6

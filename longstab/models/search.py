@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from longstab._typing import Floats, Ints
-from longstab.clustering.lloyd import lloyd, seed
-from longstab.numerics import em
-from longstab.numerics.samples import gather, uniforms
+from longstab.kernels import em
+from longstab.kernels.lloyd import lloyd, seed
+from longstab.kernels.samples import gather, uniforms
 
 THOROUGH = 5  # A mixture's reference fit has this many times the starts, and the subjects that they see.
 START_SUBJECTS = 2048

@@ -10,12 +10,12 @@ from __future__ import annotations
 import numpy as np
 
 from longstab._typing import Bools, Floats
-from longstab.numerics import em
-from longstab.numerics.mixed_fit import MixedFit, fit_mixed
-from longstab.numerics.mixed_model import LEAST_NOISE, MEAN, NOISE, SHARE, mixed_model
-from longstab.numerics.quasi_newton import ascend
-from longstab.numerics.samples import gather
-from longstab.numerics.sums import n_columns
+from longstab.kernels import em
+from longstab.kernels.mixed import LEAST_NOISE, MEAN, NOISE, SHARE, mixed_model
+from longstab.kernels.samples import gather
+from longstab.kernels.sums import n_columns
+from longstab.models.mixed_fit import MixedFit, fit_mixed
+from longstab.models.quasi_newton import ascend
 
 STRIDE = 0.6  # The scoring step takes all subjects to be alike. Where they are not, a whole one goes too far.
 DOUBT = 0.3  # Over √n, the error of that step in an eigenvalue.

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from longstab._typing import Floats
-from longstab.numerics.jit import helper, kernel
-from longstab.numerics.samples import Sample, by_subject, gather
-from longstab.numerics.simd import LANES, exp, filled, lanes, log, vectors, where_equal, where_less
+from longstab.kernels.jit import helper, kernel
+from longstab.kernels.samples import Sample, by_subject, gather
+from longstab.kernels.simd import LANES, exp, filled, lanes, log, vectors, where_equal, where_less
 
 CONVERGED, UNCONVERGED, FAILED = 0, 1, 2
 

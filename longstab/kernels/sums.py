@@ -11,9 +11,9 @@ from functools import cache
 import numpy as np
 
 from longstab._typing import Floats, Ints
-from longstab.numerics.jit import kernel
-from longstab.numerics.linalg import invert
-from longstab.numerics.samples import plain
+from longstab.kernels.jit import kernel
+from longstab.kernels.linalg import invert
+from longstab.kernels.samples import plain
 
 
 def n_columns(sums: Floats) -> int:

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from longstab._typing import Floats, Ints
-from longstab.numerics.jit import kernel
-from longstab.numerics.simd import LANES, lanes
+from longstab.kernels.jit import kernel
+from longstab.kernels.simd import LANES, lanes
 
 
 class Sample(NamedTuple):

@@ -35,7 +35,7 @@ def _source_digest() -> str:
     """A digest of every file that holds compiled code."""
     here = Path(__file__)
     sources = (path.read_bytes() for path in sorted(here.parents[1].rglob("*.py")))
-    compiled = (text for text in sources if b"numerics.jit" in text or b"from numba" in text)
+    compiled = (text for text in sources if b"kernels.jit" in text or b"from numba" in text)
     return hashlib.sha256(b"".join(compiled)).hexdigest()
 
 

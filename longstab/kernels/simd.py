@@ -20,7 +20,7 @@ from numba.extending import lower_builtin, lower_cast, models, register_model, t
 from numba.np.arrayobj import make_array, populate_array
 
 from longstab._typing import Floats
-from longstab.numerics.jit import helper
+from longstab.kernels.jit import helper
 
 LANES = 16
 FOLDED = 4  # The lanes of a running sum that `add_product` keeps.

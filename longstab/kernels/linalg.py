@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 
 from longstab._typing import Floats
-from longstab.numerics.jit import helper
+from longstab.kernels.jit import helper
 
 
 @helper

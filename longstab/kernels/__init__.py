@@ -1,0 +1,1 @@
+"""Compiled code. No other folder knows of lanes, packed offsets or scratch space."""
