@@ -2,54 +2,81 @@
 
 from __future__ import annotations
 
+import hashlib
+import io
 import json
 import os
-from collections.abc import Callable
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
+from longstab._files import replacing
 from longstab._typing import Seed
 from longstab.engine.streams import entropy_of
 
 MANIFEST = "longstab-checkpoint.json"
+DIGEST_SIZE = hashlib.sha256().digest_size
 
 
 class Checkpoint:
-    """`identity` holds, as JSON values, all that decides the pieces. Without `rng`, the stored `seed` is used."""
+    """`identity` holds, as JSON values, all that decides the pieces. Without `rng`, the stored `seed` is used.
+
+    Each piece ends in a digest of the identity, its key and its bytes. So one that is damaged, or is another run's, is
+    not `in` the checkpoint, whatever the manifest says.
+    """
 
     def __init__(self, folder: str | os.PathLike[str], identity: dict[str, Any], rng: Seed) -> None:
         self.folder = Path(folder).expanduser()
-        manifest = self.folder / MANIFEST
         wanted = json.loads(json.dumps({**identity, "rng": entropy_of(rng)}))
-        if not manifest.exists():
-            if self.folder.is_file():
-                raise ValueError(f"The checkpoint {folder} is a file. Give a folder, which need not exist yet.")
-            self.folder.mkdir(parents=True, exist_ok=True)
-            self._write(manifest, lambda file: file.write(json.dumps(wanted, indent=1).encode()))
-        stored = json.loads(manifest.read_text())
+        stored = self._manifest(wanted)
         self.seed = stored["rng"]
         if differing := [key for key in wanted if stored.get(key) != wanted[key] and (key != "rng" or rng is not None)]:
             raise ValueError(
                 f"The checkpoint {folder} belongs to a run with other {', '.join(differing)}. Repeat that run as it "
                 "was, or give another folder."
             )
+        self._identity = wanted | {"rng": self.seed}
 
-    def _write(self, path: Path, write: Callable[[IO[bytes]], Any]) -> None:
-        partial = path.with_suffix(f".{os.getpid()}.partial")
-        with partial.open("wb") as file:
-            write(file)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+    def _manifest(self, wanted: dict[str, Any]) -> dict[str, Any]:
+        """The stored identity. A folder without one gets this run's."""
+        path = self.folder / MANIFEST
+        if not path.exists():
+            if self.folder.is_file():
+                raise ValueError(f"The checkpoint {self.folder} is a file. Give a folder, which need not exist yet.")
+            self.folder.mkdir(parents=True, exist_ok=True)
+            with replacing(path) as temporary:
+                temporary.write_bytes(json.dumps(wanted, indent=1).encode())
+        try:
+            stored = json.loads(path.read_bytes())
+        except ValueError:
+            stored = None
+        if not isinstance(stored, dict) or "rng" not in stored:
+            raise ValueError(f"{path} is damaged. Delete it and run again: with the same rng, finished work is kept.")
+        return stored
+
+    def _digest(self, key: str, content: bytes) -> bytes:
+        return hashlib.sha256(json.dumps([self._identity, key], sort_keys=True).encode() + content).digest()
+
+    def _verified(self, key: str) -> bytes | None:
+        try:
+            stored = (self.folder / f"{key}.npz").read_bytes()
+        except FileNotFoundError:
+            return None
+        content, digest = stored[:-DIGEST_SIZE], stored[-DIGEST_SIZE:]
+        return content if digest == self._digest(key, content) else None
 
     def __contains__(self, key: str) -> bool:
-        return (self.folder / f"{key}.npz").exists()
+        return self._verified(key) is not None
 
     def __getitem__(self, key: str) -> dict[str, Any]:
-        with np.load(self.folder / f"{key}.npz") as arrays:
+        if (content := self._verified(key)) is None:
+            raise ValueError(f"The checkpoint {self.folder} was changed during this run. Run again to resume.")
+        with np.load(io.BytesIO(content)) as arrays:
             return dict(arrays)
 
     def __setitem__(self, key: str, arrays: dict[str, Any]) -> None:
-        self._write(self.folder / f"{key}.npz", lambda file: np.savez(file, **arrays))
+        buffer = io.BytesIO()
+        np.savez(buffer, **arrays)
+        with replacing(self.folder / f"{key}.npz") as temporary:
+            temporary.write_bytes(buffer.getvalue() + self._digest(key, buffer.getvalue()))
