@@ -72,7 +72,7 @@ def simulate(args: Namespace) -> None:
         generator(**design).to_csv(sys.stdout, index=False, lineterminator="\n")
         return
     files.check_output(args, [args.out])
-    from longstab.results.storage import replacing
+    from longstab._files import replacing
 
     panel = generator(**design)
     with replacing(files.made(args.out)) as temporary:

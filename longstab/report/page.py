@@ -13,13 +13,13 @@ from typing import Any
 import jinja2
 import xarray as xr
 
+from longstab._files import replacing
 from longstab.plotting.style import cluster_colour
 from longstab.report.figures import pictures
 from longstab.report.finding import finding
 from longstab.report.table import PAGE, table
 from longstab.results import current, settings, summary
 from longstab.results.reporting import Evidence, checklist_sections, given_evidence, methods
-from longstab.results.storage import replacing
 from longstab.results.text import listed
 
 MOST_LEFT_OUT = 200

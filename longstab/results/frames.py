@@ -11,12 +11,12 @@ import pandas as pd
 import xarray as xr
 
 from longstab import statistics
+from longstab._files import replacing
 from longstab._typing import Bools, Floats, Ints
 from longstab.results.measures import SETTLED, pair_source
 from longstab.results.observations import subject_index
 from longstab.results.pairwise import EAGER_LIMIT, PairSource
 from longstab.results.selection import current, settings
-from longstab.results.storage import replacing
 from longstab.statistics.pairs import ALL_PAIRS_LIMIT, TIE, PairDesign, Tile, dominates, pair_terms, weighted
 
 STATUSES = ["stable", "sampling-limited", "flipping", "nearly empty cluster", "not evaluated"]

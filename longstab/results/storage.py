@@ -4,9 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +11,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from longstab.results import netcdf
 from longstab.results.assembly import FORMAT_VERSION, pair_coordinates
 from longstab.results.measures import pair_source
 from longstab.results.pairwise import EAGER_LIMIT, PAIRWISE, pairwise_arrays
@@ -24,22 +22,6 @@ from longstab.results.variables import labelled
 # Values that netCDF or R cannot hold are written as text, with their exact form in a variable that ends so.
 EXACT = "__json"
 SUBJECT_PAIRS = ["subject_i", "subject_j"]
-
-
-@contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """A temporary file that takes the place of ``path`` once it is complete."""
-    target = Path(path).expanduser().resolve()
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"Cannot write {path}: there is no folder {target.parent}. Create it first.")
-    if target.is_dir():
-        raise IsADirectoryError(f"Cannot write {path}: it is a folder. Add a file name.")
-    temporary = target.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        yield temporary
-        temporary.replace(target)
-    finally:
-        temporary.unlink(missing_ok=True)
 
 
 def save(ds: xr.Dataset, path: str | os.PathLike[str]) -> None:
@@ -53,8 +35,7 @@ def save(ds: xr.Dataset, path: str | os.PathLike[str]) -> None:
     for name, variable in ds.variables.items():
         variables |= _encoded(str(name), variable)
     plain = xr.Dataset(variables, attrs={**ds.attrs, "format_version": FORMAT_VERSION}).set_coords(list(ds.coords))
-    with replacing(path) as temporary:
-        plain.to_netcdf(temporary, engine="h5netcdf")
+    netcdf.write(plain, path)
 
 
 def _encoded(name: str, variable: xr.Variable) -> dict[str, xr.Variable]:
@@ -87,7 +68,7 @@ def load(path: str | os.PathLike[str]) -> xr.Dataset:
     Parameters
     ----------
     path : str or path
-        A netCDF file. It is read whole and closed.
+        A netCDF file. It is read whole, checked against its checksum, and closed.
 
     Returns
     -------
@@ -106,18 +87,8 @@ def load(path: str | os.PathLike[str]) -> xr.Dataset:
     file = Path(path).expanduser()
     if not file.is_file():
         raise FileNotFoundError(f"There is no file {path}. Give the path of a saved result, such as out/result.nc.")
-    try:
-        with xr.open_dataset(
-            file, engine="h5netcdf", decode_times=False, decode_timedelta=False, phony_dims="access"
-        ) as stored:
-            _check_format(stored.attrs, path)
-            ds = stored.load().drop_encoding()
-    except PermissionError:
-        raise
-    except (OSError, KeyError, RuntimeError) as error:
-        raise ValueError(
-            f"{path} is damaged, or is not a netCDF file that longstab saved ({error}). For data, use longstab.read."
-        ) from error
+    ds = netcdf.read(file)
+    _check_format(ds.attrs, path)
     ds.attrs["format_version"] = int(ds.attrs["format_version"])
     for name in [str(name).removesuffix(EXACT) for name in ds.variables if str(name).endswith(EXACT)]:
         restored = _decoded(ds.variables[name + EXACT], ds[name].attrs, name in ds.dims)
