@@ -1,6 +1,6 @@
 import pytest
 from hypothesis import HealthCheck, settings
-from optional import require, require_program
+from optional import require_bridge
 
 settings.register_profile(
     "seeded", derandomize=True, max_examples=25, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -11,5 +11,4 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def examples_that_need_r(request):
     if request.node.nodeid.startswith("longstab/r/"):
-        require_program("Rscript")
-        require("rpy2")
+        require_bridge()

@@ -4,7 +4,7 @@ A page runs in one namespace, in a temporary folder that holds a copy of data/ a
 which readers do not see, change that:
 
 - ``<!-- not run: why -->`` on the line before a block leaves the block out. It must still compile.
-- ``<!-- needs: rpy2, Rscript -->`` anywhere skips the page where one of these modules, or Rscript, is missing.
+- ``<!-- needs: skfda, longstab.r, Rscript -->`` anywhere skips the page without that module, the bridge, or Rscript.
 """
 
 import re
@@ -12,11 +12,12 @@ import shutil
 import sys
 import textwrap
 import types
+from functools import partial
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
-from optional import require, require_program
+from optional import require, require_bridge, require_r
 
 import longstab
 
@@ -44,7 +45,7 @@ def blocks(page):
 def test_the_examples_run(page, tmp_path, monkeypatch):
     for names in NEEDS.findall(page.read_text(encoding="utf-8")):
         for name in names.split(", "):
-            (require_program if name == "Rscript" else require)(name)
+            {"Rscript": require_r, "longstab.r": require_bridge}.get(name, partial(require, name))()
     for folder in ROOT / "data", ROOT / "vignettes" / "results":
         shutil.copytree(folder, tmp_path / folder.name)
     monkeypatch.chdir(tmp_path)

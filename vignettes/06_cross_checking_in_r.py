@@ -12,7 +12,7 @@
 # %% [markdown]
 # # Cross-checking in R
 #
-# <!-- needs: rpy2, Rscript -->
+# <!-- needs: longstab.r, Rscript -->
 #
 # A reviewer asks whether mclust finds the same clusters. This vignette answers for bilirubin trajectories in primary
 # biliary cirrhosis, and finds out why where it does not. It needs [R, mclust, lme4 and rpy2](../r.md).

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from optional import require, require_program
+from optional import require, require_bridge
 
 import longstab
 from longstab.cli import main
@@ -271,8 +271,7 @@ def test_simulate_writes_the_librarys_panel(capsys):
 
 
 def test_compare_r_saves_the_comparison(capsys):
-    require_program("R")
-    require("rpy2")
+    require_bridge()
     assert call("compare-r", *RUN[1:-2], "--out", "mclust.nc", "--json") == 0
     found = json.loads(capsys.readouterr().out)
     assert found["ari"]["ols"] == longstab.load("mclust.nc")["ari"].item()

@@ -1,13 +1,13 @@
 import subprocess
 
 import pytest
-from optional import require, require_program
+from optional import require_bridge, require_r
 
 
 @pytest.fixture(scope="session")
 def rscript():
     """Run R code in an R of its own, apart from the bridge, and return what it prints."""
-    program = require_program("Rscript")
+    program = require_r("mclust")
 
     def run(*arguments, **options):
         done = subprocess.run([program, *map(str, arguments)], capture_output=True, text=True, **options)
@@ -19,5 +19,4 @@ def rscript():
 
 @pytest.fixture(scope="session")
 def bridge():
-    require_program("R")
-    require("rpy2")
+    require_bridge()

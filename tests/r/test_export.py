@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from optional import missing, require
+from optional import missing, require_bridge, require_r
 
 import longstab
 from longstab.r import Mclust
@@ -50,7 +50,7 @@ def test_the_script_repeats_a_run_with_mclust_exactly(rscript, tmp_path, options
 
 
 def test_the_script_reproduces_the_means_of_a_native_run(rscript, tmp_path):
-    require("rpy2")
+    require_bridge()
     panel = longstab.simulate.hidden_curvature(separation=3, rng=0)
     options = {"id": "id", "time": "time", "y": "y", "representations": ["ols", "bspline"], "clusterer": "gmm"}
     ds = longstab.stability(panel, **OPTIONS | options)
@@ -108,6 +108,7 @@ def example(package):
 
 
 def test_a_result_opens_in_ncdf4_with_readable_ids(rscript, result, tmp_path):
+    require_r("ncdf4")
     result.longstab.save(tmp_path / "result.nc")
     check = 'write.csv(labels, "labels.csv", fileEncoding = "UTF-8")'
     rscript("-", input=example("ncdf4") + check, cwd=tmp_path, env=os.environ | {"LC_ALL": "C.UTF-8"})
@@ -117,6 +118,7 @@ def test_a_result_opens_in_ncdf4_with_readable_ids(rscript, result, tmp_path):
 
 
 def test_r_calls_longstab_through_reticulate(rscript):
+    require_r("reticulate")
     if sys.version_info >= (3, 12) and rscript("-e", 'cat(packageVersion("reticulate") < "1.34")') == "TRUE":
         missing("this reticulate is too old for Python 3.12")
     check = 'cat("\\n", format(sampling, digits = 15), dim(labels), nrow(subjects))'
