@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from longstab._typing import Floats, Ints
+from longstab.evidence.external.efron import score_residuals
 from longstab.evidence.external.outcomes import Outcome
 from longstab.evidence.external.variables import categories, holds_numbers
 from longstab.panel import columns
@@ -58,8 +59,7 @@ def _fit(y: Floats, event: Floats | None, discrete: bool, x: Floats, groups: Int
     except (ModelWarning, np.linalg.LinAlgError):
         return None
     if groups is not None:
-        # PHReg's own sandwich is NaN once anyone is censored before the first event; such a subject's score is 0.
-        scores = model.score_obs(fit.params) if event is None else np.nan_to_num(model.score_residuals(fit.params))
+        scores = model.score_obs(fit.params) if event is None else score_residuals(y, event, x[:, :-1], fit.params)
         influence = pd.DataFrame(scores).groupby(groups).sum().to_numpy() @ covariance
         covariance = influence.T @ influence * len(influence) / (len(influence) - 1)
     estimate = fit.params.reshape(len(fit.params), -1)
