@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -25,6 +24,12 @@ def _thread_pools(n_modules: int) -> ThreadpoolController:
     return ThreadpoolController()
 
 
+def _on_one_thread(function: Callable[[Task], Result], task: Task) -> Result:
+    """OpenMP's limit belongs to the thread that set it, so the caller's does not reach the pool."""
+    with _thread_pools(len(sys.modules)).select(user_api="openmp").limit(limits=1):
+        return function(task)
+
+
 def _shipped(function: Any) -> Any:
     """On Dask, the function and the data that it holds as a future, which each worker fetches once.
 
@@ -39,7 +44,7 @@ def _in_parallel(function: Callable[[Task], Result], tasks: list[Task], n_jobs: 
         warnings.filterwarnings("ignore", "Sending large graph")
         warnings.filterwarnings("ignore", r"\d+ tasks", module="joblib")  # After Ctrl-C, it lists what was cancelled.
         shipped, pool = _shipped(function), Parallel(n_jobs, prefer="threads", return_as="generator", batch_size=1)
-        yield from pool(delayed(operator.call)(shipped, task) for task in tasks)
+        yield from pool(delayed(_on_one_thread)(shipped, task) for task in tasks)
 
 
 def map_tasks(
@@ -47,11 +52,14 @@ def map_tasks(
 ) -> Iterator[Result]:
     """The function's results, in order, as they come. Bind large arguments to it with `functools.partial`.
 
-    By default it uses all cores, and shows a progress bar after two seconds in a terminal or a notebook.
+    By default it uses the `n_jobs` of `joblib.parallel_config`, or else all cores, and shows a progress bar after two
+    seconds in a terminal or a notebook.
     """
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise ValueError(f"n_jobs must be a number of threads, or None or -1 for all cores, not {n_jobs!r}.")
-    tasks, n_jobs = list(tasks), n_jobs or -1
+    tasks = list(tasks)
+    # Given a preference for threads, joblib would answer 1 whatever was configured.
+    n_jobs = n_jobs or get_active_backend(prefer=None, require=None)[1] or -1
     shown = "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty()) if progress is None else progress
     bar_format = "longstab {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
     # Under Dask, joblib would send even one job to the cluster, also from inside a task.
