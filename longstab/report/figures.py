@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import io
+import threading
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,6 +21,8 @@ from longstab.results.reporting import Evidence
 MOST_OUTCOMES = 4
 # Text stays text, which is quick to write and leaves other scripts to the browser's fonts. The salt fixes the ids.
 SVG = {"svg.fonttype": "none", "svg.hashsalt": "longstab"}
+# matplotlib's settings are global. Of two reports that overlapped, the later would restore the other's as the user's.
+_DRAWING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class Picture:
 
 def pictures(ds: xr.Dataset, evidence: Evidence) -> list[Picture]:
     """Every figure, in matplotlib's default style whatever the user's is."""
-    with offscreen(), mpl.style.context(["default", SVG]), warnings.catch_warnings():
+    with _DRAWING, offscreen(), mpl.style.context(["default", SVG]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         return [_picture(*plot) for plot in (*_of_stability(ds, evidence), *_of_evidence(evidence))]
 

@@ -5,7 +5,9 @@ import html
 import json
 import os
 import re
+import threading
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from xml.etree import ElementTree
 
@@ -17,7 +19,7 @@ from made_up import made_up_run
 from optional import require, require_program
 
 import longstab
-from longstab.report import table
+from longstab.report import figures, table
 from longstab.results import build, write_subjects
 
 AWKWARD = ["<b>x</b>", "$a_b$", "=1+1", "</script><script>alert(1)</script>", '"quoted", too', "患者一", "{{ 7 * 7 }}"]
@@ -75,6 +77,28 @@ def test_a_loaded_result_gives_the_same_page_in_any_style(ds, page, tmp_path):
     with mpl.rc_context({"figure.facecolor": "black", "text.usetex": True}):
         again = longstab.load(tmp_path / "result.nc").longstab.report(tmp_path / "again.html")
     assert again.read_bytes() == page.read_bytes()
+
+
+def test_reports_in_two_threads_leave_the_user_s_style_alone(ds, monkeypatch):
+    """The second starts while the first draws, and ends after it."""
+    first_draws, second_draws = threading.Event(), threading.Event()
+
+    def plots(*_):
+        if not first_draws.is_set():
+            first_draws.set()
+            second_draws.wait(1)  # In vain, if reports take turns.
+        else:
+            second_draws.set()
+            first.result()
+        assert mpl.rcParams["font.size"] == mpl.rcParamsDefault["font.size"]
+        return []
+
+    monkeypatch.setattr(figures, "_of_stability", plots)
+    with mpl.rc_context({"font.size": 31}), ThreadPoolExecutor(1) as pool:
+        first = pool.submit(figures.pictures, ds, {})
+        assert first_draws.wait(60)
+        figures.pictures(ds, {})
+        assert (mpl.rcParams["font.size"], mpl.rcParams["svg.hashsalt"]) == (31, None)
 
 
 def test_a_report_on_50_000_subjects_with_long_ids_holds_all_in_under_5_mb(tmp_path):
