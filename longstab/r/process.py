@@ -27,16 +27,24 @@ _idle: defaultdict[int, list[subprocess.Popen[bytes]]] = defaultdict(list)
 def _borrow() -> subprocess.Popen[bytes]:
     with suppress(IndexError):
         return _idle[os.getpid()].pop()
-    command = [sys.executable, "-P", str(Path(__file__).with_name("worker.py"))]
+    script = Path(__file__).absolute().with_name("worker.py")
     environment = os.environ | dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
-    # In a session of its own, an idle worker outlives a Ctrl-C.
     return subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, start_new_session=True
+        [sys.executable, "-P", script],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        # R runs the .RData, .Rprofile and .Renviron of the folder that it starts in. Its options cannot prevent that:
+        # rpy2 also starts an Rscript of its own, and on Windows always restores the workspace.
+        cwd=script.parent,
+        env=environment | {"R_PROFILE_USER": os.devnull},
+        # In a session of its own, or on Windows a process group, an idle worker outlives a Ctrl-C.
+        start_new_session=True,
+        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
     )
 
 
 def _stop(worker: subprocess.Popen[bytes]) -> None:
-    with suppress(BrokenPipeError), worker:
+    with suppress(OSError), worker:
         worker.terminate()
 
 
@@ -63,7 +71,7 @@ def call(package: str, function: str, **arguments: Any) -> Any:
         pickle.dump((package, function, arguments), worker.stdin)
         worker.stdin.flush()
         answer = pickle.load(worker.stdout)
-    except (EOFError, BrokenPipeError):
+    except (EOFError, OSError):  # On Windows, a broken pipe is an invalid argument.
         _stop(worker)
         raise RuntimeError(f"R ended while running {package}, with the exit code {worker.returncode}.") from None
     except BaseException:
