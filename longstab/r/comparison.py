@@ -20,11 +20,20 @@ from longstab.kernels.em import FAILED
 from longstab.r.mclust import Mclust, Mixture
 from longstab.r.optima import SAME_HEIGHT, Landscape, explain
 from longstab.r.process import versions
+from longstab.r.wording import NO_FIT_REMEDY
 from longstab.results.pairwise import evaluated_subjects
 from longstab.results.values import plain_index
 from longstab.statistics import adjusted_rand, align, decompose
 
 ENGINES = ["longstab", "mclust"]
+# For a representation that is not compared, where NaN will not do.
+BLANKS = {
+    **dict.fromkeys(["higher", "mclust_choice", "feature_name"], ""),
+    **dict.fromkeys(["labels", "fit_status"], -1),
+    **dict.fromkeys(["n_failed", "representation_weight"], 0),
+    "degenerate": False,
+    "disagreement": "no fit",
+}
 
 
 def _by_engine(mixtures: list[Mixture], n: int, names: tuple[str, ...]) -> xr.Dataset:
@@ -50,23 +59,34 @@ def _by_engine(mixtures: list[Mixture], n: int, names: tuple[str, ...]) -> xr.Da
     return xr.Dataset(variables, dict.fromkeys(["feature", "feature_j"], np.arange(len(names))))
 
 
-def _references(analysis: Analysis, native: GaussianMixture, mclust: Mclust, seed: Any, name: str) -> xr.Dataset:
-    """One representation's two fits on all subjects."""
+def _references(analysis: Analysis, native: GaussianMixture, mclust: Mclust, seed: Any, name: str) -> xr.Dataset | str:
+    """One representation's two fits on all subjects, or why there are not two."""
     weights, k, seeds = analysis.everyone, analysis.k, streams.seeds(seed, streams.REFERENCE, [0])
     landscape = Landscape(native, features := analysis.encoders[name].features(weights), weights, k)
     ours, theta = landscape.search(seeds)
-    theirs = next(mclust.mixtures(features, weights, k, seeds, strict=True))
-    chosen = next(replace(mclust, covariance="auto").mixtures(features, weights, k, seeds))
+    try:
+        theirs = next(mclust.mixtures(features, weights, k, seeds, strict=True))
+    except ValueError as error:
+        return f"{name}: {' '.join(str(error).split()).rstrip('.')}."
     if ours.status == FAILED or theirs is None:
-        raise ValueError(
-            f"{ENGINES[theirs is None]} found no {native.describe()} for {name!r} with k={k}, even on all subjects. "
-            "Lower k, choose a simpler covariance, or use priors (mclust_prior=True for mclust's). If time is far from "
-            "zero, centre it: mclust cannot fit an intercept and a slope that are nearly collinear."
-        )
+        return f"{ENGINES[theirs is None]} found no {native.describe()} for {name!r} with k={k}, even on all subjects."
+    chosen = next(replace(mclust, covariance="auto").mixtures(features, weights, k, seeds))
     ds = _by_engine([ours, theirs], len(landscape.fitted), features.names)
     return ds.assign(explain(landscape, ours, theta, theirs, mclust.prior)).assign(
         degenerate=("engine", [landscape.degenerate(each) for each in (ours, theirs)]),
         mclust_choice=chosen.structure if chosen else "",
+    )
+
+
+def _without(analysis: Analysis, unfitted: dict[str, str]) -> Analysis:
+    """The analysis of the representations that both engines could fit."""
+    kept = np.array([name not in unfitted for name in analysis.encoders])
+    if not analysis.weights[kept].any():
+        raise ValueError(" ".join([*unfitted.values(), NO_FIT_REMEDY]))
+    return replace(
+        analysis,
+        encoders={name: encoder for name, encoder in analysis.encoders.items() if name not in unfitted},
+        representation_weights=analysis.representation_weights and analysis.weights[kept].tolist(),
     )
 
 
@@ -127,7 +147,8 @@ def compare_mclust(
     -------
     xarray.Dataset
         For each representation, ``ari`` between the two reference partitions, ``loglik`` and ``bic`` (lower is better)
-        by ``engine``, and the cause of any ``disagreement``. Start with ``.longstab.summary()``.
+        by ``engine``, and the cause of any ``disagreement``. Start with ``.longstab.summary()``. A representation that
+        an engine cannot fit has NaN, and no part in the means.
 
     Examples
     --------
@@ -152,15 +173,21 @@ def compare_mclust(
     mclust.resolve(list(analysis.full_features().values()), analysis.everyone, k)
 
     parts = map_tasks(partial(_references, analysis, native, mclust, seed), analysis.encoders, n_jobs, progress=False)
-    ds = xr.concat(list(parts), "representation", join="outer", fill_value={"feature_name": ""})
-    ds = ds.assign(_replicates(analysis, mclust, seed, n_boot, n_jobs=n_jobs, progress=progress))
+    references = dict(zip(analysis.encoders, parts, strict=True))
+    unfitted = {name: part for name, part in references.items() if isinstance(part, str)}
+    compared = _without(analysis, unfitted)
+    fitted = [part for part in references.values() if isinstance(part, xr.Dataset)]
+    ds = xr.concat(fitted, "representation", join="outer", fill_value={"feature_name": ""})
+    ds = ds.assign(_replicates(compared, mclust, seed, n_boot, n_jobs=n_jobs, progress=progress))
     ds = ds.assign(outlier=("subject", analysis.outlier), n_left_out=len(analysis.panel.left_out))
     ds = ds.assign_coords(
-        representation=list(analysis.encoders),
+        representation=list(compared.encoders),
         engine=ENGINES,
         subject=plain_index(analysis.panel.ids).rename("subject"),
         cluster=np.arange(analysis.k),
         replicate=np.arange(n_boot),
     )
+    ds = ds.reindex(representation=list(analysis.encoders), fill_value=BLANKS)
     settings = analysis.settings() | {"mclust": mclust.record(), "r_versions": software, "n_boot": n_boot, "rng": seed}
+    settings["unfitted"] = unfitted
     return results.sign(ds.assign_attrs(results.provenance("compare_mclust", settings)))

@@ -14,6 +14,10 @@ from longstab.results.text import counted, listed, table
 
 SAME_EFFECTS = 0.01  # In standard deviations of a feature.
 VVE = ". For VVE, mclust turns the axes as if the volumes were equal, and so stops below the maximum"
+NO_FIT_REMEDY = (
+    "Lower k, choose a simpler covariance, or use priors (mclust_prior=True for mclust's). If time is far from "
+    "zero, centre it: mclust cannot fit an intercept and a slope that are nearly collinear."
+)
 
 
 def describe(ds: xr.Dataset) -> Text:
@@ -64,12 +68,18 @@ def _mclust(ds: xr.Dataset, options: dict[str, Any]) -> Iterator[str]:
     each = (
         [ds.isel(representation=m) for m in range(ds["representation"].size)] if "representation" in ds.dims else [ds]
     )
+    unfitted = options.get("unfitted", {})
+    each = [one for one in each if one["representation"].item() not in unfitted]
     names = [one["representation"].item() for one in each]
     priors = ["with" if options[key]["options"]["prior"] else "without" for key in ("clusterer", "mclust")]
     yield (
         f"{counted(ds['subject'].size, 'subject')}, k = {options['k']}; {options['clusterer']['description']}; "
         f"longstab {priors[0]} its prior, and {_software(options, 'mclust')} {priors[1]} its own."
     )
+    if unfitted:
+        yield " ".join([f"Not compared: {listed(unfitted)}.", *unfitted.values(), NO_FIT_REMEDY])
+    if not each:
+        return
     same = [name for name, one in zip(names, each, strict=True) if one["ari"] == 1]
     yield f"The reference partitions {f'are the same for {listed(same)}' if same else 'differ'}."
     columns = {
@@ -90,8 +100,9 @@ def _mclust(ds: xr.Dataset, options: dict[str, Any]) -> Iterator[str]:
         if np.isfinite(gaps).any():
             yield f"The arithmetic agrees: from one start, without a prior, log L is within {np.nanmax(gaps):.1g}."
     sampling, representation = ds["mean_sampling_variance"].values, ds["mean_representation_variance"].values
+    compared = [name for name in options["representations"] if name not in unfitted]
     yield (
-        f"Over the same {counted(options['n_boot'], 'draw')} of {listed(options['representations'])}, the sampling "
+        f"Over the same {counted(options['n_boot'], 'draw')} of {listed(compared)}, the sampling "
         f"term is {sampling[0]:.4f} (mclust: {sampling[1]:.4f}) and the representation term {representation[0]:.4f} "
         f"({representation[1]:.4f})."
     )

@@ -126,6 +126,23 @@ def test_failed_draws_are_counted_and_told():
         compared(x[np.repeat([0, 1, 38, 39], 10)], "VVV")
 
 
+@pytest.mark.parametrize("weights", [None, {"ols": 1, "bspline": 2, "fpca": 3, "mixed": 4}])
+def test_a_representation_that_mclust_cannot_fit_is_reported_and_the_rest_compared(weights, tmp_path):
+    visits, options = longstab.datasets.pbcseq(), {"id": "id", "time": "years", "y": "log_bili", "k": 2, "n_boot": 2}
+    both = compare_mclust(visits, **options, representation_weights=weights, rng=0)
+    (lost,) = both.representation.values[both.disagreement == "no fit"].tolist()
+    assert both.ari.isnull().sum() == 1
+    assert f"Not compared: {lost}. mclust found no" in describe(both)
+    assert "nan" not in describe(both) + describe(both.sel(representation=lost))
+    rest = [name for name in both.representation.values.tolist() if name != lost]
+    weights = weights and {name: weights[name] for name in rest}
+    alone = compare_mclust(visits, **options, representations=rest, representation_weights=weights, rng=0)
+    for name in "ari", "labels", "representation_weight", "mean_sampling_variance", "mean_representation_variance":
+        np.testing.assert_allclose(both.sel(representation=rest)[name], alone[name])
+    both.longstab.save(tmp_path / "both.nc")
+    assert longstab.load(tmp_path / "both.nc").identical(both)
+
+
 def test_a_comparison_is_saved_and_described(chicks, tmp_path):
     for both in chicks, compare_lme4(CHICKS.assign(chick="c" + CHICKS.chick.astype(str)), **CHICK_COLUMNS):
         both.longstab.save(tmp_path / "both.nc")
