@@ -41,7 +41,7 @@ def result():
 )
 @pytest.mark.usefixtures("bridge")
 def test_the_script_repeats_a_run_with_mclust_exactly(rscript, tmp_path, options):
-    frame = CHICKS.assign(weight=CHICKS.weight.where(CHICKS.index != 5, 99_999))
+    frame = CHICKS.assign(weight=CHICKS.weight.where(CHICKS.index != 5, 41_250))
     ds = longstab.stability(frame, **OPTIONS | options, representation_weights=[1, 2, 4])
     assert ds.outlier.sum() == 1
     means = means_of(rscript(ds.longstab.to_r(tmp_path)))
