@@ -12,6 +12,7 @@ from longstab.cli import files
 from longstab.cli.console import finish, progress
 from longstab.cli.files import EVIDENCE, REPORT, given
 from longstab.cli.run import pipeline, run
+from longstab.panel import Schema
 
 NOT_DESIGN = "command", "generator", "out", "overwrite", "json", "quiet"
 
@@ -34,17 +35,27 @@ def predict(args: Namespace) -> None:
     from longstab.results.text import counted
 
     ds, named = current(longstab.load(source)), files.columns(args)
-    schema = settings(ds)["schema"]
-    fitted = {role: schema[role] for role in (("id", "time", "y") if schema["layout"] == "long" else ("id",))}
-    predicted = ds.longstab.predict(
-        files.read(args, fitted | named, schema["covariates"]), **named, progress=False if args.quiet else None
-    )
-    table = _predictions(predicted, args.id or schema["id"])
+    schema = Schema(**settings(ds)["schema"])
+    if args.na_values is None:
+        args.na_values = schema.na_values
+    sought = _fitted_columns(schema) | named
+    visits = [sought.pop("time")] if schema.time_categories and isinstance(sought.get("time"), str) else []
+    frame = files.read(args, sought, [*schema.covariates, *visits])
+    predicted = ds.longstab.predict(frame, **named, progress=False if args.quiet else None)
+    table = _predictions(predicted, args.id or list(schema.id))
     write_csv(table, files.made(args.out))
     reasons = predicted["left_out_reason"].to_series()
     lines = [f"Left out {counted(n, 'subject')}: {reason}." for reason, n in reasons.value_counts().items()]
     lines.append(f"Wrote the labels of {counted(len(table), 'subject')} to {args.out}")
     finish(args, "\n".join(lines), {"file": args.out, "n_subjects": len(table), "left_out": reasons.to_dict()})
+
+
+def _fitted_columns(schema: Schema) -> dict[str, Any]:
+    """The columns that a file of new subjects must have."""
+    if schema.layout == "long":
+        return {"id": schema.id, "time": schema.time, "y": schema.y}
+    timed = {"time": schema.wide_times, "y": schema.wide_columns} if schema.wide_times else {}
+    return timed if schema.id_is_row else {"id": schema.id, **timed}
 
 
 def _predictions(predicted: Any, id: list[str]) -> Any:

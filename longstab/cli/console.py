@@ -11,7 +11,7 @@ from argparse import Namespace
 from typing import Any
 
 _OPTIONS = (
-    "id|time|y|sheet|sep|decimal|dayfirst|na_values|encoding|representations|clusterer|n_boot|groups|strata|"
+    "id|time|y|names|sheet|sep|decimal|dayfirst|na_values|encoding|representations|clusterer|n_boot|groups|strata|"
     "min_visits|since_first_visit|resampling|evaluate|fraction|noise|n_jobs|checkpoint"
 )
 # Advice from the library that reads otherwise at a shell.
@@ -28,8 +28,15 @@ def respell(message: str) -> str:
     """A message of the library, with options named as they are typed here."""
     for phrase, ours in _PHRASES.items():
         message = message.replace(phrase, ours)
+    message = re.sub(r"\b(na_values|time|y)=\[([^]]*)\]", _with_values, message)
     pattern = rf"`({_OPTIONS})`|(?<![\w'\"/-])({_OPTIONS})=(?=[ ,.](?!\d)|$)"
     return re.sub(pattern, lambda match: "--" + (match[1] or match[2]).replace("_", "-"), message)
+
+
+def _with_values(match: re.Match[str]) -> str:
+    """na_values=[-99, 999] as --na-values -99 999."""
+    option = "--" + match[1].replace("_", "-")
+    return f"{option} {match[2].replace(', ', ' ') or 'with nothing after it'}".removesuffix(" ...")
 
 
 def tell(message: str) -> None:

@@ -65,20 +65,25 @@ def _command(commands: Any, name: str, usage: str, purpose: str, *examples: str)
     )
 
 
-def _add_file(parser: argparse.ArgumentParser, required: bool) -> None:
+def _add_file(parser: argparse.ArgumentParser, first: bool) -> None:
     parser.add_argument("file", metavar="FILE", type=_path, help="a CSV, Excel, Parquet, Stata, SPSS, SAS or R file")
-    add = parser.add_argument_group(
-        "columns" if required else "columns, if named otherwise than in the fit"
-    ).add_argument
-    add("--id", metavar="COLUMN", required=required, help="what identifies a subject", **SEVERAL)
-    add("--time", metavar="COLUMN", help="numbers or dates; without it, FILE is wide, with a column for each time")
-    add("--y", metavar="COLUMN", help="the outcome, or several", **SEVERAL)
+    add = parser.add_argument_group("columns" if first else "columns, if named otherwise than in the fit").add_argument
+    add("--id", metavar="COLUMN", help="what identifies a subject; in a wide file, by default its row", **SEVERAL)
+    add("--time", metavar="COLUMN", help="numbers or dates; in a wide file, a number or column for each --y", **SEVERAL)
+    add("--y", metavar="COLUMN", help="the outcome, or several, or a run such as 1960:2016", **SEVERAL)
     add = parser.add_argument_group("reading the file").add_argument
+    add("--names", metavar="NAME", help="the name of every column, if FILE has no header", **SEVERAL)
     add("--sheet", metavar="NAME", help="the sheet of a workbook")
     add("--sep", metavar="CHAR", help="the separator, such as ';' or tab")
     add("--decimal", metavar="CHAR", choices=[".", ","], help="the decimal mark, '.' or ','")
     add("--dayfirst", action=argparse.BooleanOptionalAction, help="whether 01/02/2024 is 1 February")
-    add("--na-values", metavar="TEXT", help="further spellings of a missing value, such as -99", **SEVERAL)
+    add(
+        "--na-values",
+        metavar="TEXT",
+        nargs="*",
+        action="extend",
+        help="codes for a missing value, such as -99; alone, it says that every value is real",
+    )
     add("--encoding", metavar="NAME", help="such as cp1252 (default: UTF-8)")
 
 
@@ -121,7 +126,7 @@ def _add_run(commands: Any) -> None:
         f"{CHICKS} -k 1-4 --controls --out chicks",
         "data/pbcseq.csv --id id --time years --y log_bili albumin -k 2 --json",
     )
-    _add_file(parser, required=True)
+    _add_file(parser, first=True)
     add = _add_pipeline(parser, "the number of clusters, or a range such as 1-6 to choose it from").add_argument
     add("--clusterer", choices=CLUSTERERS, help="(default: auto)")
     add("--controls", action="store_true", help="also run the pipeline on populations with and without classes")
@@ -165,7 +170,7 @@ def _add_predict(commands: Any) -> None:
         "longstab-result/result.nc visits.xlsx --id animal --out labels.csv",
     )
     parser.add_argument("result", metavar="RESULT", type=_path, help="a saved result, or a folder of `longstab run`")
-    _add_file(parser, required=False)
+    _add_file(parser, first=False)
     _add_output(parser, "FILE", "a CSV file (default: %(default)s)", "predictions.csv")
 
 
@@ -211,7 +216,7 @@ def _add_compare_r(commands: Any) -> None:
         f"{CHICKS} -k 2",
         f"{CHICKS} -k 3 --n-boot 20 --out mclust.nc",
     )
-    _add_file(parser, required=True)
+    _add_file(parser, first=True)
     _add_pipeline(parser, "the number of clusters")
     _add_output(parser, "FILE", "save the comparison in this netCDF file")
 

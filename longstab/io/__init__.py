@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,8 @@ import pandas as pd
 from longstab.io.cells import Spelling, convert
 from longstab.io.delimited import read_grid
 from longstab.io.formats import TYPED, WORKBOOKS, load
-from longstab.io.sheet import count_names, cut_table, rename
+from longstab.io.sheet import HEAD, count_names, cut_table, rename
+from longstab.panel.codes import NaValues, as_codes
 from longstab.panel.columns import as_names, listed, shown
 
 __all__ = ["read"]
@@ -22,14 +24,15 @@ def read(
     path: str | os.PathLike[str],
     *,
     id: str | Sequence[str] | None = None,
-    time: str | None = None,
+    time: str | Sequence[str | float] | None = None,
     y: str | Sequence[str] | None = None,
     columns: str | Sequence[str] = (),
+    names: Sequence[str] | None = None,
     sheet: str | None = None,
     sep: str | None = None,
     decimal: str | None = None,
     dayfirst: bool | None = None,
-    na_values: str | Sequence[str] = (),
+    na_values: NaValues = None,
     encoding: str | None = None,
 ) -> pd.DataFrame:
     """Read a table from a text, Excel, Parquet, Feather, Stata, SPSS, SAS or R file.
@@ -44,25 +47,30 @@ def read(
     id, time, y : str or list of str, optional
         The columns that will be analysed. They locate the header, match whatever its letter case and spacing, and
         come back under these names. Once `y` is given, other columns that cannot be converted stay text.
+        "first:last" is a run of columns.
     columns : list of str, optional
         Further columns to match in that way, such as groups and covariates.
+    names : list of str, optional
+        The name of every column, for a text file or workbook that has no header.
     sheet : str, optional
-        The sheet of a workbook, or the data frame in an .RData file, if several could be meant.
+        The sheet of a workbook, or the data frame or matrix in an .RData file, if several could be meant.
     sep : str, optional
         The separator of a text file. By default tab, semicolon, bar, comma and space are considered.
     decimal : {".", ","}, optional
         The decimal mark. The other mark then separates thousands.
     dayfirst : bool, optional
         Whether ``01/02/2024`` is 1 February (True) or 2 January (False).
-    na_values : list of str, optional
-        Further spellings of a missing value, such as ``"-99"``.
+    na_values : list of float or str, optional
+        Codes for a missing value, such as ``[-99, "lost"]``. A number matches however it is spelt. ``[]`` tells an
+        analysis of the frame that every value is real.
     encoding : str, optional
-        The encoding of a text file. The default is UTF-8, with or without a byte-order mark.
+        The encoding of a text, SPSS, SAS or R file. The default is the one that the file states, or else UTF-8.
 
     Returns
     -------
     pandas.DataFrame
         ``attrs["unused_rows"]`` counts any rows of units, totals or notes, and a result reports them.
+        ``attrs`` also hands `na_values` and `dayfirst` on to an analysis.
 
     Examples
     --------
@@ -80,23 +88,34 @@ def read(
     file = Path(path).expanduser()
     if not file.is_file():
         raise FileNotFoundError(f"{file} is a folder. Name a file in it." if file.is_dir() else f"No such file: {file}")
+    # In a list of times, a number is the time itself.
+    clocks = [time] if isinstance(time, Real) else [each for each in as_names(time) if not isinstance(each, Real)]
     roles = {
         str(name): role
-        for role, names in [("a further column", columns), ("y", y), ("time", time), ("id", id)]
-        for name in as_names(names)
+        for role, given in [("a further column", columns), ("y", y), ("time", clocks), ("id", id)]
+        for name in as_names(given)
     }
-    suffix = file.suffix.lower()
+    codes, header = as_codes(na_values), [str(name) for name in as_names(names)]
+    sought, suffix = {} if header else roles, file.suffix.lower()
     if suffix in TYPED:
-        table = _choose(load(file), sheet, roles, lambda frame: [frame.columns])
-        table = rename(table.set_axis(pd.RangeIndex(1, len(table) + 1)), roles)
+        if header:
+            raise ValueError(f"{file.name} names its own columns. Leave out `names`, which is for text and workbooks.")
+        table = _choose(load(file, encoding), sheet, roles, lambda frame: [frame.columns])
+        # Only the rows of an R matrix have names that stand for an id.
+        subjects = table.index if table.index.name == "subject" and "subject" not in table else None
+        table = table.set_axis(pd.RangeIndex(1, len(table) + 1))
     else:
         if suffix in WORKBOOKS:
-            grid = _choose(load(file), sheet, roles, lambda cells: cells.head(100).to_numpy())
+            grid = _choose(load(file, encoding), sheet, sought, lambda cells: cells.head(HEAD).to_numpy())
         else:
-            grid, sep = read_grid(file, roles, sep, encoding)
-        table = cut_table(grid, roles, sep)
-    spelling = Spelling(sep, decimal, dayfirst, tuple(map(str, as_names(na_values))))
-    return convert(table, roles, spelling, typed=suffix in TYPED)
+            grid, sep = read_grid(file, sought, sep, encoding)
+        table, subjects = cut_table(grid, roles, sep, header), None
+    table, roles = rename(table, roles)
+    spelling = Spelling(sep, decimal, dayfirst, tuple(str(code).strip() for code in as_names(na_values)))
+    frame = convert(table, roles, spelling, typed=suffix in TYPED)
+    told = {"na_values": None if codes is None else list(codes), "dayfirst": dayfirst}
+    frame.attrs |= {option: value for option, value in told.items() if value is not None}
+    return frame if subjects is None else frame.set_axis(subjects)
 
 
 def _choose(

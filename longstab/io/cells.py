@@ -13,8 +13,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from longstab.panel.columns import shown
-from longstab.panel.times import iso_dates
+from longstab._typing import Bools
+from longstab.panel.codes import as_codes, blanked, is_declared
+from longstab.panel.columns import parse_numbers, shown
+from longstab.panel.dates import written_times
 
 _MISSING = {"", ".", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "#null!"}
 _MARKS = {".": "point", ",": "comma"}
@@ -32,14 +34,6 @@ _GROUPING = {mark: str.maketrans(mark, ".", other + "'’ \xa0\u202f\u2009") for
 _FULL_WIDTH = str.maketrans("．，－＋", ".,-+")
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]|##+")
 _NEGATIVE = re.compile(r"[−–](.+)|\((.+)\)|(.+)-")
-_NUMERIC_DATE = re.compile(r"(\d\d?)([/.-]) ?(\d\d?)\2 ?(\d{4}|\d\d)(,? \d\d?:\d\d.*)?")
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_NAMED_DATE = re.compile(
-    rf"(?:(?:\w+, )?(?:\d\d?\W?{_MONTH}|{_MONTH} \d\d?(?:st|nd|rd|th)?),?\W?\d{{4}}|\d\d?\W{_MONTH}\W\d\d"
-    rf"|{_MONTH}\W\d{{4}})(?:,? \d\d?:\d\d.*)?",
-    re.IGNORECASE,
-)
-_DURATION = re.compile(r"-?\d+ days?|(?:-?\d+ days?,? \+?)?\d+:\d\d:\d\d(?:\.\d+)?")
 
 
 def is_missing(cell: str) -> bool:
@@ -57,6 +51,29 @@ class Spelling:
     na_values: tuple[str, ...]
 
 
+def _holds_text(cells: pd.Series) -> bool:
+    values = cells.cat.categories if isinstance(cells.dtype, pd.CategoricalDtype) else cells
+    return pd.api.types.infer_dtype(values) == "string"
+
+
+def _blank(cells: pd.Series) -> Bools:
+    """Stata, SPSS and SAS have no missing text but the empty one."""
+    return np.asarray(cells.str.strip().isin([""])) if _holds_text(cells) else np.zeros(len(cells), bool)
+
+
+def _declared(cells: pd.Series, role: str | None, spelling: Spelling) -> Bools:
+    """Which cells are a declared code. Subject 99 and week 9 are none, where the other ids or times run up to them."""
+    if not (cells.dtype.kind in "iuf" or _holds_text(cells)):
+        return np.zeros(len(cells), bool)
+    found = is_declared(cells, as_codes(spelling.na_values) or ())
+    if role in ("id", "time") and found.any():
+        numbers = parse_numbers(cells)[0]
+        others = np.unique(numbers[~found & np.isfinite(numbers)])
+        if len(others):
+            found = found & ~((numbers >= 0) & (numbers <= others[-1] + np.diff(others).max(initial=1)))
+    return found
+
+
 class _Column:
     """The distinct cells of a column that are not missing, and each row's position among them (or -1)."""
 
@@ -69,9 +86,11 @@ class _Column:
         # Among country codes or initials, NA is one more.
         codes_only = role in (None, "id", "a further column") and len(text) > 2
         codes_only = codes_only and all(len(cell) == 2 and cell.isalpha() and cell.isupper() for cell in text)
-        keep = np.array(
-            [(codes_only or not is_missing(cell)) and cell not in spelling.na_values for cell in text], bool
-        )
+        keep = np.array([codes_only or not is_missing(cell) for cell in text], bool)
+        if spelling.na_values:
+            # Whether 99.000 is 99 shows only once the decimal mark is known.
+            plain = np.array([cell in spelling.na_values or not _EITHER.fullmatch(cell) for cell in text], bool)
+            keep &= ~(plain & _declared(pd.Series(text, dtype=object), role, spelling))
         self.codes = np.append(np.where(keep, np.cumsum(keep) - 1, -1), -1)[codes]
         self.text = [cell for cell, kept in zip(text, keep, strict=True) if kept]
         # A workbook's number cells are numbers already, whatever mark its text cells use.
@@ -183,61 +202,6 @@ class _Column:
             return self.text
         return _integers(whole, complete=bool(np.all(self.codes >= 0)))
 
-    def dates(self) -> Any:
-        """The cells as dates or durations, or None if the first is neither."""
-        text = self.text
-        if re.match(r"\d{4}[-/.]\d", text[0]) and self.needs[0] == "x":
-            dates: Any = iso_dates(pd.Index(text, dtype=object))
-        elif _DURATION.fullmatch(text[0]):
-            dates = pd.to_timedelta([cell if _DURATION.fullmatch(cell) else "" for cell in text], errors="coerce")
-        elif _NUMERIC_DATE.fullmatch(text[0]):
-            dates = pd.to_datetime(self._year_first(), format="mixed", errors="coerce")
-        elif _NAMED_DATE.fullmatch(text[0]):
-            dates = pd.to_datetime(
-                [c if _NAMED_DATE.fullmatch(c) else "" for c in text], format="mixed", errors="coerce"
-            )
-        else:
-            return None
-        if dates.hasnans:
-            raise self.error(
-                int(dates.isna().argmax()),
-                f"which is no valid time written like {shown(text[0])}. Correct it, and write all times the same way.",
-            )
-        return dates
-
-    def _year_first(self) -> list[str]:
-        """Dates such as 01/02/2024 in ISO order, and "" for other cells."""
-        found = {i: match for i, cell in enumerate(self.text) if (match := _NUMERIC_DATE.fullmatch(cell))}
-        dayfirst = self.spelling.dayfirst
-        if dayfirst is None:
-            days = [i for i, match in found.items() if int(match[1]) > 12]
-            months = [i for i, match in found.items() if int(match[3]) > 12]
-            if days and months:
-                raise self.error(
-                    days[0], f"with the day first, and {self.where(months[0])}, with the month first. Use one order."
-                )
-            # 24-01-02 may also have its year first.
-            unsure = [i for i, match in found.items() if match[2] == "-" and len(match[4]) == 2]
-            if not days and not months:
-                unsure += [i for i, match in found.items() if int(match[1]) != int(match[3])]
-            if unsure:
-                raise self.error(
-                    unsure[0],
-                    "and no date in the column shows which part is the day and which the month. Set the option "
-                    "`dayfirst` to true or false, or write the dates as 2024-12-31.",
-                )
-            dayfirst = bool(days)
-        iso = [""] * len(self.text)
-        for i, match in found.items():
-            day, month = map(int, (match[1], match[3]) if dayfirst else (match[3], match[1]))
-            year = int(match[4]) + (0 if len(match[4]) == 4 else 2000 if int(match[4]) < 69 else 1900)
-            if month <= 12:
-                iso[i] = f"{year:04}-{month:02}-{day:02}{(match[5] or '').lstrip(',')}"
-        years = [int(iso[i][:4]) for i, match in found.items() if iso[i] and len(match[4]) == 2]
-        if years and max(years) - min(years) > 75:
-            raise self.error(0, "and two-digit years whose century is unclear. Write years with four digits.")
-        return iso
-
     def values(self, proofs: Counter[str]) -> Any:
         """One value per distinct cell."""
         if self.role == "id" or not self.text:
@@ -247,7 +211,11 @@ class _Column:
             return self.text
         if not self.tally["x"]:
             return self.numbers(self.decimal_mark(proofs))
-        if self.role != "y" and (dates := self.dates()) is not None:
+        what = f"Column {shown(self.name)} has the value"
+        if (
+            self.role != "y"
+            and (dates := written_times(self.text, self.spelling.dayfirst, what, self.where)) is not None
+        ):
             return dates
         if self.role == "y" or (measured and self.tally["x"] < len(self.text)):
             raise self.error(
@@ -269,17 +237,15 @@ def _integers(values: list[int], complete: bool) -> Any:
 
 
 def convert(table: pd.DataFrame, roles: dict[str, str], spelling: Spelling, typed: bool) -> pd.DataFrame:
-    """Convert each column of cells. Of a file with `typed` columns, only times and outcomes held as text change."""
+    """Convert each column of cells. Of `typed` columns, only missing values, and times and outcomes in text, change."""
     result: dict[int, Any] = {}
     columns = {}
     for i, (name, cells) in enumerate(table.items()):
         role = roles.get(str(name))
         if not typed or (role in ("time", "y") and pd.api.types.infer_dtype(cells) == "string"):
             columns[i] = _Column(cells, role, spelling)
-        elif role in ("time", "y") and cells.dtype.kind in "iuf":
-            result[i] = cells.mask(cells.isin(pd.to_numeric(pd.Series(spelling.na_values), errors="coerce"))).array
         else:
-            result[i] = cells.array
+            result[i] = blanked(cells, _blank(cells)).array
     proofs: Counter[str] = Counter()
     for column in columns.values():
         if column.role != "id" and not column.tally["x"]:
@@ -294,6 +260,9 @@ def convert(table: pd.DataFrame, roles: dict[str, str], spelling: Spelling, type
                 raise
             result[i] = column.spread(column.text)
     frame = pd.DataFrame({i: result[i] for i in sorted(result)}, index=pd.RangeIndex(len(table)))
+    if spelling.na_values:
+        for i, name in enumerate(table.columns):
+            frame[i] = blanked(frame[i], _declared(frame[i], roles.get(str(name)), spelling))
     frame.columns = table.columns
     frame.attrs = {key: value for key, value in table.attrs.items() if key == "unused_rows"}
     return frame

@@ -17,10 +17,16 @@ from longstab.io.sheet import HEAD, count_names
 _SEPARATORS = "\t;|, "
 
 
-def _text(path: Path, encoding: str) -> str:
+def wrong_encoding(path: Path, encoding: str | None) -> ValueError:
+    usual = [name for name in ("utf-8", "cp1252", "utf-16") if name != (encoding or "utf-8").lower()]
+    advice = "Try another encoding" if encoding else "Give its encoding with the option `encoding`"
+    return ValueError(f"{path.name} is not {encoding or 'utf-8'} text. {advice}, such as {' or '.join(usual)}.")
+
+
+def _text(path: Path, encoding: str | None) -> str:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with opener(path, "rt", encoding=encoding) as file:
+        with opener(path, "rt", encoding=encoding or "utf-8") as file:
             text = file.read()
     except LookupError:
         raise ValueError(f"There is no encoding {encoding!r}. Usual ones are utf-8, cp1252 and utf-16.") from None
@@ -30,9 +36,8 @@ def _text(path: Path, encoding: str) -> str:
         text = "\0"
     if "\0" in text:
         raise ValueError(
-            f"{path.name} is not {encoding} text. Give its encoding with the option `encoding` (Excel on Windows "
-            'writes cp1252, and utf-16 for "Unicode Text"), or save it as "CSV UTF-8". A file that is not text needs '
-            "its usual extension: .xlsx, .xls, .parquet, .feather, .dta, .sav, .sas7bdat, .xpt, .rds or .RData."
+            f'{wrong_encoding(path, encoding)} Or save it as "CSV UTF-8". A file that is not text needs its usual '
+            "extension: .xlsx, .xls, .parquet, .feather, .dta, .sav, .sas7bdat, .xpt, .rds or .RData."
         )
     return str(text).removeprefix("\ufeff")
 
@@ -61,7 +66,7 @@ def read_grid(path: Path, roles: dict[str, str], sep: str | None, encoding: str 
     sep = "\t" if sep in ("\\t", "tab") else sep
     if sep is not None and (len(sep) != 1 or sep in '"\r\n'):
         raise ValueError(f"sep must be one character, such as ';', or 'tab', not {sep!r}.")
-    text = _text(path, encoding or "utf-8")
+    text = _text(path, encoding)
     if not text or text.isspace():
         raise ValueError(f"{path.name} is empty. Check the export that made it.")
     lines = text.split("\n", 2 * HEAD)[: 2 * HEAD]

@@ -11,8 +11,8 @@ import pandas as pd
 from longstab._typing import Bools, Floats, Ints
 from longstab.panel.codes import Codes, NaValues, as_codes, declared_by, refuse_codes, without_codes
 from longstab.panel.columns import as_names, column, covariate, listed, outcome, shown
-from longstab.panel.layouts import Long, as_long
-from longstab.panel.model import Curves, Panel, Schema
+from longstab.panel.layouts import as_long
+from longstab.panel.model import Curves, Long, Panel, Schema
 from longstab.panel.subjects import by_id, encode_ids, subject_codes
 from longstab.panel.times import read_times
 
@@ -21,7 +21,7 @@ def make_panel(
     data: Any,
     *,
     id: Hashable | Sequence[Hashable] = None,
-    time: Hashable = None,
+    time: Hashable | Sequence[Hashable] = None,
     y: Hashable | Sequence[Hashable] = None,
     groups: Any = None,
     strata: Any = None,
@@ -35,15 +35,16 @@ def make_panel(
 
     Parameters
     ----------
-    data : DataFrame, 2-D array, xarray object, FDataGrid, FDataIrregular or Panel
+    data : DataFrame, 2-D or 3-D array, xarray object, FDataGrid, FDataIrregular or Panel
         A long frame (pandas or polars) has one row per visit. Without `time`, a frame is wide: one row per subject,
         and columns labelled by their times. A Panel is returned as it is.
     id : str or list of str, optional
         The column or columns that identify a subject.
-    time : str, optional
-        The column of numbers, dates, durations, periods or ordered categories.
+    time : str or list, optional
+        The column of numbers, dates, durations, periods or ordered categories. For a wide frame, a list with a number
+        or a column of times for each column of `y`.
     y : str or list of str, optional
-        The outcome or outcomes. For a wide frame, its time columns.
+        The outcome or outcomes. For a wide frame, the columns of its one outcome. "first:last" is a run of columns.
     groups, strata : str, Series, mapping or array, optional
         A column that is constant within each subject, labels by subject id, or one label per row of `data`.
     covariates : list of str, optional
@@ -139,6 +140,10 @@ def make_panel(
         min_visits=int(min_visits),
         layout=long.layout,
         wide_columns=long.wide_columns,
+        wide_times=long.wide_times,
+        inferred_labels=tuple(long.inferred),
+        inferred_times=tuple(long.inferred.values()),
+        id_is_row=long.id_is_row,
         na_values=declared,
         y_low=tuple(float(curves.y.min()) for curves in outcomes),
         y_high=tuple(float(curves.y.max()) for curves in outcomes),
@@ -206,8 +211,6 @@ def _by_row(labels: pd.Series, data: pd.DataFrame, long: Long, role: str) -> boo
 
 
 def _check_roles(long: Long) -> None:
-    if pd.api.types.is_list_like(long.time) and not isinstance(long.time, tuple):
-        raise ValueError(f"time= takes the name of one column, not a {type(long.time).__name__}.")
     names = [*long.id, long.time, *long.y]
     for name in names:
         if names.count(name) > 1:

@@ -48,20 +48,27 @@ def is_declared(values: pd.Series, codes: Codes) -> Bools:
     numbers = [code for code in codes if isinstance(code, float)]
     # A column that was once in single precision holds 99.9 as 99.90000153.
     numbers += [float(np.float32(code)) for code in numbers if abs(code) < 2**24]
-    if values.dtype.kind == "f":
-        return np.asarray(values.isin([*numbers, *(float(code) for code in codes if code in ("inf", "-inf"))]))
+    numbers += [float(code) for code in codes if str(code).lower() in ("inf", "-inf")]
+    if values.dtype.kind in "mM":
+        return np.zeros(len(values), dtype=bool)
     found = np.isin(parse_numbers(values)[0], numbers)
     if values.dtype.kind == "O" and (words := [code for code in codes if isinstance(code, str)]):
         found |= values.astype(str).str.strip().isin(words).to_numpy()
     return found
 
 
+def blanked(values: pd.Series, missing: Bools) -> pd.Series:
+    """The values, missing in these places. A category that is left empty goes too."""
+    if not missing.any():
+        return values
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return values.cat.remove_categories(values[missing].dropna().unique().tolist())
+    return values.mask(missing)
+
+
 def without_codes(values: pd.Series, codes: Codes | None) -> pd.Series:
     """The values, missing where they are a declared code."""
-    if not codes or values.dtype.kind in "mM" or not (found := is_declared(values, codes)).any():
-        return values
-    values = values.mask(found)
-    return values.cat.remove_unused_categories() if isinstance(values.dtype, pd.CategoricalDtype) else values
+    return blanked(values, is_declared(values, codes)) if codes else values
 
 
 def _spelt(value: float) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Hashable, Iterable
 from difflib import get_close_matches
 from typing import Any
@@ -41,6 +42,29 @@ def listed(values: Iterable[Any], limit: int = 12) -> str:
 def labels(frame: pd.DataFrame) -> list[Hashable]:
     """The names of a frame's columns and index levels."""
     return [*frame.columns, *(name for name in frame.index.names if name is not None and name not in frame.columns)]
+
+
+def run_ends(name: Hashable, is_column: Callable[[str], bool]) -> tuple[str, str] | None:
+    """The first and last column of a run such as "1960:2016", "y1-y5" or "pre..post", unless that is itself a name."""
+    if not isinstance(name, str) or is_column(name):
+        return None
+    halves = ((name[: mark.start()], name[mark.end() :]) for mark in re.finditer(r":|\.\.|--?", name))
+    return next((ends for ends in halves if all(map(is_column, ends))), None)
+
+
+def with_runs(names: Iterable[Hashable], header: Iterable[Hashable]) -> tuple[Hashable, ...]:
+    """The names, with each run replaced by the columns from its first to its last."""
+    columns = list(header)
+    places = {str(label): i for i, label in enumerate(columns)}
+    found: list[Hashable] = []
+    for name in names:
+        if not (ends := run_ends(name, places.__contains__)):
+            found.append(name)
+        elif places[ends[0]] < places[ends[1]]:
+            found += columns[places[ends[0]] : places[ends[1]] + 1]
+        else:
+            raise ValueError(f"In the run {shown(name)}, {shown(ends[0])} is not left of {shown(ends[1])}. Swap them.")
+    return tuple(found)
 
 
 def no_such_column(name: Hashable, role: str, available: Iterable[Hashable]) -> ValueError:

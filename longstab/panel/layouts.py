@@ -3,32 +3,16 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from longstab.panel.columns import as_names, column, labels, listed, no_such_column, shown
-from longstab.panel.model import Schema
-from longstab.panel.subjects import encode_ids
-from longstab.panel.times import read_times
-
-_NUMBERED = re.compile(r"(\D*)(\d+(?:\.\d+)?)(\D*)")
-
-
-@dataclass(frozen=True)
-class Long:
-    """A frame with one row per visit, the names of its columns, and the layout that it came from."""
-
-    frame: pd.DataFrame
-    id: tuple[Hashable, ...]
-    time: Hashable
-    y: tuple[Hashable, ...]
-    layout: str = "long"
-    wide_columns: tuple[str, ...] = ()
+from longstab.panel.columns import as_names, labels, listed, no_such_column, shown, with_runs
+from longstab.panel.model import Long, Schema
+from longstab.panel.wide import columns_like, from_wide
 
 
 def as_long(data: Any, id: Any, time: Any, y: Any, others: tuple[Hashable, ...], like: Schema | None) -> Long:
@@ -51,26 +35,46 @@ def as_long(data: Any, id: Any, time: Any, y: Any, others: tuple[Hashable, ...],
     elif "pyarrow" in libraries:
         data = data.to_pandas()
     if not isinstance(data, pd.DataFrame):
-        if id or y or time is not None:
+        if id or y or not (time is None or pd.api.types.is_list_like(time)):
             raise ValueError(
                 f"id=, time= and y= name the columns of a frame, but the data are of type {type(data).__name__}. "
                 "Pass a DataFrame, or leave the names out for an array of subjects × measurements."
             )
-        return _from_array(data, like)
+        values = _cube(data)
+        if time is None and not (like and like.wide_times):
+            return _from_array(values, like)
+        if values.shape[2] > 1:
+            raise ValueError("time= serves an array of one outcome. For several, pass an xarray.DataArray with times.")
+        data = pd.DataFrame(values[:, :, 0])
 
-    if like and time is None and like.layout != "long" and like.time not in map(str, labels(data)):
+    y, time = with_runs(y, data.columns), _one_or_several(time, data)
+    if like and like.layout != "long" and (isinstance(time, list) or (time is None and not _has(data, like.time))):
         id = id or tuple(name for name in like.id if name in map(str, data.columns))
-        y = y or tuple(label for label in data.columns if str(label) in like.wide_columns)
+        time, y = columns_like(data, y, like) if time is None else (tuple(time), y)
         unused = [label for label in data.columns if str(label) in (like.groups, like.strata)]
-        return _from_wide(data, id, y, (*others, *unused))
+        return from_wide(data, id, time, y, (*others, *unused), like)
     if like:
-        id, time, y = id or tuple(like.id), like.time if time is None else time, y or tuple(like.y)
-    if time is None and len(y) != 1:
-        return _from_wide(data, id, y, others)
+        id, time = id or tuple(like.id), like.time if time is None else time
+        y = y or (() if isinstance(time, list) else tuple(like.y))
+    if isinstance(time, list) or (time is None and len(y) != 1):
+        return from_wide(data, id, tuple(time or ()), y, others, like)
     if not id or time is None or not y:
         absent = [f"{role}=" for role, given in [("id", id), ("time", time is not None), ("y", y)] if not given]
         raise ValueError(f"A long frame also needs {' and '.join(absent)}. Its columns are {listed(labels(data))}.")
     return Long(data, id, time, y)
+
+
+def _has(data: pd.DataFrame, name: str) -> bool:
+    return name in map(str, labels(data))
+
+
+def _one_or_several(time: Any, data: pd.DataFrame) -> Hashable | list[Hashable]:
+    """The name of a long frame's column of times, or a list with the time of each of a wide frame's columns."""
+    if time is None or (isinstance(time, Hashable) and not isinstance(time, range) and time in labels(data)):
+        return time
+    several = with_runs(as_names(time), data.columns)
+    is_number = pd.api.types.is_list_like(time) and all(isinstance(each, Real) for each in several)
+    return several[0] if len(several) == 1 and not is_number else list(several)
 
 
 def _from_polars(data: Any) -> pd.DataFrame:
@@ -88,77 +92,34 @@ def _from_polars(data: Any) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def _from_array(data: Any, like: Schema | None) -> Long:
+def _cube(data: Any) -> np.ndarray:
+    """An array as subjects × measurements × outcomes."""
     try:
         values = np.asarray(data)
     except ValueError:
         raise ValueError("The rows differ in length. Pad them with NaN, or pass a long frame.") from None
-    if values.ndim != 2:
+    if values.ndim not in (2, 3):
         raise ValueError(
-            f"The data must be a long frame or a 2-D array of subjects × measurements, not a {type(data).__name__} "
-            f"of shape {values.shape}. For one measurement per subject, use .reshape(-1, 1)."
+            "The data must be a long frame, a 2-D array of subjects × measurements, or a 3-D array with the outcomes "
+            f"last, not a {type(data).__name__} of shape {values.shape}."
+            + " For one measurement per subject, use .reshape(-1, 1)."
+            * (values.ndim == 1)
         )
+    return np.atleast_3d(np.where(data.mask, np.nan, values) if np.ma.is_masked(data) else values)
+
+
+def _from_array(values: np.ndarray, like: Schema | None) -> Long:
     if like and like.time_kind != "position":
         raise ValueError("An array has no times, and the data that were analysed had. Pass the new data in that form.")
-    if np.ma.is_masked(data):
-        values = np.where(data.mask, np.nan, values)
-    n, width = values.shape
-    columns = {"subject": np.repeat(np.arange(n), width), "time": np.tile(np.arange(width), n), "y": values.ravel()}
-    return Long(pd.DataFrame(columns, copy=False), ("subject",), "time", ("y",), "array")
-
-
-def _header_times(header: pd.Index) -> pd.Index | None:
-    """The times that these column labels stand for, or None if they are not all times."""
-    if isinstance(header, pd.MultiIndex):
-        varying = [level for level in range(header.nlevels) if header.get_level_values(level).nunique() > 1]
-        return _header_times(header.get_level_values(varying[0])) if len(varying) == 1 else None
-    header = header.infer_objects()
-    try:
-        read_times(pd.Series(header), str)
-    except ValueError:
-        parts = [match for label in header if (match := _NUMBERED.fullmatch(str(label)))]
-        if len(parts) < len(header) or len({(part[1], part[3]) for part in parts}) > 1:
-            return None
-        return pd.Index([float(part[2]) for part in parts])
-    return header
-
-
-def _from_wide(data: pd.DataFrame, id: tuple[Hashable, ...], y: tuple[Hashable, ...], others: Any) -> Long:
-    """One row per subject; the columns `y`, or else all that have no other role, are labelled by their times."""
-    carried = {name: column(data, name, "id" if name in id else "a subject's variable").array for name in id + others}
-    if y:
-        for name in y:
-            column(data, name, "y")
-        values = data[list(y)]
-    else:
-        values = data.loc[:, [str(label) not in map(str, carried) for label in data.columns]]
-    times = _header_times(values.columns)
-    if times is None or values.shape[1] == 0:
+    n, width, depth = values.shape
+    if width == 1 < depth:
         raise ValueError(
-            "Name the columns of a long frame with id=, time= and y=. Without time=, a frame is read as wide, with one "
-            "row per subject and columns labelled by their times (0, 2, 4 or week0, week2, week4), but the columns "
-            f"are {listed(values.columns)}. For a wide frame, pick its time columns with y=[...]; for plain features, "
-            "pass .to_numpy()."
+            f"An array of shape {values.shape} has one measurement of {depth} outcomes. If its last axis is time, "
+            "pass .swapaxes(1, 2)."
         )
-    if not id:
-        unnamed = ["subject"] if data.index.nlevels == 1 else [f"level_{i}" for i in range(data.index.nlevels)]
-        id = tuple(default if name is None else name for name, default in zip(data.index.names, unnamed, strict=True))
-        carried |= {name: data.index.get_level_values(level).array for level, name in enumerate(id)}
-    subjects = pd.DataFrame(carried)
-    codes, ids = encode_ids(subjects, id)
-    repeated = np.bincount(codes[codes >= 0], minlength=len(ids)) > 1
-    if repeated.any():
-        raise ValueError(
-            f"Without time=, a frame is read as wide, with one row per subject, but subject {shown(ids[repeated][0])} "
-            "has several. For a long frame, give id=, time= and y=."
-        )
-    n, width = values.shape
-    time = str(values.columns.names[-1] or "time")
-    time, outcome = (f"{name}_" if name in carried else name for name in (time, "value" if time == "y" else "y"))
-    frame = subjects.take(np.repeat(np.arange(n), width)).reset_index(drop=True)
-    frame[time] = times.take(np.tile(np.arange(width), n))
-    frame[outcome] = values.to_numpy().ravel()
-    return Long(frame, id, time, (outcome,), "wide", tuple(map(str, y)))
+    y = {"y" if depth == 1 else f"y{i}": values[:, :, i].ravel() for i in range(depth)}
+    columns = {"subject": np.repeat(np.arange(n), width), "time": np.tile(np.arange(width), n), **y}
+    return Long(pd.DataFrame(columns, copy=False), ("subject",), "time", tuple(y), "array")
 
 
 def _from_xarray(data: Any, id: tuple[Hashable, ...], time: Any, y: tuple[Hashable, ...], like: Schema | None) -> Long:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -15,6 +16,21 @@ TIME_TOLERANCE = 1e-9
 MOST_LISTED = 12
 
 _PERIODS = {"Y": "years", "Q": "quarters", "M": "months", "W": "weeks", "D": "days", "h": "hours", "min": "minutes"}
+
+
+@dataclass(frozen=True)
+class Long:
+    """A frame with one row per visit, the names of its columns, and what `Schema` keeps of the layout it came from."""
+
+    frame: pd.DataFrame
+    id: tuple[Hashable, ...]
+    time: Hashable
+    y: tuple[Hashable, ...]
+    layout: str = "long"
+    wide_columns: tuple[str, ...] = ()
+    wide_times: tuple[float | str, ...] = ()
+    inferred: dict[str, str] = field(default_factory=dict)
+    id_is_row: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +97,7 @@ class Schema:
     picked from a wide frame, and ``wide_times`` the number or the column of times given for each. Where times were
     read from text labels, ``inferred_labels`` and ``inferred_times`` pair them. ``na_values`` are the declared codes
     (None if nothing was declared), and ``y_low`` and ``y_high`` each outcome's range, which shows up codes in new data.
+    ``id_is_row`` says that a wide frame had no id but its row labels.
     """
 
     id: tuple[str, ...]
@@ -100,6 +117,7 @@ class Schema:
     wide_times: tuple[float | str, ...] = ()
     inferred_labels: tuple[str, ...] = ()
     inferred_times: tuple[str, ...] = ()
+    id_is_row: bool = False
     na_values: tuple[float | str, ...] | None = None
     y_low: tuple[float, ...] = ()
     y_high: tuple[float, ...] = ()
@@ -107,7 +125,8 @@ class Schema:
     @property
     def notes(self) -> list[str]:
         """What a summary must say about how the data were read."""
-        pairs = [f"{label} = {time}" for label, time in zip(self.inferred_labels, self.inferred_times, strict=True)]
+        both = zip(self.inferred_labels, self.inferred_times, strict=True)
+        pairs = [time if label == time else f"{label} = {time}" for label, time in both]
         if len(pairs) > MOST_LISTED:
             pairs[MOST_LISTED - 2 : -1] = ["..."]
         return [f"Times read from the column labels: {', '.join(pairs)}."] if pairs else []

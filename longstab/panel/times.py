@@ -10,6 +10,7 @@ import pandas as pd
 
 from longstab._typing import Floats
 from longstab.panel.columns import Owner, finite, listed, parse_numbers, shown
+from longstab.panel.dates import iso_dates
 from longstab.panel.model import Schema
 
 _DAY = np.timedelta64(1, "D")
@@ -54,21 +55,6 @@ class Times:
             first = pd.Period(known, freq=values.freq) if known else values.min()
             return (values.asi8 - first.ordinal) / values.freq.n, values.freqstr, str(first)
         return values, None, None
-
-
-def iso_dates(text: pd.Index) -> pd.DatetimeIndex:
-    """Year-first dates, NaT for any other text. Either all have a UTC offset or none has."""
-    text = text.astype(object).str.strip()
-    dates = pd.to_datetime(text.where(text.str.match(r"\d{4}\D")), format="ISO8601", errors="coerce", utc=True)
-    zoned = np.asarray(text.str.contains(r":\d\d(?:\.\d+)?\s*(?:Z|[+-]\d\d(?::?\d\d)?)$"), dtype=bool)
-    if not zoned.any():
-        return dates.tz_convert(None)
-    if np.any(~zoned & dates.notna()):
-        raise ValueError(
-            f"The time {shown(text[zoned][0])} has a time zone and {shown(text[~zoned & dates.notna()][0])} has none. "
-            "Give all times a zone, or none."
-        )
-    return dates
 
 
 def _from_labels(values: pd.Series, owner: Owner) -> Times:

@@ -229,7 +229,7 @@ def test_a_number_is_read_right_or_refused(tmp_path_factory, integers, digits, g
 
 @pytest.mark.parametrize("name", ["chickweight", "pbcseq"])
 def test_bundled_files_match_pandas(tmp_path, name):
-    path = Path(__file__).parents[1] / "data" / f"{name}.csv"
+    path = Path(__file__).parents[2] / "data" / f"{name}.csv"
     expected = pd.read_csv(path)
     assert_frame_equal(read(path), expected, rtol=1e-12, atol=0)
     expected.to_csv(tmp_path / "saved.csv", sep=";", decimal=",", index=False, encoding="utf-8-sig", na_rep=".")
