@@ -124,8 +124,8 @@ def _write(tables: dict[str, pd.DataFrame], folder: Path) -> Path:
     if not script.exists() and (taken := [file for file in files if file.exists()]):
         raise FileExistsError(f"{taken[0]} exists, and is no part of an earlier export. Choose another folder.")
     folder.mkdir(parents=True, exist_ok=True)
-    check, fit = (Path(__file__).with_name(name).read_text() for name in ("check.R", "fit_mclust.R"))
-    script.write_text(check.replace("# include fit_mclust.R\n", fit))
+    check, fit = (Path(__file__).with_name(name).read_text("utf-8") for name in ("check.R", "fit_mclust.R"))
+    script.write_text(check.replace("# include fit_mclust.R\n", fit), "utf-8")
     for file, table in files.items():
-        write_csv(table, file)
+        write_csv(table, file, "utf-8")  # R on Windows would read a byte-order mark into the first name.
     return script

@@ -156,12 +156,12 @@ def write_subjects(ds: xr.Dataset, path: str | os.PathLike[str]) -> None:
     write_csv(subjects(ds), path)
 
 
-def write_csv(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
-    """Write a frame and its index as a UTF-8 CSV file in which the user's text stays text."""
+def write_csv(frame: pd.DataFrame, path: str | os.PathLike[str], encoding: str = "utf-8-sig") -> None:
+    """Write a frame and its index so that the user's text stays text. Excel knows UTF-8 only by its byte-order mark."""
     frame = frame.reset_index(allow_duplicates=True)
     for position, dtype in enumerate(frame.dtypes):
         if pd.api.types.is_string_dtype(dtype):
             frame.isetitem(position, frame.iloc[:, position].map(_as_text).to_numpy())
     with replacing(path) as temporary:
         # With this line ending, a carriage return inside an id is quoted and cannot start a row.
-        frame.rename(columns=_as_text).to_csv(temporary, index=False, lineterminator="\r\n")
+        frame.rename(columns=_as_text).to_csv(temporary, index=False, lineterminator="\r\n", encoding=encoding)

@@ -123,10 +123,10 @@ def _pipeline(ds: xr.Dataset, options: dict[str, Any]) -> Iterator[str]:
     yield "In each, every representation and the clusterer were refitted from fresh starts."
     yield "With C the share of replicates that place a pair of subjects together, we report, averaged over pairs,"
     if ds.sizes["representation"] == 1:
-        yield "C(1 − C) (sampling variance)."
+        yield "C(1 - C) (sampling variance)."
     else:
         weights = zip(ds["representation"].values, ds["representation_weight"].values, strict=True)
-        yield "the mean over representations of C(1 − C) (sampling variance) and the variance of C over them"
+        yield "the mean over representations of C(1 - C) (sampling variance) and the variance of C over them"
         yield f"(representation variance), with the weights {listed(f'{w:.3g} ({name})' for name, w in weights)}."
         yield from summary.twins(options)
     unconverged, failed = (np.sum(ds["fit_status"].values == code) for code in (1, 2))

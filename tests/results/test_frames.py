@@ -62,5 +62,5 @@ def test_bad_options_are_named(options):
 def test_ids_stay_text_in_a_spreadsheet(tmp_path):
     ids = ["=1+1", " @x", "-2+3", "+cmd", "a\r=1", "-5", "007", "é"]
     results.write_subjects(build(made_up_run(n=8, ids=pd.Index(ids))), tmp_path / "s.csv")
-    with (tmp_path / "s.csv").open(encoding="utf-8", newline="") as file:
+    with (tmp_path / "s.csv").open(encoding="utf-8-sig", newline="") as file:
         assert {row["id"] for row in csv.DictReader(file)} == {*(f"'{each}" for each in ids[:4]), *ids[4:]}
