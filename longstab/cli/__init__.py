@@ -24,10 +24,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     0
     """
     args = make_parser().parse_args(argv)
-    # Only now, since help needs none of this.
-    from longstab.cli.commands import COMMANDS
-
     try:
+        # Only now, since help needs none of this.
+        from longstab.cli.commands import COMMANDS
+
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: tell(f"longstab: warning: {respell(str(message))}")
             COMMANDS[args.command](args)

@@ -5,12 +5,15 @@ from __future__ import annotations
 import inspect
 import sys
 from argparse import Namespace
+from pathlib import Path
 from typing import Any
 
 import longstab
+from longstab._files import replacing
 from longstab.cli import files
 from longstab.cli.console import finish, progress
 from longstab.cli.files import EVIDENCE, REPORT, given
+from longstab.cli.output import Output
 from longstab.cli.run import pipeline, run
 from longstab.panel import Schema
 
@@ -21,15 +24,15 @@ def report(args: Namespace) -> None:
     source = files.result_file(args.result)
     beside = {kind: path for kind, name in EVIDENCE.items() if (path := args.result / name).is_file()}
     evidence, target = beside | given(args, *EVIDENCE), args.out or source.with_name(REPORT)
-    files.check_output(args, [target], [source, *evidence.values()])
+    output = Output(args, [target], [source, *evidence.values()])
     ds, loaded = longstab.load(source), {kind: longstab.load(path) for kind, path in evidence.items()}
-    ds.longstab.report(files.made(target), **loaded, title=args.title)
+    target = output.write(lambda path: ds.longstab.report(path, **loaded, title=args.title))
     finish(args, f"Wrote {target}", {"file": target, "evidence": list(evidence)})
 
 
 def predict(args: Namespace) -> None:
     source = files.result_file(args.result)
-    files.check_output(args, [args.out], [source, args.file])
+    output = Output(args, [args.out], [source, args.file])
     from longstab.results import current, settings
     from longstab.results.frames import write_csv
     from longstab.results.text import counted
@@ -43,11 +46,11 @@ def predict(args: Namespace) -> None:
     frame = files.read(args, sought, [*schema.covariates, *visits])
     predicted = ds.longstab.predict(frame, **named, progress=False if args.quiet else None)
     table = _predictions(predicted, args.id or list(schema.id))
-    write_csv(table, files.made(args.out))
+    target = output.write(lambda path: write_csv(table, path))
     reasons = predicted["left_out_reason"].to_series()
     lines = [f"Left out {counted(n, 'subject')}: {reason}." for reason, n in reasons.value_counts().items()]
-    lines.append(f"Wrote the labels of {counted(len(table), 'subject')} to {args.out}")
-    finish(args, "\n".join(lines), {"file": args.out, "n_subjects": len(table), "left_out": reasons.to_dict()})
+    lines.append(f"Wrote the labels of {counted(len(table), 'subject')} to {target}")
+    finish(args, "\n".join(lines), {"file": target, "n_subjects": len(table), "left_out": reasons.to_dict()})
 
 
 def _fitted_columns(schema: Schema) -> dict[str, Any]:
@@ -82,29 +85,30 @@ def simulate(args: Namespace) -> None:
             raise ValueError("--json needs --out, since the panel would go to standard output too.")
         generator(**design).to_csv(sys.stdout, index=False, lineterminator="\n")
         return
-    files.check_output(args, [args.out])
-    from longstab._files import replacing
-
+    output = Output(args, [args.out])
     panel = generator(**design)
-    with replacing(files.made(args.out)) as temporary:
-        panel.to_csv(temporary, index=False)
-    facts = {"file": args.out, "n_subjects": panel["id"].nunique(), "n_rows": len(panel), "columns": list(panel)}
-    finish(args, f"Wrote {len(panel):,} visits of {facts['n_subjects']:,} subjects to {args.out}", facts)
+
+    def write(path: Path) -> None:
+        with replacing(path) as temporary:
+            panel.to_csv(temporary, index=False)
+
+    target = output.write(write)
+    facts = {"file": target, "n_subjects": panel["id"].nunique(), "n_rows": len(panel), "columns": list(panel)}
+    finish(args, f"Wrote {len(panel):,} visits of {facts['n_subjects']:,} subjects to {target}", facts)
 
 
 def compare_r(args: Namespace) -> None:
     if len(args.k) > 1:
         raise ValueError("compare-r takes one k, not a range.")
-    files.check_output(args, [args.out] if args.out else [], [args.file])
+    output = Output(args, [args.out], [args.file]) if args.out else None
     frame, options = pipeline(args)
     from longstab.cli.facts import facts
 
     progress(args, "Fitting with longstab and with mclust ...")
     comparison = longstab.r.compare_mclust(frame, k=args.k[0], **options, **given(args, "n_boot"))
-    if args.out:
-        comparison.longstab.save(files.made(args.out))
+    target = output.write(comparison.longstab.save) if output else None
     found = facts(comparison)
-    finish(args, found["summary"] + (f"\n\nWrote {args.out}" if args.out else ""), {**found, "file": args.out})
+    finish(args, found["summary"] + (f"\n\nWrote {target}" if target else ""), {**found, "file": target})
 
 
 COMMANDS = {"run": run, "report": report, "predict": predict, "simulate": simulate, "compare-r": compare_r}

@@ -1,9 +1,8 @@
-"""Reading a command's input, and checking its output before any work is done."""
+"""Reading a command's input."""
 
 from __future__ import annotations
 
 import re
-import tempfile
 from argparse import Namespace
 from collections.abc import Iterable
 from pathlib import Path
@@ -52,26 +51,3 @@ def read(args: Namespace, named: dict[str, Any], others: Iterable[str]) -> pd.Da
 
 def result_file(path: Path) -> Path:
     return path / RESULT if path.is_dir() else path
-
-
-def check_output(args: Namespace, targets: Iterable[Path], inputs: Iterable[Path] = ()) -> None:
-    """Refuse now what could not be written later, or would replace an input or, unasked, an earlier result."""
-    sources = [path for path in inputs if path.exists()]
-    for target in targets:
-        if target.is_dir():
-            raise IsADirectoryError(f"Cannot write {target}: it is a folder. Give another --out.")
-        if target.exists() and any(map(target.samefile, sources)):
-            raise ValueError(f"{target} is an input, and would be replaced. Give another --out.")
-        if target.exists() and not args.overwrite:
-            raise FileExistsError(f"{target} exists already. Give another --out, or --overwrite to replace it.")
-        folder = next(parent for parent in target.absolute().parents if parent.exists() or parent.is_symlink())
-        try:
-            tempfile.TemporaryFile(dir=folder).close()
-        except OSError as error:
-            raise OSError(f"Cannot write in {folder}: {error.strerror}. Give another --out.") from error
-
-
-def made(target: Path) -> Path:
-    """The path, once its folder exists."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    return target

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import tempfile
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
@@ -15,8 +13,9 @@ import xarray as xr
 
 import longstab
 from longstab.cli import files
-from longstab.cli.console import finish, progress, say, tell
+from longstab.cli.console import finish, progress, say
 from longstab.cli.files import EVIDENCE, REPORT, RESULT, SUBJECTS, given
+from longstab.cli.output import Output
 
 PIPELINE = "clusterer", "rng", "groups", "strata", "min_visits", "since_first_visit", "screen_outliers", "n_jobs"
 PROTOCOL = "resampling", "evaluate", "fraction", "noise"
@@ -34,13 +33,13 @@ def pipeline(args: Namespace) -> tuple[pd.DataFrame, dict[str, Any]]:
 
 
 def run(args: Namespace) -> None:
-    files.check_output(args, [args.out / name for name in OUTPUTS], [args.file])
+    output = Output(args, [args.out / name for name in OUTPUTS], [args.file])
     frame, options = pipeline(args)
     from longstab.cli.facts import facts
     from longstab.results import write_subjects
 
     evidence, k, reason = {}, args.k[0], None
-    with _backend(args.scheduler):
+    with _backend(args.scheduler), ExitStack() as writing:
         if len(args.k) > 1:
             progress(args, f"Comparing {len(args.k)} values of k ...")
             evidence["select_k"] = selection = longstab.select_k(frame, k=args.k, **options)
@@ -50,7 +49,8 @@ def run(args: Namespace) -> None:
         ds = longstab.stability(frame, k=k, **options, **given(args, "n_boot", "checkpoint"))
         say(args, f"{ds.longstab.summary()}\n")
         # Each result is saved before the next is begun, so that a later failure loses none.
-        folder = _save(args, ds)
+        folder = writing.enter_context(output.staging())
+        ds.longstab.save(folder / RESULT)
         write_subjects(ds, folder / SUBJECTS)
         if reason:
             selection.longstab.save(folder / EVIDENCE["select_k"])
@@ -59,9 +59,10 @@ def run(args: Namespace) -> None:
             evidence["controls"] = controls = longstab.controls(frame, k=k, **options)
             say(args, f"{controls.longstab.summary()}\n")
             controls.longstab.save(folder / EVIDENCE["controls"])
-    progress(args, "Writing the report ...")
-    ds.longstab.report(folder / REPORT, **evidence)
+        progress(args, "Writing the report ...")
+        ds.longstab.report(folder / REPORT, **evidence)
 
+    folder = output.folder
     written = {name: folder / name for name in OUTPUTS if (folder / name).exists()}
     found = {**facts(ds), **{kind: facts(each) for kind, each in evidence.items()}} if args.json else {}
     text = f"Wrote {', '.join(written)} in {folder}. Open {folder / REPORT}"
@@ -86,18 +87,6 @@ def choose_k(selection: xr.Dataset, candidates: list[int]) -> tuple[int, str]:
         f"The analysis goes on with k = {k}, which {name} chose in {votes[k]} of {len(best)} representations. "
         "For another, give -k one number."
     )
-
-
-def _save(args: Namespace, ds: xr.Dataset) -> Path:
-    """Save the result, clear away what belonged to an earlier one, and return the folder."""
-    folder = files.made(args.out / RESULT).parent
-    if not args.overwrite and any((folder / name).exists() for name in OUTPUTS):
-        folder = Path(tempfile.mkdtemp(prefix="run-", dir=folder))
-        tell(f"longstab: warning: another run has written to {args.out} meanwhile, so this one goes to {folder}.")
-    ds.longstab.save(folder / RESULT)
-    for name in OUTPUTS[1:]:
-        (folder / name).unlink(missing_ok=True)
-    return folder
 
 
 @contextmanager
