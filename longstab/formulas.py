@@ -76,7 +76,11 @@ class _Checker:
     max_columns: int
     used: set[str] = field(default_factory=set)
 
-    def value(self, node: ast.expr) -> float | None:
+    def factor(self, code: str) -> None:
+        node = ast.parse(code, mode="eval").body
+        self.on_data(node, [self.value(node, outermost=True)])
+
+    def value(self, node: ast.expr, outermost: bool = False) -> float | None:
         """The number that an expression stands for, or None if it depends on a column."""
         match node:
             case ast.Name(name) if name in self.columns:
@@ -109,6 +113,8 @@ class _Checker:
                 self.on_data(node, [self.value(data), *map(self.value_or_label, limits)])
             case ast.Call(function, arguments, []) if MATHS.get(name := self.name(function)) == len(arguments):
                 return self.computed(node, getattr(np, name), [self.value(argument) for argument in arguments])
+            case ast.Call(ast.Name("C")) if not outermost:  # It gives a marker, which would compare as one value.
+                raise ValueError("C(...) cannot stand inside an expression")
             case ast.Call(ast.Name(name), [data, *options], keywords) if name in TRANSFORMS:
                 self.on_data(node, [self.value(data)])
                 self.options(name, options, keywords)
@@ -274,8 +280,7 @@ def design_of(formula: str, data: Mapping[str, ArrayLike], advice: str, max_colu
         factors = dict.fromkeys(factor for term in terms for factor in term.factors)
         checker = _Checker(data.keys(), max_columns)
         for factor in factors:
-            tree = ast.parse(factor.code, mode="eval").body
-            checker.on_data(tree, [checker.value(tree)])
+            checker.factor(factor.code)
 
         used, names = {name: data[name] for name in checker.used}, patsy.EvalEnvironment([_NAMESPACE])
         widths = {factor: _fewest_columns(factor, used, names) for factor in factors}

@@ -70,6 +70,7 @@ def test_transforms_are_learnt_once_and_no_row_is_dropped():
         ("I((age := time))", "is not allowed"),
         ("bs(time, **{'df': 4})", "the options of bs"),
         ("C(sex, Q('np'))", "no column 'np'"),
+        ("I(C(sex) == 'f')", "inside an expression"),
         ("np.exp(time, age)", "is not allowed"),
         ("np.exp(time, out=age)", "is not allowed"),
         ("I(time * 9**9**9)", "too large"),
