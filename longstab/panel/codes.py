@@ -22,8 +22,10 @@ _CONVENTIONAL = re.compile(r"9+[4-8]?|9+\.9+|([678])\1+")
 N_TAIL, LEVEL = 20, 1e-3
 # Repeats of a value are not independent, since one subject may give them all. Only so many count as evidence.
 MOST_REPEATS = 5
-# A scale may skip a level or two.
-LEAST_STEPS = 3
+# A scale may skip a level, and a ceiling may stand a little above the rest, as 99 above 95.
+LEAST_STEPS, LEAST_GAP = 3, 0.1
+# So many widths of the others' range away, a code is one however few or skewed they are.
+FAR = 10
 
 
 def as_codes(na_values: NaValues) -> Codes | None:
@@ -87,7 +89,7 @@ def _beyond_tail(code: float, repeats: int, rest: Floats) -> bool:
     """
     top, n = rest.max(), min(N_TAIL, len(rest) // 3)
     step = top - rest.max(where=rest < top, initial=-np.inf)
-    if n == 0 or code - top <= LEAST_STEPS * step:
+    if n == 0 or code - top < LEAST_STEPS * step:
         return False
     middle = len(rest) // 2
     ranked = np.partition(rest, [middle, len(rest) - n - 1])
@@ -108,21 +110,23 @@ def _stands_apart(codes: list[float], repeats: int, rest: Floats) -> bool:
         return repeats > 1 and low >= 1 and high > -2 * outer
     if inner <= -7 and low >= 0 and (repeats > 1 or inner < -10):
         return True
-    if inner < low:
-        return _beyond_tail(-inner, repeats, -rest)
-    return outer >= 9 and _beyond_tail(inner, repeats, rest)
+    gap = max(low - inner, inner - high) / (high - low)
+    if 0 < outer < 9 or gap < LEAST_GAP:
+        return False
+    side = 1 if inner > high else -1
+    return (gap > FAR and abs(inner) > 10) or _beyond_tail(side * inner, repeats, side * rest)
 
 
 def likely_codes(values: Floats) -> list[float]:
-    """The conventional codes at either end of these values that stand apart from all the others."""
+    """The conventional codes at either end of these finite values that stand apart from all the others."""
     found: list[float] = []
-    for end in np.fmin, np.fmax:
+    for end in np.min, np.max:
         rest, peeled = values, []
         # For nearly all real data this one pass ends the search.
-        while len(rest) and _is_conventional(extreme := float(end.reduce(rest))):
+        while len(rest) and _is_conventional(extreme := float(end(rest))):
             peeled.append(extreme)
-            rest = rest[(rest != extreme) & ~np.isnan(rest)]
-            if len(rest) and _stands_apart(peeled, int(np.isin(values, peeled).sum()), rest):
+            rest = rest[rest != extreme]
+            if len(rest) and _stands_apart(peeled, len(values) - len(rest), rest):
                 found += peeled
                 values, peeled = rest, []
     return found
@@ -132,6 +136,7 @@ def refuse_codes(values: Floats, name: Hashable, declared: Codes | None, known: 
     """Refuse likely codes, unless all values are declared real. `known` is the range of values analysed earlier."""
     if declared == ():
         return
+    values = values[~np.isnan(values)] if np.isnan(values.sum()) else values
     # New data may be one subject's, too few to show what is usual.
     found = likely_codes(np.append(values, np.linspace(min(known), max(known), 10 * N_TAIL)) if known else values)
     found = [code for code in found if not (known and min(known) <= code <= max(known))]
@@ -141,8 +146,8 @@ def refuse_codes(values: Floats, name: Hashable, declared: Codes | None, known: 
     others = np.append(values[~np.isin(values, found)], known)
     codes = [*(shown(c) if isinstance(c, str) else _spelt(c) for c in declared or ()), *map(_spelt, found)]
     raise ValueError(
-        f"The outcome {shown(name)} is {counts} of its {np.count_nonzero(~np.isnan(values)):,} values, while all "
-        f"others lie from {np.nanmin(others):.4g} to {np.nanmax(others):.4g}. That looks like a code for a missing "
+        f"The outcome {shown(name)} is {counts} of its {len(values):,} values, while all "
+        f"others lie from {others.min():.4g} to {others.max():.4g}. That looks like a code for a missing "
         f"value. If it is, give na_values=[{', '.join(codes)}]. If it is real, "
         f"{'blank the other codes in the data and ' if declared else ''}give na_values=[]."
     )
