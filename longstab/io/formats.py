@@ -84,8 +84,10 @@ def load(path: Path, encoding: str | None) -> dict[str, pd.DataFrame]:
     except Exception as error:  # Each library has its own errors for a damaged file.
         if extra == "spss" and (isinstance(error, UnicodeError) or re.search("encoding|character set", str(error))):
             raise wrong_encoding(path, encoding) from error
+        # rdata cannot pass over every object that a workspace may hold.
+        other = "the data frame alone, with saveRDS()" if path.suffix.lower() in (".rda", ".rdata") else "it as CSV"
         raise ValueError(
             f"{path.name} cannot be read as {name} ({error}). Check that the file is whole and that its extension "
-            "is right, or save it as CSV."
+            f"is right, or save {other}."
         ) from error
     return {path.stem: found} if isinstance(found, pd.DataFrame) else {str(key): found[key] for key in found}

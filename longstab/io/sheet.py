@@ -95,7 +95,7 @@ def _is_data(cells: np.ndarray, roles: dict[str, str]) -> bool:
     values = pd.Index(pd.to_numeric(pd.Series(numbers).str.replace(",", "."), errors="coerce"))
     alphabetical = numbers == sorted(numbers) and values[0] == values.min()
     in_order = values.is_monotonic_increasing or values.is_monotonic_decreasing or alphabetical
-    return not (in_order and values.is_unique) and not set(numbers) & times
+    return not (in_order and values.is_unique) and not times
 
 
 def _shape(cell: Any) -> str:
@@ -115,8 +115,8 @@ def _header_row(grid: pd.DataFrame, filled: Bools, roles: dict[str, str]) -> int
             return row
     raise ValueError(
         f"No header was found: the file starts with {listed(grid.iloc[0][filled[0]], 5)}. If it has none, name its "
-        f"columns with the option `names`. A header must be among the first {HEAD} rows, and one of numbers "
-        "needs a name for the id, and its times in order."
+        f"columns with the option `names`. A header must be among the first {HEAD} rows, and where its times "
+        "are out of order or stand alone, y= must name them."
     )
 
 

@@ -35,7 +35,8 @@ def as_codes(na_values: NaValues) -> Codes | None:
     given = list(na_values) if isinstance(na_values, Iterable) and not isinstance(na_values, str) else [na_values]
     if isinstance(na_values, dict) or not all(isinstance(c, Real | str) and not isinstance(c, bool) for c in given):
         raise ValueError(f"na_values must be a list of numbers or text, such as [-99], not {na_values!r}.")
-    numbers, _ = parse_numbers(pd.Series(given, dtype=object))
+    pointed = [re.sub(r"^(-?\d+),(\d\d?)$", r"\1.\2", code) if isinstance(code, str) else code for code in given]
+    numbers, _ = parse_numbers(pd.Series(pointed, dtype=object))
     codes = (float(x) if np.isfinite(x) else str(code).strip() for x, code in zip(numbers, given, strict=True))
     return tuple(dict.fromkeys(codes))
 

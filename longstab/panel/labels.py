@@ -31,30 +31,40 @@ def label_times(header: pd.Index, dayfirst: bool | None, like: Schema | None) ->
     try:
         kind = read_times(pd.Series(header), str).kind
     except ValueError:
-        dates = written_times(text, dayfirst, "The column labels include", lambda i: shown(text[i]))
+        dates = _dated(text, dayfirst)
         return _numbered(text) if dates is None else dates
     if kind == "number":
         _check_century([label.removesuffix(".0") for label in text], text)
     return header
 
 
+def _dated(text: list[str], dayfirst: bool | None) -> pd.Index | None:
+    try:
+        return written_times(text, dayfirst, "The column labels include", lambda i: shown(text[i]))
+    except ValueError as error:
+        raise ValueError(f"{error} Or give each column's time, with y=[...] and time=[...].") from None
+
+
 def _numbered(text: list[str]) -> pd.Index | None:
-    """The one number in which the labels differ, as in hba1c_0 and hba1c_6."""
+    """The one number in which the labels differ, as in hba1c_0 and hba1c_6. It may come twice: 1960 [YR1960]."""
     pieces = [_NUMBER.split(label) for label in text]
     if len({len(each) for each in pieces}) > 1:
         return None
     # Text and numbers alternate.
     places = list(zip(*pieces, strict=True))
     varying = [i for i, place in enumerate(places) if len(set(place)) > 1] or list(range(1, len(places), 2))
-    if len(varying) != 1 or varying[0] % 2 == 0:
+    if len({places[i] for i in varying}) != 1 or varying[0] % 2 == 0:
         return None
     numbers = list(places[varying[0]])
     wholes, _, fractions = zip(*(number.partition(".") for number in numbers), strict=True)
     if len(set(wholes)) == 1 and int(wholes[0]) and all(fractions) and len(set(map(len, fractions))) > 1:
         return None  # In cd4.6 and cd4.12, as R's reshape() names columns, the point need not be decimal.
+    values = pd.Index([float(number) for number in numbers])
+    if places[varying[0] - 1][0].endswith("-") and len(values) > 1 and values.is_monotonic_decreasing:
+        return None  # In day-7 and day-1, the hyphen may be a minus.
     if not _UNIT.search(text[0]):
         _check_century(numbers, text)
-    return pd.Index([float(number) for number in numbers])
+    return values
 
 
 def _check_century(numbers: list[str], text: list[str]) -> None:

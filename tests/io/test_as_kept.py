@@ -111,6 +111,7 @@ def test_a_first_subject_is_no_header(parse, rows):
         ("name,0,2,12", {"id": "name"}),
         ("name,0,12,2", {}),
         ("name,12,2,0", {}),
+        ("name,2,12,0", {"y": "2:0"}),
         (",0,2,12", {}),
         ("0,1,2,3", {"id": "0"}),
     ],
@@ -179,6 +180,7 @@ def from_r(tmp_path_factory):
     d$when <- as.POSIXlt(as.Date("2020-01-01") + 0:2); d$words <- matrix(letters[1:6], 3)
     attr(d, "model") <- y ~ day
     plain <- function(x, ...) x + 1; compiled <- compiler::cmpfun(plain)
+    typed <- eval(parse(text = "function(x) for (i in x) print(i)", keep.source = TRUE))
     fit <- lm(y ~ day, d); counts <- table(d$id, d$day); place <- new.env(); place$self <- place
     save.image("workspace.RData")
     """

@@ -40,7 +40,7 @@ def text(tmp_path):
     return save
 
 
-@pytest.mark.parametrize("code", [-99, "-99", "-99.0", np.float32(-99)])
+@pytest.mark.parametrize("code", [-99, "-99", "-99.0", "-99,0", np.float32(-99)])
 @pytest.mark.parametrize("cell", ["-99", "-99,0", "-99.00", "−99", "(99)", "-9,9E+01", "-99,000"])
 def test_a_code_matches_every_spelling(text, cell, code):
     frame = read(text(f"id;day;y\n1;0;2,5\n1;1;{cell}\n"), **NAMES, na_values=[code])

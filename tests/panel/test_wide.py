@@ -29,6 +29,8 @@ def stored(panel):
     ("labels", "times"),
     [
         (["hba1c_0", "hba1c_6", "hba1c_12"], [0, 6, 12]),
+        (["1960 [YR1960]", "1962 [YR1962]"], [1960, 1962]),
+        (["week-1", "week-2"], [1, 2]),
         (["t1_sf36", "t2_sf36"], [1, 2]),
         (["phq9_m0.5", "phq9_m1", "phq9_m1.5"], [0.5, 1, 1.5]),
         (["y.0.5", "y.1", "y.1.5"], [0.5, 1, 1.5]),
@@ -61,7 +63,9 @@ def test_labels(labels, times):
         (["1/1/20", "2/1/20", "3/1/20"], "which part is the day"),
         (["X1.30.20", "X1.31.20", "X2.2.20"], "pick its time columns"),
         (["cd4.0", "cd4.6", "cd4.12"], "pick its time columns"),
-        (["a1_t1", "a2_t2"], "pick its time columns"),
+        (["day-7", "day-1"], "pick its time columns"),
+        (["1998-99", "1999-00"], "give each column's time"),
+        (["a1_t1", "a2_t3"], "pick its time columns"),
     ],
 )
 def test_ambiguous_labels_need_their_times(labels, message):
