@@ -13,7 +13,7 @@ import pandas as pd
 
 from longstab._typing import Bools
 from longstab.io.cells import is_missing
-from longstab.panel.columns import listed, no_such_column, run_ends, shown, with_runs
+from longstab.panel.columns import listed, no_such_column, parse_numbers, run_ends, shown, with_runs
 
 # The header must be among this many rows at the top.
 HEAD = 100
@@ -92,7 +92,7 @@ def _is_data(cells: np.ndarray, roles: dict[str, str]) -> bool:
         alike = (_shape(cell) == _shape(label) for cell in column)
         if label and not _is_number(label) and (is_missing(label) or any(alike)):
             return True
-    values = pd.Index(pd.to_numeric(pd.Series(numbers).str.replace(",", "."), errors="coerce"))
+    values = pd.Index(parse_numbers(pd.Series(numbers).str.replace(",", "."))[0])
     alphabetical = numbers == sorted(numbers) and values[0] == values.min()
     in_order = values.is_monotonic_increasing or values.is_monotonic_decreasing or alphabetical
     return not (in_order and values.is_unique) and not times

@@ -19,7 +19,7 @@ HOURS = pd.to_timedelta([0, 12, 36, 240.5], "h")
 @pytest.fixture
 def parse(tmp_path):
     def parse(text, **options):
-        (tmp_path / "data.dat").write_text(text)
+        (tmp_path / "data.dat").write_text(text, encoding="utf-8")
         return read(tmp_path / "data.dat", **options)
 
     return parse
@@ -112,6 +112,7 @@ def test_a_first_subject_is_no_header(parse, rows):
         ("name,0,12,2", {}),
         ("name,12,2,0", {}),
         ("name,2,12,0", {"y": "2:0"}),
+        ("name,０,2,12", {}),
         (",0,2,12", {}),
         ("0,1,2,3", {"id": "0"}),
     ],
