@@ -3,11 +3,11 @@
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names load on first use, so that importing the package starts no compiler.
 _HOMES = {
-    "longstab.api": ["stability", "represent"],
+    "longstab.api": ["stability", "fit", "represent"],
     "longstab.io": ["read"],
     "longstab.results": ["load"],
     "longstab.evidence.controls": ["controls"],

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from difflib import get_close_matches
 from numbers import Integral, Real
 
 
@@ -22,3 +23,12 @@ def check_number(name: str, value: object, most: float = math.inf) -> None:
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def check_names(function: str, given: Iterable[str], known: Collection[str]) -> None:
+    """Refuse an option that the function does not have, and name the nearest one that it does."""
+    for name in given:
+        if name not in known:
+            nearest = get_close_matches(name.lower(), list(known), 1)
+            remedy = f"Did you mean {nearest[0]!r}?" if nearest else f"Its options are {', '.join(known)}."
+            raise TypeError(f"{function} has no option {name!r}. {remedy}")

@@ -124,6 +124,74 @@ class ResultAccessor:
 
         return methods(self._ds, given_evidence(self._ds, controls=controls, select_k=select_k, external=external))
 
+    def parameters(self, representation: str | None = None, *, level: float = 0.95, **own: Any) -> pd.DataFrame:
+        """The parameters of the fit on all subjects, in the user's units.
+
+        Standard errors and intervals take k and the model as true.
+
+        Parameters
+        ----------
+        representation : str, optional
+            Of a `longstab.stability` result. The default is the first.
+        level : float, default 0.95
+            Of the confidence intervals.
+        **own
+            `representations` and `clusterer`, as in `predict`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With ``part``, ``outcome``, ``cluster`` (missing for a shared parameter), ``term``, ``estimate``, ``se``,
+            ``low``, ``high``, and a ``flag`` that says why a number is missing. With replicates, ``replicate_sd`` is
+            the standard deviation over those that have all their clusters.
+
+        Examples
+        --------
+        >>> import longstab
+        >>> sleep = longstab.datasets.sleepstudy()
+        >>> model = longstab.fit(sleep, id="subject", time="days", y="reaction", k=1, clusterer="growth")
+        >>> model.longstab.parameters().query("part == 'curve'")[["term", "estimate", "se"]].round(2)
+                term  estimate    se
+        0  Intercept    251.41  6.63
+        1       time     10.47  1.50
+        """
+        from longstab.api import parameters
+
+        return parameters(self._ds, representation, level, **own)
+
+    def curves(
+        self, times: Any = None, representation: str | None = None, *, level: float = 0.95, **own: Any
+    ) -> pd.DataFrame:
+        """Each class's mean curve, with a pointwise confidence band that takes k and the model as true.
+
+        Parameters
+        ----------
+        times : array, optional
+            Numbers on the time axis, or values like those of the time column. The default is 41 points.
+        representation, level, **own
+            As in `parameters`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With ``cluster``, ``time``, ``estimate``, ``low`` and ``high``; ``outcome`` if there are several, and
+            ``replicate_sd`` with replicates. A curve is NaN beyond its class's follow-up, and a method without a
+            likelihood has no band.
+
+        Examples
+        --------
+        >>> import longstab
+        >>> sleep = longstab.datasets.sleepstudy()
+        >>> model = longstab.fit(sleep, id="subject", time="days", y="reaction", k=1, clusterer="growth")
+        >>> model.longstab.curves([0, 9]).round(1)
+           cluster  time  estimate    low   high
+        0        0     0     251.4  238.4  264.4
+        1        0     9     345.6  317.7  373.5
+        """
+        from longstab.api import curves
+
+        return curves(self._ds, times, representation, level, **own)
+
     def predict(
         self,
         new_data: Any,
@@ -134,9 +202,9 @@ class ResultAccessor:
         progress: bool | None = None,
         **columns: Any,
     ) -> xr.Dataset:
-        """``labels``, ``label_frequency`` and ``ambiguous`` for new subjects.
+        """New subjects' ``labels`` and ``model_posterior``; with replicates, ``label_frequency`` and ``ambiguous``.
 
-        A result holds no fitted objects, so this repeats the run's fits and takes about as long as the run did.
+        The result holds its fits' parameters, so this is one assignment. Only outside estimators are fitted again.
 
         Parameters
         ----------
@@ -181,11 +249,20 @@ class ResultAccessor:
 
         return table(self._ds, measures, by=by, digits=digits)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a result of any kind to a compressed netCDF file, which `longstab.load` reads."""
+    def save(self, path: str | os.PathLike[str], *, data: bool = True) -> None:
+        """Write a result of any kind to a compressed netCDF file, which `longstab.load` reads.
+
+        Parameters
+        ----------
+        path : str or path
+        data : bool, default True
+            With False, a result of `longstab.fit` or `longstab.stability` is saved without any subject's id, values or
+            label. What is left gives `parameters`, `curves` and `predict`.
+        """
+        from longstab.api import without_data
         from longstab.results import save
 
-        save(self._ds, path)
+        save(self._ds if data else without_data(self._ds), path)
 
     def to_r(self, folder: str | os.PathLike[str], **options: Any) -> Path:
         """Write features, draws, labels and a script with which R repeats the analysis. See `longstab.r.to_r`."""
@@ -370,6 +447,12 @@ class FrameAccessor:
         from longstab.api import stability
 
         return stability(self._frame, **options)
+
+    def fit(self, **options: Any) -> xr.Dataset:
+        """`longstab.fit` on this frame."""
+        from longstab.api import fit
+
+        return fit(self._frame, **options)
 
     def represent(self, **options: Any) -> pd.DataFrame:
         """`longstab.represent` on this frame."""

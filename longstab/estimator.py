@@ -126,11 +126,11 @@ class StabilityClustering(ClusterMixin, BaseEstimator):
     def predict(self, X: Any) -> Ints:
         """The labels of new subjects under the fit on all the fitted ones."""
         check_is_fitted(self)
-        # The reference fit alone decides the labels, so the other replicates need not be repeated.
+        # The reference fit alone decides the labels, so the other replicates are not needed.
         return self._assign(self.result_.isel(replicate=[0]), X)[0]
 
     def predict_frequency(self, X: Any) -> Floats:
-        """The share of replicates that give new subjects each label. It repeats the replicates' fits."""
+        """The share of replicates that give new subjects each label."""
         check_is_fitted(self)
         return self._assign(self.result_, X)[1]
 
@@ -140,7 +140,9 @@ class StabilityClustering(ClusterMixin, BaseEstimator):
             if np.ma.is_masked(X):
                 X = np.ma.filled(X.astype(float), np.nan)  # type: ignore[union-attr]
             finite = "allow-nan" if self.__sklearn_tags__().input_tags.allow_nan else True
-            return validate_data(self, X, reset=reset, ensure_all_finite=finite, ensure_min_samples=1 + reset)
+            return validate_data(
+                self, X, reset=reset, allow_nd=True, ensure_all_finite=finite, ensure_min_samples=1 + reset
+            )
         return X
 
     def _assign(self, ds: xr.Dataset, X: Any) -> tuple[Ints, Floats]:
@@ -155,7 +157,7 @@ class StabilityClustering(ClusterMixin, BaseEstimator):
             n_jobs=self.n_jobs,
             progress=self.progress,
         )
-        return self._by_row(new, data, results.panel_of(ds).schema)
+        return self._by_row(new, data, results.settings_of(ds).schema)
 
     def _by_row(self, ds: xr.Dataset, data: Any, like: Any) -> tuple[Ints, Floats]:
         """Labels and their frequencies in the order of the data, from a result in the order of the sorted ids."""

@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import SimpleNamespace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -231,6 +231,51 @@ def _fewest_columns(factor: patsy.EvalFactor, data: Mapping[str, ArrayLike], nam
     return max(len(sniffer.levels_contrast()[0]) - 1, 1)
 
 
+class _Freezer(ast.NodeTransformer):
+    """Writes out what each transform has learnt, as options that patsy documents."""
+
+    def __init__(self, transforms: Mapping[str, object]) -> None:
+        self.transforms = transforms
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        self.generic_visit(node)
+        match node.func:
+            case ast.Attribute(ast.Name(name), "transform"):  # As patsy spells it: _patsy_stobj0__bs__.transform
+                code = self.written_out(name.split("__")[1], node, vars(self.transforms[name]))
+                return ast.parse(code, mode="eval").body
+        return node
+
+    @staticmethod
+    def written_out(function: str, call: ast.Call, learnt: dict[str, Any]) -> str:
+        data = ast.unparse(call.args[0])
+        given = [*zip(TRANSFORMS[function], call.args[1:], strict=False), *((k.arg, k.value) for k in call.keywords)]
+        options = {name: ast.unparse(value) for name, value in given}
+        if function == "center":
+            return f"I(({data}) - {float(learnt['_sum'][0] / learnt['_count'])})"
+        if function in ("standardize", "scale"):
+            off = ("False", "0", "None")
+            variance = learnt["current_M2"][0] / (learnt["current_n"] - float(options.get("ddof", 0)))
+            mean = 0.0 if options.get("center") in off else learnt["current_mean"][0]
+            return f"I((({data}) - {float(mean)}) / {1.0 if options.get('rescale') in off else math.sqrt(variance)})"
+        knots, ends = learnt["_all_knots"].tolist(), learnt["_degree"] + 1 if function == "bs" else 1
+        options |= {"df": "", "knots": str(knots[ends:-ends]), "lower_bound": knots[0], "upper_bound": knots[-1]}
+        if learnt.get("_constraints") is not None:
+            options["constraints"] = str(learnt["_constraints"].ravel().tolist())
+        return f"{function}({data}, {', '.join(f'{name}={value}' for name, value in options.items() if value != '')})"
+
+
+def _frozen(factor: patsy.FactorInfo) -> str:
+    tree = _Freezer(factor.state["transforms"]).visit(ast.parse(factor.state["eval_code"], mode="eval")).body
+    if factor.categories is None:
+        return ast.unparse(tree)
+    levels = [level.item() if isinstance(level, np.generic) else level for level in factor.categories]
+    match tree:
+        case ast.Call(ast.Name("C"), [data, *options], keywords):
+            contrast = [*options[:1], *(keyword.value for keyword in keywords if keyword.arg == "contrast")]
+            return f"C({', '.join(map(ast.unparse, [data, *contrast]))}, levels={levels})"
+    return f"C({ast.unparse(tree)}, levels={levels})"
+
+
 @contextmanager
 def _explained(formula: str, advice: str) -> Iterator[None]:
     try:
@@ -255,6 +300,12 @@ class Design:
     @property
     def names(self) -> list[str]:
         return self.info.column_names
+
+    @property
+    def frozen(self) -> str:
+        """A formula with the same columns and nothing left to learn. Unlike patsy's objects, it can be stored."""
+        codes = {factor: _frozen(info) for factor, info in self.info.factor_infos.items()}
+        return " + ".join(["0", *(":".join(codes[f] for f in term.factors) or "1" for term in self.info.terms)])
 
     def matrix(self, data: Mapping[str, ArrayLike], n_rows: int) -> Floats:
         """``[row, name]``. No row is dropped: a missing number stays missing."""

@@ -44,10 +44,6 @@ class Protocol:
         counts = np.bincount(drawn, minlength=len(strata)).astype(np.int8)
         return counts if panel.groups is None else counts[panel.groups]
 
-    def record(self) -> dict[str, Any]:
-        noise = self.noise and (self.noise[0] if len(self.noise) == 1 else list(self.noise))
-        return {"resampling": self.resampling, "evaluate": self.evaluate, "fraction": self.fraction, "noise": noise}
-
 
 def _strata_of_units(panel: Panel) -> Ints:
     """The stratum of each subject or, where there are groups, of each group."""

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar
+from functools import cached_property
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from longstab._checks import check_names
 from longstab._harmless import IGNORED, check_parameters, estimator_class
 
 _TYPES: dict[str, type[Spec]] = {}
@@ -22,6 +25,10 @@ class Spec:
         cls.name = vars(cls).get("name", cls.__name__)
         _TYPES[cls.name] = cls
 
+    def __new__(cls, *arguments: object, **options: object) -> Self:
+        check_names(cls.__name__, options, [field.name for field in fields(cls)])
+        return super().__new__(cls)
+
     def describe(self) -> str:
         """A phrase for the summary and the methods paragraph."""
         return self.name
@@ -30,6 +37,44 @@ class Spec:
         """The specification as JSON values."""
         options = {field.name: _to_json(getattr(self, field.name)) for field in fields(self)}
         return {"type": self.name, "options": options, "description": self.describe()}
+
+
+@dataclass(frozen=True)
+class Record:
+    """A specification as a result keeps it, which can be described even if it cannot be built again."""
+
+    type: str
+    options: dict[str, Any]
+    description: str
+
+    @classmethod
+    def of(cls, spec: Spec) -> Record:
+        return cls(**spec.record())
+
+    def build(self) -> Any:
+        return from_record(vars(self))
+
+
+@dataclass(frozen=True, eq=False)
+class Learnt(Spec):
+    """What a method has learnt from the full sample, and no draw changes. It holds no subject's data."""
+
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+    def record(self) -> dict[str, Any]:
+        options = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {"type": self.name, "options": {name: _with_arrays(value) for name, value in options.items()}}
+
+    @cached_property
+    def key(self) -> str:
+        """Equal for two that have learnt the same."""
+        return json.dumps(self.record())
+
+
+def _with_arrays(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return {"integers" if value.dtype.kind in "iu" else "floats": value.ravel().tolist(), "shape": value.shape}
+    return _to_json(value)
 
 
 def _to_json(value: Any) -> Any:
@@ -62,6 +107,9 @@ def from_record(value: Any) -> Any:
         return tuple(from_record(value["tuple"]))
     if "dict" in value:
         return dict(from_record(value["dict"]))
+    if "shape" in value:
+        numbers = np.array(value["integers"], int) if "integers" in value else np.array(value["floats"], float)
+        return numbers.reshape(value["shape"])
     if "type" in value:
         return _TYPES[value["type"]](**{name: from_record(option) for name, option in value["options"].items()})
     if "parameters" not in value:

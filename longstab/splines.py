@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
-
 import numpy as np
 
 from longstab._typing import Floats
 
 
-def b_splines(distinct: Floats, df: int, degree: int = 3) -> Callable[[Floats], Floats]:
-    """The basis as a function. Knots lie at quantiles of the `distinct` times, so no pile of visits makes two meet."""
-    degree = min(degree, df - 1)
-    return partial(_evaluate, np.quantile(distinct, np.linspace(0, 1, df - degree + 1)), degree)
+def breaks_of(distinct: Floats, df: int, degree: int) -> Floats:
+    """Knots for `df` splines, at quantiles of the `distinct` times, so that no pile of visits makes two meet."""
+    return np.quantile(distinct, np.linspace(0, 1, df - degree + 1))
 
 
-def _evaluate(breaks: Floats, degree: int, x: Floats) -> Floats:
+def b_splines(breaks: Floats, degree: int, x: Floats) -> Floats:
     """``[x, spline]``."""
     knots, rows = np.pad(breaks, degree, "edge"), np.arange(len(x))
     piece, values = np.searchsorted(breaks[1:-1], x, side="right"), [np.ones(len(x))]

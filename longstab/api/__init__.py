@@ -1,7 +1,11 @@
 """The calls that users make."""
 
+from longstab.api.estimates import curves, parameters
 from longstab.api.features import represent
 from longstab.api.main import stability
-from longstab.api.rerun import extend, predict
+from longstab.api.model import fit
+from longstab.api.prediction import predict
+from longstab.api.rerun import extend
+from longstab.api.sharing import without_data
 
-__all__ = ["extend", "predict", "represent", "stability"]
+__all__ = ["curves", "extend", "fit", "parameters", "predict", "represent", "stability", "without_data"]

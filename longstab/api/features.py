@@ -7,24 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from longstab.engine.options import Reading, takes
 from longstab.engine.outliers import find_outliers
-from longstab.kernels.em import FAILED
-from longstab.panel import make_panel
-from longstab.panel.codes import NaValues
+from longstab.parameters import FAILED
 from longstab.representations import as_representation, visits_of
 
 
+@takes(Reading)
 def represent(
-    data: Any,
-    *,
-    id: Any = None,
-    time: Any = None,
-    y: Any = None,
-    representation: Any = None,
-    min_visits: int = 1,
-    since_first_visit: bool = False,
-    na_values: NaValues = None,
-    screen_outliers: bool = False,
+    data: object, *, representation: object = None, screen_outliers: bool = False, **options: Any
 ) -> pd.DataFrame:
     """Each subject's features under one representation, fitted on all subjects, in the user's units.
 
@@ -51,16 +42,18 @@ def represent(
     {'intercept': 24.47, 'slope': 7.99}
     """
     spec = None if representation is None else as_representation(representation)
-    layout = {"id": id, "time": time, "y": y, "min_visits": min_visits, "since_first_visit": since_first_visit}
-    panel = make_panel(data, covariates=spec.columns if spec else (), na_values=na_values, **layout)
+    panel = Reading(**options).panel(data, spec.columns if spec else ())
     spec = spec or as_representation("raw" if panel.schema.layout == "array" else "ols")
     outlier = find_outliers(panel) if screen_outliers else np.zeros(panel.n_subjects, bool)
-    features = spec.prepare(visits_of(panel, ~outlier)).features(1.0 * ~outlier[None])
-    if np.any(features.status == FAILED):
+    outcomes = visits_of(panel, ~outlier)
+    encoding = spec.encoding(outcomes)
+    parameters = encoding.fit(outcomes, 1.0 * ~outlier[None])
+    if np.any(parameters["status"] == FAILED):
         raise ValueError(f"The {spec.describe()} could not be fitted. Use a representation with fewer features.")
+    features = encoding.view(parameters, outcomes)
     frame = pd.DataFrame(features.coefficients[0], panel.ids, list(features.names))
     frame.attrs = {
-        "penalised": panel.ids[features.penalised].tolist(),
+        "penalised": panel.ids[encoding.penalised(outcomes)].tolist(),
         "outliers": panel.ids[outlier].tolist(),
         "left_out": panel.left_out.to_dict(),
     }

@@ -9,51 +9,32 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-import longstab
 from longstab import results
-from longstab._checks import check_count
 from longstab._typing import Ints, Seed
-from longstab.engine import Analysis, fit_references, refit, specify
+from longstab.engine import Options, fit_references, refit, specify
 from longstab.engine.checkpoint import Checkpoint
+from longstab.engine.options import Labels, takes
 from longstab.engine.records import Run
 from longstab.engine.streams import entropy_of
 from longstab.panel import Panel
-from longstab.panel.codes import NaValues
 from longstab.panel.columns import column, labels
 from longstab.panel.subjects import by_id, subject_ids
 
 N_RESTARTS = 10
-MAX_REPLICATES, MAX_LABELS = 100_000, 2 * 10**10
 
 
+@takes(Options)
 def stability(
-    data: Any,
+    data: object,
     *,
-    id: Any = None,
-    time: Any = None,
-    y: Any = None,
     k: int,
-    representations: Any = None,
-    clusterer: Any = "auto",
     n_boot: int | None = None,
     rng: Seed = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
-    groups: Any = None,
-    strata: Any = None,
-    min_visits: int = 1,
-    since_first_visit: bool = False,
-    na_values: NaValues = None,
-    resampling: str = "bootstrap",
-    evaluate: str = "all",
-    fraction: float | None = None,
-    noise: Any = None,
-    draws: Any = None,
-    representation_weights: Any = None,
-    outcome_weights: Any = None,
-    screen_outliers: bool = True,
     checkpoint: str | os.PathLike[str] | None = None,
-    truth: Any = None,
+    truth: Labels = None,
+    **options: Any,
 ) -> xr.Dataset:
     """Measure how a clustering of trajectories moves with the sample, and with the representation.
 
@@ -67,11 +48,13 @@ def stability(
     k : int
         The number of clusters, from 2 to 100.
     representations : list or dict, optional
-        Names ("ols", "bspline", "fpca", "mixed", "raw", "slope"), patsy formulas in time, objects such as
-        ``longstab.BSpline(df=6)``, or outside transformers. The default is the first four, or "raw" for an array.
+        Names ("ols", "bspline", "fpca", "mixed", "quadratic", "cubic", "raw", "slope"), patsy formulas in time, objects
+        such as ``longstab.BSpline(df=6)``, or outside transformers. The default is the first four, or "raw" for an
+        array.
     clusterer : str or object, default "auto"
-        "gmm", "growth", "kmeans", an object such as ``longstab.GaussianMixture("EEE")``, or a scikit-learn estimator.
-        "auto" takes "growth" where some subjects are measured much less precisely than others, and else "gmm".
+        "gmm", "growth", "group_based", "kmeans", an object such as ``longstab.GaussianMixture("EEE")``, or a
+        scikit-learn estimator. "auto" takes "growth" where some subjects are measured much less precisely than others,
+        and else "gmm".
     n_boot : int, default 200
         The number of replicates.
     rng : int or numpy.random.Generator, optional
@@ -119,71 +102,31 @@ def stability(
 
     Examples
     --------
+    >>> import longstab
     >>> chicks = longstab.datasets.chickweight()
     >>> ds = longstab.stability(chicks, id="chick", time="day", y="weight", k=2, n_boot=50, rng=0)
     >>> ds.coclustering.shape
     (4, 50, 50)
     """
-    analysis = specify(
-        data,
-        id=id,
-        time=time,
-        y=y,
-        k=k,
-        representations=representations,
-        clusterer=clusterer,
-        groups=groups,
-        strata=strata,
-        min_visits=min_visits,
-        since_first_visit=since_first_visit,
-        na_values=na_values,
-        resampling=resampling,
-        evaluate=evaluate,
-        fraction=fraction,
-        noise=noise,
-        draws=draws,
-        representation_weights=representation_weights,
-        outcome_weights=outcome_weights,
-        screen_outliers=screen_outliers,
-    )
-    n_boot, classes, settings = (
-        checked_n_boot(n_boot, analysis),
-        _truth(truth, data, analysis.panel),
-        analysis.settings(),
-    )
-    identity = {"data": analysis.digest(), "version": longstab.__version__, **settings} if checkpoint else {}
-    folder = Checkpoint(checkpoint, identity, rng) if checkpoint else None
+    # Make the choices that the data decide, once.
+    analysis = specify(data, Options(**options), k)
+    n_boot, classes = analysis.n_replicates(n_boot), _truth(truth, data, analysis.panel)
+    folder = Checkpoint(checkpoint, results.identity(analysis), rng) if checkpoint else None
     seed = entropy_of(rng) if folder is None else folder.seed
 
-    # Fit every representation and the clusterer on all subjects.
+    # Fit every method on all subjects.
     references = fit_references(analysis, seed, n_jobs)
     # For each replicate: draw subjects, refit everything from fresh starts, and assign every subject.
     replicates = refit(analysis, seed, n_boot, checkpoint=folder, n_jobs=n_jobs, progress=progress)
     # The same without a draw shows how much of the movement is the optimiser's.
     restarts = refit(analysis, seed, N_RESTARTS, restarts=True, n_jobs=n_jobs)
 
-    settings |= {"n_boot": n_boot, "rng": seed}
+    # Compare the partitions.
+    settings = analysis.settings(n_boot, seed)
     run = Run(
         analysis.panel, analysis.outlier, analysis.grid, references, analysis.weights, replicates, restarts, settings
     )
     return results.build(run, classes)
-
-
-def checked_n_boot(n_boot: int | None, analysis: Analysis) -> int:
-    given = analysis.protocol.given
-    if n_boot is None:
-        n_boot = 200 if given is None else len(given)
-    check_count("n_boot", n_boot, 1, MAX_REPLICATES)
-    if given is not None and n_boot != len(given):
-        raise ValueError(
-            f"n_boot={n_boot}, but draws holds {len(given)} replicates. Give draws for all, and no n_boot."
-        )
-    if (size := int(n_boot) * analysis.panel.n_subjects * (len(analysis.encoders) + 1)) > MAX_LABELS:
-        raise ValueError(
-            f"The labels and counts of {n_boot:,} replicates would take {size / 1e9:,.0f} GB, and the limit is "
-            f"{MAX_LABELS / 1e9:.0f} GB. Lower n_boot, or use fewer subjects or representations."
-        )
-    return int(n_boot)
 
 
 def _truth(truth: Any, data: Any, panel: Panel) -> Ints | None:

@@ -1,19 +1,9 @@
-"""Ways to partition features. Each is a frozen `Clusterer` that fits a batch of weighted samples."""
+"""Ways to partition subjects. Each is a frozen `Clusterer` that fits a batch of weighted samples."""
 
-from longstab.clustering.base import Clusterer, Partitions
-from longstab.clustering.choice import as_clusterer, choose
+from longstab.clustering.base import Clusterer, Mixture
 from longstab.clustering.estimator import Estimator
 from longstab.clustering.gaussian import GaussianMixture
 from longstab.clustering.growth import GrowthMixture
 from longstab.clustering.kmeans import KMeans
 
-__all__ = [
-    "Clusterer",
-    "Estimator",
-    "GaussianMixture",
-    "GrowthMixture",
-    "KMeans",
-    "Partitions",
-    "as_clusterer",
-    "choose",
-]
+__all__ = ["Clusterer", "Estimator", "GaussianMixture", "GrowthMixture", "KMeans", "Mixture"]

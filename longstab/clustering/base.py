@@ -2,59 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from longstab._typing import Floats, Ints
 from longstab.clustering.geometry import same_features
-from longstab.kernels.em import FAILED
-from longstab.representations import Features
+from longstab.clustering.terms import curve_estimates
+from longstab.kernels.em import Evaluation
+from longstab.models.chart import Chart
+from longstab.models.estimates import Estimate
+from longstab.models.search import Search
+from longstab.parameters import Parameters
+from longstab.representations import Encoding, Features, Regressors
 from longstab.specs import Spec
 
 MAX_K = 100
 
-
-@dataclass(frozen=True, eq=False)
-class Partitions:
-    """Every subject's cluster under each fit of a batch. A failed fit puts all in cluster 0.
-
-    The last four fields are for clusterers with a likelihood. ``simulate(generator, size)`` draws that many samples of
-    all subjects from the first fit, as features for the same clusterer.
-    """
-
-    labels: Ints  # fit, subject
-    status: Ints  # fit
-    shares: Floats  # fit, cluster
-    curves: Floats  # fit, cluster, outcome, grid
-    posterior: Floats | None = None  # fit, subject, cluster
-    log_likelihood: Floats | None = None  # fit
-    n_parameters: Floats | None = None  # fit
-    simulate: Callable[[np.random.Generator, int], Features] | None = None
-
-    @classmethod
-    def of(
-        cls, features: Features, weights: Floats, membership: Floats, status: Ints, curves: Any = None, **model: Any
-    ) -> Partitions:
-        """From ``membership[fit, subject, cluster]``. By default, a cluster's curve is its members' mean."""
-        status = np.maximum(status, features.status).astype(np.int8)
-        failed = status == FAILED
-        membership[failed] = np.arange(membership.shape[2]) == 0
-        weighted = membership.mT * weights[:, None]
-        sizes = weighted.sum(axis=2)
-        if curves is None:
-            source = features.source or features
-            curves = source.curves.at(weighted @ source.values / np.maximum(sizes, 1e-300)[..., None])
-        curves[(sizes < 1e-6) | failed[:, None]] = np.nan
-        labels = membership.argmax(axis=2).astype(np.int8)
-        partitions = cls(labels, status, sizes / sizes.sum(axis=1, keepdims=True), curves, **model)
-        if partitions.log_likelihood is None:
-            return partitions
-        return replace(
-            partitions, posterior=membership, log_likelihood=np.where(failed, np.nan, model["log_likelihood"])
-        )
+Input = Encoding | Regressors
+View = Any  # What a clusterer's input shows of the subjects: `Features`, or for a growth mixture a `Regression`.
 
 
 def by_size(labels: Ints, k: int) -> Ints:
@@ -69,7 +37,7 @@ def indicators(labels: Ints, k: int) -> Floats:
 
 @dataclass(frozen=True)
 class Clusterer(Spec):
-    """The base class of clusterers. A subclass supplies `fit`.
+    """The base class of clusterers. A subclass supplies `fit` and `membership`.
 
     To use an ordinary estimator, pass it as ``clusterer=`` instead: see `longstab.Estimator`.
 
@@ -80,17 +48,60 @@ class Clusterer(Spec):
     True
     """
 
-    def fit(self, features: Features, weights: Floats, k: int, seeds: Ints, thorough: bool = False) -> Partitions:
-        """Fit k clusters to each row of ``weights[fit, subject]``, and assign every subject, whatever its weight.
+    retraces: ClassVar[bool] = False  # Whether `fit` can find the parameters behind ``search.labels``.
 
-        A fit depends on its own row and seed alone. A `thorough` one, for the reference, may search harder.
+    def fit(self, features: View, weights: Floats, k: int, search: Search) -> Parameters:
+        """Fit k clusters to each row of ``weights[fit, subject]``. A fit depends on its own row and seed alone.
+
+        It returns named arrays that lead with the fit. Those with a row for each cluster have names that begin with
+        ``class_``. It may add a ``status``, and the ``membership`` if the method of that name would give another.
         """
+        raise NotImplementedError
+
+    def membership(self, parameters: Parameters, features: View) -> Floats:
+        """Any subjects' ``[fit, subject, cluster]``: indicators, or probabilities."""
         raise NotImplementedError
 
     def resolve(self, features: Sequence[Features], weights: Floats, k: int) -> tuple[Self, str | None]:
         """Make the choices that hold for all representations and replicates, on the full sample. Also gives why."""
         return self, None
 
-    def confuses(self, first: Features, second: Features, weights: Floats) -> bool:
+    def confuses(self, first: View, second: View, weights: Floats) -> bool:
         """Whether two representations, fitted on the full sample, are one to this clusterer."""
         return same_features(first.coefficients, second.coefficients, weights)
+
+    def input(self, encoding: Encoding) -> Input:
+        """What it reads of a representation."""
+        return encoding
+
+    def centres(self, parameters: Parameters) -> Floats:
+        """``[fit, cluster, coordinate]``: by default, the members' means."""
+        return parameters["class_members"]
+
+    def estimates(self, parameters: Parameters, input: Any) -> Iterator[Estimate]:
+        """What a paper would report."""
+        return curve_estimates(input.axes(parameters), self.centres(parameters))
+
+
+@dataclass(frozen=True)
+class Mixture(Clusterer):
+    """A clusterer with a likelihood."""
+
+    def evaluate(self, parameters: Parameters, features: View) -> Evaluation:
+        """Any subjects' log-densities, in the user's units, and their posterior probabilities."""
+        raise NotImplementedError
+
+    def membership(self, parameters: Parameters, features: View) -> Floats:
+        return self.evaluate(parameters, features).posterior
+
+    def n_parameters(self, parameters: Parameters) -> int:
+        """Of the first fit."""
+        raise NotImplementedError
+
+    def chart(self, parameters: Parameters) -> Chart:
+        """Coordinates for the first fit's free parameters."""
+        raise NotImplementedError
+
+    def simulate(self, parameters: Parameters, features: View, generators: Sequence[np.random.Generator]) -> View:
+        """The same subjects drawn anew from the first fit, once for each generator."""
+        raise NotImplementedError

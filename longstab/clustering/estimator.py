@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from longstab._checks import check_choice
 from longstab._outside import innermost, is_functional, seeded_copy
 from longstab._typing import Floats, Ints
-from longstab.clustering.base import Clusterer, Partitions, indicators
-from longstab.kernels.em import FAILED, UNCONVERGED
+from longstab.clustering.base import Clusterer, indicators
+from longstab.models.search import Search
+from longstab.parameters import CONVERGED, FAILED, UNCONVERGED, Parameters
 from longstab.representations import Features
 
 # In order of preference: SpectralClustering has both, and its n_components are not clusters.
@@ -76,6 +78,40 @@ def _last_input(estimator: Any, x: Any) -> Floats:
     return table.reshape(len(table), -1)
 
 
+@dataclass(frozen=True, eq=False)
+class _Fitted:
+    """A fitted estimator, and the rows whose labels serve those that it cannot label."""
+
+    estimator: Any
+    predicts: bool
+    by_centroid: bool
+    found: Any  # Its own labels, in the order of ours.
+    x: Any
+    labels: Ints  # subject: −1 where it gave none
+    counts: Floats
+
+    def predict(self, x: Any) -> Ints:
+        if not self.predicts:
+            return self.completed(np.full(len(x), -1), x)
+        own = np.asarray(self.estimator.predict(deepcopy(x)))
+        return self.completed(pd.Index(self.found).get_indexer(own), x)
+
+    def completed(self, labels: Ints, x: Any) -> Ints:
+        """Give each row without a label that of the nearest row with one, or of the nearest cluster mean."""
+        if (known := labels >= 0).all():
+            return labels
+        from scipy.spatial import KDTree
+
+        labelled = self.labels >= 0
+        anchors, classes = _last_input(self.estimator, deepcopy(self.x))[labelled], self.labels[labelled]
+        if self.by_centroid:
+            members = indicators(classes, classes.max() + 1).T * self.counts[labelled]
+            anchors, classes = members @ anchors / members.sum(axis=1, keepdims=True), np.arange(len(members))
+        labels = labels.copy()
+        labels[~known] = classes[KDTree(anchors).query(_last_input(self.estimator, deepcopy(x))[~known])[1]]
+        return labels
+
+
 @dataclass(frozen=True)
 class Estimator(Clusterer):
     """Any scikit-learn or scikit-fda clusterer. A bare estimator as ``clusterer=`` stands for ``Estimator(estimator)``.
@@ -109,7 +145,7 @@ class Estimator(Clusterer):
         check_choice("assign", self.assign, ("nearest", "centroid"))
         if isinstance(self.estimator, type) or not (self._predicts or hasattr(self.estimator, "fit_predict")):
             raise ValueError(
-                f"{self.estimator!r} is no clusterer. Give 'auto', 'gmm', 'growth', 'kmeans', an object such as "
+                f"{self.estimator!r} is no clusterer. Give a name such as 'gmm' or 'growth', an object such as "
                 "longstab.KMeans(), or an instance with fit and predict methods, or with fit_predict."
             )
         _check_searches(self.estimator)
@@ -122,7 +158,7 @@ class Estimator(Clusterer):
         rule = {"nearest": "their nearest drawn neighbour", "centroid": "the nearest cluster mean"}[self.assign]
         return type(self.estimator).__name__ + ("" if self._predicts else f" (undrawn subjects follow {rule})")
 
-    def _labels(self, x: Any, counts: Floats, k: int, seed: int, thorough: bool) -> tuple[Ints, int]:
+    def _fitted(self, x: Any, counts: Floats, k: int, seed: int, thorough: bool) -> _Fitted:
         estimator, drawn = seeded_copy(self.estimator, seed), np.repeat(np.arange(len(x)), counts.astype(int))
         _set_size(estimator, k)
         if self._predicts:
@@ -139,28 +175,33 @@ class Estimator(Clusterer):
         if not fewest <= len(found) <= k:
             clusters = "1 cluster" if len(found) == 1 else f"{len(found)} clusters"
             raise ValueError(f"{self.describe()} found {clusters}, with k={k}. Change k or its settings.")
-        labels = labels.astype(int)
-        if not known.all():
-            labels[~known] = self._assigned(_last_input(estimator, deepcopy(x)), labels, counts)
-        return labels, 0 if getattr(last, "converged_", True) else UNCONVERGED
+        return _Fitted(estimator, self._predicts, self.assign == "centroid", found, x, labels.astype(int), counts)
 
-    def _assigned(self, x: Floats, labels: Ints, counts: Floats) -> Ints:
-        from scipy.spatial import KDTree
+    def _rows(self, features: Features, fit: int) -> Any:
+        if is_functional(self.estimator):
+            return _curves(features, fit)
+        return features.coefficients[fit % len(features.coefficients)]
 
-        anchors, classes = x[labels >= 0], labels[labels >= 0]
-        if self.assign == "centroid":
-            members = indicators(classes, classes.max() + 1).T * counts[labels >= 0]
-            anchors, classes = members @ anchors / members.sum(axis=1, keepdims=True), np.arange(len(members))
-        return classes[KDTree(anchors).query(x[labels < 0])[1]]
-
-    def fit(self, features: Features, weights: Floats, k: int, seeds: Ints, thorough: bool = False) -> Partitions:
+    def fit(self, features: Features, weights: Floats, k: int, search: Search) -> Parameters:
+        """A fit holds the ``estimator`` itself, or None where it failed."""
         labels, status = np.zeros(weights.shape, int), np.full(len(weights), FAILED)
-        functional = is_functional(self.estimator)
-        for fit, (counts, seed) in enumerate(zip(weights, seeds, strict=True)):
-            x = _curves(features, fit) if functional else features.coefficients[fit % len(features.coefficients)]
+        estimators = np.full(len(weights), None)
+        for fit, (counts, seed) in enumerate(zip(weights, search.seeds, strict=True)):
+            x = self._rows(features, fit)
             try:
-                labels[fit], status[fit] = self._labels(x, counts, k, seed, thorough)
+                fitted = self._fitted(x, counts, k, seed, search.thorough)
+                labels[fit], estimators[fit] = fitted.completed(fitted.labels, x), fitted
+                converged = getattr(innermost(fitted.estimator, -1), "converged_", True)
+                status[fit] = CONVERGED if converged else UNCONVERGED
             except (ValueError, ArithmeticError):
-                if thorough:  # On the full sample, the estimator's own message is the most useful.
+                if search.thorough:  # On the full sample, the estimator's own message is the most useful.
                     raise
-        return Partitions.of(features, weights, indicators(labels, k), status)
+        numbers, membership = np.arange(k)[None], indicators(labels, k)
+        return {"estimator": estimators, "class_label": numbers, "membership": membership, "status": status}
+
+    def membership(self, parameters: Parameters, features: Features) -> Floats:
+        labels = np.zeros((len(parameters["estimator"]), features.values.shape[1]), int)
+        for fit, fitted in enumerate(parameters["estimator"]):
+            if fitted is not None:
+                labels[fit] = fitted.predict(self._rows(features, fit))
+        return 1.0 * (labels[..., None] == parameters["class_label"][:, None])

@@ -2,34 +2,77 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from longstab._checks import check_choice, check_count, check_number
-from longstab._typing import Floats, Ints
-from longstab.clustering import geometry, structures
-from longstab.clustering.base import Clusterer, Partitions
-from longstab.clustering.structures import STRUCTURES, Problem, n_parameters
-from longstab.models.search import search
-from longstab.representations import Features
-
-
-def simulated(
-    features: Features, shares: Floats, means: Floats, covariances: Floats, generator: np.random.Generator, size: int
-) -> Features:
-    """That many samples of all subjects, from a mixture in the coordinates of `Features.values`."""
-    classes = generator.choice(len(shares), (size, features.values.shape[1]), p=shares / shares.sum())
-    values = np.empty((*classes.shape, means.shape[1]))
-    for c, (mean, covariance) in enumerate(zip(means, covariances, strict=True)):
-        values[classes == c] = generator.multivariate_normal(mean, covariance, np.sum(classes == c), "ignore")
-    return replace(features, values=values)
+from longstab._typing import Floats
+from longstab.clustering import coordinates, geometry
+from longstab.clustering.base import Mixture
+from longstab.clustering.coordinates import Coordinates
+from longstab.clustering.terms import covariance_estimates, curve_estimates, membership_estimates
+from longstab.kernels import em
+from longstab.models.chart import Chart, joined
+from longstab.models.estimates import Estimate
+from longstab.models.normal import STRUCTURES, Normal, symmetric
+from longstab.models.search import Landscape, Search, optimise
+from longstab.models.shares import Shares
+from longstab.parameters import Parameters
+from longstab.representations import Encoding, Features
 
 
 @dataclass(frozen=True)
-class GaussianMixture(Clusterer):
+class NormalClasses(Mixture):
+    """Normal classes in the `Coordinates` that a fit keeps, whoever has fitted them."""
+
+    def structure(self, parameters: Parameters) -> str:
+        """Of the first fit."""
+        raise NotImplementedError
+
+    def part(self, parameters: Parameters, x: Floats, k: int) -> Normal:
+        return Normal(x, parameters["rank"].astype(int), "VVV", np.zeros_like(parameters["total"]))
+
+    def evaluate(self, parameters: Parameters, features: Features) -> em.Evaluation:
+        x, k = (features.values - parameters["origin"]) @ parameters["transform"], parameters["class_share"].shape[1]
+        found = em.evaluate([Shares(), self.part(parameters, x, k)], parameters, k, x.shape[1])
+        return found._replace(log_density=found.log_density - parameters["log_jacobian"][:, None])
+
+    def centres(self, parameters: Parameters) -> Floats:
+        return parameters["origin"] + parameters["class_mean"] @ parameters["back"]
+
+    def covariances(self, parameters: Parameters) -> Floats:
+        """``[fit, cluster]``, of `Features.values`."""
+        back = parameters["back"][:, None]
+        return back.mT @ symmetric(parameters["class_covariance"]) @ back
+
+    def n_parameters(self, parameters: Parameters) -> int:
+        k, rank = parameters["class_share"].shape[1], int(parameters["rank"][0])
+        return Shares.n_parameters(k) * (rank > 0) + Normal.n_parameters(self.structure(parameters), k, rank)
+
+    def chart(self, parameters: Parameters) -> Chart:
+        normal = Normal.chart(parameters, self.structure(parameters), int(parameters["rank"][0]))
+        return joined(Shares.chart(parameters), normal)
+
+    def estimates(self, parameters: Parameters, input: Encoding) -> Iterator[Estimate]:
+        axes, structure = input.axes(parameters), self.structure(parameters)
+        yield from curve_estimates(axes, self.centres(parameters))
+        yield from membership_estimates(parameters["class_share"])
+        shared, diagonal = "V" not in structure, structure.endswith("I")
+        yield from covariance_estimates(axes.terms, self.covariances(parameters), shared, axes.moves, diagonal=diagonal)
+
+    def simulate(
+        self, parameters: Parameters, features: Features, generators: Sequence[np.random.Generator]
+    ) -> Features:
+        n = features.values.shape[1]
+        x = np.array([Normal.sample(parameters, Shares.sample(parameters, n, each), each) for each in generators])
+        return replace(features, values=parameters["origin"][:1] + x @ parameters["back"][:1])
+
+
+@dataclass(frozen=True)
+class GaussianMixture(NormalClasses):
     """A Gaussian mixture on features: ``"gmm"``.
 
     It works in the subspace in which the features vary. Starts alternate between k-means on fitted curves and on
@@ -63,6 +106,7 @@ class GaussianMixture(Clusterer):
     """
 
     name = "gmm"
+    retraces = True
     covariance: str | None = None
     n_starts: int = 10
     prior: float = 1.0
@@ -98,12 +142,12 @@ class GaussianMixture(Clusterer):
 
     def _bic(self, features: Features, weights: Floats, k: int) -> float:
         """NaN if the fit fails, or if it spreads its density over more dimensions than the features have."""
-        n, problem = weights.sum(), self.problem(features, weights)
-        if problem.rank[0] > np.count_nonzero(problem.whitened[0].any(axis=0)) and n > len(features.names):
+        n, space = weights.sum(), self.coordinates(features, weights)
+        if space.rank[0] > np.count_nonzero(space.whitened[0].any(axis=0)) and n > len(features.names):
             return np.nan
-        theta, _ = self.optimise(problem, weights, k, np.zeros(1, np.uint64), thorough=True)
-        penalty = n_parameters(problem.structure, k, problem.rank) * np.log(n)
-        bic = (penalty - 2 * problem.evaluate(features, weights, theta)[0]).item()
+        parameters = self.fit(features, weights, k, Search(np.zeros(1, np.uint64), thorough=True))
+        log_likelihood = np.vecdot(self.evaluate(parameters, features).log_density, weights).item()
+        bic = self.n_parameters(parameters) * np.log(n) - 2 * log_likelihood
         return bic if np.isfinite(bic) else np.nan
 
     def _by_bic(self, features: Sequence[Features], weights: Floats, k: int) -> tuple[Self, str]:
@@ -118,25 +162,28 @@ class GaussianMixture(Clusterer):
         return best, f"{best.covariance} has the lowest BIC of {np.isfinite(bic).sum()} covariance structures{summed}"
 
     def confuses(self, first: Features, second: Features, weights: Floats) -> bool:
-        return structures.confuses(str(self.covariance), self.metric, first, second, weights)
+        return coordinates.confuses(str(self.covariance), self.metric, first, second, weights)
 
-    def problem(self, features: Features, weights: Floats) -> Problem:
+    def structure(self, parameters: Parameters) -> str:
         assert self.covariance in STRUCTURES, "resolve() chooses the structure"
-        return Problem.of(features, weights, self.covariance, self.metric)
+        return self.covariance
 
-    def optimise(self, problem: Problem, weights: Floats, k: int, seeds: Ints, thorough: bool) -> tuple[Floats, Ints]:
-        model, spaces = problem.model(k, self.prior), [problem.frame.deviations, problem.whitened]
-        return search(model, problem.x, weights, spaces, problem.blank(k), seeds, self, thorough)
+    def coordinates(self, features: Features, weights: Floats) -> Coordinates:
+        return Coordinates.of(features, weights, self.structure({}), self.metric)
 
-    def fit(self, features: Features, weights: Floats, k: int, seeds: Ints, thorough: bool = False) -> Partitions:
-        problem = self.problem(features, weights)
-        theta, status = self.optimise(problem, weights, k, seeds, thorough)
-        log_likelihood, posterior = problem.evaluate(features, weights, theta)
+    def part(self, parameters: Parameters, x: Floats, k: int) -> Normal:
+        """The prior is the total covariance over k^(2/d), which would be a class's if all had equal volumes."""
+        rank = parameters["rank"].astype(int)
+        prior = parameters["total"] / (k ** (2 / np.maximum(rank, 1)))[:, None, None]
+        return Normal(x, rank, self.structure(parameters), prior, self.prior)
 
-        def simulate(generator: np.random.Generator, size: int) -> Features:
-            return simulated(features, *problem.parameters(theta), generator, size)
+    def landscape(self, features: Features, weights: Floats, k: int) -> tuple[Landscape, Parameters]:
+        """The likelihood to climb, and the coordinates in which that is done."""
+        space = self.coordinates(features, weights)
+        kept = space.parameters(features)
+        part, spaces = self.part(kept, space.x, k), [space.frame.deviations, space.whitened]
+        return Landscape([Shares(), part], k, weights, Shares.start(k) | part.start(k), spaces), kept
 
-        counts = 1.0 * n_parameters(problem.structure, k, problem.rank)
-        return Partitions.of(
-            features, weights, posterior, status, log_likelihood=log_likelihood, n_parameters=counts, simulate=simulate
-        )
+    def fit(self, features: Features, weights: Floats, k: int, search: Search) -> Parameters:
+        landscape, kept = self.landscape(features, weights, k)
+        return kept | optimise(landscape, search, self)

@@ -7,13 +7,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from longstab._checks import check_choice, check_count
-from longstab._typing import Floats, Ints
-from longstab.clustering.base import Clusterer, Partitions, indicators
+from longstab._typing import Floats
+from longstab.clustering.base import Clusterer, indicators
 from longstab.clustering.geometry import METRICS, frame_of, same_distances, to_metric
-from longstab.kernels.lloyd import lloyd, seed
-from longstab.kernels.samples import gather
-from longstab.models.search import picks, start_weights
+from longstab.kernels.lloyd import Lloyd
+from longstab.models.search import Search
+from longstab.parameters import Parameters
 from longstab.representations import Features
+
+FAR = 1e150  # Where an empty cluster's centre draws no one.
+
+
+def _points(parameters: Parameters, features: Features) -> Floats:
+    return (features.values - parameters["origin"]) @ parameters["transform"]
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,7 @@ class KMeans(Clusterer):
     """
 
     name = "kmeans"
+    retraces = True
     n_starts: int = 10
     metric: str = "curve"
     max_iter: int = 300
@@ -51,23 +58,35 @@ class KMeans(Clusterer):
         between = {"curve": "curves", "coefficients": "coefficients", "standardized": "standardised features"}
         return f"k-means (Euclidean distance between {between[self.metric]}, {self.n_starts} starts)"
 
-    def _space(self, features: Features, weights: Floats) -> Floats:
+    def _frame(self, features: Features, weights: Floats) -> Parameters:
         frame = frame_of(features.values, weights)
-        return frame.deviations @ to_metric(features, frame, self.metric)
+        return {"origin": frame.mean, "transform": to_metric(features, frame, self.metric)}
 
     def confuses(self, first: Features, second: Features, weights: Floats) -> bool:
-        return same_distances(self._space(first, weights), self._space(second, weights), weights)
+        here, there = (_points(self._frame(each, weights), each) for each in (first, second))
+        return same_distances(here, there, weights)
 
-    def fit(self, features: Features, weights: Floats, k: int, seeds: Ints, thorough: bool = False) -> Partitions:
-        space = self._space(features, weights)
-        sample = gather(space, start_weights(weights, k, seeds, thorough))
-        starts = lloyd(sample, seed(sample, picks(seeds, self.n_starts, k)), self.max_iter)
+    def _start(self, points: Floats, weights: Floats, k: int, search: Search) -> Floats:
+        """The best of the starts, or the means of given clusters."""
+        if search.labels is not None:
+            members = indicators(search.labels, k).mT * weights[:, None]
+            sizes = members.sum(axis=2, keepdims=True)
+            return np.where(sizes > 0, members @ points / np.maximum(sizes, 1e-300), FAR)
+        seen = Lloyd(points, search.start_weights(weights, k))
+        starts = seen.iterate(seen.seed(search.picks(self.n_starts, k)), self.max_iter)
         best = np.argmax(starts.inertia <= starts.inertia.min(axis=1, keepdims=True) * (1 + 1e-10), axis=1)
+        return starts.centres[np.arange(len(best)), best]
+
+    def fit(self, features: Features, weights: Floats, k: int, search: Search) -> Parameters:
+        frame = self._frame(features, weights)
+        points = _points(frame, features)
+        start = self._start(points, weights, k, search)
         # In a large sample, a few subjects on a boundary would keep moving for hundreds of passes.
-        centres = starts.centres[np.arange(len(best)), best, None]
-        end = lloyd(gather(space, weights), centres, self.max_iter, patience=1e-4)
-        labels = lloyd(gather(space, weights, everyone=True), end.centres, 1).labels.reshape(len(weights), -1)
+        end = Lloyd(points, weights).iterate(start[:, None], self.max_iter, patience=1e-4)
         unconverged = end.moved[:, 0] > 1e-4 * weights.sum(axis=1)
-        return Partitions.of(
-            features, weights, indicators(labels[:, : weights.shape[1]].astype(int), k), 1 * unconverged
-        )
+        return frame | {"class_centre": end.centres[:, 0], "status": 1 * unconverged}
+
+    def membership(self, parameters: Parameters, features: Features) -> Floats:
+        points, centres = _points(parameters, features), parameters["class_centre"]
+        labels = Lloyd(points, np.ones(points.shape[:2])).iterate(centres[:, None], 1).labels
+        return indicators(labels[:, 0, : points.shape[1]].astype(int), centres.shape[1])

@@ -1,6 +1,7 @@
-"""Replicates × representations → labels."""
+"""Replicates × methods → fits."""
 
 from longstab.engine.analysis import Analysis, specify
-from longstab.engine.fitting import fit_references, refit
+from longstab.engine.options import Options
+from longstab.engine.runner import fit_references, refit
 
-__all__ = ["Analysis", "fit_references", "refit", "specify"]
+__all__ = ["Analysis", "Options", "fit_references", "refit", "specify"]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -14,44 +14,79 @@ import pandas as pd
 
 from longstab._checks import check_count, check_number
 from longstab._typing import Bools, Floats
-from longstab.clustering import Clusterer, choose
+from longstab.clustering import Clusterer
 from longstab.clustering.base import MAX_K
 from longstab.engine.follow_up import FollowUp
+from longstab.engine.options import Options
 from longstab.engine.outliers import find_outliers
-from longstab.engine.weighting import Kinship, kinship, shared_weights
-from longstab.models.mixed_fit import fit_mixed
-from longstab.panel import Panel, make_panel
-from longstab.representations import Encoder, Features, Representation, Visits, as_representations, visits_of
-from longstab.representations.bspline import spline
+from longstab.engine.settings import Settings
+from longstab.engine.streams import Entropy
+from longstab.methods import Choice, Lineup, Method
+from longstab.methods.weighting import Kinship, shared_weights
+from longstab.models.errors import Errors
+from longstab.panel import Panel
+from longstab.parameters import Parameters
+from longstab.representations import Data, Representation, Scale, as_representations, visits_of
+from longstab.representations.bspline import residual_sd
 from longstab.representations.names import DEFAULT
 from longstab.resampling import Protocol, make_protocol
+from longstab.specs import Record
+
+MAX_REPLICATES, MAX_LABELS = 100_000, 2 * 10**10
 
 
 @dataclass(frozen=True, eq=False)
 class Analysis:
     panel: Panel
-    outlier: Bools  # subject: kept out of all fitting, and still assigned
+    lineup: Lineup
+    general: Choice  # The clusterer, before k has decided any of its structure.
     k: int
-    encoders: dict[str, Encoder]
-    clusterer: Clusterer
     protocol: Protocol
-    grid: Floats  # outcome, grid
-    reason: str | None = None  # Why this clusterer, if the data decided.
     representation_weights: list[float] | None = None
     outcome_weights: list[float] | None = None
     screen_outliers: bool = True
 
     @property
-    def representations(self) -> dict[str, Representation]:
-        return {name: encoder.spec for name, encoder in self.encoders.items()}
+    def data(self) -> Data:
+        return self.lineup.data
+
+    @property
+    def outlier(self) -> Bools:
+        """The subjects that are kept out of all fitting, and still assigned."""
+        return ~self.data[0].fitted
 
     @property
     def everyone(self) -> Floats:
-        """The weights of the fit on all subjects, as a batch of one."""
-        return 1.0 * ~self.outlier[None]
+        return self.lineup.everyone
 
-    def full_features(self) -> dict[str, Features]:
-        return {name: encoder.features(self.everyone) for name, encoder in self.encoders.items()}
+    @cached_property
+    def choice(self) -> Choice:
+        return self.lineup.resolved(self.general, self.k)
+
+    @property
+    def clusterer(self) -> Clusterer:
+        return self.choice.clusterer
+
+    @cached_property
+    def methods(self) -> dict[str, Method]:
+        return self.lineup.methods(self.clusterer)
+
+    def at(self, k: int) -> Analysis:
+        """The analysis that the same options give with this k."""
+        return replace(self, k=k).decided()
+
+    def using(self, clusterer: Clusterer) -> Analysis:
+        return replace(self, general=Choice(clusterer, None)).decided()
+
+    def decided(self) -> Analysis:
+        """Itself, once its choices are made: threads and workers must not each make them again."""
+        assert self.methods
+        return self
+
+    @cached_property
+    def grid(self) -> Floats:
+        """``[outcome, point]``: the times at which curves are reported."""
+        return np.array([Scale.of(visits).grid for visits in self.data])
 
     @cached_property
     def follow_up(self) -> list[FollowUp]:
@@ -59,27 +94,53 @@ class Analysis:
 
     @cached_property
     def kinship(self) -> Kinship:
-        return kinship(self.full_features(), self.clusterer, self.everyone)
+        return self.lineup.kinship(self.clusterer)
 
     @property
     def weights(self) -> Floats:
         """The representations' weights, which sum to 1."""
         given = self.representation_weights
-        return np.divide(given, sum(given)) if given else shared_weights(self.encoders, self.kinship.families)
+        return np.divide(given, sum(given)) if given else shared_weights(self.methods, self.kinship.families)
 
-    def settings(self) -> dict[str, Any]:
-        """The choices as JSON values."""
-        return {
-            "k": self.k,
-            "representations": {name: spec.record() for name, spec in self.representations.items()},
-            "clusterer": {**self.clusterer.record(), "reason": self.reason},
-            "protocol": self.protocol.record(),
-            "duplicates": [family for family in self.kinship.families if len(family) > 1],
-            "near_duplicates": self.kinship.near,
-            "weights_given": self.representation_weights is not None,
-            "outcome_weights": self.outcome_weights,
-            "screen_outliers": self.screen_outliers,
-        }
+    def settings(self, n_boot: int = 0, rng: Entropy = 0) -> Settings:
+        return Settings(
+            k=self.k,
+            representations={name: Record.of(spec) for name, spec in self.lineup.representations.items()},
+            clusterer=Record.of(self.clusterer),
+            reason=self.choice.reason,
+            protocol=replace(self.protocol, given=None),
+            duplicates=[family for family in self.kinship.families if len(family) > 1],
+            near_duplicates=self.kinship.near,
+            weights_given=self.representation_weights is not None,
+            outcome_weights=self.outcome_weights,
+            screen_outliers=self.screen_outliers,
+            schema=self.panel.schema,
+            unused_rows={reason: int(count) for reason, count in self.panel.unused_rows.items()},
+            n_boot=n_boot,
+            rng=rng,
+        )
+
+    def errors(self, name: str, parameters: Parameters) -> Errors | None:
+        """The sampling distribution of a method's fit on all subjects, if it has a likelihood."""
+        surface = self.methods[name].bind(self.data, self.everyone).surface(parameters)
+        return surface.errors(self.panel.groups) if surface else None
+
+    def n_replicates(self, n_boot: int | None, default: int = 200) -> int:
+        """As many as were asked for, or as the user's own draws, or else the default."""
+        given = self.protocol.given
+        if n_boot is None:
+            n_boot = default if given is None else len(given)
+        check_count("n_boot", n_boot, 1, MAX_REPLICATES)
+        if given is not None and n_boot != len(given):
+            raise ValueError(
+                f"n_boot={n_boot}, but draws holds {len(given)} replicates. Give draws for all, and no n_boot."
+            )
+        if (size := int(n_boot) * self.panel.n_subjects * (len(self.methods) + 1)) > MAX_LABELS:
+            raise ValueError(
+                f"The labels and counts of {n_boot:,} replicates would take {size / 1e9:,.0f} GB, and the limit is "
+                f"{MAX_LABELS / 1e9:.0f} GB. Lower n_boot, or use fewer subjects or representations."
+            )
+        return int(n_boot)
 
     def digest(self) -> str:
         """A fingerprint of the data, and of any draws that were given."""
@@ -129,52 +190,26 @@ def one_for_each(given: Any, names: Sequence[str], option: str, positive: bool =
     return [float(value) for value in values]
 
 
-def _residual_sd(visits: Visits) -> float:
-    """The measurement noise about smooth curves."""
-    fit = fit_mixed(spline(visits).sums(), 1.0 * visits.fitted[None])
-    return float(f"{visits.scale * np.sqrt(fit.noise[0]):.10g}")
-
-
 def columns_of(specs: Mapping[str, Representation]) -> list[str]:
     return list(dict.fromkeys(column for spec in specs.values() for column in spec.columns))
 
 
-def specify(
-    data: Any,
-    *,
-    k: int,
-    representations: Any = None,
-    clusterer: Any = "auto",
-    resampling: str = "bootstrap",
-    evaluate: str = "all",
-    fraction: float | None = None,
-    noise: Any = None,
-    draws: Any = None,
-    representation_weights: Any = None,
-    outcome_weights: Any = None,
-    screen_outliers: bool = True,
-    least_k: int = 2,
-    **layout: Any,
-) -> Analysis:
-    """Check the options of `longstab.stability`, and make the choices that the full sample decides.
+def specify(data: object, options: Options, k: int, least_k: int = 2, default: Sequence[str] = DEFAULT) -> Analysis:
+    """Check the options against the data, and make the choices that the full sample decides."""
+    specs = {} if options.representations is None else as_representations(options.representations)
+    panel = options.panel(data, columns_of(specs), options.groups, options.strata)
+    specs = specs or as_representations("raw" if panel.schema.layout == "array" else default)
+    outlier = find_outliers(panel) if options.screen_outliers else np.zeros(panel.n_subjects, bool)
+    k, outcomes = check_k(k, panel, outlier, least_k), visits_of(panel, ~outlier)
 
-    `layout` goes to `make_panel`: id, time, y, groups, strata, min_visits, since_first_visit and na_values.
-    """
-    specs = {} if representations is None else as_representations(representations)
-    panel = make_panel(data, covariates=columns_of(specs), **layout)
-    specs = specs or as_representations("raw" if panel.schema.layout == "array" else DEFAULT)
-    outlier = find_outliers(panel) if screen_outliers else np.zeros(panel.n_subjects, bool)
-    k, everyone = check_k(k, panel, outlier, least_k), 1.0 * ~outlier[None]
+    sds = one_for_each(options.noise, panel.schema.y, "noise")
+    if sds is None and options.resampling == "noise":
+        sds = [residual_sd(visits) for visits in outcomes]
+    noise = tuple(sds) if sds else None
+    protocol = make_protocol(panel, options.resampling, options.evaluate, options.fraction, noise, options.draws)
+    given = one_for_each(options.representation_weights, list(specs), "representation_weights")
+    shares = one_for_each(options.outcome_weights, panel.schema.y, "outcome_weights", positive=True)
 
-    outcomes = visits_of(panel, ~outlier)
-    sds = one_for_each(noise, panel.schema.y, "noise")
-    if sds is None and resampling == "noise":
-        sds = [_residual_sd(visits) for visits in outcomes]
-    protocol = make_protocol(panel, resampling, evaluate, fraction, tuple(sds) if sds else None, draws)
-    given = one_for_each(representation_weights, list(specs), "representation_weights")
-    shares = one_for_each(outcome_weights, panel.schema.y, "outcome_weights", positive=True)
-
-    encoders = {name: spec.prepare(outcomes, shares) for name, spec in specs.items()}
-    chosen, reason = choose(clusterer, [encoder.features(everyone) for encoder in encoders.values()], everyone, k)
-    grid = np.array([visits.grid for visits in outcomes])
-    return Analysis(panel, outlier, k, encoders, chosen, protocol, grid, reason, given, shares, bool(screen_outliers))
+    lineup = Lineup.of(outcomes, specs, shares)
+    general = lineup.clusterer(options.clusterer)
+    return Analysis(panel, lineup, general, k, protocol, given, shares, bool(options.screen_outliers)).decided()

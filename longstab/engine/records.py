@@ -1,46 +1,89 @@
-"""What a run hands to the statistics: arrays only, with clusters numbered as each fit left them."""
+"""What a run hands to the statistics, with clusters numbered as each fit left them."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
 
 from longstab._typing import Bools, Floats, Ints
+from longstab.engine.settings import Settings
+from longstab.methods import Fit
+from longstab.methods.lineup import Portrait
 from longstab.panel.model import Panel
+from longstab.parameters import Layout, Parameters
+from longstab.representations import Encoding
+
+# A replicate with more parameters than this, as of a mixture on hundreds of raw values, keeps only its labels. Its
+# parameters are found again from those when they are needed.
+MOST_KEPT = 50_000
+
+
+class Kept(NamedTuple):
+    """A fit that can be stored, and can assign new subjects without the old ones."""
+
+    encoding: Encoding
+    parameters: Parameters
+
+    @classmethod
+    def of(cls, fit: Fit) -> Kept | None:
+        """None for a fit that holds objects of an outside library."""
+        kept = cls(fit.method.encoding, fit.parameters)
+        return kept if kept.is_numbers else None
+
+    @property
+    def is_numbers(self) -> bool:
+        return all(values.dtype != object for values in self.parameters.values())
+
+
+def rows_of(fit: Fit) -> Floats:
+    """A batch's parameters as ``[fit, number]``, with no numbers if they are not kept."""
+    layout, size = Layout.of(fit.parameters), len(fit.status)
+    return layout.pack(fit.parameters, size) if Kept.of(fit) and layout.size <= MOST_KEPT else np.empty((size, 0))
+
+
+def side_by_side(rows: Sequence[Floats], width: int = 0) -> Floats:
+    """Stack arrays whose last axes differ in length, padded with NaN."""
+    stacked = np.full((len(rows), *rows[0].shape[:-1], max(width, *(each.shape[-1] for each in rows))), np.nan)
+    for target, each in zip(stacked, rows, strict=True):
+        target[..., : each.shape[-1]] = each
+    return stacked
 
 
 @dataclass(frozen=True, eq=False)
 class Reference:
-    """One representation and the clusterer, fitted on all subjects. Clusters are numbered by decreasing size.
-
-    A subject's fitted curve is ``mean_curve + features @ feature_curves``, on the run's grid. Curves are NaN where
-    features do not stand for a curve (an outside transformer), and the last three fields are NaN, or None, for a
-    clusterer without a likelihood.
-    """
+    """One method, fitted on all subjects. Clusters are numbered by decreasing size."""
 
     labels: Ints  # subject
     status: int
-    features: Floats  # subject, feature
-    feature_names: tuple[str, ...]
-    penalised: Bools  # subject: its visits do not determine its coefficients
-    mean_curve: Floats  # outcome, grid
-    feature_curves: Floats  # feature, outcome, grid
+    portrait: Portrait
     class_curves: Floats  # cluster, outcome, grid (NaN outside the class's follow-up)
     class_shares: Floats  # cluster
     posterior: Floats | None  # subject, cluster
-    log_likelihood: float
+    log_likelihood: float  # NaN without a likelihood
     n_parameters: float
+    kept: Kept | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Replicates:
-    """Refits of every representation and the clusterer. A failed fit puts every subject in one cluster."""
+    """Refits of every method. A failed fit puts every subject in one cluster."""
 
     counts: Ints  # replicate, subject
     labels: Ints  # representation, replicate, subject (int8)
     status: Ints  # representation, replicate: 0 converged, 1 unconverged, 2 failed
     class_curves: Floats  # representation, replicate, cluster, outcome, grid (NaN outside the class's follow-up)
     class_shares: Floats  # representation, replicate, cluster
+    parameters: Floats  # representation, replicate, number: laid out as the reference's, and all NaN if not kept
+
+    def kept_like(self, earlier: Replicates) -> Replicates:
+        """With parameters only where the earlier replicates have theirs."""
+        kept = [not np.isnan(rows).all() for rows in earlier.parameters]
+        width = earlier.parameters.shape[2]
+        rows = [own[:, : width * is_kept] for own, is_kept in zip(self.parameters, kept, strict=True)]
+        return replace(self, parameters=side_by_side(rows, width))
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,4 +97,4 @@ class Run:
     weights: Floats  # representation
     replicates: Replicates
     restarts: Replicates
-    settings: dict[str, Any]
+    settings: Settings

@@ -34,3 +34,8 @@ def seeds(seed: Entropy, stage: int, indices: Iterable[int]) -> Ints:
     """A 64-bit seed for the clusterer in each of these fits."""
     sequences = (np.random.SeedSequence(seed, spawn_key=(stage, index)) for index in indices)
     return np.array([sequence.generate_state(1, np.uint64)[0] for sequence in sequences])
+
+
+def child(seed: Entropy, *key: int) -> Entropy:
+    """The seed of a part of the work that has stages of its own, such as one simulated panel."""
+    return int(np.random.SeedSequence(seed, spawn_key=key).generate_state(1, np.uint64)[0])

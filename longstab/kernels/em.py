@@ -1,174 +1,214 @@
-"""The EM driver. It knows a model only as a named tuple with a `step`, and parameters only as a table of numbers."""
+"""The EM driver. It knows a model only as a sum of parts, and hands parameters in and out as named arrays."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from longstab._typing import Floats
 from longstab.kernels.jit import helper, kernel
-from longstab.kernels.samples import Sample, by_subject, gather
-from longstab.kernels.simd import LANES, exp, filled, lanes, log, vectors, where_equal, where_less
+from longstab.kernels.parts import Mixture, step
+from longstab.kernels.samples import by_subject, gather
+from longstab.kernels.simd import LANES, lanes, vectors, where_equal
+from longstab.parameters import Layout, Parameters, Shapes, n_fits
 
-CONVERGED, UNCONVERGED, FAILED = 0, 1, 2
-
-
-def step(model: Any, fit: int, sample: Sample, posterior: Floats, given: bool, theta: Floats, new: Floats) -> float:
-    """One E and M step from ``theta[class, parameter]`` to `new`. Models supply it through `jit.method`.
-
-    It returns the objective at `theta` per unit of weight, or −inf where `theta` is no valid model, and writes
-    ``posterior[block, class, lane]``. If that is `given`, the step reads it instead, and its value means nothing.
-    """
-    raise NotImplementedError
+# Takes ``values[fit or 1, subject, variable]`` to the blocks of subjects that a kernel passes over.
+Gather = Callable[[Floats], Floats]
 
 
-@helper
-def normalise(log_joint: Any, posterior: Any, block: int) -> Any:
-    """Write a block's posterior probabilities, and return the log of the mixture's density. Overwrites `log_joint`."""
-    top, k = log_joint[0], len(log_joint)
-    if k == 1:
-        posterior[block, 0] = filled(1.0)
-        return top
-    # The largest term is exp(0), so only the loser of each comparison needs an exp. The way back sorts them out.
-    for c in range(1, k):
-        term = log_joint[c]
-        posterior[block, c] = top - term
-        log_joint[c], top = where_less(top, term, top, term), where_less(top, term, term, top)
-    density = filled(1.0)
-    for c in range(1, k):
-        log_joint[c] = exp(log_joint[c] - top)
-        density += log_joint[c]
-    leader = scale = 1.0 / density
-    for c in range(k - 1, 0, -1):
-        lead, loser = posterior[block, c], log_joint[c] * scale
-        posterior[block, c], leader = where_less(lead, 0.0, leader, loser), where_less(lead, 0.0, loser, leader)
-    posterior[block, 0] = leader
-    return top + log(density)
+class Part(Protocol):
+    """A term of a mixture's log-density, with its data."""
+
+    def shapes(self, k: int) -> Shapes:
+        """Of its parameters in one fit."""
+
+    def compiled(self, parameters: Parameters, gather: Gather) -> Any:
+        """Its named tuple for `parts.step`, which reads and moves these arrays."""
 
 
 @helper
 def _copy(source: Floats, target: Floats) -> None:
-    for c in range(source.shape[0]):
-        for j in range(source.shape[1]):
-            target[c, j] = source[c, j]
+    for j in range(len(source)):
+        target[j] = source[j]
 
 
 @helper
 def _leap(theta: Floats, one: Floats, two: Floats, reach: float, target: Floats) -> float:
     """Extrapolate two steps, by at most `reach`: SQUAREM's third scheme (Varadhan and Roland 2008)."""
     speed, bend = 0.0, 1e-300
-    for c in range(theta.shape[0]):
-        for j in range(theta.shape[1]):
-            first, second = one[c, j] - theta[c, j], two[c, j] - 2 * one[c, j] + theta[c, j]
-            speed += first * first
-            bend += second * second
+    for j in range(len(theta)):
+        first, second = one[j] - theta[j], two[j] - 2 * one[j] + theta[j]
+        speed += first * first
+        bend += second * second
     length = math.sqrt(speed / bend)
     length = reach if length > reach else length if length > 1 else 1.0
-    for c in range(theta.shape[0]):
-        for j in range(theta.shape[1]):
-            first, second = one[c, j] - theta[c, j], two[c, j] - 2 * one[c, j] + theta[c, j]
-            target[c, j] = theta[c, j] + length * (2 * first + length * second)
+    for j in range(len(theta)):
+        first, second = one[j] - theta[j], two[j] - 2 * one[j] + theta[j]
+        target[j] = theta[j] + length * (2 * first + length * second)
     return length
 
 
+class _Plan(NamedTuple):
+    labels: Floats  # fit, start, block, lane
+    n_held: int  # Steps with each subject held in the class of its label,
+    n_plain: int  # then plain steps,
+    max_cycles: int  # then cycles of three accelerated ones.
+    tolerance: float
+
+
 @kernel
-def _climb(
-    model: Any,
-    sample: Sample,
-    labels: Floats,
-    n_given: int,
-    tolerance: float,
-    max_cycles: int,
-    thetas: Floats,
-    record: Floats,
-    posteriors: Floats,
-    scratch: Floats,
-) -> None:
+def _climb(mixture: Mixture, plan: _Plan, thetas: Floats, record: Floats, outputs: Floats, scratch: Floats) -> None:
     one, two, far = scratch[0], scratch[1], scratch[2]
-    given, free = n_given >= 0, n_given < 0  # Literal True and False would each compile `step` again.
+    held, free = plan.n_held >= 0, plan.n_held < 0  # Literal True and False would each compile `step` again.
     for fit in range(thetas.shape[0]):
-        posterior = posteriors[fit % len(posteriors)]
+        subjects = outputs[fit % len(outputs)]
         for start in range(thetas.shape[1]):
             theta = thetas[fit, start]
-            for spare in range(len(scratch)):  # A step need not write every parameter.
-                _copy(theta, scratch[spare])
-            if n_given:
-                members, classes = vectors(posterior), vectors(labels)
-                for block in range(sample.n_blocks[fit]):
-                    for c in range(len(theta)):
-                        members[block, c] = where_equal(classes[fit, start, block], c, 1.0)
-            for _ in range(n_given):
-                step(model, fit, sample, posterior, given, theta, one)
-                _copy(one, theta)
+            if plan.n_held:
+                members, labels = vectors(subjects), vectors(plan.labels)
+                for block in range(labels.shape[2]):
+                    for c in range(len(mixture.sizes)):
+                        members[block, c] = where_equal(labels[fit, start, block], c, 1.0)
+            for count in range(plan.n_held + plan.n_plain):
+                step(mixture, fit, subjects, held if count < plan.n_held else free, theta, theta[: len(one)])
 
-            level = record[fit, start, 2] = step(model, fit, sample, posterior, free, theta, one)
+            level = record[fit, start, 2] = step(mixture, fit, subjects, free, theta, one)
             for earlier in range(start):
                 if abs(record[fit, earlier, 2] - level) < 1e-11:  # The same start again.
                     level = -math.inf
             gain, reach = math.inf, 4.0
-            for _ in range(max_cycles):
-                if gain < tolerance or not level > -math.inf:
+            for _ in range(plan.max_cycles):
+                if gain < plan.tolerance or not level > -math.inf:
                     break
                 before = level
-                level = step(model, fit, sample, posterior, free, one, two)
+                level = step(mixture, fit, subjects, free, one, two)
                 if not level > -math.inf:
                     break
                 length = _leap(theta, one, two, reach, far)
                 # A step after the leap brings it back inside the model's constraints.
-                landed = step(model, fit, sample, posterior, free, far, theta)
+                landed = step(mixture, fit, subjects, free, far, theta)
                 if landed > -math.inf:
-                    landed = step(model, fit, sample, posterior, free, theta, one)
+                    landed = step(mixture, fit, subjects, free, theta, one)
                 if landed >= level:
-                    level, reach = landed, 4 * reach if length == reach else reach
+                    level = landed
+                    reach = 4 * reach if length == reach else reach
                 else:
                     _copy(two, theta)
-                    level, reach = step(model, fit, sample, posterior, free, theta, one), 1 + length / 4
+                    level = step(mixture, fit, subjects, free, theta, one)
+                    reach = 1 + length / 4
                 gain = abs(level - before)
-            record[fit, start, 0], record[fit, start, 1] = level if level > -math.inf else -math.inf, gain
+            record[fit, start, 0] = level if level > -math.inf else -math.inf
+            record[fit, start, 1] = gain
 
 
 @dataclass(frozen=True)
 class Climb:
     """Where each start of each fit ended."""
 
-    theta: Floats  # fit, start, class, parameter
-    objective: Floats  # fit, start: −inf where the start failed, or repeated an earlier one
+    parameters: Parameters  # fit, start, ...
+    objective: Floats  # fit, start: per unit of weight; −inf where the start failed, or repeated an earlier one
     gain: Floats  # fit, start: the change of the objective over the last three steps
-    posterior: Floats  # fit or 1, block, class, lane
 
     def best(self, count: int = 1) -> Climb:
         """The highest starts. Among those that differ only by rounding, the earlier wins."""
         order = np.argsort(1e-9 * np.arange(self.objective.shape[1]) - self.objective, axis=1, kind="stable")
         kept = np.arange(len(order))[:, None], order[:, :count]
-        return Climb(self.theta[kept], self.objective[kept], self.gain[kept], self.posterior)
+        parameters = {name: values[kept] for name, values in self.parameters.items()}
+        return Climb(parameters, self.objective[kept], self.gain[kept])
+
+    @property
+    def first(self) -> Parameters:
+        """The parameters of each fit's first start."""
+        return {name: values[:, 0] for name, values in self.parameters.items()}
 
 
-def climb(
-    model: Any,
-    sample: Sample,
-    theta: Floats,
-    tolerance: float,
-    max_steps: int,
-    labels: Floats | None = None,
-    n_given: int = 0,
-) -> Climb:
-    """Run accelerated EM from ``theta[fit, start]`` until three steps together gain less than `tolerance`.
+def one_start(parameters: Parameters) -> Parameters:
+    """A batch of fits as the only start of each."""
+    return {name: values[:, None] for name, values in parameters.items()}
 
-    The first `n_given` steps hold each subject in its class, ``labels[fit, start, block, lane]``.
+
+class Evaluation(NamedTuple):
+    log_density: Floats  # fit, subject: NaN where the parameters are no valid model
+    posterior: Floats  # fit, subject, cluster
+    log_prior: Floats  # fit
+
+
+class Climber:
+    """A mixture of k classes, laid out for the subjects to whom ``weights[fit or 1, subject]`` gives a weight.
+
+    It holds scratch space, so each thread needs its own. Arrays over subjects that it takes or gives count those
+    subjects alone, in their order, and may be padded.
     """
-    theta = np.array(theta, np.float64, order="C")
-    record = np.empty((*theta.shape[:2], 3))
-    posterior = lanes(1 if max_steps else len(theta), sample.weights.shape[1], theta.shape[2])
-    labels = np.empty((0, 0, 0, LANES)) if labels is None else labels
-    scratch = np.zeros((3, *theta.shape[2:]))
-    _climb(model, sample, labels, n_given, float(tolerance), -(-max_steps // 3), theta, record, posterior, scratch)
-    return Climb(theta, record[..., 0], record[..., 1], posterior)
+
+    def __init__(self, parts: Sequence[Part], k: int, weights: Floats) -> None:
+        self.k, self.n_fits = k, len(weights)
+        self._layout = Layout({name: shape for part in parts for name, shape in part.shapes(k).items()})
+        row = np.zeros(self._layout.size)
+        views = self._layout.unpack(row)
+
+        def blocks(values: Floats) -> Floats:
+            self.n_fits = max(self.n_fits, len(values))
+            return gather(values, np.broadcast_to(weights, (max(len(weights), len(values)), weights.shape[1]))).values
+
+        self.parts = [part.compiled(views, blocks) for part in parts]
+        sample = gather(np.empty((1, weights.shape[1], 0)), weights)
+        membership, outcome = self.parts
+        self._mixture = Mixture(membership, outcome, row, sample.weights, sample.n_blocks, lanes(3, k), np.zeros(k))
+        self._n_blocks = sample.weights.shape[1]
+
+    def _run(self, thetas: Floats, plan: _Plan, n_outputs: int, moving: bool) -> tuple[Floats, Floats]:
+        if self.n_fits not in (1, len(thetas)):
+            raise ValueError(f"There are parameters for {len(thetas)} fits, and data for {self.n_fits}.")
+        record, outputs = np.empty((*thetas.shape[:2], 3)), lanes(n_outputs, self._n_blocks, self.k + 1)
+        _climb(self._mixture, plan, thetas, record, outputs, np.zeros((3, self._layout.size * moving)))
+        return record, outputs
+
+    def climb(
+        self,
+        starts: Parameters,
+        tolerance: float = 0.0,
+        max_steps: int = 0,
+        labels: Floats | None = None,
+        n_held: int = 1,
+        n_plain: int = 0,
+    ) -> Climb:
+        """Run accelerated EM from ``starts[name][fit, start]`` until three steps together gain less than `tolerance`.
+
+        With ``labels[fit, start, subject]``, the first `n_held` steps hold each subject in its class. Then come
+        `n_plain` steps without acceleration.
+        """
+        shapes = [starts[name].shape[:2] for name in self._layout.shapes] + [(self.n_fits, 1)]
+        if labels is None:
+            labels, n_held = np.empty((0, 0, 0)), 0
+        else:
+            shapes.append(labels.shape[:2])
+        thetas = self._layout.pack(starts, *np.max(shapes, axis=0))
+        plan = _Plan(self._in_lanes(labels), n_held, n_plain, -(-max_steps // 3), float(tolerance))
+        record, _ = self._run(thetas, plan, 1, moving=True)
+        return Climb(self._layout.unpack(thetas), record[..., 0], record[..., 1])
+
+    def _in_lanes(self, labels: Floats) -> Floats:
+        if padding := self._n_blocks * LANES - labels.shape[2]:
+            labels = np.concatenate([labels, np.zeros((*labels.shape[:2], padding))], axis=2)
+        return np.require(labels, np.float64, ["C", "W"]).reshape(*labels.shape[:2], self._n_blocks, LANES)
+
+    def evaluate(self, parameters: Parameters) -> Evaluation:
+        """One E step at ``parameters[name][fit]``."""
+        thetas = self._layout.pack(parameters, max(self.n_fits, n_fits(parameters)))[:, None]
+        plan = _Plan(self._in_lanes(np.empty((0, 0, 0))), 0, 0, 0, 0.0)
+        record, outputs = self._run(thetas, plan, len(thetas), moving=False)
+        outputs[np.isinf(record[:, 0, 0]), :, -1] = np.nan
+        subjects = by_subject(outputs, self._n_blocks * LANES)
+        weights = self._mixture.weights.reshape(len(self._mixture.weights), -1)
+        log_prior = record[:, 0, 0] * weights.sum(axis=1) - np.vecdot(subjects[..., -1], weights)
+        return Evaluation(subjects[..., -1], subjects[..., :-1], log_prior)
 
 
-def evaluate(model: Any, values: Floats, weights: Floats, theta: Floats) -> tuple[Floats, Floats]:
-    """The weighted sum of the objective at ``theta[fit]``, and every subject's posterior probabilities."""
-    result = climb(model, gather(values, weights, everyone=True), theta[:, None], 0, 0)
-    return result.objective[:, 0] * weights.sum(axis=1), by_subject(result.posterior, weights.shape[1])
+def evaluate(parts: Sequence[Part], parameters: Parameters, k: int, n_subjects: int) -> Evaluation:
+    """Every subject's log-density and posterior probabilities."""
+    log_density, posterior, log_prior = Climber(parts, k, np.ones((1, n_subjects))).evaluate(parameters)
+    return Evaluation(log_density[:, :n_subjects], posterior[:, :n_subjects], log_prior)

@@ -1,7 +1,6 @@
-"""The E and M step of a Gaussian mixture. Both are linear in each subject's moments 1, x and xx'.
+"""Normal features, as a part of a mixture. Its E and M step are both linear in each subject's moments 1, x and xx'.
 
-A row of `theta` holds a class's share, its mean, and its covariance as a full matrix. Each fit works in the first
-``rank[fit]`` features.
+Each fit works in the first ``rank[fit]`` features, and in the lower triangles of the covariances.
 """
 
 from __future__ import annotations
@@ -12,67 +11,89 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from longstab._typing import Floats, Ints
-from longstab.kernels import em
-from longstab.kernels.jit import inlined, method
+from longstab.kernels import parts
+from longstab.kernels.jit import method
 from longstab.kernels.linalg import invert
-from longstab.kernels.samples import Sample
-from longstab.kernels.simd import add_product, clear, filled, lanes, running_sums, summed, total, vectors
+from longstab.kernels.simd import add_product, clear, lanes, running_sums, summed, vectors
 
-SINGULAR = 1e-11  # A class has collapsed if it has less than this share of the total variance in a feature.
+SINGULAR = 1e-11  # A class has collapsed if it has less than this share of the prior's variance in a feature.
 
 
-class Work(NamedTuple):
-    """What all covariance structures need, with scratch space for one thread."""
-
+class Gaussian(NamedTuple):
+    x: Floats  # fit or 1, block, feature, lane
+    mean: Floats  # class, feature
+    covariance: Floats  # class, feature, feature
+    structure: Any  # What `covariances` is chosen by.
     diagonal: bool
     prior_weight: float  # In subjects.
-    prior: Floats  # fit, feature, feature: the covariance that it stands for
-    rank: Ints  # fit
+    prior: Floats  # fit or 1, feature, feature: the covariance that it stands for
+    rank: Ints  # fit or 1
     moments: Floats  # moment, lane
     running: Floats  # class × moment, folded lane
-    log_joint: Floats  # class, lane
-    coefficients: Floats  # class, moment: of the log density
+    coefficients: Floats  # class, moment: of the log density; the last is the constant
     scatter: Floats  # class, feature, feature
     sizes: Floats  # class
     matrices: Floats  # 2, feature, feature
 
 
-def work_for(k: int, rank: Ints, prior: Floats, prior_weight: float, diagonal: bool) -> Work:
-    d = prior.shape[1]
-    n_moments = 1 + d + (d if diagonal else d * (d + 1) // 2)
-    vector_space = lanes(n_moments), running_sums(k * n_moments), lanes(k)
-    scalar_space = np.zeros((k, n_moments)), np.zeros((k, d, d)), np.zeros(k), np.zeros((2, d, d))
-    return Work(diagonal, prior_weight, np.ascontiguousarray(prior), rank, *vector_space, *scalar_space)
+def gaussian(
+    x: Floats,
+    mean: Floats,
+    covariance: Floats,
+    structure: Any,
+    diagonal: bool,
+    prior_weight: float,
+    prior: Floats,
+    rank: Ints,
+) -> Gaussian:
+    k, d = mean.shape
+    if x.shape[2] != d or prior.shape[1:] != (d, d) or not 0 <= rank.min() <= rank.max() <= d:
+        raise ValueError(f"Parameters for {d} features do not suit data with {x.shape[2]}.")
+    n_moments = d + (d if diagonal else d * (d + 1) // 2)
+    return Gaussian(
+        x,
+        mean,
+        covariance,
+        structure,
+        diagonal,
+        float(prior_weight),
+        np.require(prior, np.float64, ["C", "W"]),
+        np.require(rank, np.int64, ["C", "W"]),
+        moments=lanes(n_moments),
+        running=running_sums(k * n_moments),
+        coefficients=np.zeros((k, n_moments + 1)),
+        scatter=np.zeros((k, d, d)),
+        sizes=np.zeros(k),
+        matrices=np.zeros((2, d, d)),
+    )
+
+
+def covariances(structure: Any, d: int, diagonal: bool, scatter: Floats, sizes: Floats, old: Floats) -> None:
+    """Replace `scatter` by the covariances that are likeliest under the structure.
+
+    The lower triangles of the leading d rows count, or their diagonals alone. `old` is zero before a first step.
+    """
+    raise NotImplementedError
 
 
 class ClosedForm(NamedTuple):
     """EII, VII, EEI, VVI, EEE and VVV."""
 
-    work: Work
     shared: bool
     spherical: bool
 
 
-def covariances(model: Any, d: int, theta: Floats) -> None:
-    """Replace ``work.scatter`` by the covariances that are likeliest under the model, given ``work.sizes``.
-
-    The lower triangles of the leading d rows count, or their diagonals alone. `theta` holds the step's old parameters.
-    """
-    raise NotImplementedError
-
-
 @method(covariances, ClosedForm)
-def _closed_form(model: ClosedForm, d: int, theta: Floats) -> None:
-    scatter, sizes = model.work.scatter, model.work.sizes
+def _closed_form(structure: ClosedForm, d: int, diagonal: bool, scatter: Floats, sizes: Floats, old: Floats) -> None:
     for i in range(d):
-        for j in range(i if model.work.diagonal else 0, i + 1):
+        for j in range(i if diagonal else 0, i + 1):
             pooled = size = 0.0
             for c in range(len(sizes)):
                 pooled += scatter[c, i, j]
                 size += sizes[c]
             for c in range(len(sizes)):
-                scatter[c, i, j] = pooled / size if model.shared else scatter[c, i, j] / sizes[c]
-    for c in range(len(sizes) if model.spherical else 0):
+                scatter[c, i, j] = pooled / size if structure.shared else scatter[c, i, j] / sizes[c]
+    for c in range(len(sizes) if structure.spherical else 0):
         variance = 0.0
         for i in range(d):
             variance += scatter[c, i, i] / d
@@ -80,93 +101,92 @@ def _closed_form(model: ClosedForm, d: int, theta: Floats) -> None:
             scatter[c, i, i] = variance
 
 
-@inlined
-def _expand(work: Work, fit: int, theta: Floats) -> float:
-    """Write each class's log density as coefficients of the moments. Returns the log prior, or −inf if invalid."""
-    d, stride, prior, coefficients = work.rank[fit], work.prior.shape[1], work.prior, work.coefficients
-    precision, factor = work.matrices[0], work.matrices[1]
+@method(parts.begin, Gaussian)
+def _begin(part: Gaussian, fit: int, held: bool) -> float:
+    """Write each class's log density as coefficients of the moments."""
+    d, prior = part.rank[fit % len(part.rank)], part.prior[fit % len(part.prior)]
+    mean, coefficients = part.mean, part.coefficients
+    precision, factor = part.matrices[0], part.matrices[1]
+    clear(part.running)
     log_prior = 0.0
-    for c in range(len(theta)):
-        valid, log_determinant = theta[c, 0] > 0, 0.0
+    for c in range(0 if held else len(mean)):
+        valid, log_determinant = True, 0.0
         for i in range(d):
-            coefficients[c, 1 + i] = 0.0
-            for j in range(i if work.diagonal else 0, i + 1):
-                precision[i, j] = theta[c, 1 + stride + i * stride + j]
-            valid &= precision[i, i] > SINGULAR * prior[fit, i, i]
-            if work.diagonal and valid:
+            coefficients[c, i] = 0.0
+            for j in range(i if part.diagonal else 0, i + 1):
+                precision[i, j] = part.covariance[c, i, j]
+            valid &= precision[i, i] > SINGULAR * prior[i, i]
+            if part.diagonal and valid:
                 log_determinant += math.log(precision[i, i])
                 precision[i, i] = 1 / precision[i, i]
-        if not work.diagonal:
+        if not part.diagonal:
             rank, log_determinant = invert(precision, d, SINGULAR, factor, precision)
             valid &= rank == d
         if not valid:
             return -math.inf
-        place, constant = 1 + d, math.log(theta[c, 0]) - 0.5 * (log_determinant + d * math.log(2 * math.pi))
+        constant = -0.5 * (log_determinant + d * math.log(2 * math.pi))
         log_prior -= 0.5 * log_determinant
+        place = d
         for i in range(d):
-            for j in range(i if work.diagonal else 0, i + 1):
+            for j in range(i if part.diagonal else 0, i + 1):
                 half = 0.5 * precision[i, j] if i == j else precision[i, j]
                 coefficients[c, place] = -half
-                coefficients[c, 1 + i] += half * theta[c, 1 + j]
-                coefficients[c, 1 + j] += half * theta[c, 1 + i]
-                constant -= half * theta[c, 1 + i] * theta[c, 1 + j]
-                log_prior -= half * prior[fit, i, j]
+                coefficients[c, i] += half * mean[c, j]
+                coefficients[c, j] += half * mean[c, i]
+                constant -= half * mean[c, i] * mean[c, j]
+                log_prior -= half * prior[i, j]
                 place += 1
-        coefficients[c, 0] = constant
-    return work.prior_weight * log_prior
+        coefficients[c, -1] = constant
+    return part.prior_weight * log_prior
 
 
-@method(em.step, ClosedForm)
-def step(model: Any, fit: int, sample: Sample, posterior: Floats, given: bool, theta: Floats, new: Floats) -> float:
-    work = model.work
-    k, d, stride, coefficients = len(theta), work.rank[fit], work.prior.shape[1], work.coefficients
-    x, weights, members = vectors(sample.values), vectors(sample.weights), vectors(posterior)
-    moments, running, log_joint = vectors(work.moments), work.running, vectors(work.log_joint)
-    n_moments = 1 + d + (d if work.diagonal else d * (d + 1) // 2)
-    log_prior = 0.0 if given else _expand(work, fit, theta)
-    if not log_prior > -math.inf:
-        return -math.inf
-    clear(running, k * n_moments)
+@method(parts.add_density, Gaussian)
+def _add_density(part: Gaussian, fit: int, block: int, held: bool, log_joint: Any) -> None:
+    x, moments, coefficients = vectors(part.x), vectors(part.moments), part.coefficients
+    k, d, sample = len(log_joint), part.rank[fit if len(part.rank) > 1 else 0], fit if len(x) > 1 else 0
+    n_moments = d
+    for i in range(d):
+        value = moments[i] = x[sample, block, i]
+        for j in range(i if part.diagonal else 0, i + 1):
+            moments[n_moments] = value * x[sample, block, j]
+            n_moments += 1
+    for c in range(0, 0 if held else k, 2):  # Two classes cost no more than one, which waits on its own last sum.
+        other = c + 1 if c + 1 < k else c
+        first = log_joint[c] + coefficients[c, -1]
+        second = log_joint[other] + coefficients[other, -1]
+        for place in range(n_moments):
+            first += moments[place] * coefficients[c, place]
+            second += moments[place] * coefficients[other, place]
+        log_joint[c], log_joint[other] = first, second
 
-    moments[0] = filled(1.0)
-    objective = filled(0.0)
-    for block in range(sample.n_blocks[fit]):
-        place = 1 + d
+
+@method(parts.accumulate, Gaussian)
+def _accumulate(part: Gaussian, fit: int, block: int, members: Any) -> None:
+    moments, d = vectors(part.moments), part.rank[fit if len(part.rank) > 1 else 0]
+    n_moments = d + (d if part.diagonal else d * (d + 1) // 2)
+    for c in range(len(members)):
+        weight = members[c]
+        for place in range(n_moments):
+            add_product(part.running, c * len(moments) + place, weight, moments[place])
+
+
+@method(parts.update, Gaussian)
+def _update(part: Gaussian, fit: int, sizes: Floats) -> float:
+    d, prior = part.rank[fit % len(part.rank)], part.prior[fit % len(part.prior)]
+    mean, running = part.mean, part.running
+    for c in range(len(sizes)):
+        part.sizes[c] = sizes[c] + part.prior_weight
+        first = c * len(part.moments)
+        place = first + d
         for i in range(d):
-            value = moments[1 + i] = x[fit, block, i]
-            for j in range(i if work.diagonal else 0, i + 1):
-                moments[place] = value * x[fit, block, j]
+            mean[c, i] = summed(running, first + i) / sizes[c]
+            for j in range(i if part.diagonal else 0, i + 1):
+                centred = summed(running, place) - sizes[c] * mean[c, i] * mean[c, j]
+                part.scatter[c, i, j] = centred + part.prior_weight * prior[i, j]
                 place += 1
-        if not given:
-            for c in range(0, k, 2):  # Two classes cost no more than one, which waits on its own last sum.
-                other = c + 1 if c + 1 < k else c
-                first, second = filled(coefficients[c, 0]), filled(coefficients[other, 0])
-                for place in range(1, n_moments):
-                    first += moments[place] * coefficients[c, place]
-                    second += moments[place] * coefficients[other, place]
-                log_joint[c], log_joint[other] = first, second
-            objective += weights[fit, block] * em.normalise(log_joint, members, block)
-        for c in range(k):
-            weight = weights[fit, block] * members[block, c]
-            for place in range(n_moments):
-                add_product(running, c * n_moments + place, weight, moments[place])
-
-    size = 0.0
-    for c in range(k):
-        members_of_c = new[c, 0] = summed(running, c * n_moments) + 1e-100
-        size += members_of_c
-        work.sizes[c] = members_of_c + work.prior_weight
-        place = 1 + d
+    covariances(part.structure, d, part.diagonal, part.scatter, part.sizes, part.covariance)
+    for c in range(len(sizes)):
         for i in range(d):
-            new[c, 1 + i] = summed(running, c * n_moments + 1 + i) / members_of_c
-            for j in range(i if work.diagonal else 0, i + 1):
-                centred = summed(running, c * n_moments + place) - members_of_c * new[c, 1 + i] * new[c, 1 + j]
-                work.scatter[c, i, j] = centred + work.prior_weight * work.prior[fit, i, j]
-                place += 1
-    covariances(model, d, theta)
-    for c in range(k):
-        new[c, 0] /= size
-        for i in range(d):
-            for j in range(i if work.diagonal else 0, i + 1):
-                new[c, 1 + stride + i * stride + j] = work.scatter[c, i, j]
-    return (total(objective) + log_prior) / size
+            for j in range(i if part.diagonal else 0, i + 1):
+                part.covariance[c, i, j] = part.scatter[c, i, j]
+    return 0.0

@@ -9,7 +9,7 @@ import numpy as np
 
 from longstab._typing import Floats
 from longstab.kernels.jit import kernel
-from longstab.kernels.samples import Sample
+from longstab.kernels.samples import Sample, gather
 from longstab.kernels.simd import (
     LANES,
     add_product,
@@ -27,7 +27,7 @@ from longstab.kernels.simd import (
 
 class Solutions(NamedTuple):
     centres: Floats  # fit, start, cluster, feature
-    labels: Floats  # fit, start, block, lane
+    labels: Floats  # fit, start, subject (inside the kernel: block, lane). Only subjects with a weight count.
     inertia: Floats  # fit, start
     moved: Floats  # fit, start: the weight that changed cluster in the last pass
 
@@ -71,7 +71,7 @@ def _iterate(sample: Sample, max_passes: int, patience: float, solutions: Soluti
         for start in range(centres.shape[1]):
             for count in range(max_passes):
                 inertia = moved = size = filled(0.0)
-                clear(sums, k * (d + 1))
+                clear(sums)
                 for block in range(sample.n_blocks[fit]):
                     weight, least, label = weights[fit, block], filled(math.inf), filled(0.0)
                     for c in range(k):
@@ -99,17 +99,24 @@ def _iterate(sample: Sample, max_passes: int, patience: float, solutions: Soluti
                         centres[fit, start, c, j] = summed(sums, c * d + j) / members
 
 
-def seed(sample: Sample, picks: Floats) -> Floats:
-    """Starting centres, from uniform numbers ``picks[fit, start, cluster]``."""
-    centres = np.empty((*picks.shape, sample.values.shape[2]))
-    _seed(sample, np.ascontiguousarray(picks), centres, lanes(sample.weights.shape[1]))
-    return centres
+class Lloyd:
+    """The points ``values[fit or 1, subject]`` to which ``weights[fit, subject]`` gives a weight."""
 
+    def __init__(self, values: Floats, weights: Floats) -> None:
+        self._sample = gather(values, weights)
 
-def lloyd(sample: Sample, centres: Floats, max_passes: int, patience: float = 0.0) -> Solutions:
-    """Iterate until no more than the share `patience` of the weight moves. One pass only assigns."""
-    n_fits, n_starts, k, d = centres.shape
-    labels = lanes(n_fits, n_starts, sample.weights.shape[1])
-    solutions = Solutions(np.array(centres, order="C"), labels, *np.zeros((2, n_fits, n_starts)))
-    _iterate(sample, max_passes, patience, solutions, running_sums(k * (d + 1)))
-    return solutions
+    def seed(self, picks: Floats) -> Floats:
+        """Starting centres, from uniform numbers ``picks[fit, start, cluster]``."""
+        centres = np.empty((*picks.shape, self._sample.values.shape[2]))
+        _seed(self._sample, np.ascontiguousarray(picks), centres, lanes(self._sample.weights.shape[1]))
+        return centres
+
+    def iterate(self, centres: Floats, max_passes: int, patience: float = 0.0) -> Solutions:
+        """Go on until no more than the share `patience` of the weight moves. One pass only assigns."""
+        n_fits, n_starts, k, d = centres.shape
+        if (n_fits, d) != (len(self._sample.values), self._sample.values.shape[2]):
+            raise ValueError(f"Centres with {d} features do not suit data with {self._sample.values.shape[2]}.")
+        labels = lanes(n_fits, n_starts, self._sample.weights.shape[1])
+        found = Solutions(np.array(centres, np.float64, order="C"), labels, *np.zeros((2, n_fits, n_starts)))
+        _iterate(self._sample, max_passes, patience, found, running_sums(k * (d + 1)))
+        return found._replace(labels=labels.reshape(n_fits, n_starts, -1))

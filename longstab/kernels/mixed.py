@@ -1,8 +1,7 @@
-"""Linear mixed models and their mixtures, from per-subject sums.
+"""A linear mixed model on per-subject sums, as a part of a mixture.
 
 In class c, y = Z(μ + b) + e. The first q columns of Z carry random effects b ~ N(0, LL'), and e ~ N(0, σ²I), so that
-V = ZLL'Z' + σ²I. A row of `theta` holds the class's share, log σ², μ and L'. Under REML it then holds the covariance C
-of the estimate of μ, which thereby lags one step behind.
+V = ZLL'Z' + σ²I. Under REML the parameters include the covariance C of the estimate of μ, which thereby lags one step.
 
 With u = Z'V⁻¹(y − Zμ), the score for G = LL' is ½(N − M), where N = Σ uu' and M = Σ Z'V⁻¹Z. The update
 L ← L + ½M⁻¹(N − M)L is Newton's iteration for a matrix square root where subjects are measured well. Unlike EM's, it
@@ -17,71 +16,116 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from longstab._typing import Floats, Ints
-from longstab.kernels import em
-from longstab.kernels.jit import helper, inlined, method
+from longstab.kernels import parts
+from longstab.kernels.jit import inlined, method
 from longstab.kernels.linalg import invert
-from longstab.kernels.samples import Sample
-from longstab.kernels.simd import add_product, clear, filled, lanes, log, running_sums, summed, total, vectors
+from longstab.kernels.samples import by_subject
+from longstab.kernels.simd import add_product, clear, filled, lanes, log, running_sums, summed, vectors
 from longstab.kernels.sums import places
 
-SHARE, NOISE, MEAN = 0, 1, 2
-# What a step leaves in `matrices`: M, an F with FMF' = I, N − M, and in a first row σ² times the score for μ.
-INFORMATION, FACTOR, SCORE, MEAN_SCORE, SPARE = range(5)
 
-# The outcome comes scaled to unit variance. Below this, rounding in the sums would swamp the residuals.
-LEAST_NOISE = 1e-8
+class Derivatives(NamedTuple):
+    """What an update has found, from which other optimisers than EM can go on."""
+
+    information: Floats  # fit, column, column: M
+    factor: Floats  # fit, column, column: an F with FMF' = I
+    score: Floats  # fit, column, column: N − M
+    mean_score: Floats  # fit, class, column: σ² times the score for μ
+    squares: Floats  # fit, class: the residual sum of squares
+    freedom: Floats  # fit, class: the degrees of freedom that random effects leave
 
 
-class MixedModel(NamedTuple):
-    """A model's structure, and scratch space for one thread."""
-
-    q: int
-    reml: bool
+class LinearMixed(NamedTuple):
+    sums: Floats  # fit or 1, block, sum, lane
+    log_noise: Floats  # class: log σ²
+    mean: Floats  # class, column: μ
+    loadings: Floats  # class, component, random column: L'
+    mean_covariance: Floats  # column, column: C, or empty without REML
     shared_covariance: bool
     shared_noise: bool
-    least_noise: Floats  # fit
+    least_noise: Floats  # fit or 1
     at: Ints
+    noise: Floats  # class: σ²
     swept: Floats  # class, sum, lane: σ² [Z y]'V⁻¹[Z y]
-    scores: Floats  # fit or 1, block or 1, class × column, lane: u
-    running: Floats  # class × sum, folded lane
-    log_joint: Floats  # class, lane
+    scores: Floats  # fit × block or 1, class × column, lane: u
     column: Floats  # column, lane
-    totals: Floats  # class, sum
-    scalars: Floats  # fit or 1, 4, class: σ², log share, and the squares and degrees of freedom that update σ²
-    matrices: Floats  # fit or 1, 5, column, column
+    running: Floats  # class × total, folded lane
+    totals: Floats  # class, total: of `swept`, then N, then REML's correction to M
+    inverse: Floats  # column + 1, column: the last row is a spare vector
+    found: Derivatives  # For each fit, or for the latest alone.
+
+    def subject_scores(self, n_subjects: int) -> Floats:
+        """u, as ``[fit, subject, column]``, if there was room to keep it."""
+        return by_subject(self.scores.reshape(-1, self.sums.shape[1], *self.scores.shape[1:]), n_subjects)
+
+    def class_products(self) -> Floats:
+        """Σ σ² [Z y]'V⁻¹[Z y] over each class's members, in the latest fit."""
+        return self.totals[:, self.at]
 
 
-def mixed_model(
-    p: int,
-    q: int,
+def linear_mixed(
+    sums: Floats,
+    log_noise: Floats,
+    mean: Floats,
+    loadings: Floats,
+    mean_covariance: Floats,
+    shared_covariance: bool,
+    shared_noise: bool,
     least_noise: Floats,
-    k: int = 1,
-    reml: bool = False,
-    shared_covariance: bool = True,
-    shared_noise: bool = True,
-) -> MixedModel:
-    n_sums = (p + 1) * (p + 2) // 2 + 1
-    n_totals = n_sums + 1 + q * (q + 1)  # The sums, the weight, N, and REML's correction to M.
-    vector_space = lanes(k, n_sums), lanes(1, 1, k * p), running_sums(k * n_totals), lanes(k), lanes(p + 1)
-    scalar_space = np.zeros((k, n_totals)), np.zeros((1, 4, k)), np.zeros((1, 5, p, p))
-    return MixedModel(q, reml, shared_covariance, shared_noise, least_noise, places(p), *vector_space, *scalar_space)
+    kept_derivatives: int = 1,
+    kept_scores: int = 0,
+) -> LinearMixed:
+    """The last two say for how many fits it keeps the derivatives and the subjects' scores."""
+    (k, p), q, n_sums = mean.shape, loadings.shape[1], sums.shape[2]
+    if n_sums != (p + 1) * (p + 2) // 2 + 1 or q > p:
+        raise ValueError(f"Parameters for {p} columns and {q} random effects do not suit the data's basis.")
+    n_totals, kept = n_sums + q * (q + 1), kept_derivatives
+    return LinearMixed(
+        sums,
+        log_noise,
+        mean,
+        loadings,
+        mean_covariance,
+        shared_covariance,
+        shared_noise,
+        np.require(least_noise, np.float64, ["C", "W"]),
+        places(p),
+        noise=np.zeros(k),
+        swept=lanes(k, n_sums),
+        scores=lanes(kept_scores * sums.shape[1] or 1, k * p),
+        column=lanes(p + 1),
+        running=running_sums(k * n_totals),
+        totals=np.zeros((k, n_totals)),
+        inverse=np.zeros((p + 1, p)),
+        found=Derivatives(*(np.zeros((kept, *shape)) for shape in [(p, p), (p, p), (p, p), (k, p), (k,), (k,)])),
+    )
 
 
-@helper
-def _sweep(swept: Any, at: Ints, q: int, theta: Floats, noise: float, column: Any) -> Any:
+@method(parts.begin, LinearMixed)
+def _begin(part: LinearMixed, fit: int, held: bool) -> float:
+    least = math.log(part.least_noise[fit % len(part.least_noise)]) - 1
+    for c in range(len(part.noise)):
+        if not least < part.log_noise[c] < 50:
+            return -math.inf
+        part.noise[c] = math.exp(part.log_noise[c])
+    clear(part.running)
+    return 0.0
+
+
+@inlined
+def _sweep(swept: Any, at: Ints, loadings: Floats, noise: float, column: Any) -> Any:
     """Turn [Z y]'[Z y] into σ²[Z y]'V⁻¹[Z y], by Sherman and Morrison for each column of L. Returns log |V/σ²|."""
-    p = len(at) - 1
+    p, q = len(at) - 1, len(loadings)
     determinant, log_determinant = filled(1.0), filled(0.0)
     for m in range(q):
-        loading = MEAN + p + m * q
         pivot = filled(noise)
         for i in range(p + 1):
             value = filled(0.0)
             for j in range(q):
-                value += swept[at[i, j]] * theta[loading + j]
+                value += swept[at[i, j]] * loadings[m, j]
             column[i] = value
             if i < q:
-                pivot += value * theta[loading + i]
+                pivot += value * loadings[m, i]
         scale = 1.0 / pivot
         place = 0
         for i in range(p + 1):
@@ -96,152 +140,140 @@ def _sweep(swept: Any, at: Ints, q: int, theta: Floats, noise: float, column: An
     return log_determinant
 
 
-@method(em.step, MixedModel)
-def _step(
-    model: MixedModel, fit: int, sample: Sample, posterior: Floats, given: bool, theta: Floats, new: Floats
-) -> float:
-    k, p, q, at = len(theta), len(model.at) - 1, model.q, model.at
-    sums, weights, members = vectors(sample.values), vectors(sample.weights), vectors(posterior)
-    swept, running, column = vectors(model.swept), model.running, vectors(model.column)
-    scores, log_joint = vectors(model.scores), vectors(model.log_joint)
-    source, slot = fit % len(sums), fit % len(model.scalars)
-    scalars, matrices = model.scalars[slot], model.matrices[slot]
-    n_sums, n_pairs, lagged = swept.shape[1], q * (q + 1) // 2, MEAN + p + q * q
-    own, n_totals = 0 if model.shared_covariance and model.shared_noise else 1, model.totals.shape[1]
-    for c in range(k):
-        if not (theta[c, SHARE] > 0 and math.log(model.least_noise[fit]) - 1 < theta[c, NOISE] < 50):
-            return -math.inf
-        scalars[0, c], scalars[1, c] = math.exp(theta[c, NOISE]), math.log(theta[c, SHARE])
-    clear(running, len(running))
-
-    objective = log_volume = filled(0.0)
-    for block in range(sample.n_blocks[source]):
-        u = scores[fit, block] if scores.shape[1] > 1 or len(scores) > 1 else scores[0, 0]
-        for c in range(k):
-            products, noise = swept[c * own], scalars[0, c]
-            if c == 0 or own:
-                for place in range(n_sums):
-                    products[place] = sums[source, block, place]
-                log_volume = _sweep(products, at, q, theta[c], noise, column)
-                log_volume += products[n_sums - 1] * (theta[c, NOISE] + math.log(2 * math.pi))
-            squares = products[at[p, p]]
-            for i in range(p):
-                value = products[at[p, i]]
-                for j in range(p):
-                    value -= products[at[i, j]] * theta[c, MEAN + j]
-                squares -= (products[at[p, i]] + value) * theta[c, MEAN + i]
-                u[c * p + i] = value * (1 / noise)
-            log_joint[c] = scalars[1, c] - 0.5 * (log_volume + squares * (1 / noise))
-        if not given:
-            objective += weights[source, block] * em.normalise(log_joint, members, block)
-
-        for c in range(k):
-            weight, products = weights[source, block] * members[block, c], swept[c * own]
-            first = c * n_totals
+@method(parts.add_density, LinearMixed)
+def _add_density(part: LinearMixed, fit: int, block: int, held: bool, log_joint: Any) -> None:
+    sums, swept, at, mean = vectors(part.sums), vectors(part.swept), part.at, part.mean
+    p, n_sums = mean.shape[1], swept.shape[1]
+    sample = fit if len(sums) > 1 else 0
+    u = vectors(part.scores)[fit * sums.shape[1] + block if len(part.scores) > 1 else 0]
+    alike = part.shared_covariance and part.shared_noise  # Then one sweep serves all classes.
+    log_volume = filled(0.0)
+    for c in range(len(log_joint)):
+        products, noise = swept[0 if alike else c], part.noise[c]
+        if c == 0 or not alike:
             for place in range(n_sums):
-                add_product(running, first + place, weight, products[place])
-            add_product(running, first + n_sums, weight, filled(1.0))
-            for i in range(q):
-                value = weight * u[c * p + i]
-                for j in range(i + 1):
-                    add_product(running, first + n_sums + 1 + at[i, j], value, u[c * p + j])
-            for i in range(q if model.reml else 0):  # Z'V⁻¹Z C Z'V⁻¹Z
-                for m in range(p):
-                    value = filled(0.0)
-                    for j in range(p):
-                        value += products[at[i, j]] * theta[c, lagged + m * p + j]
-                    value *= weight
-                    for j in range(i + 1):
-                        add_product(running, first + n_sums + 1 + n_pairs + at[i, j], value, products[at[m, j]])
+                products[place] = sums[sample, block, place]
+            log_volume = _sweep(products, at, part.loadings[c], noise, vectors(part.column))
+            log_volume += products[n_sums - 1] * (part.log_noise[c] + math.log(2 * math.pi))
+        squares = products[at[p, p]]
+        for i in range(p):
+            value = products[at[p, i]]
+            for j in range(p):
+                value -= products[at[i, j]] * mean[c, j]
+            squares -= (products[at[p, i]] + value) * mean[c, i]
+            u[c * p + i] = value * (1 / noise)
+        log_joint[c] -= 0.5 * (log_volume + squares * (1 / noise))
 
-    size = 0.0
-    for c in range(k):
-        for place in range(n_totals):
-            model.totals[c, place] = summed(running, c * n_totals + place)
-        size += model.totals[c, n_sums]
-    restriction = _update_means(model, size, theta, new, scalars, matrices)
-    _update_variances(model, fit, theta, new, scalars, matrices)
-    return (total(objective) + restriction) / size
+
+@method(parts.accumulate, LinearMixed)
+def _accumulate(part: LinearMixed, fit: int, block: int, members: Any) -> None:
+    swept, running, at = vectors(part.swept), part.running, part.at
+    p, q, n_sums = part.mean.shape[1], part.loadings.shape[1], swept.shape[1]
+    u = vectors(part.scores)[fit * part.sums.shape[1] + block if len(part.scores) > 1 else 0]
+    alike = part.shared_covariance and part.shared_noise
+    for c in range(len(members)):
+        weight, products = members[c], swept[0 if alike else c]
+        first = c * part.totals.shape[1]
+        for place in range(n_sums):
+            add_product(running, first + place, weight, products[place])
+        first += n_sums
+        for i in range(q):
+            value = weight * u[c * p + i]
+            for j in range(i + 1):
+                add_product(running, first + at[i, j], value, u[c * p + j])
+        first += q * (q + 1) // 2
+        for m in range(len(part.mean_covariance)):  # Z'V⁻¹Z C Z'V⁻¹Z
+            for i in range(q):
+                value = filled(0.0)
+                for j in range(p):
+                    value += products[at[i, j]] * part.mean_covariance[m, j]
+                value *= weight
+                for j in range(i + 1):
+                    add_product(running, first + at[i, j], value, products[at[m, j]])
 
 
 @inlined
-def _update_means(
-    model: MixedModel, size: float, theta: Floats, new: Floats, scalars: Floats, matrices: Floats
-) -> float:
-    """Shares, and means by generalised least squares. Returns what REML adds to the log-likelihood.
-
-    It leaves each class's residual sum of squares and degrees of freedom in the last two rows of `scalars`.
-    """
-    p, at, totals = len(model.at) - 1, model.at, model.totals
-    inverse, factor, score = matrices[SPARE], matrices[FACTOR], matrices[MEAN_SCORE, 0]
-    n_sums, lagged = model.swept.shape[1], MEAN + p + model.q * model.q
-    restriction = 0.0
-    for c in range(len(theta)):
-        noise, squares = scalars[0, c], totals[c, at[p, p]]
-        new[c, SHARE] = totals[c, n_sums] / size + 1e-100
+def _update_means(part: LinearMixed, slot: int) -> float:
+    """By generalised least squares. Returns what REML adds to the log-likelihood."""
+    at, totals, mean, inverse, found = part.at, part.totals, part.mean, part.inverse, part.found
+    p, restriction = mean.shape[1], 0.0
+    for c in range(len(mean)):
+        score, squares = found.mean_score[slot, c], totals[c, at[p, p]]
         for i in range(p):
             score[i] = totals[c, at[p, i]]
             for j in range(p):
                 inverse[i, j] = totals[c, at[i, j]]
-                score[i] -= inverse[i, j] * theta[c, MEAN + j]
-            squares -= (totals[c, at[p, i]] + score[i]) * theta[c, MEAN + i]
-        rank, log_determinant = invert(inverse, p, 1e-11, factor, inverse)
+                score[i] -= inverse[i, j] * mean[c, j]
+            squares -= (totals[c, at[p, i]] + score[i]) * mean[c, i]
+        rank, log_determinant = invert(inverse, p, 1e-11, found.factor[slot], inverse)
         for i in range(p):
-            new[c, MEAN + i] = theta[c, MEAN + i]
             for j in range(p):
-                new[c, MEAN + i] += inverse[i, j] * score[j]
-                if model.reml:
-                    new[c, lagged + i * p + j] = inverse[i, j] * noise
-        scalars[2, c], scalars[3, c] = squares, totals[c, n_sums - 1]
-        if model.reml:
-            restriction -= 0.5 * (log_determinant - rank * theta[c, NOISE])
-            scalars[3, c] -= rank
+                mean[c, i] += inverse[i, j] * score[j]
+        found.squares[slot, c] = squares
+        found.freedom[slot, c] = totals[c, at[p, p] + 1]
+        if len(part.mean_covariance):
+            for i in range(p):
+                for j in range(p):
+                    part.mean_covariance[i, j] = inverse[i, j] * part.noise[c]
+            restriction -= 0.5 * (log_determinant - rank * part.log_noise[c])
+            found.freedom[slot, c] -= rank
     return restriction
 
 
 @inlined
-def _update_variances(
-    model: MixedModel, fit: int, theta: Floats, new: Floats, scalars: Floats, matrices: Floats
-) -> None:
-    """L as in the module's docstring, and σ² as the squares over the degrees of freedom that random effects leave."""
-    k, q, at, totals = len(theta), model.q, model.at, model.totals
-    expected, factor, score, inverse = matrices[INFORMATION], matrices[FACTOR], matrices[SCORE], matrices[SPARE]
-    pull = model.column[:, 0]
-    outer, loadings = model.swept.shape[1] + 1, MEAN + len(at) - 1
-    first = 0
+def _update_loadings(part: LinearMixed, slot: int) -> None:
+    """As in the module's docstring. It also takes the random effects' part off the squares and the freedom."""
+    at, totals, loadings, inverse, found = part.at, part.totals, part.loadings, part.inverse, part.found
+    k, q = loadings.shape[0], loadings.shape[1]
+    expected, score, pull = found.information[slot], found.score[slot], inverse[-1]
+    outer = part.swept.shape[1]
+    correction = outer + q * (q + 1) // 2
+    first = 0  # Of the classes that share this covariance.
     for c in range(k):
-        noise = scalars[0, c]
+        noise = part.noise[c]
         for i in range(q):
             for j in range(q):
                 observed = totals[c, outer + at[i, j]]
-                information = (totals[c, at[i, j]] - totals[c, outer + q * (q + 1) // 2 + at[i, j]] / noise) / noise
+                information = (totals[c, at[i, j]] - totals[c, correction + at[i, j]] / noise) / noise
                 covariance = 0.0
                 for m in range(q):
-                    covariance += theta[c, loadings + m * q + i] * theta[c, loadings + m * q + j]
-                scalars[2, c] -= noise * covariance * observed
-                scalars[3, c] -= covariance * information
+                    covariance += loadings[c, m, i] * loadings[c, m, j]
+                found.squares[slot, c] -= noise * covariance * observed
+                found.freedom[slot, c] -= covariance * information
                 expected[i, j] = information + (expected[i, j] if c > first else 0.0)
                 score[i, j] = observed - information + (score[i, j] if c > first else 0.0)
-        if model.shared_covariance and c < k - 1:
+        if part.shared_covariance and c < k - 1:
             continue
-        invert(expected, q, 1e-11, factor, inverse)
-        for m in range(loadings, loadings + q * q, q if q else 1):
+        invert(expected, q, 1e-11, found.factor[slot], inverse)
+        for m in range(q):
             for i in range(q):
                 pull[i] = 0.0
                 for j in range(q):
-                    pull[i] += score[i, j] * theta[c, m + j]
+                    pull[i] += score[i, j] * loadings[c, m, j]
             for i in range(q):
-                value = theta[c, m + i]
+                value = loadings[c, m, i]
                 for j in range(q):
                     value += 0.5 * inverse[i, j] * pull[j]
                 for sharing in range(first, c + 1):
-                    new[sharing, m + i] = value
+                    loadings[sharing, m, i] = value
         first = c + 1
+
+
+@method(parts.update, LinearMixed)
+def _update(part: LinearMixed, fit: int, sizes: Floats) -> float:
+    k, n_totals = part.totals.shape
+    slot, least = fit % len(part.found.squares), part.least_noise[fit % len(part.least_noise)]
+    for c in range(k):
+        for place in range(n_totals):
+            part.totals[c, place] = summed(part.running, c * n_totals + place)
+    restriction = _update_means(part, slot)
+    _update_loadings(part, slot)
     for c in range(k):
         squares = freedom = 0.0
         for other in range(k):
-            if model.shared_noise or other == c:
-                squares += scalars[2, other]
-                freedom += scalars[3, other]
-        noise = squares / freedom if freedom > 1e-6 else scalars[0, c]
-        new[c, NOISE] = math.log(noise if noise > model.least_noise[fit] else model.least_noise[fit])
+            if part.shared_noise or other == c:
+                squares += part.found.squares[slot, other]
+                freedom += part.found.freedom[slot, other]
+        noise = squares / freedom if freedom > 1e-6 else part.noise[c]
+        part.log_noise[c] = math.log(noise if noise > least else least)
+    return restriction

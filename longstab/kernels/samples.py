@@ -24,11 +24,11 @@ class Sample(NamedTuple):
 
 
 @kernel
-def _gather(values: Floats, weights: Floats, least: float, sample: Sample) -> None:
+def _gather(values: Floats, weights: Floats, sample: Sample) -> None:
     for fit in range(len(weights)):
         source, place = fit % len(values), 0
         for subject in range(weights.shape[1]):
-            if weights[fit, subject] > least:
+            if weights[fit, subject] > 0:
                 block, lane = place // LANES, place % LANES
                 sample.weights[fit, block, lane] = weights[fit, subject]
                 for variable in range(values.shape[2]):
@@ -42,12 +42,14 @@ def plain(array: Floats) -> Floats:
     return np.require(array, np.float64, ["C", "W"])
 
 
-def gather(values: Floats, weights: Floats, everyone: bool = False) -> Sample:
-    """The subjects with a positive weight, or everyone, from ``values[fit, subject, variable]``."""
-    size = weights.shape[1] if everyone else int((weights > 0).sum(axis=1).max())
+def gather(values: Floats, weights: Floats) -> Sample:
+    """The subjects with a positive weight, from ``values[fit or 1, subject, variable]``."""
+    if values.shape[1] != weights.shape[1]:
+        raise ValueError(f"There are values for {values.shape[1]} subjects, and weights for {weights.shape[1]}.")
+    size = int(np.count_nonzero(weights > 0, axis=1).max())
     n_fits, n_blocks = len(weights), -(-size // LANES)
     sample = Sample(lanes(n_fits, n_blocks, values.shape[2]), lanes(n_fits, n_blocks), np.zeros(n_fits, np.int64))
-    _gather(plain(values), plain(weights), -1.0 if everyone else 0.0, sample)
+    _gather(plain(values), plain(weights), sample)
     return sample
 
 
@@ -63,3 +65,10 @@ def uniforms(seeds: Ints, size: int, start: int = 0) -> Floats:
     z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9
     z = (z ^ (z >> 27)) * 0x94D049BB133111EB
     return ((z ^ (z >> 31)) >> 11) * 2.0**-53
+
+
+def subject_uniforms(seeds: Ints, n_rounds: int, n_subjects: int, k: int, start: int) -> Floats:
+    """Such numbers as ``[fit, round, subject, cluster]``."""
+    n_blocks = -(-n_subjects // LANES)
+    numbers = uniforms(seeds, n_rounds * n_blocks * k * LANES, start).reshape(-1, n_blocks, k, LANES)
+    return by_subject(numbers, n_subjects).reshape(len(seeds), n_rounds, n_subjects, k)

@@ -153,8 +153,8 @@ def running_sums(count: int) -> Floats:
 
 
 @helper
-def clear(sums: Floats, count: int) -> None:
-    for row in range(count):
+def clear(sums: Floats) -> None:
+    for row in range(len(sums)):
         for lane in range(FOLDED):
             sums[row, lane] = 0.0
 

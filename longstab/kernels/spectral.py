@@ -12,8 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from longstab._typing import Floats
-from longstab.kernels import em, gaussian
-from longstab.kernels.gaussian import Work
+from longstab.kernels import gaussian
 from longstab.kernels.jit import helper, method
 
 SETTLED = 1e-11  # An M step ends when a round gains less log-likelihood than this, per subject.
@@ -23,7 +22,6 @@ MAX_ROUNDS = 50
 class Spectral(NamedTuple):
     """VEI, EVI, VEE, EVE, VVE, EEV, VEV and EVV."""
 
-    work: Work
     equal_volume: bool
     equal_shape: bool
     equal_axes: bool
@@ -31,12 +29,12 @@ class Spectral(NamedTuple):
     axes: Floats  # class, axis, feature: D'. The first serves all classes where they are equal.
     precisions: Floats  # class, axis: 1 / v
     volumes: Floats  # class
+    product: Floats  # axis, feature
 
 
-def spectral(work: Work, structure: str) -> Spectral:
-    k, d, _ = work.scatter.shape
-    scratch = np.zeros((k, d, d)), np.zeros((k, d, d)), np.zeros((k, d)), np.zeros(k)
-    return Spectral(work, structure[0] == "E", structure[1] == "E", structure[2] != "V", *scratch)
+def spectral(structure: str, k: int, d: int) -> Spectral:
+    scratch = np.zeros((k, d, d)), np.zeros((k, d, d)), np.zeros((k, d)), np.zeros(k), np.zeros((d, d))
+    return Spectral(structure[0] == "E", structure[1] == "E", structure[2] != "V", *scratch)
 
 
 @helper
@@ -87,19 +85,17 @@ def _principal_axes(model: Spectral, d: int, c: int) -> None:
 
 
 @helper
-def _resume_axes(model: Spectral, d: int, theta: Floats) -> None:
+def _resume_axes(model: Spectral, d: int, scatter: Floats, old: Floats) -> None:
     """Start from the old covariances' common axes, so that no step loses likelihood, or else from the pooled ones."""
-    scatter, turned, axes, stride = model.work.scatter, model.turned, model.axes, model.axes.shape[1]
+    turned, axes, product = model.turned, model.axes, model.product
     for i in range(d):
         for j in range(i + 1):
             turned[0, i, j] = 0.0
-            for c in range(len(theta)):
+            for c in range(len(scatter)):
                 # Unequal weights keep apart the axes of classes that mirror each other.
-                old = theta[c, 1 + stride + i * stride + j] * math.sqrt(c + 2)
-                turned[0, i, j] += old if theta[0, 0] > 0 else scatter[c, i, j]
+                turned[0, i, j] += old[c, i, j] * math.sqrt(c + 2) if old[0, 0, 0] > 0 else scatter[c, i, j]
     _principal_axes(model, d, np.intp(0))  # type: ignore[arg-type]  # A literal 0 would compile it again.
-    product = model.work.matrices[0]
-    for c in range(len(theta)):
+    for c in range(len(scatter)):
         for i in range(d):
             for j in range(d):
                 product[i, j] = 0.0
@@ -113,9 +109,9 @@ def _resume_axes(model: Spectral, d: int, theta: Floats) -> None:
 
 
 @helper
-def _variances(model: Spectral, d: int) -> float:
+def _variances(model: Spectral, d: int, sizes: Floats) -> float:
     """Fit shapes of unit determinant, and then volumes. Returns −log L per subject and dimension, up to constants."""
-    turned, precisions, volumes, sizes = model.turned, model.precisions, model.volumes, model.work.sizes
+    turned, precisions, volumes = model.turned, model.precisions, model.volumes
     k, pooled, size = len(sizes), 0.0, 0.0
     for c in range(k):
         mean_log = 0.0
@@ -145,8 +141,8 @@ def _variances(model: Spectral, d: int) -> float:
 
 
 @method(gaussian.covariances, Spectral)
-def _covariances(model: Spectral, d: int, theta: Floats) -> None:
-    scatter, diagonal, k = model.work.scatter, model.work.diagonal, len(theta)
+def _covariances(model: Spectral, d: int, diagonal: bool, scatter: Floats, sizes: Floats, old: Floats) -> None:
+    k = len(sizes)
     common = model.equal_axes and not diagonal
     for c in range(k):
         model.volumes[c] = 1.0
@@ -156,13 +152,13 @@ def _covariances(model: Spectral, d: int, theta: Floats) -> None:
         if not model.equal_axes:
             _principal_axes(model, d, c)
     if common:
-        _resume_axes(model, d, theta)
+        _resume_axes(model, d, scatter, old)
 
-    loss = _variances(model, d)
+    loss = _variances(model, d, sizes)
     for _ in range(MAX_ROUNDS if common or (model.equal_shape and not model.equal_volume) else 0):
         if common:
             _sweep(model, d, np.intp(0), k)  # type: ignore[arg-type]
-        before, loss = loss, _variances(model, d)
+        before, loss = loss, _variances(model, d, sizes)
         if not before - loss > SETTLED:
             break
 
@@ -174,6 +170,3 @@ def _covariances(model: Spectral, d: int, theta: Floats) -> None:
                 scatter[c, i, j] = 0.0
                 for m in range(d):
                     scatter[c, i, j] += axes[m, i] * axes[m, j] / model.precisions[c, m]
-
-
-method(em.step, Spectral)(gaussian.step)

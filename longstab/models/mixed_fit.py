@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from longstab._typing import Floats, Ints
 from longstab.kernels import em
-from longstab.kernels.mixed import LEAST_NOISE, MEAN, NOISE, mixed_model
-from longstab.kernels.samples import by_subject, gather
-from longstab.kernels.simd import lanes
 from longstab.kernels.sums import n_columns
+from longstab.models.mixed import Mixed
+from longstab.models.shares import Shares
+from longstab.parameters import CONVERGED, FAILED, UNCONVERGED, Parameters
 
 # A direction in which random effects make up less than this share of a subject's variance has none.
 LEAST_RELIABILITY = 1e-6
@@ -27,17 +26,20 @@ class MixedFit:
     loadings: Floats  # fit, component, random column: L'
     noise: Floats  # fit: σ²
     log_likelihood: Floats | float = math.nan
-    status: Ints | int = em.CONVERGED
+    status: Ints | int = CONVERGED
 
     @classmethod
-    def of(cls, theta: Floats, p: int, q: int, **details: Any) -> MixedFit:
-        loadings = theta[:, MEAN + p : MEAN + p + q * q].reshape(len(theta), q, q)
-        return cls(theta[:, MEAN : MEAN + p], loadings, np.exp(theta[:, NOISE]), **details)
+    def of(cls, parameters: Parameters) -> MixedFit:
+        return cls(parameters["mean"], parameters["loadings"], parameters["noise"])
 
     @property
-    def theta(self) -> Floats:
-        shares = np.ones(len(self.noise))
-        return np.column_stack([shares, np.log(self.noise), self.mean, self.loadings.reshape(len(shares), -1)])
+    def parameters(self) -> Parameters:
+        return {"mean": self.mean, "loadings": self.loadings, "noise": self.noise}
+
+    def as_classes(self, k: int = 1) -> Parameters:
+        """A mixture of k classes that are all this one."""
+        one = {"class_log_noise": np.log(self.noise), "class_mean": self.mean, "class_loadings": self.loadings}
+        return Shares.start(k) | {name: values[:, None].repeat(k, axis=1) for name, values in one.items()}
 
     @property
     def covariance(self) -> Floats:
@@ -51,25 +53,28 @@ class MixedFit:
 
     def effects(self, sums: Floats) -> Floats:
         """Every subject's predicted random effects, Gu."""
-        (n_fits, p), q, n = self.mean.shape, self.loadings.shape[1], sums.shape[1]
-        sample = gather(sums, np.ones(sums.shape[:2]))
-        scores = lanes(n_fits, sample.weights.shape[1], p)
-        model = mixed_model(p, q, self.noise)._replace(scores=scores)
-        em.climb(model, sample, self.theta[:, None, None], 0, 0)
-        return by_subject(scores, n)[..., :q] @ self.covariance
+        (n_fits, q), n = self.loadings.shape[:2], sums.shape[1]
+        part = Mixed(sums, q, least_noise=self.noise, kept_scores=max(n_fits, len(sums)))
+        climber = em.Climber([Shares(), part], 1, np.ones((1, n)))
+        climber.evaluate(self.as_classes())
+        return climber.parts[1].subject_scores(n)[..., :q] @ self.covariance
 
 
 def fit_mixed(
     sums: Floats, weights: Floats, q: int | None = None, reml: bool = False, tolerance: float = 1e-6
 ) -> MixedFit:
     """Fit one class, with random effects on the first q columns or on all. Z and y should be of unit size."""
-    n_fits, p = len(weights), n_columns(sums)
+    p = n_columns(sums)
     q = p if q is None else q
-    start = np.concatenate([[1, math.log(0.1)], np.zeros(p), 0.5 * np.eye(q).ravel(), np.zeros(p * p * reml)])
-    model = mixed_model(p, q, np.full(n_fits, LEAST_NOISE), reml=reml)
-    end = em.climb(model, gather(sums, weights), np.tile(start, (n_fits, 1, 1, 1)), tolerance, 3000)
+    start = MixedFit(np.zeros((1, p)), 0.5 * np.eye(q)[None], np.full(1, 0.1))
+    starts = em.one_start(start.as_classes() | {"mean_covariance": np.zeros((1, p, p))})
+    end = em.Climber([Shares(), Mixed(sums, q, reml=reml)], 1, weights).climb(starts, tolerance, 3000)
     failed = np.isinf(end.objective[:, 0])
-    status = np.where(failed, em.FAILED, np.where(end.gain[:, 0] < 1e-5, em.CONVERGED, em.UNCONVERGED))
-    theta = np.where(failed[:, None], start, end.theta[:, 0, 0])
-    log_likelihood = end.objective[:, 0] * weights.sum(axis=1)
-    return MixedFit.of(theta, p, q, log_likelihood=log_likelihood, status=status).trimmed(sums)
+    found = {name: values[:, 0] for name, values in end.first.items()}
+    return MixedFit(
+        mean=np.where(failed[:, None], start.mean, found["class_mean"]),
+        loadings=np.where(failed[:, None, None], start.loadings, found["class_loadings"]),
+        noise=np.exp(np.where(failed, np.log(start.noise), found["class_log_noise"])),
+        log_likelihood=end.objective[:, 0] * weights.sum(axis=1),
+        status=np.where(failed, FAILED, np.where(end.gain[:, 0] < 1e-5, CONVERGED, UNCONVERGED)),
+    ).trimmed(sums)

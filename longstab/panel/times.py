@@ -114,3 +114,17 @@ def read_times(values: pd.Series, owner: Owner, like: Schema | None = None) -> T
             f"{_KINDS[like.time_kind]}. Convert it to match."
         )
     return times
+
+
+def scaled_times(times: Any, like: Schema) -> Floats:
+    """Times on a panel's axis, from numbers on that axis or from values like those of its time column."""
+    values = pd.Series(times if pd.api.types.is_list_like(times) else [times], name="times")
+    if pd.api.types.is_numeric_dtype(values):
+        scaled = values.to_numpy(float, na_value=np.nan)
+    elif like.since_first_visit:
+        raise ValueError("Time counts from each subject's first visit, so give times as numbers.")
+    else:
+        scaled = read_times(values, lambda row: f"position {row}", like).scale(slice(None), like)[0]
+    if not len(scaled) or not np.isfinite(scaled).all():
+        raise ValueError(f"times must be one or more finite times, not {times!r:.100}.")
+    return scaled

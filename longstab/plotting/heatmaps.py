@@ -14,7 +14,7 @@ from longstab._typing import Floats, Ints
 from longstab.plotting.canvas import Canvas, among, chosen, title
 from longstab.plotting.curves import spread
 from longstab.plotting.style import PALE, SMALL, cluster_colour, cluster_keys, plain
-from longstab.results import current, settings
+from longstab.results import current, settings_of
 from longstab.results.measures import pair_source
 from longstab.statistics.pairs import pair_terms, weighted
 
@@ -34,7 +34,7 @@ def arrange(ds: xr.Dataset) -> tuple[Ints, Ints, Floats]:
 
     Subjects go by that label. Within it, the leading principal axis of their co-clustering puts like beside like.
     """
-    source = pair_source(ds, settings(ds))
+    source = pair_source(ds, settings_of(ds))
     pooled = np.nan_to_num(weighted(source.weights, ds["label_frequency"].values))
     commonest = pooled.argmax(axis=1)
     # Even steps through a rough order give every kind of subject its share.

@@ -11,16 +11,18 @@ import xarray as xr
 
 from longstab import results
 from longstab._typing import Seed
-from longstab.api.main import checked_n_boot
 from longstab.clustering import GaussianMixture
 from longstab.clustering.base import by_size
-from longstab.engine import Analysis, refit, specify, streams
+from longstab.engine import Analysis, Options, refit, specify, streams
+from longstab.engine.options import takes
 from longstab.engine.parallel import map_tasks
-from longstab.kernels.em import FAILED
+from longstab.engine.runner import Ladders
+from longstab.parameters import FAILED
 from longstab.r.mclust import Mclust, Mixture
 from longstab.r.optima import SAME_HEIGHT, Landscape, explain
 from longstab.r.process import versions
 from longstab.r.wording import NO_FIT_REMEDY
+from longstab.results import recorded
 from longstab.results.pairwise import evaluated_subjects
 from longstab.results.values import plain_index
 from longstab.statistics import adjusted_rand, align, decompose
@@ -62,8 +64,9 @@ def _by_engine(mixtures: list[Mixture], n: int, names: tuple[str, ...]) -> xr.Da
 def _references(analysis: Analysis, native: GaussianMixture, mclust: Mclust, seed: Any, name: str) -> xr.Dataset | str:
     """One representation's two fits on all subjects, or why there are not two."""
     weights, k, seeds = analysis.everyone, analysis.k, streams.seeds(seed, streams.REFERENCE, [0])
-    landscape = Landscape(native, features := analysis.encoders[name].features(weights), weights, k)
-    ours, theta = landscape.search(seeds)
+    landscape = Landscape(native, features := analysis.lineup.features[name], weights, k)
+    fit = Ladders(analysis, name, seed).fit(analysis.methods[name], k)
+    ours = landscape.mixture(fit.parameters, int(fit.status[0]))
     try:
         theirs = next(mclust.mixtures(features, weights, k, seeds, strict=True))
     except ValueError as error:
@@ -72,7 +75,7 @@ def _references(analysis: Analysis, native: GaussianMixture, mclust: Mclust, see
         return f"{ENGINES[theirs is None]} found no {native.describe()} for {name!r} with k={k}, even on all subjects."
     chosen = next(replace(mclust, covariance="auto").mixtures(features, weights, k, seeds))
     ds = _by_engine([ours, theirs], len(landscape.fitted), features.names)
-    return ds.assign(explain(landscape, ours, theta, theirs, mclust.prior)).assign(
+    return ds.assign(explain(landscape, ours, fit.parameters, theirs, mclust.prior)).assign(
         degenerate=("engine", [landscape.degenerate(each) for each in (ours, theirs)]),
         mclust_choice=chosen.structure if chosen else "",
     )
@@ -80,18 +83,19 @@ def _references(analysis: Analysis, native: GaussianMixture, mclust: Mclust, see
 
 def _without(analysis: Analysis, unfitted: dict[str, str]) -> Analysis:
     """The analysis of the representations that both engines could fit."""
-    kept = np.array([name not in unfitted for name in analysis.encoders])
+    kept = np.array([name not in unfitted for name in analysis.methods])
     if not analysis.weights[kept].any():
         raise ValueError(" ".join([*unfitted.values(), NO_FIT_REMEDY]))
     return replace(
         analysis,
-        encoders={name: encoder for name, encoder in analysis.encoders.items() if name not in unfitted},
+        lineup=analysis.lineup.without(unfitted),
+        general=analysis.choice,
         representation_weights=analysis.representation_weights and analysis.weights[kept].tolist(),
     )
 
 
 def _replicates(analysis: Analysis, mclust: Mclust, seed: Any, n_boot: int, **execution: Any) -> dict[str, Any]:
-    runs = [refit(each, seed, n_boot, **execution) for each in (analysis, replace(analysis, clusterer=mclust))]
+    runs = [refit(each, seed, n_boot, **execution) for each in (analysis, analysis.using(mclust))]
     evaluated = evaluated_subjects(runs[0].counts, analysis.protocol.evaluate)
     ours, theirs = terms = [decompose(run.labels, analysis.weights, evaluated) for run in runs]
     labels = np.stack([run.labels for run in runs], axis=1)
@@ -114,14 +118,11 @@ def _replicates(analysis: Analysis, mclust: Mclust, seed: Any, n_boot: int, **ex
     }
 
 
+@takes(Options)
 def compare_mclust(
-    data: Any,
+    data: object,
     *,
-    id: Any = None,
-    time: Any = None,
-    y: Any = None,
     k: int,
-    representations: Any = None,
     clusterer: Any = "gmm",
     mclust_prior: bool = False,
     n_boot: int | None = None,
@@ -164,16 +165,14 @@ def compare_mclust(
             f"To compare with mclust, clusterer must be 'gmm' or a longstab.GaussianMixture, not {clusterer!r}."
         )
     software = versions("mclust")
-    analysis = specify(
-        data, id=id, time=time, y=y, k=k, representations=representations, clusterer=clusterer, **options
-    )
-    native, n_boot, seed = analysis.clusterer, checked_n_boot(n_boot, analysis), streams.entropy_of(rng)
+    analysis = specify(data, Options(clusterer=clusterer, **options), k)
+    native, n_boot, seed = analysis.clusterer, analysis.n_replicates(n_boot), streams.entropy_of(rng)
     assert isinstance(native, GaussianMixture)
     mclust = Mclust(str(native.covariance), mclust_prior, metric=native.metric)
-    mclust.resolve(list(analysis.full_features().values()), analysis.everyone, k)
+    mclust.resolve(list(analysis.lineup.features.values()), analysis.everyone, k)
 
-    parts = map_tasks(partial(_references, analysis, native, mclust, seed), analysis.encoders, n_jobs, progress=False)
-    references = dict(zip(analysis.encoders, parts, strict=True))
+    parts = map_tasks(partial(_references, analysis, native, mclust, seed), analysis.methods, n_jobs, progress=False)
+    references = dict(zip(analysis.methods, parts, strict=True))
     unfitted = {name: part for name, part in references.items() if isinstance(part, str)}
     compared = _without(analysis, unfitted)
     fitted = [part for part in references.values() if isinstance(part, xr.Dataset)]
@@ -181,13 +180,13 @@ def compare_mclust(
     ds = ds.assign(_replicates(compared, mclust, seed, n_boot, n_jobs=n_jobs, progress=progress))
     ds = ds.assign(outlier=("subject", analysis.outlier), n_left_out=len(analysis.panel.left_out))
     ds = ds.assign_coords(
-        representation=list(compared.encoders),
+        representation=list(compared.methods),
         engine=ENGINES,
         subject=plain_index(analysis.panel.ids).rename("subject"),
         cluster=np.arange(analysis.k),
         replicate=np.arange(n_boot),
     )
-    ds = ds.reindex(representation=list(analysis.encoders), fill_value=BLANKS)
-    settings = analysis.settings() | {"mclust": mclust.record(), "r_versions": software, "n_boot": n_boot, "rng": seed}
+    ds = ds.reindex(representation=list(analysis.methods), fill_value=BLANKS)
+    settings = recorded.as_json(analysis.settings(n_boot, seed)) | {"mclust": mclust.record(), "r_versions": software}
     settings["unfitted"] = unfitted
     return results.sign(ds.assign_attrs(results.provenance("compare_mclust", settings)))

@@ -12,41 +12,41 @@ import xarray as xr
 
 from longstab import results
 from longstab._typing import Floats, Ints
-from longstab.api.rerun import analysis_of
+from longstab.api.stored import Stored
 from longstab.clustering import GaussianMixture
 from longstab.engine import Analysis, streams
-from longstab.engine.fitting import batches, with_noise
-from longstab.kernels.em import FAILED
+from longstab.engine.runner import Samples, batches
+from longstab.engine.streams import Entropy
+from longstab.parameters import FAILED
 from longstab.r.mclust import LARGEST_INTEGER, Mclust
 from longstab.results.frames import write_csv
-from longstab.specs import from_record
+from longstab.specs import Record
 
 SCRIPT = "check_longstab.R"
 MAX_SUBJECTS = 5_000  # The script holds matrices of all pairs.
 MEANS = ("mean_sampling_variance", "mean_representation_variance", "dominant_fraction")
 
 
-def _counterpart(recorded: dict[str, Any], analysis: Analysis) -> Mclust:
+def _counterpart(recorded: Record, stored: Stored) -> Mclust:
     """The result's own mclust, or else the structure that it used or that "gmm" would take."""
-    if recorded["type"] == Mclust.name:
-        return from_record(recorded)
-    native = from_record(recorded) if recorded["type"] == GaussianMixture.name else GaussianMixture()
-    native, _ = native.resolve(list(analysis.full_features().values()), analysis.everyone, analysis.k)
+    if recorded.type == Mclust.name:
+        return recorded.build()
+    native = recorded.build() if recorded.type == GaussianMixture.name else GaussianMixture()
+    native, _ = native.resolve(list(stored.lineup.features.values()), stored.lineup.everyone, stored.settings.k)
     return Mclust(str(native.covariance), metric=native.metric)
 
 
-def _features(analysis: Analysis, name: str, mclust: Mclust, counts: Ints, seed: Any) -> tuple[Floats, tuple[str, ...]]:
-    """What mclust gets, ``[fit, subject, feature]``, on the full sample and then on each draw, and its names."""
-    encoder, rows = analysis.encoders[name], []
-    samples: list[tuple[Floats, Any]] = [(analysis.everyone, None)]
-    for part in batches(analysis, range(len(counts))):
-        samples.append((counts[part] * analysis.everyone, with_noise(analysis, seed, part)))
-    for weights, values in samples:
-        features = encoder.features(weights, values)
-        x = np.array([x for x, _ in mclust.coordinates(features, weights)])
-        rows.append(np.where(np.reshape(features.status, (-1, 1, 1)) == FAILED, np.nan, x))
+def _features(analysis: Analysis, name: str, mclust: Mclust, counts: Ints, seed: Entropy) -> Floats:
+    """What mclust gets, ``[fit, subject, feature]``, on the full sample and then on each draw."""
+    parts = batches(analysis, range(len(counts)))
+    drawn = (Samples.drawn(analysis, [(seed, b) for b in part], counts=counts[part]) for part in parts)
+    rows = []
+    for samples in Samples.whole(analysis, streams.REFERENCE, [(seed, 0)]), *drawn:
+        bound = samples.bind(analysis, name)
+        x = np.array([x for x, _ in mclust.coordinates(bound.view, bound.weights)])
+        rows.append(np.where(bound.learnt["status"][:, None, None] == FAILED, np.nan, x))
     x = np.concatenate(rows)
-    return x[:1] if (x == x[0]).all() else x, features.names
+    return x[:1] if (x == x[0]).all() else x
 
 
 def to_r(
@@ -90,16 +90,16 @@ def to_r(
             f"{n:,}. Use longstab.r.compare_mclust, or run stability on a sample."
         )
     run = results.run_of(ds)
-    analysis = analysis_of(run, run.panel, run.outlier, representations, GaussianMixture())
-    options, counts, seed = run.settings, run.replicates.counts, run.settings["rng"]
-    mclust = mclust or _counterpart(options["clusterer"], analysis)
+    stored, options, counts, seed = Stored(ds, representations), run.settings, run.replicates.counts, run.settings.rng
+    analysis = stored.analysis_with(GaussianMixture())
+    mclust = mclust or _counterpart(options.clusterer, stored)
 
     subjects, replicates = ds.indexes["subject"].rename("subject"), pd.RangeIndex(len(counts) + 1, name="replicate")
     columns = [f"replicate_{b}" for b in replicates]
     settings = mclust.arguments(analysis.k) | {
         "models": " ".join(mclust.models),
         "evaluate": analysis.protocol.evaluate,
-        "longstab": options["clusterer"]["description"],
+        "longstab": options.clusterer.description,
         "here": mclust.describe(),
         **{name: ds[name].item() for name in MEANS},
     }
@@ -111,7 +111,7 @@ def to_r(
         "seeds": pd.DataFrame({"seed": np.array(seeds) % LARGEST_INTEGER}, replicates),
     }
     for m, (name, reference) in enumerate(run.references.items()):
-        x, names = _features(analysis, name, mclust, counts, seed)
+        x, names = _features(analysis, name, mclust, counts, seed), reference.portrait.feature_names
         index = pd.MultiIndex.from_product([replicates[: len(x)], subjects])
         tables[f"features_{m + 1}"] = pd.DataFrame(np.vstack(list(x)), index, list(names))
         labels = np.vstack([reference.labels, run.replicates.labels[m]]).T + 1

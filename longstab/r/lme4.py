@@ -8,25 +8,16 @@ import numpy as np
 import xarray as xr
 
 from longstab import results
-from longstab.kernels.em import FAILED
-from longstab.panel import make_panel
-from longstab.panel.codes import NaValues
+from longstab.engine.options import Reading, takes
+from longstab.models.mixed_fit import MixedFit
+from longstab.parameters import FAILED
 from longstab.r.process import call, versions
-from longstab.representations import Mixed, as_representation, visits_of
+from longstab.representations import Mixed, Scale, as_representation, visits_of
 from longstab.results.values import plain_index
 
 
-def compare_lme4(
-    data: Any,
-    *,
-    id: Any = None,
-    time: Any = None,
-    y: Any = None,
-    representation: Any = "mixed",
-    min_visits: int = 1,
-    since_first_visit: bool = False,
-    na_values: NaValues = None,
-) -> xr.Dataset:
+@takes(Reading)
+def compare_lme4(data: object, *, representation: object = "mixed", **options: Any) -> xr.Dataset:
     """Fit the mixed representation on all subjects, with longstab and with ``lme4::lmer`` at its defaults.
 
     Parameters
@@ -57,33 +48,34 @@ def compare_lme4(
             f"not have. It is {representation!r}."
         )
     software = versions("lme4")
-    layout = {"id": id, "time": time, "y": y, "min_visits": min_visits, "since_first_visit": since_first_visit}
-    panel = make_panel(data, covariates=spec.columns, na_values=na_values, **layout)
+    panel = Reading(**options).panel(data, spec.columns)
     if len(panel.outcomes) > 1:
         raise ValueError(f"Each outcome has a model of its own. Give one of {list(panel.schema.y)} as y.")
-    everyone = np.ones((1, panel.n_subjects))
-    visits = visits_of(panel, everyone[0] > 0)[0].shaped(False, spec.normalize)
-    encoder = spec.bind(visits)
-    span, features = encoder.span, encoder.features(everyone)
-    q, units = len(span.names), features.units[0]
-    ours = encoder.fit(everyone)[0]
-    if np.any(features.status == FAILED):
+    (visits,) = visits_of(panel)
+    scale = Scale.of(visits, normalize=spec.normalize)
+    encoder = spec.learn(visits, scale)
+    parameters, span = encoder.fit(visits, np.ones((1, panel.n_subjects))), encoder.span
+    ours, axes, q = MixedFit.of(parameters), encoder.axes(parameters), len(span.names)
+    units = axes.coefficients.units[0]
+    if np.any(parameters["status"] == FAILED):
         raise ValueError(f"The {spec.describe()} could not be fitted. Use a formula with fewer terms.")
-    loadings, residual_sd = ours.loadings[0] @ units, visits.scale * np.sqrt(ours.noise[0])
+    loadings, residual_sd = ours.loadings[0] @ units, scale.sd * np.sqrt(ours.noise[0])
 
     theirs = call(
         "lme4",
         "lme4_model",
-        y=visits.values()[0],
-        X=np.column_stack([np.linalg.solve(span.units, span.table.T).T[visits.index], encoder.adjusters]),
+        y=scale.values(visits)[0],
+        X=np.column_stack(
+            [np.linalg.solve(span.units, span.table(visits).T).T[visits.index], encoder.adjusters.design(visits)]
+        ),
         n_random=q,
         subject=visits.curves.subject,
         # lme4's parameters are the columns of a lower Cholesky factor of G / σ². QR gives one even if G is singular.
         theta=np.linalg.qr(loadings / residual_sd).R[np.triu_indices(q)],
     )
-    effects = np.array([features.coefficients[0], theirs["effects"]])
+    effects = np.array([encoder.transform(parameters, visits)[0] @ units, theirs["effects"]])
     spread = effects.std(axis=1).max(axis=0)
-    fixed = ours.mean[0, :q] @ units + visits.spread[0] * span.level @ span.units
+    fixed = axes.terms.offset[0, 0]
     variables = {
         "difference": ("feature", np.ptp(effects, axis=0).max(axis=0) / np.where(spread > 0, spread, 1)),
         "loglik": ("engine", theirs["loglik"]),

@@ -10,15 +10,19 @@ import numpy as np
 
 from longstab._checks import check_choice, check_count, check_number
 from longstab._typing import Floats, Ints
-from longstab.clustering import Clusterer, Partitions, geometry, structures
-from longstab.clustering.gaussian import simulated
-from longstab.clustering.structures import STRUCTURES, log_volume, metric_axes
-from longstab.kernels.em import CONVERGED, FAILED, UNCONVERGED
+from longstab.clustering import coordinates, geometry
+from longstab.clustering.coordinates import Coordinates, log_volume, metric_axes
+from longstab.clustering.gaussian import NormalClasses
+from longstab.models.normal import STRUCTURES
+from longstab.models.search import Search
+from longstab.parameters import CONVERGED, FAILED, UNCONVERGED, Parameters
 from longstab.r.process import call, versions
 from longstab.representations import Features
 
 LARGEST_INTEGER = 2**31 - 1  # In R.
 WITHOUT_PRIOR = ("VEE", "EVE", "VVE", "EVV")  # mclust has none for these.
+ONE_DIMENSION = {"E": "EII", "V": "VII"}
+ONE_CLASS = {"X": "EII", "XII": "EII", "XXI": "EEI", "XXX": "EEE"}
 LEAST_VARIANCE = 1e-14  # mclust takes a class with a variance under 2.2e-16, in any units, for a collapsed one.
 
 
@@ -37,7 +41,7 @@ class Mixture:
 
 
 @dataclass(frozen=True)
-class Mclust(Clusterer):
+class Mclust(NormalClasses):
     """``mclust::Mclust`` in R, with its own hierarchical start. It needs R, mclust and rpy2.
 
     R gets the features of `longstab.represent`, with a row for each time that a subject was drawn. Constant or
@@ -131,7 +135,7 @@ class Mclust(Clusterer):
 
     def confuses(self, first: Features, second: Features, weights: Floats) -> bool:
         models = self.models or STRUCTURES
-        return all(structures.confuses(name, self.metric, first, second, weights) for name in models)
+        return all(coordinates.confuses(name, self.metric, first, second, weights) for name in models)
 
     def coordinates(self, features: Features, weights: Floats) -> Iterator[tuple[Floats, Floats]]:
         """For each fit, the rows that R gets, and the matrix that takes them to the coefficients."""
@@ -170,20 +174,25 @@ class Mclust(Clusterer):
                 status=UNCONVERGED if fit["code"].item() else CONVERGED,
             )
 
-    def fit(self, features: Features, weights: Floats, k: int, seeds: Ints, thorough: bool = False) -> Partitions:
-        posterior, status = np.zeros((*weights.shape, k)), np.full(len(weights), FAILED)
-        log_likelihood, n_parameters = np.full((2, len(weights)), np.nan)
-        mixtures = list(self.mixtures(features, weights, k, seeds, strict=thorough))
-        for fit, mixture in enumerate(mixtures):
-            if mixture:
-                posterior[fit], status[fit] = mixture.posterior, mixture.status
-                log_likelihood[fit], n_parameters[fit] = mixture.log_likelihood, mixture.n_parameters
+    def structure(self, parameters: Parameters) -> str:
+        return STRUCTURES[int(parameters["structure"][0])]
 
-        def simulate(generator: np.random.Generator, size: int) -> Features:
-            first, inverse = mixtures[0], np.linalg.inv(features.units[0])
-            assert first, "a failed fit has no likelihood to test"
-            means, covariances = (first.means - features.offset[0]) @ inverse, inverse.T @ first.covariances @ inverse
-            return simulated(features, first.shares, means, covariances, generator, size)
-
-        model: dict[str, Any] = {"log_likelihood": log_likelihood, "n_parameters": n_parameters, "simulate": simulate}
-        return Partitions.of(features, weights, posterior, status, **model)
+    def fit(self, features: Features, weights: Floats, k: int, search: Search) -> Parameters:
+        """mclust's parameters, in longstab's coordinates. So new subjects are assigned without R."""
+        space, d = Coordinates.of(features, weights, "VEV", self.metric), len(features.names)
+        share, structure = np.full((len(weights), k), 1 / k), np.zeros(len(weights))
+        means, covariances = np.zeros((len(weights), k, d)), np.zeros((len(weights), k, d, d))
+        status = np.full(len(weights), FAILED)
+        for fit, found in enumerate(self.mixtures(features, weights, k, search.seeds, strict=search.thorough)):
+            if found:
+                share[fit], means[fit], covariances[fit] = found.shares, found.means, found.covariances
+                structure[fit] = STRUCTURES.index((ONE_DIMENSION | ONE_CLASS).get(found.structure, found.structure))
+                status[fit] = found.status
+        to_space = np.linalg.solve(features.units, space.transform)
+        return space.parameters(features) | {
+            "class_share": share,
+            "class_mean": (means - features.axes.coefficients.at(space.frame.mean)) @ to_space,
+            "class_covariance": to_space.mT[:, None] @ covariances @ to_space[:, None],
+            "structure": structure,
+            "status": status,
+        }

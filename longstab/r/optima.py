@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,9 +10,12 @@ import numpy as np
 
 from longstab._typing import Floats, Ints
 from longstab.clustering import GaussianMixture, geometry
-from longstab.clustering.structures import CLOSED_FORM, Problem, n_parameters
+from longstab.clustering.coordinates import Coordinates
 from longstab.kernels import em
-from longstab.kernels.samples import gather
+from longstab.models.normal import CLOSED_FORM
+from longstab.models.search import Search
+from longstab.models.shares import Shares
+from longstab.parameters import Parameters
 from longstab.r.mclust import Mixture
 from longstab.r.process import call
 from longstab.representations import Features
@@ -40,48 +43,66 @@ class Landscape:
     k: int
 
     @cached_property
-    def problem(self) -> Problem:
-        return self.clusterer.problem(self.features, self.weights)
+    def space(self) -> Coordinates:
+        return self.clusterer.coordinates(self.features, self.weights)
+
+    @cached_property
+    def _kept(self) -> Parameters:
+        return self.space.parameters(self.features)
 
     @property
     def fitted(self) -> Ints:
         return np.flatnonzero(self.weights[0])
 
-    def search(self, seeds: Ints, thorough: bool = True) -> tuple[Mixture, Floats]:
-        """longstab's own fit, and its parameters as EM holds them."""
-        problem, units = self.problem, self.features.units[0]
-        theta, status = self.clusterer.optimise(problem, self.weights, self.k, seeds, thorough)
-        log_likelihood, posterior = problem.evaluate(self.features, self.weights, theta)
-        shares, means, covariances = problem.parameters(theta)
-        count = float(n_parameters(problem.structure, self.k, problem.rank)[0])
-        parameters = shares, means @ units + self.features.offset[0], units.T @ covariances @ units
-        return Mixture(problem.structure, log_likelihood[0], count, posterior[0], *parameters, int(status[0])), theta
+    def _climber(self, x: Floats, weights: Floats) -> em.Climber:
+        return em.Climber([Shares(), replace(self.clusterer, prior=0).part(self._kept, x, self.k)], self.k, weights)
 
-    def start_at(self, posterior: Floats) -> Floats:
-        """One M step. A subject with uncertain membership is k subjects with certain ones, and smaller weights."""
-        x, weights = np.repeat(self.problem.x[:, self.fitted], self.k, axis=1), posterior.reshape(1, -1)
-        labels = gather(np.tile(1.0 * np.arange(self.k), len(posterior))[None, :, None], weights).values.swapaxes(1, 2)
-        model, blank = self.problem.model(self.k, 0), self.problem.blank(self.k)
-        return em.climb(model, gather(x, weights), blank[None], 0, 0, labels, n_given=1).theta[0]
+    def evaluate(self, parameters: Parameters) -> tuple[float, Floats]:
+        """The log-likelihood in the user's units, and every subject's posterior."""
+        found = self.clusterer.evaluate(self._kept | parameters, self.features)
+        return np.vecdot(found.log_density, self.weights).item(), found.posterior[0]
 
-    def climb(self, theta: Floats) -> Peak:
-        end = em.climb(
-            self.problem.model(self.k, 0), gather(self.problem.x, self.weights), theta[None], 1e-12, MAX_STEPS
+    def search(self, seeds: Ints, thorough: bool = True) -> tuple[Mixture, Parameters]:
+        """longstab's own fit."""
+        parameters = self.clusterer.fit(self.features, self.weights, self.k, Search(seeds, thorough))
+        return self.mixture(parameters, int(parameters["status"][0])), parameters
+
+    def mixture(self, parameters: Parameters, status: int) -> Mixture:
+        clusterer, named = self.clusterer, self.features.axes.coefficients
+        log_likelihood, posterior = self.evaluate(parameters)
+        return Mixture(
+            structure=clusterer.structure(parameters),
+            log_likelihood=log_likelihood,
+            n_parameters=float(clusterer.n_parameters(parameters)),
+            posterior=posterior,
+            shares=parameters["class_share"][0],
+            means=named.at(clusterer.centres(parameters))[0],
+            covariances=named.units[0].T @ clusterer.covariances(parameters)[0] @ named.units[0],
+            status=status,
         )
-        log_likelihood, posterior = self.problem.evaluate(self.features, self.weights, end.theta[0])
-        return Peak(log_likelihood[0] if np.isfinite(end.objective[0, 0]) else np.nan, posterior[0, self.fitted])
+
+    def start_at(self, posterior: Floats) -> Parameters:
+        """One M step. A subject with uncertain membership is k subjects with certain ones, and smaller weights."""
+        x, weights = np.repeat(self.space.x[:, self.fitted], self.k, axis=1), posterior.reshape(1, -1)
+        labels = np.tile(1.0 * np.arange(self.k), len(posterior))[weights[0] > 0]
+        blank = Shares.start(self.k) | self.clusterer.part(self._kept, x, self.k).start(self.k)
+        return self._climber(x, weights).climb(em.one_start(blank), labels=labels[None, None]).first
+
+    def climb(self, parameters: Parameters) -> Peak:
+        end = self._climber(self.space.x, self.weights).climb(em.one_start(parameters), 1e-12, MAX_STEPS)
+        log_likelihood, posterior = self.evaluate(end.first)
+        return Peak(log_likelihood if np.isfinite(end.objective[0, 0]) else np.nan, posterior[self.fitted])
 
     def climb_in_r(self, posterior: Floats) -> Peak:
-        problem = self.problem
-        x = problem.x[0, self.fitted, : problem.rank[0]]
-        fit = call("mclust", "mclust_em", x=x, posterior=posterior, model=problem.structure, max_iter=MAX_STEPS)
+        x, structure = self.space.x[0, self.fitted, : self.space.rank[0]], self.clusterer.covariance
+        fit = call("mclust", "mclust_em", x=x, posterior=posterior, model=structure, max_iter=MAX_STEPS)
         if fit is None:
             return Peak(np.nan, posterior)
-        return Peak(fit["loglik"].item() - len(x) * problem.log_jacobian(self.features)[0], fit["posterior"])
+        return Peak(fit["loglik"].item() - len(x) * self._kept["log_jacobian"][0], fit["posterior"])
 
     def degenerate(self, mixture: Mixture) -> bool:
         """Whether a class has fewer than d + 1 subjects, or next to no variance in some direction."""
-        transform, rank = geometry.compacted(geometry.whitener(self.problem.frame.covariance))
+        transform, rank = geometry.compacted(geometry.whitener(self.space.frame.covariance))
         white = np.linalg.solve(self.features.units[0], transform[0, :, : rank[0]])
         sizes = np.bincount(mixture.posterior[self.fitted].argmax(axis=1), minlength=self.k)
         return sizes.min() <= rank[0] or np.linalg.eigvalsh(white.T @ mixture.covariances @ white).min() < LEAST_SPREAD
@@ -92,11 +113,11 @@ def _alike(first: Floats, second: Floats) -> bool:
 
 
 def explain(
-    landscape: Landscape, ours: Mixture, theta: Floats, theirs: Mixture, their_prior: bool
+    landscape: Landscape, ours: Mixture, parameters: Parameters, theirs: Mixture, their_prior: bool
 ) -> dict[str, object]:
     """Split longstab's log-likelihood minus mclust's into four terms, and name the cause of any disagreement."""
     fitted = landscape.fitted
-    our_peak, their_peak = landscape.climb(theta), landscape.climb_in_r(theirs.posterior[fitted])
+    our_peak, their_peak = landscape.climb(parameters), landscape.climb_in_r(theirs.posterior[fitted])
     # From mclust's maximum, our EM must stay where it is and find the same height.
     check = landscape.climb(landscape.start_at(their_peak.posterior))
     rest = np.array([ours.log_likelihood - our_peak.log_likelihood, their_peak.log_likelihood - theirs.log_likelihood])

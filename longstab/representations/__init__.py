@@ -1,33 +1,43 @@
-"""Ways to turn trajectories into features. Each is a frozen `Representation`, which prepares an `Encoder`."""
+"""Ways to turn trajectories into features. Each is a frozen `Representation`, which learns an `Encoding`."""
 
-from longstab.representations.base import Encoder, Representation
+from longstab.representations.base import Representation
 from longstab.representations.basis import Basis
 from longstab.representations.bspline import BSpline
-from longstab.representations.features import Curveset, Features, Regression
+from longstab.representations.encoder import Encoder
+from longstab.representations.encoding import Encoding, Regressors
+from longstab.representations.features import Axes, Curveset, Features, Named, Regression
 from longstab.representations.fpca import FPCA
 from longstab.representations.mixed import Mixed
 from longstab.representations.names import as_representation, as_representations
 from longstab.representations.ols import OLS, Slope
 from longstab.representations.raw import Raw
+from longstab.representations.scale import Scale
 from longstab.representations.transformer import Transformer
-from longstab.representations.visits import Visits, visits_of
+from longstab.representations.visits import Data, Visits, visits_of, with_values
 
 __all__ = [
     "FPCA",
     "OLS",
+    "Axes",
     "BSpline",
     "Basis",
     "Curveset",
+    "Data",
     "Encoder",
+    "Encoding",
     "Features",
     "Mixed",
+    "Named",
     "Raw",
     "Regression",
+    "Regressors",
     "Representation",
+    "Scale",
     "Slope",
     "Transformer",
     "Visits",
     "as_representation",
     "as_representations",
     "visits_of",
+    "with_values",
 ]

@@ -4,29 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Protocol, Self
+from typing import Self
 
 from longstab._checks import check_number
-from longstab._typing import Floats
-from longstab.representations.features import Features
-from longstab.representations.outcomes import join
-from longstab.representations.visits import Visits
+from longstab.representations.encoder import Encoder
+from longstab.representations.encoding import Encoding
+from longstab.representations.scale import Scale
+from longstab.representations.visits import Data, Visits
 from longstab.specs import Spec
-
-
-class OutcomeEncoder(Protocol):
-    """A representation bound to one outcome's visits. It holds whatever no draw changes."""
-
-    def features(self, weights: Floats, y: Floats | None = None) -> Features:
-        """Refit on each row of ``weights[fit, subject]``, and transform every subject.
-
-        ``y[fit, row]`` takes the place of the observed values.
-        """
 
 
 @dataclass(frozen=True)
 class Representation(Spec):
-    """The base class of representations. A subclass supplies `bind`, and may supply `resolve` and `title`.
+    """The base class of representations. A subclass supplies `learn`, and may supply `resolve` and `title`.
 
     Parameters
     ----------
@@ -63,10 +53,11 @@ class Representation(Spec):
         """The columns of the data that it needs beside id, time and outcome."""
         return ()
 
-    def bind(self, visits: Visits) -> OutcomeEncoder:
+    def learn(self, visits: Visits, scale: Scale) -> Encoder:
+        """Fix, from one outcome of the full sample, whatever no draw changes."""
         raise NotImplementedError
 
-    def resolve(self, encoders: Sequence[OutcomeEncoder]) -> Self:
+    def resolve(self, encoders: Sequence[Encoder]) -> Self:
         """The specification with the choices filled in that its encoders made on the full sample."""
         return self
 
@@ -78,28 +69,10 @@ class Representation(Spec):
         changes = ", ".join(change for change, on in asked.items() if on)
         return f"{self.title()} ({changes})" if changes else self.title()
 
-    def prepare(self, outcomes: Sequence[Visits], shares: Sequence[float] | None = None) -> Encoder:
-        """Bind each outcome. `shares` weigh the outcomes' squared distances, and are equal by default."""
-        parts = {visits.name: self.bind(visits.shaped(self.center, self.normalize)) for visits in outcomes}
-        return Encoder(self.resolve(list(parts.values())), parts, shares or [1.0] * len(parts))
-
-
-@dataclass(frozen=True, eq=False)
-class Encoder:
-    """A representation bound to a panel."""
-
-    spec: Representation
-    parts: dict[str, OutcomeEncoder]
-    shares: Sequence[float]
-
-    def features(self, weights: Floats, values: Sequence[Floats] | None = None) -> Features:
-        """Refit on each row of ``weights[fit, subject]``, and transform every subject, whatever its weight.
-
-        `values` holds an array ``[fit, row]`` for each outcome, to take the place of the observed values.
-        """
-        parts = {}
-        for outcome, (name, part) in enumerate(self.parts.items()):
-            parts[name] = part.features(weights, None if values is None else values[outcome])
-            if self.spec.feature_weights:
-                parts[name] = parts[name].weighted(self.spec.feature_weights)
-        return join(parts, self.shares, weights) if len(parts) > 1 else parts[name]
+    def encoding(self, data: Data, shares: Sequence[float] | None = None) -> Encoding:
+        """Learn from each outcome. `shares` weigh the outcomes' squared distances, and are equal by default."""
+        encoders = tuple(self.learn(visits, Scale.of(visits, self.center, self.normalize)) for visits in data)
+        weights = tuple(self.feature_weights or ())
+        return Encoding(
+            tuple(visits.name for visits in data), encoders, tuple(shares or [1.0] * len(data)), weights or None
+        )

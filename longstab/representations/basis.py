@@ -3,43 +3,68 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from longstab._typing import Floats
-from longstab.formulas import design_of
+from longstab.formulas import Design, design_of
 from longstab.representations.base import Representation
-from longstab.representations.ols import line
+from longstab.representations.ols import polynomial
 from longstab.representations.projection import Projection
-from longstab.representations.span import MAX_COLUMNS, Span, span_of
+from longstab.representations.scale import Scale
+from longstab.representations.span import MAX_COLUMNS, Functions, Span, span_of
 from longstab.representations.visits import Visits
 
 ADVICE = "Give a right-hand side in `time`, such as 'time + I(time**2)' or 'cr(time, df=4)'."
+POLYNOMIALS = ("time", "time + I(time**2)", "time + I(time**2) + I(time**3)")
 
 
-def formula_span(visits: Visits, formula: str) -> Span:
-    """Transforms such as `bs` learn their knots once, from all fitted visits."""
-    names = ["time", visits.schema.time]
-    if formula.strip() in (*names, *(f"1 + {name}" for name in names)):
-        return line(visits)
+@lru_cache(64)
+def _design(frozen: str, time: str, first: float, last: float) -> Design:
+    return design_of(frozen, dict.fromkeys(["time", time], np.array([first, last])), ADVICE, MAX_COLUMNS)
 
-    def basis(time: Floats) -> Floats:
-        columns = design.matrix(dict.fromkeys(names, time), len(time))
+
+@dataclass(frozen=True, eq=False)
+class Formula(Functions):
+    given: str
+    frozen: str  # With the knots and means that its transforms have learnt.
+    time: str  # The user's name for it.
+
+    def at(self, times: Floats, scale: Scale) -> Floats:
+        with np.errstate(all="raise", under="ignore"):
+            design = _design(self.frozen, self.time, scale.first, scale.last)
+            # patsy cannot evaluate a spline at no times.
+            padded = np.append(times, scale.first)
+            columns = design.matrix(dict.fromkeys(["time", self.time], padded), len(padded))[:-1]
         if not np.isfinite(columns).all():
-            raise ValueError(f"The formula {formula!r} cannot be used: it is not finite at every time. {ADVICE}")
+            raise ValueError(f"The formula {self.given!r} cannot be used: it is not finite at every time. {ADVICE}")
         return columns
 
+
+def formula_span(visits: Visits, scale: Scale, formula: str) -> Span:
+    """Transforms such as `bs` learn their knots once, from all fitted visits."""
+    time, bare = visits.schema.time, formula.replace(" ", "").removeprefix("1+")
+    if formula.strip() in (time, f"1 + {time}"):
+        return polynomial(visits, scale)
+    for degree, known in enumerate(POLYNOMIALS, 1):
+        if bare == known.replace(" ", ""):
+            return polynomial(visits, scale, degree)
     with np.errstate(all="raise", under="ignore"):
-        design = design_of(formula, dict.fromkeys(names, np.repeat(visits.times, visits.mass)), ADVICE, MAX_COLUMNS)
-        return span_of(visits, basis, design.names)
+        times = np.repeat(visits.times, visits.mass)
+        design = design_of(formula, dict.fromkeys(["time", time], times), ADVICE, MAX_COLUMNS)
+    span = span_of(visits, scale, Formula(formula, design.frozen, time), design.names)
+    span.at(scale.grid)  # A formula that has no value between the visits fails now.
+    return span
 
 
 @dataclass(frozen=True)
 class Basis(Representation):
     """Least-squares coefficients on the columns of a patsy formula in time.
 
-    Columns that earlier ones explain are dropped, as in R. A subject whose visits do not determine the others gets a
-    mixed model's prediction, and is flagged as ``penalised``.
+    ``"quadratic"`` and ``"cubic"`` are short for the polynomials. Columns that earlier ones explain are dropped, as
+    in R. A subject whose visits do not determine the others gets a mixed model's prediction, and is flagged as
+    ``penalised``.
 
     Parameters
     ----------
@@ -63,5 +88,5 @@ class Basis(Representation):
     def title(self) -> str:
         return f"least-squares coefficients of {self.formula}"
 
-    def bind(self, visits: Visits) -> Projection:
-        return Projection(formula_span(visits, self.formula))
+    def learn(self, visits: Visits, scale: Scale) -> Projection:
+        return Projection(formula_span(visits, scale, self.formula))

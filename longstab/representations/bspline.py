@@ -9,11 +9,23 @@ from typing import Any, Self
 import numpy as np
 
 from longstab._checks import check_count
+from longstab._typing import Floats
+from longstab.models.mixed_fit import fit_mixed
 from longstab.representations.base import Representation
 from longstab.representations.projection import Projection
-from longstab.representations.span import MAX_COLUMNS, Span, span_of
+from longstab.representations.scale import Scale
+from longstab.representations.span import MAX_COLUMNS, Functions, Span, span_of
 from longstab.representations.visits import Visits
-from longstab.splines import b_splines
+from longstab.splines import b_splines, breaks_of
+
+
+@dataclass(frozen=True, eq=False)
+class Splines(Functions):
+    breaks: Floats  # From 0 to 1.
+    degree: int
+
+    def at(self, times: Floats, scale: Scale) -> Floats:
+        return b_splines(self.breaks, self.degree, scale.position(times))
 
 
 def _default_size(visits: Visits) -> int:
@@ -27,15 +39,23 @@ def _default_size(visits: Visits) -> int:
     return min(max(size, 3), len(visits.seen))
 
 
-def spline(visits: Visits, df: int | None = None, degree: int = 3) -> Span:
+def spline(visits: Visits, scale: Scale, df: int | None = None, degree: int = 3) -> Span:
     """The span of `df` B-splines over the fitted subjects' times."""
     df = df or _default_size(visits)
     if df > len(visits.seen):
         raise ValueError(
             f"df={df} is more than the {len(visits.seen)} distinct times of {visits.name!r} can determine. Lower df."
         )
-    basis = b_splines(visits.position(visits.seen), df, degree)
-    return span_of(visits, lambda time: basis(visits.position(time)), [f"spline_{j + 1}" for j in range(df)])
+    degree = min(degree, df - 1)
+    splines = Splines(breaks_of(scale.position(visits.seen), df, degree), degree)
+    return span_of(visits, scale, splines, [f"spline_{j + 1}" for j in range(df)])
+
+
+def residual_sd(visits: Visits) -> float:
+    """The measurement noise about smooth curves."""
+    scale = Scale.of(visits)
+    fit = fit_mixed(spline(visits, scale).sums_of(visits), 1.0 * visits.fitted[None])
+    return float(f"{scale.sd * np.sqrt(fit.noise[0]):.10g}")
 
 
 @dataclass(frozen=True)
@@ -74,8 +94,8 @@ class BSpline(Representation):
     def title(self) -> str:
         return f"B-spline with {self.df} coefficients" if self.df else "B-spline"
 
-    def bind(self, visits: Visits) -> Projection:
-        return Projection(spline(visits, self.df, self.degree))
+    def learn(self, visits: Visits, scale: Scale) -> Projection:
+        return Projection(spline(visits, scale, self.df, self.degree))
 
     def resolve(self, encoders: Sequence[Any]) -> Self:
         sizes = {len(encoder.span.names) + self.center for encoder in encoders}

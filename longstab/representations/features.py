@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from longstab._typing import Bools, Floats, Ints
+from longstab._typing import Floats, Ints
+from longstab.kernels.sums import packed, unpacked
 
 
 def side_by_side(arrays: Sequence[Floats], axis: int) -> Floats:
     """Concatenate arrays of which some may be shared by all fits."""
+    if len(arrays) == 1:
+        return arrays[0]
     n_fits = max(len(array) for array in arrays)
     joined = np.concatenate([np.broadcast_to(array, (n_fits, *array.shape[1:])) for array in arrays], axis)
     return np.ascontiguousarray(joined)  # Another layout would round differently in products.
@@ -20,6 +23,8 @@ def side_by_side(arrays: Sequence[Floats], axis: int) -> Floats:
 
 def block_diagonal(blocks: Sequence[Floats]) -> Floats:
     """Set arrays along the diagonal of their second and third axes."""
+    if len(blocks) == 1:
+        return blocks[0]
     ends = np.cumsum([block.shape[1:3] for block in blocks], axis=0)
     joined = np.zeros((max(len(block) for block in blocks), *ends[-1], *blocks[0].shape[3:]))
     for block, (row, column) in zip(blocks, ends, strict=True):
@@ -39,10 +44,10 @@ def weighted_covariance(deviations: Floats, weights: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Curveset:
-    """The curves ``origin + x @ axes``, in the outcome's units on the reporting grid."""
+    """The curves ``origin + x @ axes``, in the outcome's units."""
 
-    origin: Floats  # fit, outcome, grid
-    axes: Floats  # fit, coordinate, outcome, grid
+    origin: Floats  # fit, outcome, time
+    axes: Floats  # fit, coordinate, outcome, time
 
     def displacement(self, x: Floats) -> Floats:
         """``x[fit, point] @ axes``."""
@@ -58,13 +63,70 @@ class Curveset:
 
 
 @dataclass(frozen=True, eq=False)
-class Regression:
-    """Every visit with its own noise: each subject's sums on the representation's basis (see `kernels.sums`)."""
+class Named:
+    """Numbers in the user's units, ``x @ units + offset``, each with its name and its outcome's."""
 
-    sums: Floats  # fit, subject, sum
-    curves: Curveset
-    degree: Ints  # column: 0 for the level, 1 for the line, 2 for the rest, in ascending order
-    log_scale: Floats  # fit, subject: Σ log of what each of its values was divided by
+    names: tuple[str, ...]
+    units: Floats  # fit, coordinate, name
+    offset: Floats  # fit, 1, name
+    outcomes: tuple[str, ...] = ()
+
+    def at(self, x: Floats) -> Floats:
+        return x @ self.units + self.offset
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The names, told apart by their outcome if there are several."""
+        if len(set(self.outcomes)) < 2:
+            return self.names
+        return tuple(f"{outcome}: {name}" for outcome, name in zip(self.outcomes, self.names, strict=True))
+
+    def of(self, combinations: Floats) -> Named:
+        """The same numbers from other coordinates z, where ``x = z @ combinations``."""
+        return replace(self, units=combinations @ self.units)
+
+    @classmethod
+    def join(cls, parts: Mapping[str, Named]) -> Named:
+        return cls(
+            tuple(name for part in parts.values() for name in part.names),
+            block_diagonal([part.units for part in parts.values()]),
+            side_by_side([part.offset for part in parts.values()], 2),
+            tuple(outcome for outcome, part in parts.items() for _ in part.names),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Axes:
+    """What coordinates stand for."""
+
+    coefficients: Named  # A subject's features.
+    terms: Named  # A class's curve, as a paper reports it.
+    curves: Callable[[Floats], Curveset]  # At ``times[outcome, time]``.
+    grid: Floats  # outcome, time
+    source: Axes | None = None  # Of what an outside transformer was given, which still stands for curves.
+    moves: bool = False  # The axes are learnt from each draw, so its coordinates cannot be compared with another's.
+
+    def of(self, combinations: Floats) -> Axes:
+        """The same in other coordinates z, where ``x = z @ combinations``."""
+
+        def curves(times: Floats) -> Curveset:
+            own = self.curves(times)
+            return Curveset(own.origin, own.displacement(combinations))
+
+        return replace(
+            self, coefficients=self.coefficients.of(combinations), terms=self.terms.of(combinations), curves=curves
+        )
+
+    @classmethod
+    def join(cls, parts: Mapping[str, Axes]) -> Axes:
+        """The coordinates of several outcomes, one after another."""
+        return cls(
+            Named.join({outcome: part.coefficients for outcome, part in parts.items()}),
+            Named.join({outcome: part.terms for outcome, part in parts.items()}),
+            lambda times: Curveset.join([part.curves(times[[j]]) for j, part in enumerate(parts.values())]),
+            np.concatenate([part.grid for part in parts.values()]),
+            moves=any(part.moves for part in parts.values()),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,49 +138,60 @@ class Features:
     """
 
     values: Floats  # fit, subject, feature
-    names: tuple[str, ...]
-    units: Floats  # fit, feature, feature
-    offset: Floats  # fit, 1, feature
-    curves: Curveset
-    penalised: Bools  # subject: its visits do not determine its features
-    status: Ints | int = 0
-    regress: Callable[[], Regression] | None = None  # None where features stand on no basis in time.
-    source: Features | None = None  # What an outside transformer was given. It still stands for curves.
+    axes: Axes
+    source: Features | None = None  # What an outside transformer was given.
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.axes.coefficients.labels
+
+    @property
+    def units(self) -> Floats:
+        """``[fit, feature, coefficient]``."""
+        return self.axes.coefficients.units
 
     @cached_property
     def coefficients(self) -> Floats:
-        return self.values @ self.units + self.offset
+        return self.axes.coefficients.at(self.values)
 
     @cached_property
-    def regression(self) -> Regression:
-        if self.regress is None:
-            raise ValueError(
-                "A growth mixture needs a basis in time, which 'raw', outside transformers and features with "
-                "feature_weights do not have. Leave those representations out, or use clusterer='gmm'."
-            )
-        return self.regress()
+    def curves(self) -> Curveset:
+        """The curves that `values` stand for, on the grid."""
+        return self.axes.curves(self.axes.grid)
 
     @property
     def coefficient_curves(self) -> Curveset:
         """The curves that `coefficients` stand for."""
         inverse = np.linalg.inv(self.units)
-        return Curveset(self.curves.at(-self.offset @ inverse)[:, 0], self.curves.displacement(inverse))
-
-    def weighted(self, weights: Sequence[float]) -> Features:
-        """The coefficients times these weights, as features among which distance is Euclidean. Weight 0 drops one."""
-        if len(weights) != len(self.names):
-            raise ValueError(
-                f"feature_weights has {len(weights)} entries. Give one for each of the features {list(self.names)}."
-            )
-        kept = np.flatnonzero(weights)
-        factors = np.asarray(weights, float)[kept]
-        axes = self.coefficient_curves.axes[:, kept] / factors[:, None, None]
-        return replace(
-            self,
-            values=self.values @ (self.units[..., kept] * factors),
-            names=tuple(self.names[j] for j in kept),
-            units=np.eye(len(kept))[None],
-            offset=self.offset[..., kept] * factors,
-            curves=Curveset(self.curves.origin, axes),
-            regress=None,
+        return Curveset(
+            self.curves.at(-self.axes.coefficients.offset @ inverse)[:, 0], self.curves.displacement(inverse)
         )
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """Every visit with its own noise: each subject's sums on a basis (see `kernels.sums`), for each outcome.
+
+    The columns of all outcomes are numbered together, by ascending `degree`: 0 for a level, 1 for a line, else 2.
+    """
+
+    sums: tuple[Floats, ...]  # fit, subject, sum
+    columns: tuple[Ints, ...]  # The numbers of each outcome's.
+    degree: Ints  # column
+    log_scale: Floats  # subject: Σ log of what each of its values was divided by
+
+    def joined(self, ratios: Floats) -> Floats:
+        """One set of sums with a block for each outcome, whose noise variance is ``ratios[fit, outcome]`` times σ²."""
+        if len(self.sums) == 1:
+            return self.sums[0]
+        p, n_fits = len(self.degree), max(len(ratios), *map(len, self.sums))
+        matrices = np.zeros((n_fits, len(self.log_scale), p + 1, p + 1))
+        for sums, columns, ratio in zip(self.sums, self.columns, ratios.T, strict=True):
+            at = np.append(columns, p)
+            matrices[..., at[:, None], at] += unpacked(sums) / ratio[:, None, None, None]
+        return packed(matrices, self.counts.sum(axis=0))
+
+    @property
+    def counts(self) -> Floats:
+        """``[outcome, subject]``: the numbers of observations."""
+        return np.array([sums[0, :, -1] for sums in self.sums])

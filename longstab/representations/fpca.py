@@ -11,14 +11,17 @@ import numpy as np
 
 from longstab._checks import check_count, check_number
 from longstab._typing import Floats, Ints
-from longstab.kernels.mixed import LEAST_NOISE
+from longstab.models.mixed import LEAST_NOISE
 from longstab.models.mixed_fit import MixedFit
+from longstab.parameters import Parameters
 from longstab.representations.base import Representation
 from longstab.representations.bspline import spline
-from longstab.representations.features import Curveset, Features, Regression, weighted_covariance, weighted_mean
-from longstab.representations.population import Population
+from longstab.representations.encoder import Encoder, Regressor
+from longstab.representations.features import Axes, Curveset, Named, weighted_covariance, weighted_mean
+from longstab.representations.population import fit_population
 from longstab.representations.raw import interpolated
-from longstab.representations.span import MAX_COLUMNS
+from longstab.representations.scale import Scale
+from longstab.representations.span import MAX_COLUMNS, Span
 from longstab.representations.visits import Visits
 
 MOST_BY_DEFAULT = 8
@@ -37,71 +40,73 @@ def _eigen(covariance: Floats, d: int, rising: Floats) -> tuple[Floats, Floats]:
 
 
 @dataclass(frozen=True, eq=False)
-class Components:
-    """The leading d components of one outcome. A subclass estimates them."""
+class Components(Encoder, Regressor):
+    """The leading d components of one outcome. A fit has them as ``vectors``, and all the ``variances``."""
 
-    visits: Visits
     d: int
 
-    def eigenvalues(self, weights: Floats) -> Floats:
+    @property
+    def basis(self) -> Self:
+        return self
+
+    @property
+    def degree(self) -> Ints:
+        return np.minimum(np.arange(self.d), 2)
+
+    def functions(self, parameters: Parameters, times: Floats) -> tuple[Floats, Floats]:
+        """The mean curve ``[fit, time]`` and the eigenfunctions ``[fit, component, time]``, of standard values."""
         raise NotImplementedError
 
-    def features(self, weights: Floats, y: Floats | None = None) -> Features:
-        raise NotImplementedError
+    def sums(self, parameters: Parameters, visits: Visits) -> Floats:
+        mean, functions = self.functions(parameters, visits.times)
+        return self.scale.sums(visits, functions.mT, self.scale.standard(visits) - mean[:, visits.index])
 
-    def _sums(self, mean: Floats, functions: Floats, y: Floats | None) -> Floats:
-        """Sums of the deviations from ``mean[fit, time]`` on ``functions[fit, component, time]``."""
-        return self.visits.sums(functions.mT, self.visits.standard(y) - mean[:, self.visits.index])
+    def axes(self, parameters: Parameters) -> Axes:
+        scale = self.scale
 
-    def _features(self, scores: Floats, curves: Curveset, sums: Any, status: Ints | int = 0) -> Features:
-        visits = self.visits
+        def curves(times: Floats) -> Curveset:
+            mean, functions = self.functions(parameters, times[0])
+            return Curveset(scale.mean + scale.sd * mean[:, None], scale.sd * functions[:, :, None])
 
-        def regress() -> Regression:
-            log_scale = (reduced := sums())[:1, :, -1] * np.log(visits.scale)
-            return Regression(reduced, curves, np.minimum(np.arange(self.d), 2), log_scale)
-
-        names, units = tuple(f"pc_{j + 1}" for j in range(self.d)), np.eye(self.d) * visits.scale * np.sqrt(visits.span)
-        penalised = np.zeros(scores.shape[1], bool)
-        return Features(scores, names, units[None], np.zeros((1, 1, self.d)), curves, penalised, status, regress)
+        units = np.eye(self.d)[None] * scale.sd * np.sqrt(scale.duration)
+        named = Named(tuple(f"pc_{j + 1}" for j in range(self.d)), units, np.zeros((1, 1, self.d)))
+        return Axes(named, named, curves, scale.grid[None], moves=True)
 
 
 @dataclass(frozen=True, eq=False)
 class Dense(Components):
     """On a common grid: the eigenvectors of the sample covariance, and scores as integrals, by the trapezoid rule."""
 
+    times: Floats
+
     @cached_property
     def _root(self) -> Floats:
-        return np.sqrt(_trapezoid(self.visits.position(self.visits.seen)))
+        return np.sqrt(_trapezoid(self.scale.position(self.times)))
 
-    @cached_property
-    def _observed(self) -> Floats:
-        return self.visits.table(self.visits.standard()) * self._root
+    def _table(self, visits: Visits) -> Floats:
+        key = "weighted table", self.scale.key
+        return visits.remember(key, lambda: visits.table(self.scale.standard(visits), self.times) * self._root)
 
-    def _fit(self, weights: Floats, y: Floats | None) -> tuple[Floats, Floats, Floats, Floats]:
-        table = self._observed if y is None else self.visits.table(self.visits.standard(y)) * self._root
-        mean = weighted_mean(table, weights)
-        deviations = table - mean
-        rising = self._root * (1 + self.visits.position(self.visits.seen))
-        return mean, deviations, *_eigen(weighted_covariance(deviations, weights), self.d, rising)
+    def fit(self, visits: Visits, weights: Floats) -> Parameters:
+        table = self._table(visits)
+        mean, rising = weighted_mean(table, weights), self._root * (1 + self.scale.position(self.times))
+        variances, vectors = _eigen(weighted_covariance(table - mean, weights), self.d, rising)
+        return {"mean": mean[:, 0], "variances": variances, "vectors": vectors}
 
-    def eigenvalues(self, weights: Floats) -> Floats:
-        return self._fit(weights, None)[2]
+    def functions(self, parameters: Parameters, times: Floats) -> tuple[Floats, Floats]:
+        mean, functions = (
+            interpolated(self.times, parameters[name] / self._root, times) for name in ("mean", "vectors")
+        )
+        return mean, functions
 
-    def features(self, weights: Floats, y: Floats | None = None) -> Features:
-        visits, (level, scale) = self.visits, self.visits.spread
-        mean, deviations, values, vectors = self._fit(weights, y)
-        scores, mean, functions = deviations @ vectors.mT, mean / self._root, vectors / self._root
-
-        def sums() -> Floats:
-            centre, axes = (interpolated(visits, rows, visits.times) for rows in (mean[:, 0], functions))
-            return self._sums(centre, axes, y)
-
-        if not visits.complete.all():  # New subjects off the grid. What the components leave over counts as noise.
-            loadings = np.sqrt(values[:, : self.d, None]) * np.eye(self.d)
-            model = MixedFit(0 * values[:, : self.d], loadings, values[:, self.d :].sum(axis=1) + LEAST_NOISE)
-            scores[:, ~visits.complete] = model.effects(sums()[:, ~visits.complete])
-        origin, axes = (scale * interpolated(visits, rows, visits.grid) for rows in (mean, functions))
-        return self._features(scores, Curveset(level + origin, axes[:, :, None]), sums)
+    def transform(self, parameters: Parameters, visits: Visits) -> Floats:
+        vectors, variances = parameters["vectors"], parameters["variances"]
+        scores = self._table(visits) @ vectors.mT - parameters["mean"][:, None] @ vectors.mT
+        if (off := ~visits.complete(self.times)).any():  # What the components leave over counts as noise.
+            own, noise = variances[:, : self.d], variances[:, self.d :].sum(axis=1) + LEAST_NOISE
+            model = MixedFit(0 * own, np.sqrt(own[..., None]) * np.eye(self.d), noise)
+            scores[:, off] = model.effects(self.sums(parameters, visits)[:, off])
+        return scores
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,35 +114,31 @@ class Sparse(Components):
     """At any visits: the covariance by maximum likelihood on a spline basis (James, Hastie and Sugar 2000), and scores
     as conditional expectations (PACE: Yao, Müller and Wang 2005)."""
 
-    population: Population
+    span: Span
 
     @cached_property
     def _metric(self) -> tuple[Floats, Floats]:
         """R with R'R the integrals of the products of the span's axes, and a rising line in its coordinates."""
-        positions, on_grid = np.linspace(0, 1, len(self.visits.grid)), self.population.span.on_grid
+        on_grid = self.span.at(self.scale.grid)
+        positions = np.linspace(0, 1, len(on_grid))
         root = np.sqrt(_trapezoid(positions))
-        curves = on_grid - self.visits.center * (root**2 @ on_grid)
+        curves = on_grid - self.scale.center * (root**2 @ on_grid)
         axes, triangle = np.linalg.qr(root[:, None] * curves)
         return triangle, axes.T @ (root * (1 + positions))
 
-    def _fit(self, weights: Floats, y: Floats | None) -> tuple[Floats, MixedFit, Floats, Floats]:
-        sums, (metric, rising) = self.population.span.sums(y), self._metric
-        model = self.population.fit(sums, weights, y is None)
-        return sums, model, *_eigen(metric @ model.covariance @ metric.T, self.d, rising)
+    def fit(self, visits: Visits, weights: Floats) -> Parameters:
+        model, (metric, rising) = fit_population(self.span, visits, weights), self._metric
+        variances, vectors = _eigen(metric @ model.covariance @ metric.T, self.d, rising)
+        return model.parameters | {"variances": variances, "vectors": vectors, "status": np.asarray(model.status)}
 
-    def eigenvalues(self, weights: Floats) -> Floats:
-        return self._fit(weights, None)[2]
+    def functions(self, parameters: Parameters, times: Floats) -> tuple[Floats, Floats]:
+        table = self.span.at(times)
+        functions = parameters["vectors"] @ np.linalg.inv(self._metric[0]).T
+        return (table @ parameters["mean"][..., None])[..., 0], functions @ table.T
 
-    def features(self, weights: Floats, y: Floats | None = None) -> Features:
-        span, metric = self.population.span, self._metric[0]
-        sums, model, _, vectors = self._fit(weights, y)
-        functions = vectors @ np.linalg.inv(metric).T
-        return self._features(
-            model.effects(sums) @ (vectors @ metric).mT,
-            span.curves(model.mean, functions),
-            lambda: self._sums((span.table @ model.mean[..., None])[..., 0], functions @ span.table.T, y),
-            model.status,
-        )
+    def transform(self, parameters: Parameters, visits: Visits) -> Floats:
+        effects = MixedFit.of(parameters).effects(self.span.sums_of(visits))
+        return effects @ (parameters["vectors"] @ self._metric[0]).mT
 
 
 @dataclass(frozen=True)
@@ -179,10 +180,10 @@ class FPCA(Representation):
     def title(self) -> str:
         return f"functional principal components ({self.n_components})" if self.n_components else "functional PCA"
 
-    def bind(self, visits: Visits) -> Components:
+    def learn(self, visits: Visits, scale: Scale) -> Components:
         dense = visits.balanced and self.df is None
-        encoder = Dense(visits, 1) if dense else Sparse(visits, 1, Population(spline(visits, self.df)))
-        values = encoder.eigenvalues(1.0 * visits.fitted[None])[0]
+        encoder = Dense(scale, 1, visits.seen) if dense else Sparse(scale, 1, spline(visits, scale, self.df))
+        values = encoder.fit(visits, 1.0 * visits.fitted[None])["variances"][0]
         if self.n_components and self.n_components > len(values):
             raise ValueError(
                 f"n_components={self.n_components} is more than the {len(values)} that {visits.name!r} has. "

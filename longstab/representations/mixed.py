@@ -3,84 +3,81 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
-from longstab._typing import Floats
+from longstab._typing import Floats, Ints
 from longstab.kernels.sums import reduce
 from longstab.models.mixed_fit import MixedFit, fit_mixed
-from longstab.panel.columns import as_names, listed
+from longstab.panel.columns import as_names
+from longstab.parameters import Parameters
+from longstab.representations.adjusters import Adjusters
 from longstab.representations.base import Representation
 from longstab.representations.basis import formula_span
-from longstab.representations.features import Features, Regression
-from longstab.representations.span import MAX_COLUMNS, Span
+from longstab.representations.encoder import Encoder, Regressor
+from longstab.representations.features import Axes, Named
+from longstab.representations.scale import Scale
+from longstab.representations.span import Span
 from longstab.representations.visits import Visits
 
 
 @dataclass(frozen=True, eq=False)
-class RandomEffects:
+class RandomEffects(Encoder):
+    """A fit is a `MixedFit` on the span's axes, followed by the adjusters' columns."""
+
     span: Span
-    adjusters: Floats  # row, column
+    adjusters: Adjusters
 
-    def _sums(self, y: Floats | None) -> Floats:
-        span, visits = self.span, self.span.visits
-        if not self.adjusters.size:
-            return span.sums(y)
-        design = np.column_stack([span.table[visits.index], self.adjusters])
-        return reduce(design[None], np.arange(len(design)), span.standard(y), visits.curves.offsets, visits.center)
+    @property
+    def basis(self) -> Regressor:
+        return Adjusted(self.span.scale, self) if self.adjusters.size else self.span
 
-    @cached_property
-    def _observed(self) -> Floats:
-        return self._sums(None)
+    def sums(self, visits: Visits) -> Floats:
+        def compute() -> Floats:
+            design = np.column_stack([span.table(visits)[visits.index], self.adjusters.design(visits)])
+            rows, offsets = np.arange(len(design)), visits.curves.offsets
+            return reduce(design[None], rows, span.standard(visits), offsets, span.scale.center)
 
-    def fit(self, weights: Floats, y: Floats | None = None) -> tuple[MixedFit, Floats]:
-        """The model, on the span's axes, and the sums that it was fitted to."""
-        sums = self._observed if y is None else self._sums(y)
-        return fit_mixed(sums, weights, len(self.span.names), reml=True, tolerance=1e-11), sums
+        span = self.span
+        return visits.remember(self.key, compute) if self.adjusters.names else span.sums_of(visits)
 
-    def features(self, weights: Floats, y: Floats | None = None) -> Features:
-        span, q = self.span, len(self.span.names)
-        model, sums = self.fit(weights, y)
+    def fit(self, visits: Visits, weights: Floats) -> Parameters:
+        model = fit_mixed(self.sums(visits), weights, len(self.span.names), reml=True, tolerance=1e-11)
+        return model.parameters | {"status": np.asarray(model.status)}
 
-        def regress() -> Regression:
-            if not self.adjusters.size:
-                return span.regression(sums)
-            adjusted = span.standard(y) - (self.adjusters @ model.mean[:, q:, None])[..., 0]
-            return span.regression(span.visits.sums(span.table[None], adjusted))
+    def transform(self, parameters: Parameters, visits: Visits) -> Floats:
+        return MixedFit.of(parameters).effects(self.sums(visits))
 
-        return Features(
-            values=model.effects(sums),
-            names=span.names,
-            units=span.visits.scale * span.units[None],
-            offset=np.zeros((1, 1, q)),
-            curves=span.curves(model.mean[:, :q]),
-            penalised=np.zeros(weights.shape[1], bool),
-            status=model.status,
-            regress=regress,
-        )
+    def axes(self, parameters: Parameters) -> Axes:
+        """A subject's features leave out the fixed effects, and a class's terms include them."""
+        q = len(self.span.names)
+        axes = self.span.axes_about(parameters["mean"][:, :q])
+        return replace(axes, coefficients=replace(axes.coefficients, offset=np.zeros((1, 1, q))))
 
 
-def _adjusters(visits: Visits, names: Sequence[str]) -> Floats:
-    """Standardised columns for numbers, and for each category of the other covariates but the first."""
-    used, columns = np.repeat(visits.fitted, visits.curves.n_visits), []
-    for name in names:
-        assert visits.curves.covariates is not None
-        values = visits.curves.covariates[name]
-        if pd.api.types.is_numeric_dtype(values):
-            columns.append(values.to_numpy(float))
-            continue
-        levels = values[used].unique()
-        if len(levels) > MAX_COLUMNS:
-            raise ValueError(
-                f"The covariate {name!r} has {len(levels)} categories ({listed(levels, 3)}), and at most "
-                f"{MAX_COLUMNS} can be adjusted for. Merge some, or convert it to numbers."
-            )
-        columns += [(values == level).to_numpy(float) for level in levels[1:]]
-    design = np.array([column for column in columns if np.ptp(column[used]) > 0]).reshape(-1, len(used)).T
-    return (design - design[used].mean(axis=0)) / design[used].std(axis=0)
+@dataclass(frozen=True, eq=False)
+class Adjusted(Regressor):
+    """The span, for values from which the covariates' effects in one class have been taken off."""
+
+    model: RandomEffects
+
+    @property
+    def degree(self) -> Ints:
+        return self.model.span.degree
+
+    def fit(self, visits: Visits, weights: Floats) -> Parameters:
+        return {"effects": self.model.fit(visits, weights)["mean"][:, len(self.degree) :]}
+
+    def sums(self, parameters: Parameters, visits: Visits) -> Floats:
+        span, explained = self.model.span, self.model.adjusters.design(visits) @ parameters["effects"][..., None]
+        return self.scale.sums(visits, span.table(visits)[None], span.standard(visits) - explained[..., 0])
+
+    def axes(self, parameters: Parameters) -> Axes:
+        return self.model.span.axes(parameters)
+
+    def leading(self, parameters: Parameters, count: int) -> Named:
+        return self.model.span.leading(parameters, count)
 
 
 @dataclass(frozen=True)
@@ -121,5 +118,5 @@ class Mixed(Representation):
         terms = "intercept and slope" if self.formula == "time" else f"effects of {self.formula}"
         return f"predicted random {terms}" + (f", adjusted for {', '.join(self.covariates)}" if self.covariates else "")
 
-    def bind(self, visits: Visits) -> RandomEffects:
-        return RandomEffects(formula_span(visits, self.formula), _adjusters(visits, self.covariates))
+    def learn(self, visits: Visits, scale: Scale) -> RandomEffects:
+        return RandomEffects(formula_span(visits, scale, self.formula), Adjusters.of(visits, self.covariates))

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from longstab.representations.base import Representation
-from longstab.representations.basis import Basis
+from longstab.representations.basis import POLYNOMIALS, Basis
 from longstab.representations.bspline import BSpline
 from longstab.representations.fpca import FPCA
 from longstab.representations.mixed import Mixed
@@ -15,6 +15,7 @@ from longstab.representations.raw import Raw
 from longstab.representations.transformer import Transformer
 
 SHORT: dict[str, Representation] = {spec.name: spec for spec in (OLS(), BSpline(), FPCA(), Mixed(), Raw(), Slope())}
+SHORT |= {"quadratic": Basis(POLYNOMIALS[1]), "cubic": Basis(POLYNOMIALS[2])}
 DEFAULT = ("ols", "bspline", "fpca", "mixed")
 
 
@@ -42,7 +43,8 @@ def as_representations(given: Any) -> dict[str, Representation]:
         for item in given if isinstance(given, list | tuple) else [given]:
             spec = as_representation(item)
             stem = type(spec.estimator).__name__ if isinstance(spec, Transformer) else spec.name
-            stem = item if isinstance(item, str) and isinstance(spec, Basis) else stem
+            if isinstance(item, str) and isinstance(spec, Basis):
+                stem = item.strip().lower() if item.strip().lower() in SHORT else item
             candidates = (stem, *(f"{stem}_{number}" for number in range(2, len(named) + 2)))
             named[next(name for name in candidates if name not in named)] = spec
     if not named:

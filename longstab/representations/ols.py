@@ -2,22 +2,35 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from longstab._typing import Floats
 from longstab.representations.base import Representation
 from longstab.representations.projection import Projection
-from longstab.representations.span import Span, span_of
+from longstab.representations.scale import Scale
+from longstab.representations.span import POWERS, Functions, Span, span_of
 from longstab.representations.visits import Visits
 
 
-def line(visits: Visits) -> Span:
-    # Time enters from 0 to 1, and only the last step returns to its units: seconds since 1970 lose no digits.
-    span = span_of(visits, lambda time: np.vander(visits.position(time), 2, increasing=True), ("intercept", "slope"))
-    if len(span.names) == 2:
-        return replace(span, units=span.units @ [[1, 0], [-visits.seen[0] / visits.span, 1 / visits.span]])
-    return replace(span, units=span.units / visits.span) if visits.center else span
+@dataclass(frozen=True, eq=False)
+class Powers(Functions):
+    degree: int
+
+    def at(self, times: Floats, scale: Scale) -> Floats:
+        return scale.position(times)[:, None] ** np.arange(self.degree + 1)
+
+
+def polynomial(visits: Visits, scale: Scale, degree: int = 1) -> Span:
+    """Time enters from 0 to 1, and only the last step returns to its units: seconds since 1970 lose no digits."""
+    span = span_of(visits, scale, Powers(degree), POWERS[: degree + 1])
+    expansion = np.zeros((degree + 1, degree + 1))  # Of ((t − first) / duration)^j in powers of t.
+    for j, i in zip(*np.tril_indices(degree + 1), strict=True):
+        expansion[j, i] = math.comb(j, i) * (-scale.first / scale.duration) ** (j - i) / scale.duration**i
+    names = tuple(("intercept", "slope")[j] for j in span.kept) if degree == 1 else span.names
+    return replace(span, names=names, units=span.units @ expansion[np.ix_(span.kept, span.kept)])
 
 
 @dataclass(frozen=True)
@@ -45,8 +58,8 @@ class OLS(Representation):
     def title(self) -> str:
         return "least-squares slope" if self.center else "least-squares line"
 
-    def bind(self, visits: Visits) -> Projection:
-        return Projection(line(visits))
+    def learn(self, visits: Visits, scale: Scale) -> Projection:
+        return Projection(polynomial(visits, scale))
 
 
 @dataclass(frozen=True)

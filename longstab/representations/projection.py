@@ -3,49 +3,84 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from longstab._typing import Bools, Floats, Ints
-from longstab.kernels.sums import least_squares
-from longstab.representations.features import Features
-from longstab.representations.population import Population
+from longstab._typing import Bools, Floats
+from longstab.kernels.sums import least_squares, places
+from longstab.models.mixed import LEAST_NOISE
+from longstab.models.mixed_fit import MixedFit
+from longstab.parameters import CONVERGED, Parameters
+from longstab.representations.encoder import Encoder
+from longstab.representations.features import Axes, weighted_covariance, weighted_mean
+from longstab.representations.population import fit_population
 from longstab.representations.span import Span
+from longstab.representations.visits import Visits
 
 # Limits on the mean variance of a subject's fitted curve over the panel's visit times, in units of the noise. A line
 # is fitted wherever it exists, as users expect of OLS. A more flexible curve would swing wildly long before that.
 LINE_LIMIT, CURVE_LIMIT = 1e9, 10.0
 
 
+class _Solution(NamedTuple):
+    coordinates: Floats  # fit, subject, axis
+    variance: Floats  # subject: of its coordinates together, in units of the noise
+    squares: Floats  # fit, subject: of its residuals
+
+
 @dataclass(frozen=True, eq=False)
-class Projection:
+class Projection(Encoder):
+    """The penalty is the population's own covariance, so a penalised fit is a mixed model's prediction."""
+
     span: Span
 
-    def _fit(self, y: Floats | None) -> tuple[Floats, Floats, Bools]:
-        sums = self.span.sums(y)
-        coordinates, variance = least_squares(sums)
-        return sums, coordinates, variance[0] > (CURVE_LIMIT if self.span.degree[-1] > 1 else LINE_LIMIT)
+    @property
+    def basis(self) -> Span:
+        return self.span
 
-    @cached_property
-    def _observed(self) -> tuple[Floats, Floats, Bools]:
-        return self._fit(None)
+    def _solution(self, visits: Visits) -> _Solution:
+        def compute() -> _Solution:
+            sums, at = self.span.sums_of(visits), places(len(self.span.names))[-1]
+            coordinates, variance = least_squares(sums)
+            explained = np.vecdot(coordinates, sums[..., at[0] : at[-1]])
+            return _Solution(coordinates, variance[0], sums[..., at[-1]] - explained)
 
-    @cached_property
-    def _population(self) -> Population:
-        return Population(self.span)
+        return visits.remember(self.key, compute)
 
-    def features(self, weights: Floats, y: Floats | None = None) -> Features:
-        span, (mean, scale) = self.span, self.span.visits.spread
-        sums, coordinates, penalised = self._observed if y is None else self._fit(y)
-        status: Ints | int = 0
-        if penalised.any():
-            # The penalty is the population's own covariance, so the fit is a mixed model's prediction.
-            model = self._population.fit(sums, weights, y is None)
-            coordinates = np.broadcast_to(coordinates, (len(weights), *coordinates.shape[1:])).copy()
-            coordinates[:, penalised] = model.mean[:, None] + model.effects(sums[:, penalised])
-            status = model.status if penalised[span.visits.fitted].any() else 0
-        units, offset = scale * span.units[None], (mean * span.level @ span.units)[None, None]
-        return Features(
-            coordinates, span.names, units, offset, span.curves(), penalised, status, lambda: span.regression(sums)
+    def penalised(self, visits: Visits) -> Bools:
+        return self._solution(visits).variance > (CURVE_LIMIT if self.span.degree[-1] > 1 else LINE_LIMIT)
+
+    def fit(self, visits: Visits, weights: Floats) -> Parameters:
+        penalised = self.penalised(visits)
+        if not penalised.any():
+            return self._by_moments(visits, weights)
+        model = fit_population(self.span, visits, weights)
+        status = np.asarray(model.status if penalised[visits.fitted].any() else CONVERGED)
+        return {"mean": model.mean, "covariance": model.covariance, "noise": model.noise, "status": status}
+
+    def _by_moments(self, visits: Visits, weights: Floats) -> Parameters:
+        """The population, where only a new subject could need it. It costs next to nothing, unlike the likelihood's."""
+        (coordinates, variance, squares), p = self._solution(visits), len(self.span.names)
+        freedom = np.vecdot(weights, self.span.sums_of(visits)[0, :, -1] - p)
+        noise = np.maximum(np.vecdot(weights, squares) / np.where(freedom > 0, freedom, np.inf), LEAST_NOISE)
+        trust = weights / (1 + variance) ** 2
+        mean, blur = weighted_mean(coordinates, trust), noise * np.vecdot(trust, variance) / trust.sum(axis=1) / p
+        covariance = weighted_covariance(coordinates, trust) - mean.mT * mean - blur[:, None, None] * np.eye(p)
+        return {"mean": mean[:, 0], "covariance": covariance, "noise": noise}
+
+    def transform(self, parameters: Parameters, visits: Visits) -> Floats:
+        coordinates, penalised = self._solution(visits).coordinates, self.penalised(visits)
+        if not penalised.any():
+            return coordinates
+        variances, axes = np.linalg.eigh(parameters["covariance"])
+        model = MixedFit(
+            parameters["mean"], np.sqrt(np.maximum(variances, 0))[..., None] * axes.mT, parameters["noise"]
         )
+        predicted = model.mean[:, None] + model.effects(self.span.sums_of(visits)[:, penalised])
+        coordinates = np.broadcast_to(coordinates, (len(predicted), *coordinates.shape[1:])).copy()
+        coordinates[:, penalised] = predicted
+        return coordinates
+
+    def axes(self, parameters: Parameters) -> Axes:
+        return self.span.axes(parameters)

@@ -3,46 +3,56 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from longstab._typing import Floats
+from longstab.parameters import Parameters
 from longstab.representations.base import Representation
-from longstab.representations.features import Curveset, Features
+from longstab.representations.encoder import Encoder
+from longstab.representations.features import Axes, Curveset, Named
+from longstab.representations.scale import Scale
 from longstab.representations.visits import Visits
 
 
-def interpolated(visits: Visits, rows: Floats, times: Floats) -> Floats:
-    """``rows[..., time in visits.seen]`` at other times, by straight lines between neighbours."""
-    place = np.interp(times, visits.seen, np.arange(len(visits.seen)))
+def interpolated(grid: Floats, rows: Floats, times: Floats) -> Floats:
+    """``rows[..., time of the grid]`` at other times, by straight lines between neighbours."""
+    place = np.interp(times, grid, np.arange(len(grid)))
     left, right = np.floor(place).astype(int), np.ceil(place).astype(int)
     return rows[..., left] + (place - left) * (rows[..., right] - rows[..., left])
 
 
 @dataclass(frozen=True, eq=False)
-class Values:
-    visits: Visits
+class Values(Encoder):
+    scale: Scale
+    times: Floats  # The common grid.
+    time: str  # The user's name for it.
 
-    def _features(self, y: Floats | None) -> Features:
-        visits, m = self.visits, len(self.visits.seen)
-        (mean, scale), identity = visits.spread, np.eye(m)[None] * np.sqrt(m)
-        axes = scale * interpolated(visits, identity, visits.grid)[:, :, None]
-        return Features(
-            values=visits.table(visits.standard(y)) / np.sqrt(m),
-            names=tuple(f"{visits.schema.time}={time:.12g}" for time in visits.seen),
-            units=scale * identity,
-            offset=np.full((1, 1, m), mean),
-            curves=Curveset(np.full(axes[:, 0].shape, mean), axes),
-            penalised=~visits.complete,
-        )
+    def check(self, visits: Visits) -> None:
+        if not (complete := visits.complete(self.times)).all():
+            raise ValueError(
+                f"The representation 'raw' needs every subject to be seen once at each of the same times, but this "
+                f"panel is ragged: {np.count_nonzero(~complete):,} subjects do not have exactly one value of "
+                f"{visits.name!r} at each of the {len(self.times):,} times. Use 'bspline', 'fpca', 'ols' or 'mixed', "
+                "which take any visits, or keep only the complete subjects."
+            )
 
-    @cached_property
-    def _observed(self) -> Features:
-        return self._features(None)
+    def transform(self, parameters: Parameters, visits: Visits) -> Floats:
+        def compute() -> Floats:
+            self.check(visits)
+            return visits.table(self.scale.standard(visits), self.times) / np.sqrt(len(self.times))
 
-    def features(self, weights: Floats, y: Floats | None = None) -> Features:
-        return self._observed if y is None else self._features(y)
+        return visits.remember(self.key, compute)
+
+    def axes(self, parameters: Parameters) -> Axes:
+        m, mean = len(self.times), self.scale.mean
+        units = self.scale.sd * (np.eye(m)[None] * np.sqrt(m))
+
+        def curves(times: Floats) -> Curveset:
+            return Curveset(np.full((1, *times.shape), mean), interpolated(self.times, units, times[0])[:, :, None])
+
+        named = Named(tuple(f"{self.time}={time:.12g}" for time in self.times), units, np.full((1, 1, m), mean))
+        return Axes(named, named, curves, self.scale.grid[None])
 
 
 @dataclass(frozen=True)
@@ -67,12 +77,7 @@ class Raw(Representation):
     def title(self) -> str:
         return "raw values"
 
-    def bind(self, visits: Visits) -> Values:
-        if not visits.complete.all():
-            raise ValueError(
-                f"The representation 'raw' needs every subject to be seen once at each of the same times, but this "
-                f"panel is ragged: {np.count_nonzero(~visits.complete):,} subjects do not have exactly one value of "
-                f"{visits.name!r} at each of the {len(visits.seen):,} times. Use 'bspline', 'fpca', 'ols' or 'mixed', "
-                "which take any visits, or keep only the complete subjects."
-            )
-        return Values(visits)
+    def learn(self, visits: Visits, scale: Scale) -> Values:
+        values = Values(scale, visits.seen, visits.schema.time)
+        values.check(visits)
+        return values

@@ -5,53 +5,111 @@ Working on these axes is what frees results from the units and the origin of tim
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from longstab._typing import Floats, Ints
-from longstab.representations.features import Curveset, Regression
+from longstab.parameters import Parameters
+from longstab.representations.encoder import Regressor
+from longstab.representations.features import Axes, Curveset, Named
+from longstab.representations.scale import Scale
 from longstab.representations.visits import Visits
+from longstab.specs import Learnt
 
 MAX_COLUMNS = 60
 N_NODES = 4096  # With more distinct times than this, averages over visits use quantiles.
+POWERS = ("Intercept", "time", "I(time ** 2)", "I(time ** 3)")  # As patsy names them.
 
 
 @dataclass(frozen=True, eq=False)
-class Span:
+class Functions(Learnt):
+    """Functions of time."""
+
+    def at(self, times: Floats, scale: Scale) -> Floats:
+        """``[time, function]``, for times within the scale's range."""
+        raise NotImplementedError
+
+    def continued(self, times: Floats, scale: Scale) -> Floats:
+        """The same at any times. Past the range, each function goes on in a straight line."""
+        inside = np.clip(times, scale.first, scale.last)
+        table = self.at(inside, scale)
+        if scale.first < scale.last and (beyond := times - inside).any():
+            step = 1e-5 * scale.duration
+            near = np.array([scale.first, scale.first + step, scale.last - step, scale.last])
+            slopes = (np.diff(self.at(near, scale), axis=0) / np.diff(near)[:, None])[[0, 2]]
+            table = table + beyond[:, None] * slopes[(beyond > 0).astype(int)]
+        return table
+
+
+@dataclass(frozen=True, eq=False)
+class Span(Regressor):
     """Axes that run from the level over the line to the rest. A centred outcome has no level."""
 
-    visits: Visits
-    table: Floats  # time, axis
-    on_grid: Floats  # grid, axis
-    degree: Ints  # axis
-    names: tuple[str, ...]
-    units: Floats  # axis, named column
-    level: Floats  # axis: the coordinates of the constant 1, or zeros
+    functions: Functions
+    shift: Floats  # function
+    kept: Ints  # The functions that earlier ones do not explain.
+    to_axes: Floats  # kept function, axis
+    degrees: Ints  # axis
+    names: tuple[str, ...]  # Of a subject's coefficients,
+    terms: tuple[str, ...]  # and of a class's.
+    units: Floats  # axis, name
 
-    def standard(self, y: Floats | None) -> Floats:
+    @property
+    def degree(self) -> Ints:
+        return self.degrees
+
+    @property
+    def level(self) -> Floats:
+        """The coordinates of the constant 1, or zeros."""
+        return 1.0 * (self.degree == 0)
+
+    def at(self, times: Floats) -> Floats:
+        """``[time, axis]``."""
+        return (self.functions.continued(times, self.scale) - self.shift)[:, self.kept] @ self.to_axes
+
+    def table(self, visits: Visits) -> Floats:
+        """The axes at the visits' distinct times."""
+        return visits.observed.remember(("table", self.key), lambda: self.at(visits.times))
+
+    def standard(self, visits: Visits) -> Floats:
         """The values, at unit size. Their mean comes off only if the basis can put it back."""
-        return self.visits.standard(y) if self.level.any() else self.visits.values(y) / self.visits.scale
+        return self.scale.standard(visits) if self.level.any() else self.scale.values(visits) / self.scale.sd
 
-    def sums(self, y: Floats | None = None) -> Floats:
-        """Each subject's sums on the axes: of the observed values, or of others in their place."""
-        return self._observed if y is None else self.visits.sums(self.table[None], self.standard(y))
+    def sums(self, parameters: Parameters, visits: Visits) -> Floats:
+        return self.sums_of(visits)
 
-    @cached_property
-    def _observed(self) -> Floats:
-        return self.visits.sums(self.table[None], self.standard(None))
+    def sums_of(self, visits: Visits) -> Floats:
+        def compute() -> Floats:
+            return self.scale.sums(visits, self.table(visits)[None], self.standard(visits))
 
-    def curves(self, origin: Floats | None = None, axes: Floats | None = None) -> Curveset:
-        """The curves ``origin[fit] + x @ axes[fit]`` of standard values. By default, x is on this span's own axes."""
-        mean, scale = self.visits.spread
-        origin = mean * self.level[None] + (0 if origin is None else scale * origin)
-        shapes = self.on_grid.T[None] if axes is None else axes @ self.on_grid.T
-        return Curveset(origin[:, None] @ self.on_grid.T, scale * shapes[:, :, None])
+        return visits.remember(("sums", self.key), compute)
 
-    def regression(self, sums: Floats) -> Regression:
-        return Regression(sums, self.curves(), self.degree, sums[:1, :, -1] * np.log(self.visits.scale))
+    def axes(self, parameters: Parameters) -> Axes:
+        return self.axes_about(np.zeros((1, len(self.degree))))
+
+    def axes_about(self, origin: Floats) -> Axes:
+        """For coordinates that count from the curve ``origin[fit]`` of standard values."""
+        scale = self.scale
+        centre = (scale.mean * self.level + scale.sd * origin)[:, None]
+
+        def curves(times: Floats) -> Curveset:
+            table = self.at(times[0]).T
+            return Curveset(centre @ table, scale.sd * table[None, :, None])
+
+        coefficients = Named(self.names, scale.sd * self.units[None], centre @ self.units)
+        return Axes(coefficients, replace(coefficients, names=self.terms), curves, scale.grid[None])
+
+    def leading(self, parameters: Parameters, count: int) -> Named:
+        """The level and the line go by their own names, whatever the rest of the basis is."""
+        if count == len(self.degree):
+            return self.axes(parameters).terms
+        scale, powers = self.scale, self.degree[:count]
+        first, last = scale.sd * self.at(np.array([scale.first, scale.last]))[:, :count]
+        slope = (last - first) / scale.duration * powers
+        units = np.column_stack([first - slope * scale.first, slope])[:, powers]
+        return Named(tuple(POWERS[power] for power in powers), units[None], np.zeros((1, 1, count)))
 
 
 def _nodes(visits: Visits) -> tuple[Floats, Floats]:
@@ -79,27 +137,15 @@ def _orthonormal(columns: Floats, tolerance: float) -> tuple[Floats, list[int]]:
     return axes, kept
 
 
-def _continued(basis: Callable[[Floats], Floats], visits: Visits) -> Floats:
-    """The basis at every time. Past the fitted range, it goes on in a straight line."""
-    first, last = visits.seen[[0, -1]]
-    inside = np.clip(visits.times, first, last)
-    table = basis(inside)
-    if first < last and (beyond := visits.times - inside).any():
-        near = np.array([first, first + 1e-5 * visits.span, last - 1e-5 * visits.span, last])
-        slopes = (np.diff(basis(near), axis=0) / np.diff(near)[:, None])[[0, 2]]
-        table = table + beyond[:, None] * slopes[(beyond > 0).astype(int)]
-    return table
-
-
-def span_of(visits: Visits, basis: Callable[[Floats], Floats], names: Sequence[str]) -> Span:
-    """The span of the named columns that `basis` gives for an array of times."""
+def span_of(visits: Visits, scale: Scale, functions: Functions, names: Sequence[str]) -> Span:
+    """The span of these named functions."""
     if len(names) > MAX_COLUMNS:
         raise ValueError(f"A basis can have at most {MAX_COLUMNS} columns, not {len(names)}. Use a smaller one.")
     times, weights = _nodes(visits)
-    root, columns = np.sqrt(weights)[:, None], basis(times)
-    line = root * np.vander(visits.position(times), 2, increasing=True)
+    root, columns = np.sqrt(weights)[:, None], functions.at(times, scale)
+    line = root * np.vander(scale.position(times), 2, increasing=True)
     shift = np.zeros(len(names))
-    if visits.center:
+    if scale.center:
         shift = weights @ columns
         kept = [j - 1 for j in _orthonormal(np.column_stack([root, root * columns]), 1e-10)[1][1:]]
         line = _residual(line, root) * [0, 1]
@@ -114,8 +160,5 @@ def span_of(visits: Visits, basis: Callable[[Floats], Floats], names: Sequence[s
     spanned, triangle = np.linalg.qr(named)
     line = line * (np.linalg.norm(_residual(line, spanned), axis=0) < 1e-6 * np.linalg.norm(line, axis=0))
     rotation, leading = _orthonormal(np.column_stack([spanned.T @ line, np.eye(len(kept))]), 1e-7)
-    to_named, degree = np.linalg.solve(triangle, rotation), np.minimum(leading, 2)
-    table, on_grid = (
-        (values - shift)[:, kept] @ to_named for values in (_continued(basis, visits), basis(visits.grid))
-    )
-    return Span(visits, table, on_grid, degree, tuple(names[j] for j in kept), to_named.T, 1.0 * (degree == 0))
+    to_axes, labels = np.linalg.solve(triangle, rotation), tuple(names[j] for j in kept)
+    return Span(scale, functions, shift, np.array(kept), to_axes, np.minimum(leading, 2), labels, labels, to_axes.T)

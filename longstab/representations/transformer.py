@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from longstab._outside import is_functional, seeded_copy
-from longstab._typing import Floats
-from longstab.kernels.em import FAILED
-from longstab.representations.base import Encoder, Representation
-from longstab.representations.features import Curveset, Features
-from longstab.representations.raw import Raw
+from longstab._typing import Bools, Floats
+from longstab.parameters import FAILED, Parameters, prefixed, within
+from longstab.representations.base import Representation
+from longstab.representations.encoder import Encoder
+from longstab.representations.encoding import Encoding
+from longstab.representations.features import Axes, Curveset, Features, Named
+from longstab.representations.raw import Raw, Values
+from longstab.representations.scale import Scale
 from longstab.representations.visits import Visits
+
+INNER = "inner_"
 
 
 def _as_table(transformed: Any) -> Floats:
@@ -24,45 +29,69 @@ def _as_table(transformed: Any) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Transformed:
-    visits: Visits
-    inner: Encoder
+class Transformed(Encoder):
+    """A fit holds the fitted ``transformer`` itself, or None where it failed, and the ``width`` of what it gives."""
+
+    inner: Encoding
     spec: Transformer
     d: int = 0
 
-    def transform(self, source: Features, weights: Floats, fit: int) -> Floats:
-        """Fit on repeated rows, since few transformers take weights."""
-        data: Any = source.coefficients[fit % len(source.coefficients)].copy()  # A step may work in place.
-        if is_functional(self.spec.estimator):
-            from skfda import FDataGrid
+    def source(self, parameters: Parameters, visits: Visits) -> Features:
+        return self.inner.view(within(INNER, parameters), (visits,))
 
-            if isinstance(self.spec.of, Raw):
-                data = FDataGrid(data, self.visits.seen)
-            else:
-                data = FDataGrid(source.curves.at(source.values)[fit % len(source.values), :, 0], self.visits.grid)
-        drawn = np.repeat(np.arange(weights.shape[1]), weights[fit].astype(int))
-        table = _as_table(seeded_copy(self.spec.estimator, 0).fit(data[drawn]).transform(data))
+    def _input(self, source: Features, fit: int) -> Any:
+        rows = source.coefficients[fit % len(source.coefficients)].copy()  # A step may work in place.
+        if not is_functional(self.spec.estimator):
+            return rows
+        from skfda import FDataGrid
+
+        if isinstance(encoder := self.inner.encoders[0], Values):
+            return FDataGrid(rows, encoder.times)
+        return FDataGrid(source.curves.at(source.values)[fit % len(source.values), :, 0], source.axes.grid[0])
+
+    def _output(self, transformer: Any, source: Features, fit: int) -> Floats:
+        table = _as_table(transformer.transform(self._input(source, fit)))
         if not np.isfinite(table).all():
             raise ValueError(f"{self.spec.title()} gave missing or infinite features. Check its settings.")
         return table
 
-    def features(self, weights: Floats, y: Floats | None = None) -> Features:
-        source = self.inner.features(weights, None if y is None else [y])
-        tables, status = [], np.array(np.broadcast_to(source.status, len(weights)))
-        for fit in range(len(weights)):
+    def fit(self, visits: Visits, weights: Floats) -> Parameters:
+        """On repeated rows, since few transformers take weights."""
+        inner = self.inner.fit((visits,), weights)
+        source, status = self.inner.view(inner, (visits,)), np.array(np.broadcast_to(inner["status"], len(weights)))
+        transformers, width = np.full(len(weights), None), np.full(len(weights), self.d)
+        for fit, counts in enumerate(weights):
+            drawn = np.repeat(np.arange(len(counts)), counts.astype(int))
             try:
-                tables.append(self.transform(source, weights, fit))
-            except (ValueError, ArithmeticError):  # The full sample did not raise, so the draw is the cause.
-                tables.append(np.zeros((weights.shape[1], self.d)))
+                fitted = seeded_copy(self.spec.estimator, 0).fit(self._input(source, fit)[drawn])
+                width[fit], transformers[fit] = self._output(fitted, source, fit).shape[1], fitted
+            except (ValueError, ArithmeticError):
+                if not self.d:  # On the full sample, the transformer's own message is the most useful.
+                    raise
                 status[fit] = FAILED
-        # A transformer may choose its own number of features. Constant ones change no distance.
-        d = max(table.shape[1] for table in tables)
-        values = np.stack([np.pad(table, [(0, 0), (0, d - table.shape[1])]) for table in tables])
-        blank = np.full((1, d, 1, len(self.visits.grid)), np.nan)
-        names, curves = tuple(f"feature_{j + 1}" for j in range(d)), Curveset(blank[:, 0], blank)
-        return Features(
-            values, names, np.eye(d)[None], np.zeros((1, 1, d)), curves, source.penalised, status, None, source
-        )
+        return prefixed(INNER, inner) | {"transformer": transformers, "width": width, "status": status}
+
+    def transform(self, parameters: Parameters, visits: Visits) -> Floats:
+        """A transformer may choose its own number of features. Constant ones change no distance."""
+        source, widths = self.source(parameters, visits), parameters["width"]
+        values = np.zeros((len(widths), visits.n_subjects, widths.max()))
+        for fit, transformer in enumerate(parameters["transformer"]):
+            if transformer is not None:
+                values[fit, :, : widths[fit]] = self._output(transformer, source, fit)
+        return values
+
+    def axes(self, parameters: Parameters) -> Axes:
+        d, source = parameters["width"].max(), self.inner.axes(within(INNER, parameters))
+
+        def curves(times: Floats) -> Curveset:
+            blank = np.full((1, d, *times.shape), np.nan)
+            return Curveset(blank[:, 0], blank)
+
+        named = Named(tuple(f"feature_{j + 1}" for j in range(d)), np.eye(d)[None], np.zeros((1, 1, d)))
+        return Axes(named, named, curves, source.grid, source.source or source, moves=True)
+
+    def penalised(self, visits: Visits) -> Bools:
+        return self.inner.penalised((visits,))
 
 
 @dataclass(frozen=True)
@@ -111,7 +140,7 @@ class Transformer(Representation):
     def title(self) -> str:
         return f"{type(self.estimator).__name__} of {self.of.describe()}"
 
-    def bind(self, visits: Visits) -> Transformed:
-        inner, everyone = self.of.prepare([visits]), 1.0 * visits.fitted[None]
-        table = Transformed(visits, inner, self).transform(inner.features(everyone), everyone, 0)
-        return Transformed(visits, inner, self, table.shape[1])
+    def learn(self, visits: Visits, scale: Scale) -> Transformed:
+        of = replace(self.of, center=self.of.center or scale.center, normalize=self.of.normalize or scale.normalize)
+        encoder = Transformed(of.encoding((visits,)), self)
+        return replace(encoder, d=int(encoder.fit(visits, 1.0 * visits.fitted[None])["width"][0]))

@@ -1,17 +1,19 @@
 """Numbers → Dataset, and what is read from one. `docs/results.md` describes the variables and the file."""
 
-from longstab.results.assembly import build, provenance, sign
+from longstab.results.assembly import build, build_fit, identity, provenance, sign
 from longstab.results.frames import consensus, pairs, subjects, write_subjects
 from longstab.results.inverses import panel_of, replicates_of, run_of
-from longstab.results.selection import current, kind, select, settings
+from longstab.results.selection import current, kind, select, settings, settings_of, with_fits
 from longstab.results.storage import load, save
 from longstab.results.text import Text
 
 __all__ = [
     "Text",
     "build",
+    "build_fit",
     "consensus",
     "current",
+    "identity",
     "kind",
     "load",
     "pairs",
@@ -22,7 +24,9 @@ __all__ = [
     "save",
     "select",
     "settings",
+    "settings_of",
     "sign",
     "subjects",
+    "with_fits",
     "write_subjects",
 ]

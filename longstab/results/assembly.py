@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import platform
 import zlib
-from dataclasses import asdict
 from functools import cache
 from importlib.metadata import version
 from typing import Any
@@ -15,15 +14,21 @@ import pandas as pd
 import xarray as xr
 
 import longstab
-from longstab._typing import Floats, Ints
-from longstab.engine.records import Reference, Run
+from longstab._typing import Bools, Floats, Ints
+from longstab.engine import Analysis
+from longstab.engine.records import Reference, Run, side_by_side
+from longstab.engine.settings import Settings
+from longstab.models.errors import Errors
+from longstab.panel import Panel
+from longstab.results import kept, recorded
 from longstab.results.measures import measures
 from longstab.results.observations import covariate_variables, panel_arrays
 from longstab.results.values import plain_index
 from longstab.results.variables import labelled
 from longstab.statistics import align, align_references
+from longstab.statistics.diagnostics import bic, nearly_empty
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @cache
@@ -40,6 +45,12 @@ def provenance(kind: str, settings: dict[str, Any]) -> dict[str, Any]:
         "format_version": FORMAT_VERSION,
         "settings": json.dumps({**settings, "versions": versions()}),
     }
+
+
+def identity(analysis: Analysis) -> dict[str, Any]:
+    """All that decides an analysis's fits, but for the seed, as JSON values."""
+    release = {"version": longstab.__version__, "format": FORMAT_VERSION}
+    return {"data": analysis.digest(), **release, **recorded.as_json(analysis.settings())}
 
 
 def pair_coordinates(subjects: pd.Index, representations: Any) -> dict[str, Any]:
@@ -71,10 +82,11 @@ def build(run: Run, truth: Ints | None = None) -> xr.Dataset:
 
     ``truth`` holds each subject's known class as a code from 0, or -1 where it is unknown.
     """
-    panel, boot, k = run.panel, run.replicates, run.settings["k"]
+    panel, boot, k = run.panel, run.replicates, run.settings.k
     references = _reference_arrays(list(run.references.values()), k)
-    for m, reference in enumerate(references["labels"]):
+    for m, (reference, fit) in enumerate(zip(references["labels"], run.references.values(), strict=True)):
         order = np.arange(boot.labels.shape[1])[:, None], align(boot.labels[m], reference, k)
+        kept.renumber_rows(boot.parameters[m], fit.kept, order[1])
         boot.class_curves[m], boot.class_shares[m] = boot.class_curves[m][order], boot.class_shares[m][order]
         if run.restarts.labels.size:
             align(run.restarts.labels[m], reference, k)
@@ -86,6 +98,7 @@ def build(run: Run, truth: Ints | None = None) -> xr.Dataset:
         "fit_status": boot.status,
         "boot_class_curve": boot.class_curves,
         "boot_class_share": boot.class_shares,
+        "boot_parameters": side_by_side(list(boot.parameters), references["fit_parameters"].shape[1]),
         "restart_labels": run.restarts.labels,
         "restart_status": run.restarts.status,
         "grid_time": run.grid,
@@ -93,20 +106,40 @@ def build(run: Run, truth: Ints | None = None) -> xr.Dataset:
         "truth": None if truth is None else np.asarray(truth),
         **panel_arrays(panel),
     }
-    unused_rows = {reason: int(count) for reason, count in panel.unused_rows.items()}
-    settings = {**run.settings, "schema": asdict(panel.schema), "unused_rows": unused_rows}
-    subjects = plain_index(panel.ids)
-    coordinates = {
-        "representation": np.array(list(run.references), str),
-        "subject": subjects,
+    coordinates = _coordinates(panel, run.settings)
+    coordinates |= {
         "replicate": np.arange(boot.labels.shape[1]),
-        "cluster": np.arange(k),
+        **pair_coordinates(coordinates["subject"], run.references),
+    }
+    variables = labelled(measures(arrays, run.settings) | arrays) | covariate_variables(panel)
+    return stamp(xr.Dataset(variables, coordinates, provenance("stability", recorded.as_json(run.settings))))
+
+
+def build_fit(
+    panel: Panel, outlier: Bools, grid: Floats, fit: Reference, errors: Errors | None, settings: Settings
+) -> xr.Dataset:
+    """The result of one fit. It has the variables of a run's reference, without the dimension ``representation``."""
+    arrays: dict[str, Any] = (
+        _reference_arrays([fit], settings.k) | {"grid_time": grid, "outlier": outlier} | panel_arrays(panel)
+    )
+    arrays["bic"] = bic(arrays["log_likelihood"], arrays["n_parameters"], int(np.sum(~outlier)))
+    arrays["cluster_size"] = np.bincount(fit.labels, minlength=settings.k)[None]
+    arrays["nearly_empty"] = nearly_empty(arrays["cluster_size"])
+    if fit.kept:
+        arrays |= kept.error_arrays([fit.kept.parameters], [errors], arrays["fit_parameters"].shape[1])
+    variables = labelled(arrays) | covariate_variables(panel)
+    ds = xr.Dataset(variables, _coordinates(panel, settings), provenance("fit", recorded.as_json(settings)))
+    return stamp(ds.isel(representation=0))
+
+
+def _coordinates(panel: Panel, settings: Settings) -> dict[str, Any]:
+    return {
+        "representation": np.array(list(settings.representations), str),
+        "subject": plain_index(panel.ids),
+        "cluster": np.arange(settings.k),
         "outcome": np.array(panel.schema.y, str),
         "left_out": plain_index(panel.left_out.index if len(panel.left_out) else panel.ids[:0]),
-        **pair_coordinates(subjects, run.references),
     }
-    variables = labelled(measures(arrays, settings) | arrays) | covariate_variables(panel)
-    return stamp(xr.Dataset(variables, coordinates, provenance("stability", settings)))
 
 
 def _padded(blocks: list[Floats], axis: int) -> Floats:
@@ -120,13 +153,14 @@ def _padded(blocks: list[Floats], axis: int) -> Floats:
 
 def _reference_arrays(fits: list[Reference], k: int) -> dict[str, Any]:
     labels = np.array([fit.labels for fit in fits], np.int8)
-    ordered = list(zip(fits, align_references(labels, k), strict=True))
+    former = align_references(labels, k)
+    ordered, portraits = list(zip(fits, former, strict=True)), [fit.portrait for fit in fits]
     posterior = np.full((*labels.shape, k), np.nan)
     for target, (fit, old) in zip(posterior, ordered, strict=True):
         if fit.posterior is not None:
             target[:] = fit.posterior[:, old]
-    features = _padded([fit.features for fit in fits], axis=1)
-    names = [[*fit.feature_names, *[""] * (features.shape[2] - len(fit.feature_names))] for fit in fits]
+    features = _padded([each.features for each in portraits], axis=1)
+    names = [[*each.feature_names, *[""] * (features.shape[2] - len(each.feature_names))] for each in portraits]
     return {
         "labels": labels,
         "reference_status": np.array([fit.status for fit in fits], np.int8),
@@ -137,7 +171,8 @@ def _reference_arrays(fits: list[Reference], k: int) -> dict[str, Any]:
         "class_curve": np.stack([fit.class_curves[old] for fit, old in ordered]),
         "features": features,
         "feature_name": np.array(names, str),
-        "penalised": np.stack([fit.penalised for fit in fits]),
-        "mean_curve": np.stack([fit.mean_curve for fit in fits]),
-        "feature_curve": _padded([fit.feature_curves for fit in fits], axis=0),
+        "penalised": np.stack([each.penalised for each in portraits]),
+        "mean_curve": np.stack([each.mean_curve for each in portraits]),
+        "feature_curve": _padded([each.feature_curves for each in portraits], axis=0),
+        **kept.kept_arrays([fit.kept for fit in fits], former),
     }

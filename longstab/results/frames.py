@@ -16,7 +16,7 @@ from longstab._typing import Bools, Floats, Ints
 from longstab.results.measures import SETTLED, pair_source
 from longstab.results.observations import subject_index
 from longstab.results.pairwise import EAGER_LIMIT, PairSource
-from longstab.results.selection import current, settings
+from longstab.results.selection import current, settings, settings_of
 from longstab.statistics.pairs import ALL_PAIRS_LIMIT, TIE, PairDesign, Tile, dominates, pair_terms, weighted
 
 STATUSES = ["stable", "sampling-limited", "flipping", "nearly empty cluster", "not evaluated"]
@@ -81,7 +81,7 @@ def pairs(ds: xr.Dataset, top: int | None = None, by: str = "total") -> pd.DataF
     if top is not None and not (isinstance(top, int | np.integer) and 1 <= top <= MAX_TOP):
         raise ValueError(f"top={top!r} must be a whole number from 1 to {MAX_TOP:,}.")
     ds = current(ds)
-    n, source = ds.sizes["subject"], pair_source(ds, settings(ds))
+    n, source = ds.sizes["subject"], pair_source(ds, settings_of(ds))
     top = top or (n * n if n <= EAGER_LIMIT else DEFAULT_TOP)
     candidates = np.arange(n)
     if n > ALL_PAIRS_LIMIT:
@@ -139,7 +139,7 @@ def _highest(source: PairSource, candidates: Ints, top: int, ranking: tuple[int,
 def consensus(ds: xr.Dataset) -> xr.DataArray:
     """One partition for all replicates and representations."""
     ds = current(ds)
-    source = pair_source(ds, settings(ds))
+    source = pair_source(ds, settings_of(ds))
     votes = np.nan_to_num(weighted(source.weights, ds["label_frequency"].values)).argmax(axis=1)
     labels = statistics.consensus(source.labels, source.weights, np.vstack([votes, ds["labels"].values]), source.k)
     return xr.DataArray(labels, {"subject": ds["subject"]}, "subject", "consensus")

@@ -1,19 +1,26 @@
-"""A result becomes the records of its run again, for predicting and for adding replicates."""
+"""A result becomes the records of its run again, for adding replicates."""
 
 from __future__ import annotations
+
+import json
 
 import numpy as np
 import xarray as xr
 
 from longstab.engine.records import Reference, Replicates, Run
+from longstab.methods.lineup import Portrait
 from longstab.panel.model import Panel
+from longstab.results.kept import read_kept
 from longstab.results.observations import read_panel
-from longstab.results.selection import current, settings
+from longstab.results.selection import current, kind, settings, settings_of, with_fits
 
 
 def _of_all_subjects(ds: xr.Dataset) -> xr.Dataset:
-    ds = current(ds)
-    if n_fitted := settings(ds).get("selected_from"):
+    ds = with_fits(ds)
+    if kind(ds) == "model":
+        raise ValueError("This model was saved without its data, which this needs. Use the result that it came from.")
+    n_fitted = settings_of(ds).selected_from or json.loads(ds.attrs["sizes"])["subject"]
+    if settings_of(ds).selected_from or not np.array_equal(ds["subject_position"].values, np.arange(n_fitted)):
         raise ValueError(
             f"This result was sliced or reordered along 'subject': it holds {ds.sizes['subject']:,} of the "
             f"{n_fitted:,} subjects that its fits used, so they cannot be repeated. Use the whole result, and select "
@@ -37,7 +44,8 @@ def replicates_of(ds: xr.Dataset) -> Replicates:
             "run cannot be taken up again. Use the whole result, or its first replicates."
         )
     names = "boot_counts", "boot_labels", "fit_status", "boot_class_curve", "boot_class_share"
-    return Replicates(*(ds[name].values for name in names))
+    parameters = ds["boot_parameters"].values if "boot_parameters" in ds else np.empty((*ds["fit_status"].shape, 0))
+    return Replicates(*(ds[name].values for name in names), parameters=parameters)  # type: ignore[misc]
 
 
 def run_of(ds: xr.Dataset) -> Run:
@@ -53,8 +61,10 @@ def run_of(ds: xr.Dataset) -> Run:
         references={str(name): _reference(ds, m) for m, name in enumerate(ds["representation"].values)},
         weights=ds["representation_weight"].values,
         replicates=replicates_of(ds),
-        restarts=Replicates(counts, labels, ds["restart_status"].values, curves, np.full(curves.shape[:3], np.nan)),
-        settings=settings(ds),
+        restarts=Replicates(
+            counts, labels, ds["restart_status"].values, curves, curves[..., 0, 0], curves[:, :, :0, 0, 0]
+        ),
+        settings=settings_of(ds),
     )
 
 
@@ -64,14 +74,17 @@ def _reference(ds: xr.Dataset, m: int) -> Reference:
     return Reference(
         labels=ds["labels"].values[m],
         status=int(ds["reference_status"].values[m]),
-        features=ds["features"].values[m, :, : len(names)],
-        feature_names=names,
-        penalised=ds["penalised"].values[m],
-        mean_curve=ds["mean_curve"].values[m],
-        feature_curves=ds["feature_curve"].values[m, : len(names)],
+        portrait=Portrait(
+            features=ds["features"].values[m, :, : len(names)],
+            feature_names=names,
+            penalised=ds["penalised"].values[m],
+            mean_curve=ds["mean_curve"].values[m],
+            feature_curves=ds["feature_curve"].values[m, : len(names)],
+        ),
         class_curves=ds["class_curve"].values[m],
         class_shares=ds["class_share"].values[m],
         posterior=None if np.isnan(posterior).all() else posterior,
         log_likelihood=float(ds["log_likelihood"].values[m]),
         n_parameters=float(ds["n_parameters"].values[m]),
+        kept=read_kept(ds, m),
     )

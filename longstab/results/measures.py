@@ -8,29 +8,30 @@ from typing import Any
 import numpy as np
 
 from longstab._typing import Floats
+from longstab.engine.settings import Settings
 from longstab.panel.model import TIME_TOLERANCE
 from longstab.results.pairwise import PairSource, evaluated_subjects, pairwise_arrays
-from longstab.statistics import adjusted_rand, cross_tabulate, decompose, instability, label_frequency, standard_errors
-from longstab.statistics.agreement import ari_of, jaccard_of
+from longstab.statistics import adjusted_rand, decompose, instability, label_frequency, standard_errors
 from longstab.statistics.diagnostics import nearly_empty, rank_association
+from longstab.statistics.scores import score
 
 # A label, or a pair's being together or apart, is settled at this frequency.
 SETTLED = 0.9
 
 
-def pair_source(arrays: Mapping[Any, Any], settings: dict[str, Any]) -> PairSource:
+def pair_source(arrays: Mapping[Any, Any], settings: Settings) -> PairSource:
     labels, counts, weights = (np.asarray(arrays[v]) for v in ("boot_labels", "boot_counts", "representation_weight"))
-    return PairSource(labels, counts, settings["protocol"]["evaluate"], weights, settings["k"])
+    return PairSource(labels, counts, settings.protocol.evaluate, weights, settings.k)
 
 
-def measures(arrays: Mapping[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
+def measures(arrays: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
     """Every statistic of a result, from its other variables."""
     source = pair_source(arrays, settings)
     references, boot, k = arrays["labels"], source.labels, source.k
     evaluated = evaluated_subjects(source.counts, source.evaluate)
     terms = decompose(boot, source.weights, evaluated)
     errors = standard_errors(boot, source.weights, evaluated)
-    tables = np.stack([cross_tabulate(*pair, evaluated, k) for pair in zip(boot, references, strict=True)])
+    scores = [score(*each, evaluated, k) for each in zip(boot, arrays["fit_status"], references, strict=True)]
     frequency = np.stack([label_frequency(each, k, evaluated) for each in boot])
     sizes = np.stack([np.bincount(each, minlength=k) for each in references])
     # A few replicates may carry a class on past the reference's follow-up, and would make a band by themselves.
@@ -45,8 +46,8 @@ def measures(arrays: Mapping[str, Any], settings: dict[str, Any]) -> dict[str, A
         **pairwise_arrays(source),
         "subject_sampling_variance": terms.subject_sampling,
         "subject_representation_variance": terms.subject_representation,
-        "ari": ari_of(tables),
-        "jaccard": jaccard_of(tables),
+        "ari": np.stack([each.ari for each in scores]),
+        "jaccard": np.stack([each.jaccard for each in scores]),
         "label_frequency": frequency,
         "ambiguous": ~np.any(frequency >= SETTLED, axis=2),
         "between_ari": np.stack([adjusted_rand(references, each) for each in references]),

@@ -11,7 +11,9 @@ import pandas as pd
 import xarray as xr
 
 from longstab._typing import Floats
-from longstab.engine.weighting import shared_weights
+from longstab.engine.settings import Settings
+from longstab.methods.weighting import shared_weights
+from longstab.results import recorded
 from longstab.results.assembly import pair_coordinates, stamp
 from longstab.results.measures import measures
 from longstab.results.pairwise import PAIRWISE
@@ -47,6 +49,24 @@ def kind(ds: xr.Dataset) -> str:
 def settings(ds: xr.Dataset) -> dict[str, Any]:
     """The settings that a result was made with, as JSON values."""
     return dict(json.loads(_attribute(ds, "settings")))
+
+
+def settings_of(ds: xr.Dataset) -> Settings:
+    """The settings that an analysis was made with."""
+    return recorded.from_json(settings(ds))
+
+
+def with_fits(ds: xr.Dataset) -> xr.Dataset:
+    """A result of `stability` or `fit`, with or without its data, in the shape of the first."""
+    if kind(ds) == "stability":
+        return current(ds)
+    if kind(ds) not in ("fit", "model"):
+        raise ValueError(
+            f"This needs a result of longstab.stability or longstab.fit, but the Dataset is from {kind(ds)}."
+        )
+    if "cluster" not in ds.dims or not np.array_equal(ds["cluster"].values, np.arange(settings(ds)["k"])):
+        raise ValueError("This model was sliced along 'cluster', and its fit needs them all. Use the whole result.")
+    return _in_shape(ds)
 
 
 def sliced_dimensions(ds: xr.Dataset) -> set[str]:
@@ -120,7 +140,7 @@ def _positions(ds: xr.Dataset, dimension: str, wanted: Any) -> Any:
 
 def _in_shape(ds: xr.Dataset) -> xr.Dataset:
     """Undo scalar selections and transpositions, so that each variable has its documented dimensions."""
-    scalars = [dimension for dimension in SLICEABLE if dimension not in ds.dims]
+    scalars = [dimension for dimension in SLICEABLE if dimension not in ds.dims and dimension in ds.coords]
     restored: dict[Hashable, Any] = {name: ds.variables[name].set_dims(name) for name in scalars}
     for name, dims in DIMENSIONS.items():
         if name in ds.variables and name not in PAIRWISE and ds.variables[name].dims != dims:
@@ -154,7 +174,7 @@ def _recomputed(ds: xr.Dataset, sliced: set[str]) -> xr.Dataset:
         ds = _own_observations(ds, n_before)
     arrays = {str(name): v.values for name, v in ds.variables.items() if name in DIMENSIONS and name not in PAIRWISE}
     # Whether a cluster is nearly empty is a fact about the fit, whoever is looked at afterwards.
-    fresh = measures(arrays, options) | {"nearly_empty": None}
+    fresh = measures(arrays, recorded.from_json(options)) | {"nearly_empty": None}
     ds = ds.drop_vars([name for name, values in fresh.items() if values is not None], errors="ignore")
     ds = ds.assign_coords(pair_coordinates(ds.indexes["subject"], names)).assign(labelled(fresh))
     return stamp(ds.assign_attrs(settings=json.dumps(options)))

@@ -12,10 +12,10 @@ import pandas as pd
 import xarray as xr
 
 from longstab.results import netcdf
-from longstab.results.assembly import FORMAT_VERSION, pair_coordinates
+from longstab.results.assembly import FORMAT_VERSION, pair_coordinates, sign
 from longstab.results.measures import pair_source
 from longstab.results.pairwise import EAGER_LIMIT, PAIRWISE, pairwise_arrays
-from longstab.results.selection import current, kind, settings
+from longstab.results.selection import current, kind, settings_of
 from longstab.results.values import from_json, plain_index, to_json
 from longstab.results.variables import labelled
 
@@ -96,8 +96,9 @@ def load(path: str | os.PathLike[str]) -> xr.Dataset:
         ds = ds.assign_coords({name: restored}) if name in ds.coords else ds.assign({name: restored})
     if kind(ds) == "stability" and "coclustering" not in ds:
         ds = ds.assign_coords(pair_coordinates(plain_index(ds.indexes["subject"]), ds["representation"].values))
-        ds = ds.assign(labelled(pairwise_arrays(pair_source(ds, settings(ds)))))
-    return ds
+        ds = ds.assign(labelled(pairwise_arrays(pair_source(ds, settings_of(ds)))))
+    # Format 1 lacks the signature, and the fits' parameters, which are found again when they are needed.
+    return ds if "settings_key" in ds else sign(ds)
 
 
 def _check_format(attrs: dict[Any, Any], path: str | os.PathLike[str]) -> None:

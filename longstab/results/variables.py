@@ -22,6 +22,7 @@ _MEANINGS = {
         "n_pairs": "pairs behind the dominant fraction",
         "unevaluated_fraction": "share of pairs that no replicate evaluates",
         "n_unused_rows": "input rows that hold no analysed value",
+        "n_subjects": "subjects that the model was fitted to",
         "settings_key": "ties these variables to the settings in the attributes",
     },
     "representation subject_i subject_j": {"coclustering": "share of replicates that put the pair together"},
@@ -38,6 +39,9 @@ _MEANINGS = {
         "visits_association": "adjusted R squared of the rank of the number of visits on the clusters",
         "follow_up_association": "adjusted R squared of the rank of the length of follow-up on the clusters",
         "reference_status": "0 converged, 1 unconverged, 2 failed",
+        "bic": "Bayesian information criterion; lower is better",
+        "fit_layout": "JSON: the names and shapes in fit_parameters, and what the representation has learnt",
+        "error_freedom": "degrees of freedom of the intervals; NaN without standard errors",
         "log_likelihood": "log-likelihood of the reference fit",
         "n_parameters": "free parameters of the reference fit",
     },
@@ -94,6 +98,10 @@ _MEANINGS = {
         "class_curve_high": "97.5th percentile over replicates; not a confidence limit",
     },
     "representation replicate cluster outcome grid": {"boot_class_curve": "mean curve of the class in the refit"},
+    "representation parameter": {"fit_parameters": "the reference fit, in its own coordinates"},
+    "representation replicate parameter": {"boot_parameters": "the refit, aligned to the reference"},
+    "representation axis parameter": {"error_axes": "independent directions of sampling error in fit_parameters"},
+    "representation axis": {"error_determined": "the data determine the fit along this axis"},
     "observation": {
         "observed_time": "time of the observation",
         "observed_value": "value of the observation",
@@ -104,7 +112,11 @@ _MEANINGS = {
 }
 DIMENSIONS = {name: tuple(dims.split()) for dims, names in _MEANINGS.items() for name in names}
 MEANINGS = {name: meaning for names in _MEANINGS.values() for name, meaning in names.items()}
-OPTIONAL = ("pair_evaluations", "recovery", "truth", "group", "stratum", "settings_key")
+OPTIONAL = (
+    *("pair_evaluations", "recovery", "truth", "group", "stratum"),
+    *("settings_key", "fit_layout", "fit_parameters", "boot_parameters"),  # Not in format 1.
+    *("bic", "n_subjects", "error_axes", "error_determined", "error_freedom"),  # Only in a model.
+)
 
 
 def labelled(arrays: dict[str, Any]) -> dict[str, xr.Variable]:

@@ -12,6 +12,11 @@ SMALLEST_SHARE = 0.05
 HIGH_ASSOCIATION = 0.1
 
 
+def bic(log_likelihood: Floats | float, n_parameters: Floats | float, n_subjects: int) -> Floats:
+    """Lower is better. As in lcmm and Mplus, the sample's size is its number of subjects."""
+    return -2 * log_likelihood + n_parameters * np.log(n_subjects)
+
+
 def nearly_empty(sizes: Ints) -> Bools:
     """Which clusters of these sizes (..., cluster) are too small to be called stable."""
     return sizes < np.maximum(FEWEST_SUBJECTS, SMALLEST_SHARE * sizes.mean(axis=-1, keepdims=True))

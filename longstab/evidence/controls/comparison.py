@@ -11,17 +11,19 @@ import xarray as xr
 
 from longstab._checks import check_count, check_number
 from longstab._typing import Floats, Ints, Seed
-from longstab.engine import fit_references, refit, specify
+from longstab.engine import Options, fit_references, refit, specify
+from longstab.engine.options import takes
 from longstab.engine.streams import entropy_of
 from longstab.evidence.controls import trials as stages
 from longstab.evidence.controls.calibration import LEVEL, p_values
 from longstab.evidence.controls.dataset import assemble
-from longstab.evidence.controls.trials import MAX_PANELS, Trials, agreement, gaps_of, n_replicates
+from longstab.evidence.controls.trials import MAX_PANELS, N_BOOT, Trials, gaps_of
 from longstab.evidence.controls.wording import verdict
-from longstab.kernels.em import FAILED
+from longstab.parameters import FAILED
 from longstab.results.pairwise import evaluated_subjects
 from longstab.statistics import adjusted_rand
 from longstab.statistics.diagnostics import nearly_empty
+from longstab.statistics.scores import score
 
 LEAST_CONTROLS = 19  # With fewer, no p-value reaches 0.05.
 MAX_SEPARATION = 100
@@ -60,15 +62,11 @@ MEANINGS = {
 }
 
 
+@takes(Options)
 def controls(
-    data: Any,
+    data: object,
     *,
-    id: Any = None,
-    time: Any = None,
-    y: Any = None,
     k: int,
-    representations: Any = None,
-    clusterer: Any = "auto",
     n_controls: int = 199,
     n_boot: int | None = None,
     n_panels: int = 20,
@@ -118,10 +116,8 @@ def controls(
     check_count("n_controls", n_controls, LEAST_CONTROLS, MAX_PANELS)
     check_count("n_panels", n_panels, 1, MAX_PANELS)
     grid = {"share": _grid("shares", shares, 0.5), "separation": _grid("separations", separations, MAX_SEPARATION)}
-    analysis = specify(
-        data, id=id, time=time, y=y, k=k, representations=representations, clusterer=clusterer, **options
-    )
-    n_boot, seed = n_replicates(n_boot, analysis), entropy_of(rng)
+    analysis = specify(data, Options(**options), k)
+    n_boot, seed = analysis.n_replicates(n_boot, N_BOOT), entropy_of(rng)
     trials = Trials.of(analysis, seed, n_jobs, progress)
     names = list(trials.population.shapes)
     labels = np.array([fit.labels for fit in fit_references(analysis, seed, n_jobs).values()])
@@ -168,8 +164,8 @@ def _stability(trials: Trials, labels: Ints, n_boot: int, n_panels: int) -> dict
     analysis, k = trials.analysis, trials.analysis.k
     boot = refit(analysis, trials.seed, n_boot, n_jobs=trials.n_jobs, progress=trials.progress)
     evaluated = evaluated_subjects(boot.counts, analysis.protocol.evaluate)
-    own = [agreement(*fits, evaluated, k) for fits in zip(boot.labels, boot.status, labels, strict=True)]
-    fits = trials.fits(stages.STABILITY, list(trials.population.shapes), n_panels, [k])
+    own = [score(*fits, evaluated, k).mean() for fits in zip(boot.labels, boot.status, labels, strict=True)]
+    fits = trials.fits(stages.STABILITY, list(trials.population.shapes), n_panels, [analysis])
     return {
         "ari": np.array([each.ari for each in own]),
         "jaccard": np.fmin.reduce([each.jaccard for each in own], axis=1),
@@ -187,7 +183,7 @@ def _discrete(trials: Trials, control_gaps: Floats, n_panels: int, share: Any, s
     gaps = trials.gaps(stages.POWER, cells, POWER_PANELS * n_panels)
     p = np.max([p_values(gaps, each).min(axis=-1) for each in control_gaps], axis=0)
     power = np.mean(p.reshape(shape) <= LEVEL, axis=-1)
-    fits = trials.fits(stages.RECOVERY, cells, n_panels, [trials.analysis.k], n_boot=1)
+    fits = trials.fits(stages.RECOVERY, cells, n_panels, [trials.analysis], n_boot=1)
     return {
         "power": power,
         "power_se": np.sqrt(power * (1 - power) / gaps.shape[1]),

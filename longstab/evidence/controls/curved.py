@@ -16,10 +16,9 @@ from longstab._typing import Floats
 from longstab.evidence.controls.latent import Likelihood
 from longstab.evidence.controls.shapes import Margin, Normal
 from longstab.kernels import em
-from longstab.kernels.mixed import INFORMATION, SCORE, mixed_model
-from longstab.kernels.samples import Sample, gather
-from longstab.kernels.sums import packed, places
-from longstab.models.mixed_fit import MixedFit
+from longstab.kernels.sums import packed
+from longstab.models.mixed import Mixed
+from longstab.models.shares import Shares
 
 POINTS, DEGREE = 40, 6
 BASIS = legvander(np.linspace(-1, 1, POINTS), DEGREE)
@@ -57,8 +56,8 @@ class Curved:
         if likelihood is not None:  # The scores were drawn as if the population were normal, which blurs a curve.
             axes = np.eye(likelihood.evidence.shape[1])
             line, d = np.linalg.svd(straight.points)[2][:1] @ axes[:d], min(len(axes), ROW_AXES)
-            sample = _as_sums(likelihood)
-            bent, straight = _on_rows(bent, axes[:d], sample), _on_rows(straight, line, sample)
+            sums = _as_sums(likelihood)
+            bent, straight = _on_rows(bent, axes[:d], sums), _on_rows(straight, line, sums)
             penalty = ROW_PENALTY
         if 2 * (bent.log_likelihood - straight.log_likelihood) <= penalty * (d - 1) * (DEGREE - 1):
             return None
@@ -75,26 +74,27 @@ class Curved:
         return scores
 
 
-def _as_sums(likelihood: Likelihood) -> Sample:
+def _as_sums(likelihood: Likelihood) -> Floats:
     """The likelihood as a mixed model's sums, with unit noise and without the terms that no curve changes."""
     n, axes = likelihood.evidence.shape
     products = np.zeros((1, n, axes + 1, axes + 1))
     products[0, :, :-1, :-1], products[0, :, -1, :-1] = likelihood.information, likelihood.evidence
-    return gather(packed(products, np.zeros(n)), np.ones((1, n)))
+    return packed(products, np.zeros(n))
 
 
-def _on_rows(start: _Fit, span: Floats, sample: Sample) -> _Fit:
+def _on_rows(start: _Fit, span: Floats, sums: Floats) -> _Fit:
     """The curve within ``span[direction, axis]``, by EM for a growth mixture whose classes are the curve's points."""
-    n, axes, d = sample.weights.sum(), span.shape[1], len(start.scatter)
-    model = mixed_model(axes, axes, np.ones(1), POINTS)
-    information, score = model.matrices[0, INFORMATION], model.matrices[0, SCORE]
+    n, axes, d = sums.shape[1], span.shape[1], len(start.scatter)
+    climber = em.Climber([Shares(), Mixed(sums, axes, least_noise=np.ones(1))], POINTS, np.ones((1, n)))
+    part = climber.parts[1]
+    information, score = part.found.information[0], part.found.score[0]
     points, loadings = np.pad(start.points, [(0, 0), (0, axes - d)]), np.eye(axes)
     loadings[:d, :d] = start.scatter.T
     for _ in range(ROW_STEPS):
-        theta = MixedFit(points, np.tile(loadings, (POINTS, 1, 1)), np.ones(POINTS)).theta
-        height = em.climb(model, sample, theta[None, None], 0, 0).objective.item()
+        own = {"class_mean": points[None], "class_loadings": loadings[None, None], "class_log_noise": np.zeros((1, 1))}
+        height = climber.climb(em.one_start(Shares.start(POINTS) | own)).objective.item()
         # Generalised least squares for the polynomial. One more subject keeps it, and the scatter, from running wild.
-        totals = model.totals[:, places(axes)]
+        totals = part.class_products()
         gram = np.einsum("pa,pb,pij->aibj", BASIS, BASIS, span @ totals[:, :-1, :-1] @ span.T, optimize=True)
         moments = (BASIS.T @ totals[:, -1, :-1] @ span.T).ravel()
         coefficients = np.linalg.solve(gram.reshape(len(moments), -1) + np.eye(len(moments)), moments)

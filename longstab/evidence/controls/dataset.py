@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict
 from typing import Any
 
 import xarray as xr
 
 from longstab.engine import Analysis
-from longstab.results import provenance
+from longstab.results import provenance, recorded
 from longstab.results.assembly import stamp
 from longstab.results.text import counted, listed
 from longstab.results.values import plain_index
@@ -30,9 +29,8 @@ def assemble(
         for name, meaning in names.items()
         if name in arrays
     }
-    coordinates = {"representation": list(analysis.representations), "subject": plain_index(panel.ids), **coordinates}
-    settings = analysis.settings() | own
-    settings["schema"] = asdict(panel.schema)
+    coordinates = {"representation": list(analysis.methods), "subject": plain_index(panel.ids), **coordinates}
+    settings = recorded.as_json(analysis.settings()) | own
     settings["left_out"] = {reason: int(count) for reason, count in panel.left_out.value_counts().items()}
     settings["unused_rows"] = {reason: int(count) for reason, count in panel.unused_rows.items() if count}
     return stamp(xr.Dataset(variables, coordinates, provenance(kind, settings)))

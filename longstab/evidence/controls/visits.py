@@ -10,7 +10,7 @@ from scipy import sparse
 from longstab._typing import Bools, Floats, Ints
 from longstab.evidence.controls.scale import TIE_TOLERANCE, Scale
 from longstab.panel.model import Panel
-from longstab.splines import b_splines
+from longstab.splines import b_splines, breaks_of
 
 SUBJECT_DF = 10  # With fewer, a steep rise is taken for noise, and the curved control comes out too smooth.
 MEAN_DF = 12
@@ -98,5 +98,5 @@ def _basis(times: Floats, occasion: Ints, df: int) -> sparse.csr_array:
     """An indicator for each of the distinct ``times`` if ``df`` columns allow it, or else B-splines."""
     if len(times) <= df:
         return sparse.csr_array((np.ones(len(occasion)), occasion, np.arange(len(occasion) + 1)))
-    share = (times - times[0]) / np.ptp(times)
-    return sparse.csr_array(b_splines(share, df)(share))[occasion]
+    share, degree = (times - times[0]) / np.ptp(times), min(3, df - 1)
+    return sparse.csr_array(b_splines(breaks_of(share, df, degree), degree, share))[occasion]

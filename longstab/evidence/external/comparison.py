@@ -21,9 +21,9 @@ from longstab.evidence.external.models import Model, deal_folds, model_for
 from longstab.evidence.external.outcomes import check_landmark, choose_subjects, read_outcome
 from longstab.evidence.external.variables import Variables, covariate_design
 from longstab.evidence.external.wording import VERDICTS
-from longstab.kernels.em import FAILED
 from longstab.panel.codes import NaValues
 from longstab.panel.columns import as_names
+from longstab.parameters import FAILED
 
 FEWEST_GROUPS = 5
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
 from functools import partial
-from itertools import islice, pairwise
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -13,21 +12,24 @@ import xarray as xr
 
 from longstab._checks import check_count
 from longstab._typing import Seed
-from longstab.clustering import Partitions
-from longstab.clustering.base import MAX_K, by_size
-from longstab.engine import Analysis, refit, specify, streams
+from longstab.clustering.base import MAX_K
+from longstab.engine import Analysis, Options, refit, specify, streams
+from longstab.engine.options import takes
 from longstab.engine.parallel import map_tasks
+from longstab.engine.runner import Ladders
 from longstab.engine.streams import Entropy
 from longstab.evidence.controls import trials as stages
 from longstab.evidence.controls.dataset import assemble
-from longstab.evidence.controls.trials import MAX_PANELS, Trials, agreement, n_replicates
+from longstab.evidence.controls.trials import MAX_PANELS, N_BOOT, Trials
 from longstab.evidence.select_k.choice import CRITERIA, best_k
 from longstab.evidence.select_k.criteria import classification_criteria, likelihood_criteria
 from longstab.evidence.select_k.likelihood_ratio import bootstrap_test
-from longstab.kernels.em import FAILED
+from longstab.methods import Fit
+from longstab.parameters import FAILED
 from longstab.results.pairwise import evaluated_subjects
 from longstab.statistics import pac
 from longstab.statistics.diagnostics import nearly_empty
+from longstab.statistics.scores import score
 
 LEAST_SAMPLES = 19  # With fewer, no p-value reaches 0.05.
 
@@ -36,7 +38,7 @@ PER_FIT = {
     "n_parameters": "free parameters of the mixture",
     "bic": "Bayesian information criterion; lower is better",
     "icl": "integrated completed likelihood; lower is better",
-    "lrt": "twice the gain in log-likelihood over the candidate before",
+    "lrt": "twice the gain in log-likelihood over the candidate before, both with this structure",
     "lrt_p_value": "parametric bootstrap p-value against the candidate before",
     "entropy": "relative entropy; 1 is a crisp classification",
     "smallest_class": "the smallest cluster's share of the subjects",
@@ -56,6 +58,7 @@ PER_CLUSTER = {
     "jaccard": "mean Jaccard index over replicates",
 }
 MEANINGS = {
+    "k": {"structure": "the model with this many clusters"},
     "representation k": {**PER_FIT, **COUNTS, "nearly_empty": "a cluster is too small to be called stable"},
     "representation k cluster": PER_CLUSTER,
     "representation k subject": {"labels": "the partition, with clusters numbered by decreasing size"},
@@ -63,15 +66,11 @@ MEANINGS = {
 }
 
 
+@takes(Options)
 def select_k(
-    data: Any,
+    data: object,
     *,
-    id: Any = None,
-    time: Any = None,
-    y: Any = None,
     k: int | Iterable[int] = range(1, 7),
-    representations: Any = None,
-    clusterer: Any = "auto",
     n_boot: int | None = None,
     n_lrt: int = 99,
     n_panels: int = 10,
@@ -85,7 +84,7 @@ def select_k(
     Parameters
     ----------
     data, id, time, y, representations, clusterer, rng, n_jobs, progress
-        As for `longstab.stability`. What the clusterer chooses from the data is chosen once, for the largest k.
+        As for `longstab.stability`. Each k has the model that `longstab.stability` takes at that k.
     k : int or sequence of int, default 1 to 6
         The candidates. One number means 1 up to it.
     n_boot : int, default 100
@@ -113,27 +112,27 @@ def select_k(
     ks = _candidates(k)
     check_count("n_lrt, unless it is 0,", n_lrt, LEAST_SAMPLES if n_lrt else 0, MAX_PANELS)
     check_count("n_panels", n_panels, 0, MAX_PANELS)
-    pipeline = {"representations": representations, "clusterer": clusterer}
-    analysis = specify(data, id=id, time=time, y=y, k=ks[-1], **pipeline, **options)
-    n_boot, seed = n_replicates(n_boot, analysis), streams.entropy_of(rng)
+    analysis = specify(data, Options(**options), ks[-1])
+    analyses = [*map(analysis.at, ks[:-1]), analysis]
+    n_boot, seed = analysis.n_replicates(n_boot, N_BOOT), streams.entropy_of(rng)
 
-    shape = len(analysis.encoders), len(ks)
+    shape = len(analysis.methods), len(ks)
     arrays: dict[str, Any] = {name: np.full(shape, np.nan) for name in PER_FIT}
     arrays |= {name: np.zeros(shape, int) for name in COUNTS}
     arrays |= {name: np.full((*shape, ks[-1]), np.nan) for name in PER_CLUSTER}
     arrays |= {"labels": np.zeros((*shape, analysis.panel.n_subjects), np.int8), "nearly_empty": np.zeros(shape, bool)}
-    rows = map_tasks(partial(_fit_candidates, analysis, seed, ks, n_lrt), analysis.encoders, n_jobs, progress)
+    rows = map_tasks(partial(_fit_candidates, analyses, seed, n_lrt), analysis.methods, n_jobs, progress)
     for m, row in enumerate(rows):
         for j, measures in enumerate(row):
             _enter(arrays, m, j, measures)
 
     for j, size in enumerate(ks[1:], 1):
-        boot = refit(replace(analysis, k=size), seed, n_boot, n_jobs=n_jobs, progress=progress)
+        boot = refit(analyses[j], seed, n_boot, n_jobs=n_jobs, progress=progress)
         evaluated = evaluated_subjects(boot.counts, analysis.protocol.evaluate)
         for m, (labels, status) in enumerate(zip(boot.labels, boot.status, strict=True)):
             measures = {"n_fits": n_boot, "n_failed": np.sum(status == FAILED)}
             if not np.isnan(arrays["smallest_class"][m, j]):
-                measures |= agreement(labels, status, arrays["labels"][m, j], evaluated, size)._asdict()
+                measures |= score(labels, status, arrays["labels"][m, j], evaluated, size).mean()._asdict()
                 measures["pac"] = pac(labels, evaluated=evaluated)
             _enter(arrays, m, j, measures)
 
@@ -143,12 +142,13 @@ def select_k(
         trials = Trials.of(analysis, seed, n_jobs, progress)
         # A flat control is the worst case of a test, and no description of the data.
         names = [name for name in trials.population.shapes if name != "flat"]
-        fits = trials.fits(stages.STABILITY, names, n_panels, ks[1:])
+        fits = trials.fits(stages.STABILITY, names, n_panels, analyses[1:])
         arrays["control_ari"] = np.insert(fits["ari"].transpose(2, 3, 0, 1), 0, np.nan, axis=1)
         arrays["relative_stability"] = arrays["ari"] - arrays["control_ari"].mean(axis=3).max(axis=2)
         for count in "n_fits", "n_failed":
             arrays[count][:, 1:] += fits[count].sum(axis=(0, 1))
 
+    arrays["structure"] = np.array([each.clusterer.describe() for each in analyses])
     coordinates = {"k": ks, "cluster": np.arange(ks[-1]), "control": np.array(names, str), "criterion": list(CRITERIA)}
     sizes = {"k": ks, "n_boot": n_boot, "n_lrt": int(n_lrt), "n_panels": int(n_panels)}
     ds = assemble("select_k", analysis, MEANINGS, arrays, coordinates, **sizes, rng=seed)
@@ -173,31 +173,32 @@ def _enter(arrays: dict[str, Any], m: int, j: int, measures: dict[str, Any]) -> 
             arrays[name][m, j] = value + (arrays[name][m, j] if name in COUNTS else 0)
 
 
-def _fit_candidates(analysis: Analysis, seed: Entropy, ks: list[int], n_lrt: int, name: str) -> list[dict[str, Any]]:
-    """One representation's fits on all subjects, each tested against the one before."""
-    features, seeds = analysis.encoders[name].features(analysis.everyone), streams.seeds(seed, streams.REFERENCE, [0])
-    fits = [analysis.clusterer.fit(features, analysis.everyone, k, seeds, thorough=k > 1) for k in ks]
-    rows = [{"n_fits": 1, "n_failed": int(fit.status[0] == FAILED), **_criteria(fit, analysis)} for fit in fits]
-    for null, k, (before, row) in zip(fits, ks[1:], pairwise(rows), strict=False):
-        row["lrt"] = 2 * (row.get("log_likelihood", np.nan) - before.get("log_likelihood", np.nan))
-        if n_lrt and np.isfinite(row["lrt"]):
-            generator = streams.generator(seed, stages.LIKELIHOOD_RATIO, k)
-            row |= bootstrap_test(replace(analysis, k=k), features, null, row["lrt"], n_lrt, generator)
-            row["n_fits"] += 1
+def _fit_candidates(analyses: Sequence[Analysis], seed: Entropy, n_lrt: int, name: str) -> list[dict[str, Any]]:
+    """One representation's fits on all subjects, each tested against the one before under its own structure."""
+    ladders, rows = Ladders(analyses[0], name, seed), []
+    for before, analysis in zip([None, *analyses], analyses, strict=False):
+        method = analysis.methods[name]
+        fit = ladders.fit(method, analysis.k)
+        rows.append({"n_fits": 1, "n_failed": int(fit.status[0] == FAILED), **_criteria(fit, analysis)})
+        if before and np.isfinite(fit.log_likelihood[0]):
+            null = ladders.fit(method, before.k)
+            rows[-1]["lrt"] = statistic = 2 * (fit.log_likelihood[0] - null.log_likelihood[0])
+            if n_lrt and np.isfinite(statistic):
+                own = streams.child(seed, stages.LIKELIHOOD_RATIO, analysis.k)
+                rows[-1] |= bootstrap_test(analysis, ladders.bound.using(method), null, statistic, n_lrt, own)
+                rows[-1]["n_fits"] += 1
     return rows
 
 
-def _criteria(fit: Partitions, analysis: Analysis) -> dict[str, Any]:
+def _criteria(fit: Fit, analysis: Analysis) -> dict[str, Any]:
     if fit.status[0] == FAILED:
         return {}
-    k, fitted = fit.shares.shape[1], ~analysis.outlier
-    sizes = np.bincount(fit.labels[0], minlength=k)
-    order = by_size(fit.labels[0], k)
-    labels = np.argsort(order)[fit.labels[0]]
-    measures = {"labels": labels, "cluster_size": sizes[order], "smallest_class": sizes.min() / sizes.sum()}
+    labels, fitted = fit.labels[0], ~analysis.outlier
+    sizes = np.bincount(labels, minlength=fit.k)
+    measures = {"labels": labels, "cluster_size": sizes, "smallest_class": sizes.min() / sizes.sum()}
     measures["nearly_empty"] = nearly_empty(sizes).any()
-    if fit.posterior is not None and fit.log_likelihood is not None and fit.n_parameters is not None:
-        posterior = fit.posterior[0, fitted][:, order]
-        measures |= likelihood_criteria(fit.log_likelihood[0], fit.n_parameters[0], posterior)
-        measures |= classification_criteria(posterior, labels[fitted], fit.shares[0, order]) if k > 1 else {}
+    if fit.posterior is not None:
+        posterior = fit.posterior[0, fitted]
+        measures |= likelihood_criteria(fit.log_likelihood[0], fit.n_parameters, posterior)
+        measures |= classification_criteria(posterior, labels[fitted], fit.shares[0]) if fit.k > 1 else {}
     return measures

@@ -8,12 +8,13 @@ import numpy as np
 from scipy.special import entr
 
 from longstab._typing import Floats, Ints
+from longstab.statistics import diagnostics
 
 
 def likelihood_criteria(log_likelihood: float, n_parameters: float, posterior: Floats) -> dict[str, Any]:
     """BIC, ICL and relative entropy, from ``posterior[subject, cluster]`` of the fitted subjects."""
     n, k = posterior.shape
-    bic = -2 * log_likelihood + n_parameters * np.log(n)
+    bic = diagnostics.bic(log_likelihood, n_parameters, n)
     return {
         "log_likelihood": log_likelihood,
         "n_parameters": n_parameters,

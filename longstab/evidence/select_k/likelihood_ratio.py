@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from longstab._typing import Floats
-from longstab.clustering import Partitions
-from longstab.engine import Analysis
-from longstab.engine.fitting import batches
-from longstab.representations import Features
+from longstab.engine import Analysis, streams
+from longstab.engine.runner import batches
+from longstab.engine.streams import Entropy
+from longstab.methods import Bound, Fit, Search
 
 ENOUGH = 10  # Simulated statistics at least as large as the observed one.
 BATCH = 16
@@ -23,29 +23,23 @@ def sequential_p_value(reached: list[bool]) -> tuple[float, int]:
 
 
 def bootstrap_test(
-    analysis: Analysis,
-    features: Features,
-    null: Partitions,
-    statistic: float,
-    most: int,
-    generator: np.random.Generator,
+    analysis: Analysis, bound: Bound, null: Fit, statistic: float, most: int, seed: Entropy
 ) -> dict[str, float]:
     """Test the fit `null` against ``analysis.k`` components, on at most `most` samples from it."""
-    assert null.simulate is not None, "a fit with a likelihood can be simulated"
-    likelihoods = []
 
-    def ratios(samples: Features, size: int) -> Floats:
-        weights, seeds = np.repeat(analysis.everyone, size, axis=0), generator.integers(2**63, size=size)
-        fits = (analysis.clusterer.fit(samples, weights, k, seeds) for k in (null.shares.shape[1], analysis.k))
-        likelihoods.append(np.array([fit.log_likelihood for fit in fits]))
-        return 2 * (likelihoods[-1][1] - likelihoods[-1][0])
+    def likelihoods(samples: Bound, numbers: range) -> Floats:
+        search = Search(streams.seeds(seed, streams.STARTS, numbers))
+        return np.array([samples.fit(k, search).log_likelihood for k in (null.k, analysis.k)])
 
     # The data's fits had a longer search than the samples' get. That must not count as evidence.
-    observed = np.fmin(statistic, ratios(features, 1)[0])
-    size, reached = len(batches(analysis, range(BATCH))[0]), list[bool]()
-    while len(reached) < most and sum(reached) < ENOUGH:
-        size = min(size, most - len(reached))
-        reached += list(~(ratios(null.simulate(generator, size), size) < observed))  # A failed fit counts as reaching.
-    p_value, samples = sequential_p_value(reached)
-    failed = np.isnan(np.hstack(likelihoods))
-    return {"lrt_p_value": p_value, "lrt_samples": samples, "n_fits": failed.size, "n_failed": failed.sum()}
+    found = likelihoods(bound, range(1))
+    observed, reached = np.fmin(statistic, 2 * (found[1, 0] - found[0, 0])), list[bool]()
+    for batch in batches(analysis, range(1, most + 1), BATCH):
+        samples = bound.simulated(null.parameters, [streams.generator(seed, streams.DRAWS, b) for b in batch])
+        found = np.hstack([found, likelihoods(samples, batch)])
+        reached = list(~(2 * (found[1, 1:] - found[0, 1:]) < observed))  # A failed fit counts as reaching.
+        if sum(reached) >= ENOUGH:
+            break
+    p_value, n_samples = sequential_p_value(reached)
+    failed = np.isnan(found[:, : 1 + n_samples])
+    return {"lrt_p_value": p_value, "lrt_samples": n_samples, "n_fits": failed.size, "n_failed": failed.sum()}

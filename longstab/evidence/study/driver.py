@@ -16,14 +16,14 @@ import longstab
 from longstab._checks import check_count
 from longstab._typing import Seed
 from longstab.api import stability
-from longstab.api.main import MAX_REPLICATES
-from longstab.clustering import as_clusterer
+from longstab.engine.analysis import MAX_REPLICATES
 from longstab.engine.checkpoint import Checkpoint
 from longstab.engine.parallel import map_tasks
 from longstab.engine.streams import entropy_of
 from longstab.evidence.study.dataset import RESERVED, build
 from longstab.evidence.study.grid import Cell, Grid, panel_rng
 from longstab.evidence.study.runs import Experiment
+from longstab.methods import as_clusterer
 from longstab.representations import as_representations
 
 MAX_RUNS = 1_000_000

@@ -9,7 +9,7 @@ from itertools import combinations
 import numpy as np
 
 from longstab._typing import Floats
-from longstab.clustering import Clusterer
+from longstab.clustering.base import Clusterer, View
 from longstab.clustering.geometry import canonical_correlations
 from longstab.representations import Features
 
@@ -29,18 +29,23 @@ def shared_weights(names: Collection[str], families: Iterable[list[str]]) -> Flo
     return weights / weights.sum()
 
 
-def kinship(features: Mapping[str, Features], clusterer: Clusterer, weights: Floats) -> Kinship:
-    families: list[list[str]] = []
-    for name, own in features.items():
-        same = (f for f in families if all(clusterer.confuses(features[other], own, weights) for other in f))
+def families(views: Mapping[str, View], clusterer: Clusterer, weights: Floats) -> list[list[str]]:
+    """The representations, in sets that are one to the clusterer."""
+    found: list[list[str]] = []
+    for name, own in views.items():
+        same = (f for f in found if all(clusterer.confuses(views[other], own, weights) for other in f))
         if family := next(same, None):
             family.append(name)
         else:
-            families.append([name])
+            found.append([name])
+    return found
+
+
+def near_duplicates(features: Mapping[str, Features], alike: list[list[str]], weights: Floats) -> list[list[str]]:
     near = []
     for a, b in combinations(features, 2):
-        if len(features[a].names) == len(features[b].names) and not any({a, b} <= set(family) for family in families):
+        if len(features[a].names) == len(features[b].names) and not any({a, b} <= set(family) for family in alike):
             correlations, *ranks = canonical_correlations(features[a].values, features[b].values, weights)
             if ranks[0] == ranks[1] and (correlations > NEARLY).all():
                 near.append([a, b])
-    return Kinship(families, near)
+    return near

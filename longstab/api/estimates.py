@@ -1,0 +1,137 @@
+"""A result's parameters and class curves, as frames in the user's units."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import ArrayLike
+from scipy.special import ndtri, stdtrit
+
+from longstab._checks import check_choice, check_number
+from longstab._typing import Bools, Floats
+from longstab.api.stored import Stored
+from longstab.methods.method import absent
+from longstab.models.errors import MAX_PARAMETERS, Errors
+from longstab.panel.times import scaled_times
+from longstab.parameters import Parameters
+
+BOUNDARY, UNDETERMINED = "on a boundary", "not determined"
+NO_LIKELIHOOD, TOO_LARGE = "no likelihood", f"over {MAX_PARAMETERS} parameters"
+
+
+class _Uncertainty(NamedTuple):
+    se: Floats
+    determined: Bools
+    reach: float  # Of an interval, in standard errors.
+
+
+def _uncertainty(
+    errors: Errors | None, function: Callable[[Parameters], Floats], parameters: Parameters, level: float
+) -> _Uncertainty:
+    check_number("level", level, 1)
+    if not 0 < level < 1:
+        raise ValueError(f"level must lie strictly between 0 and 1, as 0.95 does, not {level!r}.")
+    if errors is None:
+        shape = function(parameters).shape[1:]
+        return _Uncertainty(np.full(shape, np.nan), np.ones(shape, bool), np.nan)
+    upper = (1 + level) / 2
+    reach = ndtri(upper) if np.isinf(errors.freedom) else stdtrit(errors.freedom, upper)
+    return _Uncertainty(*errors.of(function, parameters), float(reach))
+
+
+def _chosen(stored: Stored, representation: str | None) -> str:
+    if representation is None:
+        return stored.names[0]
+    check_choice("representation", representation, stored.names)
+    return representation
+
+
+def _replicate_sd(stored: Stored, name: str, function: Callable[[Parameters], Floats]) -> tuple[Floats, int]:
+    """Over the replicates that have all their clusters, and the number of those."""
+    values = np.concatenate([function(batch)[~absent(batch).any(axis=1)] for batch in stored.replicates(name)])
+    return values.std(axis=0, ddof=1) if len(values) > 1 else np.full(values.shape[1:], np.nan), len(values)
+
+
+def parameters(ds: xr.Dataset, representation: str | None = None, level: float = 0.95, **own: object) -> pd.DataFrame:
+    """See ``ds.longstab.parameters``."""
+    stored = Stored(ds, **own)
+    name = _chosen(stored, representation)
+    method, fitted, errors = stored.method(name), stored.reference(name), stored.errors(name)
+    rows = method.estimates(fitted)
+
+    def values(parameters: Parameters) -> Floats:
+        columns = [row.values for row in method.estimates(parameters)][: len(rows)]
+        return np.column_stack(np.broadcast_arrays(*columns, parameters["class_size"][:, 0])[:-1])
+
+    estimate, (se, determined, reach) = values(fitted)[0], _uncertainty(errors, values, fitted, level)
+    empty = absent(fitted)[0]
+    determined = determined & [row.cluster is None or not empty[row.cluster] for row in rows]
+    at_bound = np.array([np.any(row.at_bound) for row in rows])
+    without = NO_LIKELIHOOD if np.isnan(stored.ds["n_parameters"].values[stored.names.index(name)]) else TOO_LARGE
+    flag = np.select([at_bound, ~determined], [BOUNDARY, UNDETERMINED], "" if errors else without)
+    estimate, se = np.where(flag == UNDETERMINED, np.nan, estimate), np.where(flag == "", se, np.nan)
+    positive = np.array([row.positive for row in rows]) & (estimate > 0)
+    factor = np.exp(np.minimum(reach * se / np.where(positive, estimate, np.inf), 700))
+    frame = pd.DataFrame(
+        {
+            "part": [row.part for row in rows],
+            "outcome": [row.outcome for row in rows],
+            "cluster": pd.array([row.cluster for row in rows], "Int64"),
+            "term": [row.term for row in rows],
+            "estimate": estimate,
+            "se": se,
+            "low": np.where(positive, estimate / factor, estimate - reach * se),
+            "high": np.where(positive, estimate * factor, estimate + reach * se),
+            "flag": flag,
+        }
+    )
+    frame.attrs["representation"] = name
+    if "replicate" in stored.ds.dims:
+        comparable = np.array([row.comparable for row in rows])
+        sd, count = _replicate_sd(stored, name, values) if comparable.any() else (np.nan, 0)
+        frame["replicate_sd"], frame.attrs["n_replicates"] = np.where(comparable, sd, np.nan), count
+    return frame
+
+
+def _followed(grid: Floats, class_curve: Floats, times: Floats) -> Bools:
+    """``[cluster, outcome, time]``: whether a time is within one step of the grid from the class's follow-up."""
+    known, step = ~np.isnan(class_curve), (grid[:, 1:2] - grid[:, :1]) * (1 + 1e-9)
+    first = np.where(known, grid, np.inf).min(axis=2, keepdims=True)
+    last = np.where(known, grid, -np.inf).max(axis=2, keepdims=True)
+    return (first - step <= times) & (times <= last + step)
+
+
+def curves(
+    ds: xr.Dataset,
+    times: ArrayLike | None = None,
+    representation: str | None = None,
+    level: float = 0.95,
+    **own: object,
+) -> pd.DataFrame:
+    """See ``ds.longstab.curves``."""
+    stored = Stored(ds, **own)
+    name, schema = _chosen(stored, representation), stored.settings.schema
+    method, fitted, grid = stored.method(name), stored.reference(name), stored.ds["grid_time"].values
+    at = grid if times is None else np.tile(scaled_times(times, schema), (len(grid), 1))
+
+    def values(parameters: Parameters) -> Floats:
+        return method.curves(parameters, at)
+
+    se, determined, reach = _uncertainty(stored.errors(name), values, fitted, level)
+    shown = determined & _followed(grid, stored.ds["class_curve"].values[stored.names.index(name)], at)
+    estimate = np.where(shown, values(fitted)[0], np.nan)
+    columns = {"estimate": estimate, "low": estimate - reach * se, "high": estimate + reach * se}
+    if "replicate" in stored.ds.dims:
+        columns["replicate_sd"] = np.where(shown, _replicate_sd(stored, name, values)[0], np.nan)
+    cluster, outcome, point = np.indices(estimate.shape).reshape(3, -1)
+    time = at[outcome, point] if times is None else pd.Index(np.ravel(times))[point]
+    keys = {"outcome": np.array(schema.y)[outcome]} if len(schema.y) > 1 else {}
+    frame = pd.DataFrame(
+        keys | {"cluster": cluster, "time": time} | {key: each.ravel() for key, each in columns.items()}
+    )
+    frame.attrs["representation"] = name
+    return frame

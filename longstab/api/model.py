@@ -1,0 +1,64 @@
+"""One model, fitted on all subjects and kept."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import xarray as xr
+
+from longstab import results
+from longstab._typing import Seed
+from longstab.engine import Options, fit_references, specify
+from longstab.engine.options import Modelling, takes
+from longstab.engine.streams import entropy_of
+from longstab.models.errors import MAX_PARAMETERS
+
+
+@takes(Modelling)
+def fit(data: object, *, k: int, representation: object = None, rng: Seed = None, **options: Any) -> xr.Dataset:
+    """Fit one model to all subjects, with standard errors where it has a likelihood.
+
+    It is the reference fit that `longstab.stability` makes with the same options and `rng`.
+
+    Parameters
+    ----------
+    data, id, time, y, na_values, min_visits, since_first_visit, outcome_weights, screen_outliers, rng
+        As for `longstab.stability`.
+    k : int
+        The number of clusters, from 1 to 100.
+    representation : str or object, optional
+        One of the `representations` of `longstab.stability`. The default is "ols", or "raw" for an array.
+    clusterer : str or object, default "auto"
+        As for `longstab.stability`. "growth" is the model of lcmm's ``hlme``, and "group_based" has no random effects.
+    groups : str, Series or array, optional
+        Units such as schools or sites, whose subjects may be alike. Standard errors then come from a sandwich.
+
+    Returns
+    -------
+    xarray.Dataset
+        With ``log_likelihood``, ``n_parameters``, ``bic``, ``labels`` and ``model_posterior``. Its ``.longstab`` has
+        ``summary()``, ``parameters()``, ``curves()`` and ``predict()``.
+
+    Examples
+    --------
+    >>> import longstab
+    >>> visits = longstab.datasets.pbcseq()
+    >>> model = longstab.fit(visits, id="id", time="years", y="log_bili", k=2, clusterer="growth", rng=0)
+    >>> round(model.log_likelihood.item(), 2), model.n_parameters.item()
+    (-1498.35, 9.0)
+    >>> model.longstab.parameters().query("term == 'time'")[["cluster", "estimate", "se"]].round(3)
+       cluster  estimate     se
+    1        0     0.113  0.021
+    3        1     0.305  0.034
+    """
+    if isinstance(representation, list | tuple | dict) and len(representation) != 1:
+        raise ValueError(f"fit takes one representation, not {representation!r}. longstab.stability compares several.")
+    analysis = specify(data, Options(representations=representation, **options), k, least_k=1, default=["ols"])
+    seed = entropy_of(rng)
+    ((name, reference),) = fit_references(analysis, seed).items()
+    errors = None
+    if reference.kept and reference.n_parameters <= MAX_PARAMETERS:
+        errors = analysis.errors(name, reference.kept.parameters)
+    return results.build_fit(
+        analysis.panel, analysis.outlier, analysis.grid, reference, errors, analysis.settings(rng=seed)
+    )

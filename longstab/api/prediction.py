@@ -1,0 +1,78 @@
+"""New subjects under a result's fits."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from longstab import results
+from longstab._checks import check_names
+from longstab._typing import Ints
+from longstab.api.stored import Stored
+from longstab.clustering import Mixture
+from longstab.engine.parallel import map_tasks
+from longstab.engine.runner import with_noise
+from longstab.panel import make_panel
+from longstab.parameters import n_fits
+from longstab.representations import Data, visits_of
+from longstab.results.measures import SETTLED
+from longstab.results.values import plain_index
+from longstab.results.variables import labelled
+from longstab.statistics import label_frequency
+
+OWN = ("representations", "clusterer", "n_jobs", "progress")
+
+
+def _assigned(stored: Stored, data: Data, name: str) -> dict[str, Any]:
+    method = stored.method(name)
+    membership = method.assign(stored.reference(name), data)[0]
+    found = {
+        "labels": membership.argmax(axis=1).astype(np.int8),
+        "model_posterior": membership if isinstance(method.clusterer, Mixture) else np.full(membership.shape, np.nan),
+        "penalised": method.encoding.penalised(data),
+    }
+    labels, settings = list[Ints](), stored.settings
+    for batch in stored.replicates(name, len(membership)):
+        numbers = stored.ds["replicate"].values[sum(map(len, labels)) :][: n_fits(batch)]
+        noisy = with_noise(data, settings.protocol.noise, [(settings.rng, int(b)) for b in numbers])
+        labels.append(method.assign(batch, noisy).argmax(axis=2).astype(np.int8))
+    if labels:
+        frequency = label_frequency(np.concatenate(labels), settings.k)
+        found |= {"label_frequency": frequency, "ambiguous": frequency.max(axis=1) < SETTLED}
+    return found
+
+
+def predict(
+    ds: xr.Dataset,
+    new_data: object,
+    *,
+    representations: object = None,
+    clusterer: object = None,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+    **columns: Any,
+) -> xr.Dataset:
+    """Assign new subjects under the fit on all subjects, and under each replicate's. See ``ds.longstab.predict``."""
+    check_names("predict", columns, ("id", "time", "y", "na_values", *OWN))
+    stored = Stored(ds, representations, clusterer)
+    new = make_panel(new_data, like=stored.settings.schema, **columns)
+    # Threads pay only where fits have to be repeated, or subjects are many.
+    jobs = 1 if stored.keeps_all and new.n_subjects < 1000 else n_jobs
+    parts = list(map_tasks(partial(_assigned, stored, visits_of(new)), stored.names, jobs, progress))
+    arrays = {name: np.array([part[name] for part in parts]) for name in parts[0]} | {
+        "n_visits": new.n_visits,
+        "left_out_reason": new.left_out.to_numpy(dtype=str),
+        "n_unused_rows": sum(new.unused_rows.values()),
+    }
+    coordinates = {
+        "representation": stored.ds["representation"].values,
+        "subject": plain_index(new.ids),
+        "cluster": np.arange(stored.settings.k),
+        "left_out": plain_index(new.left_out.index if len(new.left_out) else new.ids[:0]),
+    }
+    attributes = results.provenance("predict", results.settings(stored.ds))
+    predicted = results.sign(xr.Dataset(labelled(arrays), coordinates, attributes))
+    return predicted if "representation" in ds.dims else predicted.isel(representation=0)

@@ -1,0 +1,48 @@
+"""A result without its subjects, for another cohort to validate."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import xarray as xr
+
+from longstab import results
+from longstab.api.stored import Stored
+from longstab.engine.records import Kept, side_by_side
+from longstab.parameters import Layout
+from longstab.results import kept, recorded
+from longstab.results.variables import labelled
+
+PERSONAL = ("subject", "subject_i", "subject_j", "observation", "left_out")
+
+
+def without_data(ds: xr.Dataset) -> xr.Dataset:
+    """The fits with their standard errors, and the figures that describe no one subject."""
+    if results.kind(ds) == "model":
+        return ds
+    stored = Stored(ds)
+    whole, names = stored.ds, stored.names
+    fits = [Kept(stored.method(name).encoding, stored.reference(name)) for name in names]
+    if outside := [name for name, fit in zip(names, fits, strict=True) if not fit.is_numbers]:
+        raise ValueError(
+            f"The fit on {outside[0]!r} holds an outside estimator, which can only be fitted again from the data. Save "
+            "the result with its data, or select the representations that use none."
+        )
+    arrays = kept.kept_arrays(fits, np.tile(np.arange(stored.settings.k), (len(fits), 1)))
+    width = arrays["fit_parameters"].shape[1]
+    arrays |= kept.error_arrays([fit.parameters for fit in fits], [stored.errors(name) for name in names], width)
+    if "replicate" in whole.dims:
+        rows = [
+            np.concatenate([Layout.of(fit.parameters).pack(b, len(b["class_size"])) for b in stored.replicates(name)])
+            for name, fit in zip(names, fits, strict=True)
+        ]
+        arrays["boot_parameters"] = side_by_side(rows, width)
+
+    model = whole.drop_vars([*kept.KEPT, *kept.ERRORS], errors="ignore").drop_dims(PERSONAL, errors="ignore")
+    model = model.assign(labelled(arrays | {"n_subjects": whole.sizes["subject"]}))
+    # The least and the greatest value are some subject's.
+    settings = replace(stored.settings, schema=replace(stored.settings.schema, y_low=(), y_high=()))
+    model.attrs = results.provenance("model", {}) | {"settings": json.dumps(recorded.as_json(settings))}
+    return results.sign(model if "representation" in ds.dims else model.isel(representation=0))

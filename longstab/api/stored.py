@@ -1,0 +1,166 @@
+"""The fits of a result, ready for use.
+
+A result keeps their parameters. Where it does not (an outside estimator, a very large model, a file in format 1), they
+are found again from its data, draws and labels.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import xarray as xr
+
+from longstab import results
+from longstab._typing import Ints
+from longstab.clustering import Clusterer, Estimator
+from longstab.engine import Analysis, streams
+from longstab.engine.records import Kept
+from longstab.engine.runner import Samples, batches
+from longstab.methods import Choice, Lineup, Method, Search, as_clusterer
+from longstab.models.errors import MAX_PARAMETERS, Errors
+from longstab.panel import Panel
+from longstab.parameters import Parameters, renumbered, take
+from longstab.representations import Representation, Transformer, as_representation, visits_of
+from longstab.results import kept
+from longstab.specs import Record, Spec
+from longstab.statistics import align
+
+# Rounding may move a few subjects when a fit is repeated. More than this share means that it is another fit.
+MOST_MOVED = 0.02
+BATCH_LABELS = 2**20  # Fits times new subjects.
+
+
+def not_repeated() -> ValueError:
+    return ValueError(
+        "Repeating this result's fits did not give its labels. The clusterer is another one or is not seeded, or the "
+        "software has changed. Run longstab.stability again, and go on from that result."
+    )
+
+
+def _built(record: Record, given: Spec | None, option: str) -> Spec:
+    """From the record, which has the choices that the full sample decided; an outside object is taken as given."""
+    if given is not None and given.name != record.type:
+        raise ValueError(f"This result was made with {record.description}, and {option} is {given.describe()}.")
+    if isinstance(given, Estimator | Transformer):
+        return given
+    try:
+        return record.build()
+    except LookupError as error:
+        if given is not None:
+            return given
+        raise ValueError(
+            f"This result was made with {error.args[0]}, which it cannot build again, since it holds no code. Pass the "
+            f"same object as {option}."
+        ) from None
+
+
+class Stored:
+    """Of a result of `stability` or `fit`. The last two arguments stand in for objects that it cannot build again."""
+
+    def __init__(self, ds: xr.Dataset, representations: object = None, clusterer: object = None) -> None:
+        self.ds = results.with_fits(ds)
+        self.settings = results.settings_of(self.ds)
+        self.names = [str(name) for name in self.ds["representation"].values]
+        self._representations = representations if isinstance(representations, Mapping) else {}
+        self._clusterer = clusterer
+        self._references: dict[str, Kept] = {}
+
+    @cached_property
+    def clusterer(self) -> Clusterer:
+        given = None if self._clusterer is None else as_clusterer(self._clusterer)
+        return as_clusterer(_built(self.settings.clusterer, given, "clusterer="))
+
+    def _representation(self, name: str) -> Representation:
+        given = as_representation(self._representations[name]) if name in self._representations else None
+        return as_representation(
+            _built(self.settings.representations[name], given, f"representations={{{name!r}: ...}}")
+        )
+
+    def _kept(self, name: str) -> Kept | None:
+        try:
+            return kept.read_kept(self.ds, self.names.index(name))
+        except LookupError as error:
+            raise ValueError(f"This result was made with {error.args[0]}. Define or import that class first.") from None
+
+    @property
+    def keeps_all(self) -> bool:
+        """Whether no fit has to be found again."""
+        rows = self.ds.get("boot_parameters", self.ds.get("fit_parameters"))
+        return rows is not None and not np.isnan(rows.values[..., 0]).any()
+
+    @cached_property
+    def _panel(self) -> Panel:
+        return results.panel_of(self.ds)
+
+    @cached_property
+    def lineup(self) -> Lineup:
+        """The representations on the result's data."""
+        data, shares = visits_of(self._panel, ~self.ds["outlier"].values), self.settings.outcome_weights
+        specs = {name: self._representation(name) for name in self.names}
+        encodings = {
+            name: fit.encoding if (fit := self._kept(name)) else spec.encoding(data, shares)
+            for name, spec in specs.items()
+        }
+        return Lineup(data, specs, encodings)
+
+    def analysis_with(self, clusterer: Clusterer) -> Analysis:
+        return Analysis(
+            self._panel, self.lineup, Choice(clusterer, None), self.settings.k, self.settings.protocol
+        ).decided()
+
+    @cached_property
+    def analysis(self) -> Analysis:
+        """The analysis that made the result."""
+        return self.analysis_with(self.clusterer)
+
+    def method(self, name: str) -> Method:
+        return Method(self._reference(name).encoding, self.clusterer)
+
+    def reference(self, name: str) -> Parameters:
+        """The fit on all subjects, with the result's cluster numbers."""
+        return self._reference(name).parameters
+
+    def _reference(self, name: str) -> Kept:
+        if name not in self._references:
+            self._references[name] = self._kept(name) or self._found_reference(name)
+        return self._references[name]
+
+    def _found_reference(self, name: str) -> Kept:
+        samples = Samples.whole(self.analysis, streams.REFERENCE, [(self.settings.rng, 0)])
+        labels = self.ds["labels"].values[[self.names.index(name)]]
+        parameters = self._found(name, samples, replace(samples.search, thorough=True, labels=labels))
+        return Kept(self.analysis.methods[name].encoding, parameters)
+
+    def replicates(self, name: str, n_subjects: int = 1) -> Iterator[Parameters]:
+        """The replicates' fits, in order, in batches that suit so many subjects."""
+        m, count = self.names.index(name), self.ds.sizes.get("replicate", 0)
+        if stored := kept.read_replicates(self.ds, m, self._kept(name)):
+            size = max(BATCH_LABELS // n_subjects // 16, 1)
+            yield from (take(stored, slice(start, start + size)) for start in range(0, count, size))
+            return
+        for batch in batches(self.analysis, range(count)) if count else ():
+            keys = [(self.settings.rng, int(b)) for b in self.ds["replicate"].values[batch]]
+            samples = Samples.drawn(self.analysis, keys, counts=self.ds["boot_counts"].values[batch])
+            yield self._found(name, samples, replace(samples.search, labels=self.ds["boot_labels"].values[m, batch]))
+
+    def _found(self, name: str, samples: Samples, search: Search) -> Parameters:
+        """The parameters behind the search's labels. A clusterer that cannot start from labels runs as it did."""
+        analysis, labels = self.analysis, search.labels
+        assert labels is not None
+        fit = samples.bind(analysis, name).fit(analysis.k, search)
+        found: Ints = fit.labels.copy()
+        former = np.concatenate([align(row[None], own, analysis.k) for row, own in zip(found, labels, strict=True)])
+        if not self.clusterer.retraces and np.mean(found != labels) > MOST_MOVED:
+            raise not_repeated()
+        return renumbered(fit.parameters, former)
+
+    def errors(self, name: str) -> Errors | None:
+        """The reference fit's sampling distribution, if it has a likelihood and not too many parameters."""
+        if "error_axes" in self.ds:
+            return kept.read_errors(self.ds, self.names.index(name), self.reference(name))
+        if not self.ds["n_parameters"].values[self.names.index(name)] <= MAX_PARAMETERS:
+            return None
+        return self.analysis.errors(name, self.reference(name))

@@ -1,0 +1,193 @@
+"""The one runner: fit every method to a batch of samples, be they all subjects, draws of them, or simulated panels."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from longstab._typing import Floats, Ints
+from longstab.clustering.base import by_size
+from longstab.engine import streams
+from longstab.engine.analysis import Analysis
+from longstab.engine.checkpoint import Checkpoint
+from longstab.engine.parallel import map_tasks
+from longstab.engine.records import Kept, Reference, Replicates, rows_of, side_by_side
+from longstab.engine.streams import Entropy
+from longstab.methods import Bound, Fit, Method, Search
+from longstab.parameters import FAILED
+from longstab.representations import Data, with_values
+
+# A batch spreads Python's overhead over many fits. It stays small enough for the cache, and for a prompt Ctrl-C.
+BATCH_ROWS, BATCH_FITS = 2**17, 50
+
+Key = tuple[Entropy, int]  # A panel's seed, and the number of a fit to it.
+
+
+def batches(analysis: Analysis, indices: range, most: int | None = None) -> list[range]:
+    size = int(np.clip(BATCH_ROWS // analysis.panel.n_visits.sum(), 1, min(BATCH_FITS, most or BATCH_FITS)))
+    return [indices[start : start + size] for start in range(0, len(indices), size)]
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """A batch of samples. Each is decided by its key alone, and not by the others in its batch."""
+
+    counts: Ints  # fit, subject
+    search: Search
+    data: Data
+
+    @classmethod
+    def whole(
+        cls, analysis: Analysis, stage: int, keys: Sequence[Key], values: Sequence[Floats] | None = None
+    ) -> Samples:
+        """All subjects, once each."""
+        return cls(
+            np.ones((len(keys), analysis.panel.n_subjects), np.int8),
+            _search(stage, keys),
+            with_values(analysis.data, values),
+        )
+
+    @classmethod
+    def drawn(
+        cls, analysis: Analysis, keys: Sequence[Key], values: Sequence[Floats] | None = None, counts: Ints | None = None
+    ) -> Samples:
+        """The protocol's replicates, of the data or of these panels. The `counts` may be known already."""
+        panel, protocol = analysis.panel, analysis.protocol
+        if counts is None and protocol.given is not None:
+            counts = protocol.given[[b % len(protocol.given) for _, b in keys]]
+        elif counts is None:
+            counts = np.array([protocol.counts(panel, streams.generator(seed, streams.DRAWS, b)) for seed, b in keys])
+        data = with_noise(with_values(analysis.data, values), protocol.noise, keys)
+        return cls(counts, _search(streams.STARTS, keys), data)
+
+    def bind(self, analysis: Analysis, name: str) -> Bound:
+        """One method, with its representation refitted on each sample."""
+        return analysis.methods[name].bind(self.data, self.counts * analysis.everyone)
+
+
+def _search(stage: int, keys: Sequence[Key]) -> Search:
+    return Search(np.concatenate([streams.seeds(seed, stage, [index]) for seed, index in keys]))
+
+
+def with_noise(data: Data, sds: Sequence[float] | None, keys: Sequence[Key]) -> Data:
+    """The data with each replicate's added noise, if the protocol has any."""
+    if not sds:
+        return data
+    values = []
+    for outcome, (visits, sd) in enumerate(zip(data, sds, strict=True)):
+        generators = (streams.generator(seed, streams.NOISE, b, outcome) for seed, b in keys)
+        values.append(visits.y + np.array([each.normal(0, sd, visits.y.shape[1]) for each in generators]))
+    return with_values(data, values)
+
+
+def fit_all(analyses: Sequence[Analysis], samples: Samples) -> Iterator[list[Fit]]:
+    """For each method in turn, its fits under analyses that differ in k alone."""
+    for name in analyses[0].methods:
+        bound = samples.bind(analyses[0], name)
+        yield [bound.using(each.methods[name]).fit(each.k, samples.search) for each in analyses]
+
+
+class Ladders:
+    """One representation's thorough fits to all subjects, for any k and any of the clusterer's structures."""
+
+    def __init__(self, analysis: Analysis, name: str, seed: Entropy) -> None:
+        self.bound = analysis.methods[name].bind(analysis.data, analysis.everyone)
+        self._search = Search(streams.seeds(seed, streams.REFERENCE, [0]), thorough=True)
+
+    def fit(self, method: Method, k: int) -> Fit:
+        """Its clusters are numbered by decreasing size."""
+        fit = self.bound.using(method).fit(k, self._search)
+        return fit.renumbered(by_size(fit.labels[0], k)[None])
+
+
+def class_curves(analysis: Analysis, fit: Fit, weights: Floats) -> Floats:
+    """The fit's curves on the grid, NaN outside each class's follow-up."""
+    covered = [outcome.covered(fit.labels, weights, fit.k) for outcome in analysis.follow_up]
+    return np.where(np.stack(covered, axis=2), fit.method.curves(fit.parameters, analysis.grid), np.nan)
+
+
+def _reference(analysis: Analysis, seed: Entropy, name: str) -> Reference:
+    fit = Ladders(analysis, name, seed).fit(analysis.methods[name], analysis.k)
+    if fit.status[0] == FAILED:
+        raise ValueError(
+            f"The {analysis.clusterer.describe()} could not be fitted to {name!r} with k={analysis.k}, even on all "
+            "subjects. Lower k, or use a simpler clusterer, or one with a prior."
+        )
+    return Reference(
+        labels=fit.labels[0],
+        status=int(fit.status[0]),
+        portrait=analysis.lineup.portrait(name),
+        class_curves=class_curves(analysis, fit, analysis.everyone)[0],
+        class_shares=fit.shares[0],
+        posterior=None if fit.posterior is None else fit.posterior[0],
+        log_likelihood=float(fit.log_likelihood[0]),
+        n_parameters=fit.n_parameters,
+        kept=Kept.of(fit),
+    )
+
+
+def fit_references(analysis: Analysis, seed: Entropy, n_jobs: int | None = 1) -> dict[str, Reference]:
+    """Each method, fitted on all subjects."""
+    fits = map_tasks(partial(_reference, analysis, seed), analysis.methods, n_jobs, progress=False)
+    return dict(zip(analysis.methods, fits, strict=True))
+
+
+def _refit_batch(analysis: Analysis, seed: Entropy, restarts: bool, indices: range) -> Replicates:
+    keys = [(seed, index) for index in indices]
+    samples = Samples.whole(analysis, streams.RESTARTS, keys) if restarts else Samples.drawn(analysis, keys)
+    weights = samples.counts * analysis.everyone
+    # One at a time, so that no memberships outlive a fit.
+    kept = [
+        (fit.labels, fit.status, class_curves(analysis, fit, weights), fit.shares, rows_of(fit))
+        for (fit,) in fit_all([analysis], samples)
+    ]
+    labels, status, curves, shares, rows = zip(*kept, strict=True)
+    return Replicates(
+        samples.counts, np.array(labels), np.array(status), np.array(curves), np.array(shares), side_by_side(rows)
+    )
+
+
+def _collect(pieces: Iterator[tuple[slice, Replicates]], size: int) -> Replicates:
+    """Write pieces into their places as they come, so that they are never all held twice."""
+    whole: dict[str, Ints] = {}
+    for place, piece in pieces:
+        for name, part in vars(piece).items():
+            axis = 0 if name == "counts" else 1
+            if name not in whole:
+                whole[name] = np.empty((*part.shape[:axis], size, *part.shape[axis + 1 :]), part.dtype)
+            whole[name].swapaxes(0, axis)[place] = part.swapaxes(0, axis)
+    return Replicates(**whole)  # type: ignore[arg-type]
+
+
+def refit(
+    analysis: Analysis,
+    seed: Entropy,
+    count: int,
+    *,
+    restarts: bool = False,
+    earlier: Replicates | None = None,
+    checkpoint: Checkpoint | None = None,
+    n_jobs: int | None = 1,
+    progress: bool | None = False,
+) -> Replicates:
+    """Replicates 0 to count − 1, of which the first may be `earlier` ones. With `restarts`, all subjects enter each."""
+    first = 0 if earlier is None else len(earlier.counts)
+    named = {f"replicates-{part.start}-{part.stop}": part for part in batches(analysis, range(first, count))}
+    missing = {key: part for key, part in named.items() if checkpoint is None or key not in checkpoint}
+
+    def pieces() -> Iterator[tuple[slice, Replicates]]:
+        if earlier is not None:
+            yield slice(first), earlier
+        fresh = map_tasks(partial(_refit_batch, analysis, seed, restarts), missing.values(), n_jobs, progress)
+        for (key, part), piece in zip(missing.items(), fresh, strict=True):
+            if checkpoint is not None:
+                checkpoint[key] = vars(piece)
+            yield slice(part.start, part.stop), piece if earlier is None else piece.kept_like(earlier)
+        for key, part in named.items():
+            if checkpoint is not None and key not in missing:
+                yield slice(part.start, part.stop), Replicates(**checkpoint[key])
+
+    return _collect(pieces(), count)

@@ -1,0 +1,165 @@
+"""One EM step, for a mixture whose log-density for a subject and a class is a sum of parts.
+
+A part is a named tuple that holds its data, views of its parameters, and scratch space for one thread. It supplies the
+four functions below through `jit.method`.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from longstab._typing import Floats, Ints
+from longstab.kernels.jit import helper, inlined, method
+from longstab.kernels.simd import exp, filled, log, total, vectors, where_less
+
+
+def begin(part: Any, fit: int, held: bool) -> float:
+    """Get ready for a pass. Returns the log prior, or −inf if the parameters are no valid model.
+
+    If the subjects are `held` in given classes, nothing reads the densities.
+    """
+    raise NotImplementedError
+
+
+def add_density(part: Any, fit: int, block: int, held: bool, log_joint: Any) -> None:
+    """Add the block's log-density under each class to ``log_joint[class]``."""
+    raise NotImplementedError
+
+
+def accumulate(part: Any, fit: int, block: int, members: Any) -> None:
+    """Add the same block to the part's totals, with the weights ``members[class]``."""
+    raise NotImplementedError
+
+
+def update(part: Any, fit: int, sizes: Floats) -> float:
+    """Move the parameters, in place. Returns any term of the objective that only the totals give."""
+    raise NotImplementedError
+
+
+class Shares(NamedTuple):
+    """The class shares."""
+
+    share: Floats  # class
+    log_share: Floats  # class
+
+
+def shares(share: Floats) -> Shares:
+    return Shares(share, np.zeros(len(share)))
+
+
+@method(begin, Shares)
+def _begin(part: Shares, fit: int, held: bool) -> float:
+    for c in range(len(part.share)):
+        if not part.share[c] > 0:
+            return -math.inf
+        part.log_share[c] = math.log(part.share[c])
+    return 0.0
+
+
+@method(add_density, Shares)
+def _add_density(part: Shares, fit: int, block: int, held: bool, log_joint: Any) -> None:
+    for c in range(len(part.share)):
+        log_joint[c] += part.log_share[c]
+
+
+@method(accumulate, Shares)
+def _accumulate(part: Shares, fit: int, block: int, members: Any) -> None:
+    """The classes' sizes are all that it needs."""
+
+
+@method(update, Shares)
+def _update(part: Shares, fit: int, sizes: Floats) -> float:
+    size = 0.0
+    for c in range(len(sizes)):
+        size += sizes[c]
+    for c in range(len(sizes)):
+        part.share[c] = sizes[c] / size
+    return 0.0
+
+
+class Mixture(NamedTuple):
+    """Two parts on a batch of weighted samples."""
+
+    membership: Any
+    outcome: Any
+    parameters: Floats  # The row of numbers that the parts' parameters are views of.
+    weights: Floats  # fit or 1, block, lane
+    n_blocks: Ints  # fit or 1
+    work: Floats  # 3, class, lane
+    sizes: Floats  # class
+
+
+@inlined
+def _normalise(log_joint: Any, posterior: Any) -> Any:
+    """Write the posterior probabilities, and return the log of the mixture's density. Overwrites `log_joint`."""
+    top, k = log_joint[0], len(log_joint)
+    if k == 1:
+        posterior[0] = filled(1.0)
+        return top
+    # The largest term is exp(0), so only the loser of each comparison needs an exp. The way back sorts them out.
+    for c in range(1, k):
+        term = log_joint[c]
+        posterior[c] = top - term
+        log_joint[c] = where_less(top, term, top, term)
+        top = where_less(top, term, term, top)
+    density = filled(1.0)
+    for c in range(1, k):
+        log_joint[c] = exp(log_joint[c] - top)
+        density += log_joint[c]
+    leader = scale = 1.0 / density
+    for c in range(k - 1, 0, -1):
+        lead, loser = posterior[c], log_joint[c] * scale
+        posterior[c] = where_less(lead, 0.0, leader, loser)
+        leader = where_less(lead, 0.0, loser, leader)
+    posterior[0] = leader
+    return top + log(density)
+
+
+@helper
+def step(mixture: Mixture, fit: int, subjects: Floats, held: bool, old: Floats, new: Floats) -> float:
+    """One E and M step from the parameters `old` to `new`; the E step alone if `new` is empty.
+
+    It returns the objective at `old` per unit of weight, or −inf where that is no valid model. It writes each subject's
+    posterior probabilities, and after them its log-density, to ``subjects[block, :, lane]``. If the subjects are
+    `held`, it reads the probabilities instead, and its value means nothing.
+    """
+    membership, outcome, sizes = mixture.membership, mixture.outcome, mixture.sizes
+    k, sample = len(sizes), fit % len(mixture.weights)
+    weights, posterior, work = vectors(mixture.weights), vectors(subjects), vectors(mixture.work)
+    log_joint, members, running = work[0], work[1], work[2]
+    for j in range(len(old)):
+        mixture.parameters[j] = old[j]
+    log_prior = begin(membership, fit, held) + begin(outcome, fit, held)
+    if not log_prior > -math.inf:
+        return -math.inf
+
+    objective = filled(0.0)
+    for c in range(k):
+        running[c] = filled(0.0)
+    for block in range(mixture.n_blocks[sample]):
+        for c in range(k):
+            log_joint[c] = filled(0.0)
+        add_density(membership, fit, block, held, log_joint)
+        add_density(outcome, fit, block, held, log_joint)
+        if not held:
+            posterior[block, k] = _normalise(log_joint, posterior[block])
+            objective += weights[sample, block] * posterior[block, k]
+        for c in range(k):
+            members[c] = weights[sample, block] * posterior[block, c]
+            running[c] += members[c]
+        if len(new):
+            accumulate(membership, fit, block, members)
+            accumulate(outcome, fit, block, members)
+
+    size = 0.0
+    for c in range(k):
+        sizes[c] = total(running[c]) + 1e-100
+        size += sizes[c]
+    if len(new):
+        log_prior += update(membership, fit, sizes) + update(outcome, fit, sizes)
+    for j in range(len(new)):
+        new[j] = mixture.parameters[j]
+    return (total(objective) + log_prior) / size

@@ -1,0 +1,88 @@
+"""The methods of an analysis, with the choices that the full sample decides."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from longstab._typing import Bools, Floats
+from longstab.clustering import Clusterer
+from longstab.methods.choice import choose
+from longstab.methods.method import Method
+from longstab.methods.weighting import Kinship, families, near_duplicates
+from longstab.representations import Data, Encoding, Features, Representation
+
+
+class Choice(NamedTuple):
+    """The clusterer for one k, and the reasons for whatever the data decided of it."""
+
+    clusterer: Clusterer
+    reason: str | None
+
+
+class Portrait(NamedTuple):
+    """The subjects under one representation. A subject's fitted curve is ``mean_curve + features @ feature_curves``."""
+
+    features: Floats  # subject, feature
+    feature_names: tuple[str, ...]
+    penalised: Bools  # subject: its visits do not determine its features
+    mean_curve: Floats  # outcome, grid: NaN where features stand for no curve
+    feature_curves: Floats  # feature, outcome, grid
+
+
+@dataclass(frozen=True, eq=False)
+class Lineup:
+    """Representations that have learnt from the full sample."""
+
+    data: Data
+    representations: dict[str, Representation]  # With the choices that they made filled in.
+    encodings: dict[str, Encoding]
+
+    @classmethod
+    def of(cls, data: Data, specs: Mapping[str, Representation], shares: Sequence[float] | None = None) -> Lineup:
+        encodings = {name: spec.encoding(data, shares) for name, spec in specs.items()}
+        return cls(data, {name: spec.resolve(encodings[name].encoders) for name, spec in specs.items()}, encodings)
+
+    def without(self, names: Collection[str]) -> Lineup:
+        kept = [name for name in self.encodings if name not in names]
+        return Lineup(self.data, {n: self.representations[n] for n in kept}, {n: self.encodings[n] for n in kept})
+
+    @property
+    def everyone(self) -> Floats:
+        """The weights of the fit on all subjects, as a batch of one."""
+        return 1.0 * self.data[0].fitted[None]
+
+    @cached_property
+    def features(self) -> dict[str, Features]:
+        """On the full sample."""
+        return {name: encoding.features(self.data, self.everyone) for name, encoding in self.encodings.items()}
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "features"}
+
+    def clusterer(self, given: object) -> Choice:
+        """What the user's `clusterer` stands for, whatever k is."""
+        return Choice(*choose(given, list(self.encodings.values()), self.data, self.everyone))
+
+    def resolved(self, general: Choice, k: int) -> Choice:
+        """The same with its structure for this k."""
+        clusterer, detail = general.clusterer.resolve(list(self.features.values()), self.everyone, k)
+        return Choice(clusterer, "; ".join(filter(None, [general.reason, detail])) or None)
+
+    def methods(self, clusterer: Clusterer) -> dict[str, Method]:
+        return {name: Method(encoding, clusterer) for name, encoding in self.encodings.items()}
+
+    def kinship(self, clusterer: Clusterer) -> Kinship:
+        views = {
+            name: self.features[name] if method.input is method.encoding else method.bind(self.data, self.everyone).view
+            for name, method in self.methods(clusterer).items()
+        }
+        alike = families(views, clusterer, self.everyone)
+        return Kinship(alike, near_duplicates(self.features, alike, self.everyone))
+
+    def portrait(self, name: str) -> Portrait:
+        features, penalised = self.features[name], self.encodings[name].penalised(self.data)
+        curves = features.coefficient_curves
+        return Portrait(features.coefficients[0], features.names, penalised, curves.origin[0], curves.axes[0])

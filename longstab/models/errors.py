@@ -1,0 +1,104 @@
+"""Standard errors from the observed information, or from a sandwich, for any model that has a chart.
+
+Derivatives are central differences of the subjects' log-densities, so a model needs no formulas of its own for them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from longstab._typing import Bools, Floats, Ints
+from longstab.kernels.em import Evaluation
+from longstab.models.chart import Chart
+from longstab.parameters import Parameters
+
+STEP = 1e-3  # In a chart's coordinates. The errors from truncation and from rounding are then both about 1e-7.
+TANGENT = 1e-4  # In standard errors.
+BATCH_NUMBERS = 2**19  # Subjects times evaluations.
+MAX_PARAMETERS = 250  # The information takes the square of this many passes over the subjects.
+
+# The data do not determine a coordinate with less information than this, nor a direction with less than this share of
+# what its coordinates have one by one.
+LEAST_INFORMATION, LEAST_SHARE = 1e-3, 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Errors:
+    """The sampling distribution of a fit, as independent directions in which its parameters vary."""
+
+    axes: Parameters  # axis, ...: the change of each array for one standard error along the axis
+    determined: Bools  # axis: the others are flat, and their lengths mean only that
+    freedom: float  # Of the t distribution for intervals.
+
+    def of(self, function: Callable[[Parameters], Floats], parameters: Parameters) -> tuple[Floats, Bools]:
+        """The standard errors of ``function(parameters)[0]`` by the delta method, and which the data determine."""
+        above, below = (
+            function(parameters | {name: parameters[name] + sign * TANGENT * axes for name, axes in self.axes.items()})
+            for sign in (1, -1)
+        )
+        squares = np.broadcast_to(((above - below) / (2 * TANGENT)) ** 2, (len(self.determined), *above.shape[1:]))
+        variance = squares[self.determined].sum(axis=0)
+        return np.sqrt(variance), squares[~self.determined].sum(axis=0) <= variance
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    """A fit's objective around its maximum."""
+
+    evaluate: Callable[[Parameters], Evaluation]
+    parameters: Parameters
+    chart: Chart
+    weights: Floats  # subject
+
+    def _at(self, steps: Floats) -> Evaluation:
+        return self.evaluate(self.parameters | self.chart.move(steps))
+
+    def _batches(self, count: int) -> list[Ints]:
+        return np.array_split(np.arange(count), min(count, 1 + count * len(self.weights) // BATCH_NUMBERS))
+
+    def scores(self) -> Floats:
+        """``[subject, coordinate]``: the derivatives of each subject's log-density."""
+        steps, scores = STEP * np.eye(self.chart.size), np.empty((len(self.weights), self.chart.size))
+        for batch in self._batches(len(steps)):
+            scores[:, batch] = (self._at(steps[batch]).log_density - self._at(-steps[batch]).log_density).T / (2 * STEP)
+        return scores
+
+    def information(self) -> Floats:
+        """Minus the Hessian. With c(v) = f(v) + f(−v) − 2f(0), the term for i and j is c(i + j) − c(i) − c(j)."""
+        size, (first, second) = self.chart.size, np.triu_indices(self.chart.size)
+        centre, bends = self._at(np.zeros((1, size))), np.zeros((size, size))
+        for batch in self._batches(len(first)):
+            steps = np.zeros((len(batch), size))
+            steps[np.arange(len(batch)), first[batch]] = steps[np.arange(len(batch)), second[batch]] = STEP
+            for side in self._at(steps), self._at(-steps):
+                change = (side.log_density - centre.log_density) @ self.weights + side.log_prior - centre.log_prior
+                bends[first[batch], second[batch]] += change / STEP**2
+        own = np.diag(bends)
+        mixed = np.triu(bends - own - own[:, None], 1) / 2
+        return -(mixed + mixed.T + np.diag(own))
+
+    def errors(self, groups: Ints | None = None) -> Errors:
+        """From the inverse of the information H, or with `groups` from the sandwich H⁻¹ (Σ s s') H⁻¹ over them."""
+        information = np.nan_to_num(self.information())
+        informed = np.diag(information) > LEAST_INFORMATION
+        scale = np.sqrt(np.where(informed, np.diag(information), 1))
+        shares, directions = np.linalg.eigh(information * np.outer(informed, informed) / np.outer(scale, scale))
+        determined = shares > LEAST_SHARE
+        axes = (directions / np.sqrt(np.maximum(shares, LEAST_SHARE))).T / scale
+        freedom = np.inf
+        if groups is not None:
+            axes[determined], freedom = self._sandwich(axes[determined], groups)
+        above, below = self.chart.move(TANGENT * axes), self.chart.move(-TANGENT * axes)
+        return Errors({name: (above[name] - below[name]) / (2 * TANGENT) for name in above}, determined, freedom)
+
+    def _sandwich(self, axes: Floats, groups: Ints) -> tuple[Floats, float]:
+        """With G groups it has the factor G/(G − 1), and G − 1 degrees of freedom (Cameron and Miller 2015)."""
+        sums = np.zeros((groups.max() + 1, len(axes)))
+        np.add.at(sums, groups, self.weights[:, None] * np.nan_to_num(self.scores()) @ axes.T)
+        sums = sums[np.bincount(groups, self.weights) > 0]
+        sums -= sums.mean(axis=0)
+        variances, turn = np.linalg.eigh(sums.T @ sums * len(sums) / max(len(sums) - 1, 1))
+        return (turn * np.sqrt(np.maximum(variances, 0))).T @ axes, len(sums) - 1.0

@@ -1,0 +1,81 @@
+"""Fits as variables of a result, and back.
+
+``fit_parameters`` and ``boot_parameters`` hold each fit's named arrays end to end. ``fit_layout`` is JSON: the arrays'
+names and shapes, and what the representation has learnt from the full sample. It is empty where nothing is kept.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from longstab._typing import Floats, Ints
+from longstab.engine.records import Kept, side_by_side
+from longstab.models.errors import Errors
+from longstab.parameters import Layout, Parameters, renumbered
+from longstab.representations import Encoding
+from longstab.specs import from_record
+
+KEPT = ("fit_layout", "fit_parameters", "boot_parameters")
+ERRORS = ("error_axes", "error_determined", "error_freedom")
+
+
+def kept_arrays(fits: Sequence[Kept | None], former: Ints) -> dict[str, Any]:
+    """Of the fits on all subjects, whose clusters had the numbers ``former[representation]``."""
+    layouts, rows = [], []
+    for fit, numbers in zip(fits, former, strict=True):
+        layout = Layout.of(fit.parameters if fit else {})
+        layouts.append(json.dumps({"shapes": layout.shapes, "encoding": fit.encoding.record()}) if fit else "")
+        rows.append(layout.pack(renumbered(fit.parameters, numbers[None]) if fit else {}, 1)[0])
+    return {"fit_layout": np.array(layouts, object), "fit_parameters": side_by_side(rows, 1)}
+
+
+def renumber_rows(rows: Floats, fit: Kept | None, former: Ints) -> None:
+    """Give new numbers, in place, to the clusters in ``rows[replicate]``, which are laid out like this fit."""
+    layout = Layout.of(fit.parameters if fit else {})
+    if 0 < layout.size <= rows.shape[1]:
+        rows[:, : layout.size] = layout.pack(renumbered(layout.unpack(rows), former), len(rows))
+
+
+def read_kept(ds: xr.Dataset, m: int) -> Kept | None:
+    """One representation's fit on all subjects. Raises LookupError if a class of the user's own is not defined."""
+    if "fit_layout" not in ds or not (text := str(ds["fit_layout"].values[m])):
+        return None
+    stored = json.loads(text)
+    layout, encoding = Layout({name: tuple(shape) for name, shape in stored["shapes"].items()}), stored["encoding"]
+    if not isinstance(encoding := from_record(encoding), Encoding):
+        raise ValueError("This result's fit_layout has been changed. Load the result again.")
+    return Kept(encoding, layout.unpack(ds["fit_parameters"].values[[m]]))
+
+
+def read_replicates(ds: xr.Dataset, m: int, fit: Kept | None) -> Parameters | None:
+    """The replicates' parameters, if they were kept."""
+    if fit is None or "boot_parameters" not in ds or np.isnan(rows := ds["boot_parameters"].values[m]).all():
+        return None
+    return Layout.of(fit.parameters).unpack(rows)
+
+
+def error_arrays(fits: Sequence[Parameters], errors: Sequence[Errors | None], width: int) -> dict[str, Any]:
+    """Each axis is laid out like its fit. Padding is NaN, as is the freedom of a fit that has no standard errors."""
+    n_axes = max([1, *(len(each.determined) for each in errors if each)])
+    axes, determined = np.full((len(fits), n_axes, width), np.nan), np.zeros((len(fits), n_axes), bool)
+    for m, (parameters, own) in enumerate(zip(fits, errors, strict=True)):
+        if own:
+            layout, count = Layout.of(parameters), len(own.determined)
+            axes[m, :count, : layout.size] = layout.pack(dict.fromkeys(parameters, np.zeros(())) | own.axes, count)
+            determined[m, :count] = own.determined
+    freedom = np.array([each.freedom if each else np.nan for each in errors])
+    return {"error_axes": axes, "error_determined": determined, "error_freedom": freedom}
+
+
+def read_errors(ds: xr.Dataset, m: int, parameters: Parameters) -> Errors | None:
+    if np.isnan(freedom := ds["error_freedom"].values[m]):
+        return None
+    rows = ds["error_axes"].values[m]
+    used = ~np.isnan(rows[:, 0])
+    axes = {name: values for name, values in Layout.of(parameters).unpack(rows[used]).items() if values.any()}
+    return Errors(axes, ds["error_determined"].values[m, used], float(freedom))
