@@ -4,7 +4,11 @@ import numpy as np
 import pandas as pd
 
 from longstab.engine.records import Reference, Replicates, Run
+from longstab.engine.settings import Settings
+from longstab.methods.lineup import Portrait
 from longstab.panel.model import Curves, Panel, Schema
+from longstab.resampling import Protocol
+from longstab.specs import Record
 
 NAMES = ("ols", "bspline", "fpca", "mixed")
 
@@ -46,39 +50,26 @@ def made_up_run(n=40, n_boot=30, k=2, m=3, evaluate="all", noise=0.3, differ=0.3
         for index in np.ndindex(m, count):
             curves[index], shares[index] = classes(labels[index])
         counts = np.array([np.bincount(rng.integers(0, n, n), minlength=n).astype(np.int8) for _ in range(count)])
-        return Replicates(counts.reshape(count, n), labels, np.zeros((m, count), np.int8), curves, shares)
+        status, parameters = np.zeros((m, count), np.int8), np.empty((m, count, 0))
+        return Replicates(counts.reshape(count, n), labels, status, curves, shares, parameters)
+
+    def portrait(d):
+        names = tuple(f"x{j}" for j in range(d))
+        return Portrait(rng.normal(size=(n, d)), names, np.zeros(n, bool), np.zeros((1, 5)), rng.normal(size=(d, 1, 5)))
 
     references = {
-        name: Reference(
-            centre,
-            0,
-            rng.normal(size=(n, d)),
-            tuple(f"x{j}" for j in range(d)),
-            np.zeros(n, bool),
-            np.zeros((1, 5)),
-            rng.normal(size=(d, 1, 5)),
-            *classes(centre),
-            np.eye(k)[centre],
-            -10.0 * d,
-            5.0 * d,
-        )
+        name: Reference(centre, 0, portrait(d), *classes(centre), np.eye(k)[centre], -10.0 * d, 5.0 * d)
         for d, name, centre in zip(range(2, 6), NAMES, centres, strict=False)
     }
     defaults = {
         "k": k,
         "n_boot": n_boot,
         "rng": seed,
-        "representations": {
-            name: {"type": name, "options": {}, "description": f"{name} scores"} for name in references
-        },
-        "clusterer": {"type": "gmm", "options": {}, "description": "Gaussian mixture (VVV)", "reason": None},
-        "protocol": {"resampling": "bootstrap", "evaluate": evaluate, "fraction": None, "noise": None},
-        "duplicates": [],
-        "near_duplicates": [],
-        "weights_given": False,
-        "outcome_weights": None,
-        "screen_outliers": True,
+        "representations": {name: Record(name, {}, f"{name} scores") for name in references},
+        "clusterer": Record("gmm", {}, "Gaussian mixture (VVV)"),
+        "protocol": Protocol(evaluate=evaluate),
+        "schema": panel.schema,
     }
     grid, weights = np.linspace(0, 3, 5)[None], np.full(m, 1 / m)
     boot, restarts = refits(n_boot, noise), refits(5, noise / 5)
-    return Run(panel, np.zeros(n, bool), grid, references, weights, boot, restarts, defaults | settings)
+    return Run(panel, np.zeros(n, bool), grid, references, weights, boot, restarts, Settings(**defaults | settings))
