@@ -49,6 +49,7 @@ class Clusterer(Spec):
     """
 
     retraces: ClassVar[bool] = False  # Whether `fit` can find the parameters behind ``search.labels``.
+    nests: ClassVar[bool] = False  # Whether it starts from ``search.smaller``.
 
     def fit(self, features: View, weights: Floats, k: int, search: Search) -> Parameters:
         """Fit k clusters to each row of ``weights[fit, subject]``. A fit depends on its own row and seed alone.

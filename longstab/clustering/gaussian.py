@@ -106,7 +106,7 @@ class GaussianMixture(NormalClasses):
     """
 
     name = "gmm"
-    retraces = True
+    retraces = nests = True
     covariance: str | None = None
     n_starts: int = 10
     prior: float = 1.0

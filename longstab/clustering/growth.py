@@ -73,7 +73,7 @@ class GrowthMixture(Mixture):
     """
 
     name = "growth"
-    retraces = True
+    retraces = nests = True
     random: str = "all"
     covariance: str = "shared"
     residual: str = "shared"

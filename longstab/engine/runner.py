@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -17,7 +17,7 @@ from longstab.engine.parallel import map_tasks
 from longstab.engine.records import Kept, Reference, Replicates, rows_of, side_by_side
 from longstab.engine.streams import Entropy
 from longstab.methods import Bound, Fit, Method, Search
-from longstab.parameters import FAILED
+from longstab.parameters import FAILED, Parameters
 from longstab.representations import Data, with_values
 
 # A batch spreads Python's overhead over many fits. It stays small enough for the cache, and for a prompt Ctrl-C.
@@ -91,15 +91,28 @@ def fit_all(analyses: Sequence[Analysis], samples: Samples) -> Iterator[list[Fit
 
 
 class Ladders:
-    """One representation's thorough fits to all subjects, for any k and any of the clusterer's structures."""
+    """One representation's thorough fits to all subjects, for any k and any of the clusterer's structures.
+
+    A mixture with k classes also starts from the one with k − 1, so that within a structure more never fit worse.
+    """
 
     def __init__(self, analysis: Analysis, name: str, seed: Entropy) -> None:
         self.bound = analysis.methods[name].bind(analysis.data, analysis.everyone)
         self._search = Search(streams.seeds(seed, streams.REFERENCE, [0]), thorough=True)
+        self._rungs: dict[str, list[Fit]] = {}
 
     def fit(self, method: Method, k: int) -> Fit:
         """Its clusters are numbered by decreasing size."""
-        fit = self.bound.using(method).fit(k, self._search)
+        if not method.clusterer.nests:
+            return self._fit(method, k, None)
+        rungs = self._rungs.setdefault(repr(method.clusterer), [])
+        while len(rungs) < k:
+            smaller = rungs[-1].parameters if rungs and rungs[-1].status[0] != FAILED else None
+            rungs.append(self._fit(method, len(rungs) + 1, smaller))
+        return rungs[k - 1]
+
+    def _fit(self, method: Method, k: int, smaller: Parameters | None) -> Fit:
+        fit = self.bound.using(method).fit(k, replace(self._search, smaller=smaller))
         return fit.renumbered(by_size(fit.labels[0], k)[None])
 
 

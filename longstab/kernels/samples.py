@@ -65,10 +65,3 @@ def uniforms(seeds: Ints, size: int, start: int = 0) -> Floats:
     z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9
     z = (z ^ (z >> 27)) * 0x94D049BB133111EB
     return ((z ^ (z >> 31)) >> 11) * 2.0**-53
-
-
-def subject_uniforms(seeds: Ints, n_rounds: int, n_subjects: int, k: int, start: int) -> Floats:
-    """Such numbers as ``[fit, round, subject, cluster]``."""
-    n_blocks = -(-n_subjects // LANES)
-    numbers = uniforms(seeds, n_rounds * n_blocks * k * LANES, start).reshape(-1, n_blocks, k, LANES)
-    return by_subject(numbers, n_subjects).reshape(len(seeds), n_rounds, n_subjects, k)

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
 from longstab._typing import Floats, Ints
 from longstab.kernels import em
 from longstab.kernels.lloyd import Lloyd
-from longstab.kernels.samples import subject_uniforms, uniforms
-from longstab.parameters import CONVERGED, FAILED, UNCONVERGED, Parameters
+from longstab.kernels.samples import uniforms
+from longstab.parameters import CONVERGED, FAILED, UNCONVERGED, Parameters, renumbered
 
 THOROUGH = 5  # A mixture's reference fit has this many times the starts, and the subjects that they see.
 START_SUBJECTS = 2048
 SHORT_TOLERANCE, SHORT_STEPS = 3e-4, 60
+PEELED = (0.01, 0.05)  # Shares of the subjects, those that a fit explains worst, that start as a class of their own.
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +28,7 @@ class Search:
     seeds: Ints  # fit
     thorough: bool = False  # As for the fit on all subjects.
     labels: Ints | None = None  # fit, subject: find the parameters behind these partitions, and look nowhere else
+    smaller: Parameters | None = None  # The one fit with a cluster fewer, which this one must not fall below.
 
     def start_weights(self, weights: Floats, k: int) -> Floats:
         """The weights that starts see. In a large sample, they are those of a random part."""
@@ -39,6 +42,12 @@ class Search:
         """Uniform numbers ``[fit, start, cluster]`` that seed k-means."""
         n_starts = 1 if k == 1 else n_starts
         return uniforms(self.seeds, n_starts * k).reshape(len(self.seeds), n_starts, k)
+
+
+@runtime_checkable
+class Membership(Protocol):
+    def without_last(self, parameters: Parameters) -> Parameters:
+        """Its parameters, changed so that the last class has next to no share."""
 
 
 class Effort(Protocol):
@@ -66,6 +75,7 @@ class Landscape:
     initial: Parameters
     spaces: Sequence[Floats]  # fit, subject, coordinate
     n_held: int = 1
+    rough: Sequence[em.Part] = ()  # A cheaper likelihood with the same parameters, for the short runs.
 
     def climber(self, weights: Floats) -> em.Climber:
         return em.Climber(self.parts, self.k, weights)
@@ -88,9 +98,33 @@ def _k_means_labels(spaces: Sequence[Floats], weights: Floats, picks: Floats) ->
 
 def _shaken(posterior: Floats, seeds: Ints, n_starts: int) -> Floats:
     """Partitions drawn from a fit's posterior at rising temperatures: the doubtful subjects move first."""
-    chance = subject_uniforms(seeds, n_starts, posterior.shape[1], posterior.shape[2], start=2**48)
+    chance = uniforms(seeds, n_starts * posterior[0].size, start=2**48).reshape(-1, n_starts, *posterior.shape[1:])
     tempered = posterior[:, None] ** (1 / np.geomspace(1, 100, n_starts))[:, None, None]
     return 1.0 * np.argmax(tempered / -np.log1p(-chance), axis=3)
+
+
+def _splits(landscape: Landscape, smaller: Parameters, weights: Floats) -> Floats:
+    """Partitions that add a class to a smaller fit: half of one of its own, or the subjects that it fits worst."""
+    last, drawn = landscape.k - 1, weights[0] > 0
+    found = em.evaluate(landscape.parts, smaller, last, len(drawn))
+    labels, rank = (
+        found.posterior[0, drawn].argmax(axis=1),
+        np.argsort(np.argsort(found.log_density[0, drawn].round(9))),
+    )
+    moved = [rank < max(2, share * len(rank)) for share in PEELED]
+    for space, c in product(landscape.spaces, np.unique(labels)):
+        deviations = (labels == c)[:, None] * (space[0, drawn] - space[0, drawn][labels == c].mean(axis=0))
+        along = deviations @ np.linalg.eigh(deviations.T @ deviations)[1][:, -1]
+        moved.append(along * np.sign(np.sum(along**3)) > 0)
+    return np.where(moved, last, labels)[None].astype(float)
+
+
+def _nested(landscape: Landscape, smaller: Parameters) -> Parameters:
+    """The smaller fit as a start with one more class: a copy of its first, with next to no share."""
+    start = renumbered(smaller, np.append(np.arange(landscape.k - 1), 0)[None])
+    membership = landscape.parts[0]
+    assert isinstance(membership, Membership), "a mixture's first part gives the classes their shares"
+    return em.one_start(start | membership.without_last(start))
 
 
 def _together(first: Parameters, second: Parameters) -> Parameters:
@@ -101,19 +135,27 @@ def _searched(landscape: Landscape, search: Search, effort: Effort, tolerance: f
     k, weights, times = landscape.k, landscape.weights, THOROUGH if search.thorough else 1
     seen = search.start_weights(weights, k)
     climber = landscape.climber(seen)
+    racer = em.Climber(landscape.rough, k, seen) if landscape.rough else climber
 
-    def race(labels: Floats) -> Parameters:
+    def race(labels: Floats, count: int = 2 * times) -> Parameters:
         brief = max(SHORT_TOLERANCE, tolerance), min(SHORT_STEPS, effort.max_iter)
-        return landscape.climb_from(labels, climber, *brief).best(2 * times).parameters
+        return landscape.climb_from(labels, racer, *brief).best(count).parameters
 
     leaders = race(_k_means_labels(landscape.spaces, seen, search.picks(times * effort.n_starts, k)))
+    if search.smaller:
+        leaders = _together(leaders, race(_splits(landscape, search.smaller, seen), 2))
     end = climber.climb(leaders, tolerance, effort.max_iter).best()
     if search.thorough and k > 1:  # k-means never proposes classes that overlap, or that differ in a few subjects.
         leaders = race(_shaken(climber.evaluate(end.first).posterior, search.seeds, times * effort.n_starts))
         end = climber.climb(_together(end.parameters, leaders), tolerance, effort.max_iter).best()
     # On all subjects. Even where the starts saw them all, one more climb gets past some plateaus.
     climber = climber if seen is weights else landscape.climber(weights)
-    return climber.climb(end.parameters, tolerance, effort.max_iter)
+    end = climber.climb(end.parameters, tolerance, effort.max_iter)
+    if search.smaller:
+        nested = climber.climb(_nested(landscape, search.smaller))
+        if nested.objective[0, 0] > end.objective[0, 0]:  # No start has found a use for another class.
+            return replace(nested, gain=np.zeros((1, 1)))
+    return end
 
 
 def _of_drawn(values: Floats | Ints, weights: Floats) -> Floats:

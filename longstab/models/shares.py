@@ -9,6 +9,8 @@ from longstab.kernels import em, parts
 from longstab.models.chart import Chart
 from longstab.parameters import Parameters, Shapes
 
+NO_SHARE = 1e-15
+
 
 class Shares:
     """Its parameter is ``class_share``."""
@@ -18,6 +20,11 @@ class Shares:
 
     def compiled(self, parameters: Parameters, gather: em.Gather) -> parts.Shares:
         return parts.shares(parameters["class_share"])
+
+    def without_last(self, parameters: Parameters) -> Parameters:
+        shares = parameters["class_share"].copy()
+        shares[:, -1] = NO_SHARE
+        return {"class_share": shares / shares.sum(axis=1, keepdims=True)}
 
     @staticmethod
     def start(k: int) -> Parameters:
