@@ -16,7 +16,7 @@ from longstab.models.chart import Chart
 from longstab.models.estimates import Estimate
 from longstab.models.search import Search
 from longstab.parameters import Parameters
-from longstab.representations import Encoding, Features, Regressors
+from longstab.representations import Data, Encoding, Features, Regressors
 from longstab.specs import Spec
 
 MAX_K = 100
@@ -62,6 +62,15 @@ class Clusterer(Spec):
     def membership(self, parameters: Parameters, features: View) -> Floats:
         """Any subjects' ``[fit, subject, cluster]``: indicators, or probabilities."""
         raise NotImplementedError
+
+    @property
+    def columns(self) -> Sequence[str]:
+        """The columns of the data that it needs beside id, time and outcome."""
+        return ()
+
+    def learn(self, data: Data) -> Self:
+        """Fix, from the full sample, whatever neither a draw nor k changes."""
+        return self
 
     def resolve(self, features: Sequence[Features], weights: Floats, k: int) -> tuple[Self, str | None]:
         """Make the choices that hold for all representations and replicates, on the full sample. Also gives why."""

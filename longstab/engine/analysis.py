@@ -21,7 +21,7 @@ from longstab.engine.options import Options
 from longstab.engine.outliers import find_outliers
 from longstab.engine.settings import Settings
 from longstab.engine.streams import Entropy
-from longstab.methods import Choice, Lineup, Method
+from longstab.methods import Choice, Lineup, Method, as_clusterer
 from longstab.methods.weighting import Kinship, shared_weights
 from longstab.models.errors import Errors
 from longstab.panel import Panel
@@ -190,14 +190,16 @@ def one_for_each(given: Any, names: Sequence[str], option: str, positive: bool =
     return [float(value) for value in values]
 
 
-def columns_of(specs: Mapping[str, Representation]) -> list[str]:
-    return list(dict.fromkeys(column for spec in specs.values() for column in spec.columns))
+def columns_of(specs: Sequence[Representation | Clusterer]) -> list[str]:
+    return list(dict.fromkeys(column for spec in specs for column in spec.columns))
 
 
 def specify(data: object, options: Options, k: int, least_k: int = 2, default: Sequence[str] = DEFAULT) -> Analysis:
     """Check the options against the data, and make the choices that the full sample decides."""
     specs = {} if options.representations is None else as_representations(options.representations)
-    panel = options.panel(data, columns_of(specs), options.groups, options.strata)
+    panel = options.panel(
+        data, columns_of([*specs.values(), as_clusterer(options.clusterer)]), options.groups, options.strata
+    )
     specs = specs or as_representations("raw" if panel.schema.layout == "array" else default)
     outlier = find_outliers(panel) if options.screen_outliers else np.zeros(panel.n_subjects, bool)
     k, outcomes = check_k(k, panel, outlier, least_k), visits_of(panel, ~outlier)

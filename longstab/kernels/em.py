@@ -3,21 +3,38 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from longstab._typing import Floats
 from longstab.kernels.jit import helper, kernel
-from longstab.kernels.parts import Mixture, step
+from longstab.kernels.parts import Both, Mixture, step
 from longstab.kernels.samples import by_subject, gather
 from longstab.kernels.simd import LANES, lanes, vectors, where_equal
 from longstab.parameters import Layout, Parameters, Shapes, n_fits
 
-# Takes ``values[fit or 1, subject, variable]`` to the blocks of subjects that a kernel passes over.
-Gather = Callable[[Floats], Floats]
+
+class Gather:
+    """Lays out a part's data for the subjects to whom ``weights[fit or 1, subject]`` gives a weight."""
+
+    def __init__(self, weights: Floats) -> None:
+        self.weights, self.n_fits = weights, len(weights)
+
+    def expect(self, n_fits: int) -> None:
+        """Note that some data differ between so many fits."""
+        if n_fits > 1 and self.n_fits not in (1, n_fits):
+            raise ValueError(f"There are data for {n_fits} fits, and for {self.n_fits}.")
+        self.n_fits = max(self.n_fits, n_fits)
+
+    def __call__(self, values: Floats) -> Floats:
+        """``values[fit or 1, subject, variable]`` as ``[fit or 1, block, variable, lane]``."""
+        self.expect(len(values))
+        n_fits, n_subjects = max(len(self.weights), len(values)), self.weights.shape[1]
+        return gather(values, np.broadcast_to(self.weights, (n_fits, n_subjects))).values
 
 
 class Part(Protocol):
@@ -145,18 +162,12 @@ class Climber:
     """
 
     def __init__(self, parts: Sequence[Part], k: int, weights: Floats) -> None:
-        self.k, self.n_fits = k, len(weights)
         self._layout = Layout({name: shape for part in parts for name, shape in part.shapes(k).items()})
-        row = np.zeros(self._layout.size)
-        views = self._layout.unpack(row)
-
-        def blocks(values: Floats) -> Floats:
-            self.n_fits = max(self.n_fits, len(values))
-            return gather(values, np.broadcast_to(weights, (max(len(weights), len(values)), weights.shape[1]))).values
-
-        self.parts = [part.compiled(views, blocks) for part in parts]
+        row, blocks = np.zeros(self._layout.size), Gather(weights)
+        self.parts = [part.compiled(self._layout.unpack(row), blocks) for part in parts]
+        self.k, self.n_fits = k, blocks.n_fits
         sample = gather(np.empty((1, weights.shape[1], 0)), weights)
-        membership, outcome = self.parts
+        membership, outcome = self.parts[0], reduce(Both, self.parts[1:])
         self._mixture = Mixture(membership, outcome, row, sample.weights, sample.n_blocks, lanes(3, k), np.zeros(k))
         self._n_blocks = sample.weights.shape[1]
 

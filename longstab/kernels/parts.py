@@ -80,8 +80,37 @@ def _update(part: Shares, fit: int, sizes: Floats) -> float:
     return 0.0
 
 
+class Both(NamedTuple):
+    """The sum of two parts, which is itself one."""
+
+    first: Any
+    second: Any
+
+
+@method(begin, Both)
+def _begin_both(part: Both, fit: int, held: bool) -> float:
+    return begin(part.first, fit, held) + begin(part.second, fit, held)
+
+
+@method(add_density, Both)
+def _add_both(part: Both, fit: int, block: int, held: bool, log_joint: Any) -> None:
+    add_density(part.first, fit, block, held, log_joint)
+    add_density(part.second, fit, block, held, log_joint)
+
+
+@method(accumulate, Both)
+def _accumulate_both(part: Both, fit: int, block: int, members: Any) -> None:
+    accumulate(part.first, fit, block, members)
+    accumulate(part.second, fit, block, members)
+
+
+@method(update, Both)
+def _update_both(part: Both, fit: int, sizes: Floats) -> float:
+    return update(part.first, fit, sizes) + update(part.second, fit, sizes)
+
+
 class Mixture(NamedTuple):
-    """Two parts on a batch of weighted samples."""
+    """The classes' shares and all that is observed, on a batch of weighted samples."""
 
     membership: Any
     outcome: Any

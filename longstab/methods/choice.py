@@ -12,7 +12,8 @@ from longstab.clustering.base import Clusterer
 from longstab.clustering.estimator import Estimator
 from longstab.clustering.gaussian import GaussianMixture
 from longstab.clustering.geometry import whitener
-from longstab.clustering.growth import GrowthMixture, noise_ratios
+from longstab.clustering.growth import GrowthMixture
+from longstab.clustering.growth.normal import noise_ratios
 from longstab.clustering.kmeans import KMeans
 from longstab.kernels.sums import unpacked
 from longstab.models.mixed_fit import fit_mixed

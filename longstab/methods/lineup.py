@@ -64,7 +64,8 @@ class Lineup:
 
     def clusterer(self, given: object) -> Choice:
         """What the user's `clusterer` stands for, whatever k is."""
-        return Choice(*choose(given, list(self.encodings.values()), self.data, self.everyone))
+        clusterer, reason = choose(given, list(self.encodings.values()), self.data, self.everyone)
+        return Choice(clusterer.learn(self.data), reason)
 
     def resolved(self, general: Choice, k: int) -> Choice:
         """The same with its structure for this k."""

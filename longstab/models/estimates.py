@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from longstab._typing import Bools, Floats
 
+PARTS = ("curve", "covariate", "membership", "random", "noise", "family", "event")
+
 
 class Estimate(NamedTuple):
     """One parameter in the user's units, under each fit of a batch."""

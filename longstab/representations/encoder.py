@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
 from longstab._typing import Bools, Floats, Ints
-from longstab.parameters import Parameters
+from longstab.parameters import CONVERGED, Parameters, prefixed, within
 from longstab.representations.features import Axes, Features, Named
 from longstab.representations.scale import Scale
-from longstab.representations.visits import Visits
+from longstab.representations.visits import Data, Visits
 from longstab.specs import Learnt
 
 
@@ -68,3 +70,20 @@ class Encoder(Coordinates):
     def basis(self) -> Regressor | None:
         """What a growth mixture is fitted on, if the features stand on a basis in time."""
         return None
+
+
+Part = TypeVar("Part", bound=Coordinates)
+
+
+def fit_each(parts: Sequence[Coordinates], data: Data, weights: Floats) -> Parameters:
+    """Each outcome's parameters under its number, and the worst ``status``."""
+    parameters, status = Parameters(), np.full(1, CONVERGED)
+    for number, (part, visits) in enumerate(zip(parts, data, strict=True)):
+        own = part.fit(visits, weights)
+        status = np.maximum(status, own.pop("status", CONVERGED))
+        parameters |= prefixed(f"outcome{number}_", own)
+    return parameters | {"status": status}
+
+
+def each_with(parts: Sequence[Part], parameters: Parameters) -> Iterator[tuple[Part, Parameters]]:
+    return ((part, within(f"outcome{number}_", parameters)) for number, part in enumerate(parts))

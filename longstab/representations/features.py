@@ -8,8 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from longstab._typing import Floats, Ints
-from longstab.kernels.sums import packed, unpacked
+from longstab._typing import Floats
 
 
 def side_by_side(arrays: Sequence[Floats], axis: int) -> Floats:
@@ -166,32 +165,3 @@ class Features:
         return Curveset(
             self.curves.at(-self.axes.coefficients.offset @ inverse)[:, 0], self.curves.displacement(inverse)
         )
-
-
-@dataclass(frozen=True, eq=False)
-class Regression:
-    """Every visit with its own noise: each subject's sums on a basis (see `kernels.sums`), for each outcome.
-
-    The columns of all outcomes are numbered together, by ascending `degree`: 0 for a level, 1 for a line, else 2.
-    """
-
-    sums: tuple[Floats, ...]  # fit, subject, sum
-    columns: tuple[Ints, ...]  # The numbers of each outcome's.
-    degree: Ints  # column
-    log_scale: Floats  # subject: Σ log of what each of its values was divided by
-
-    def joined(self, ratios: Floats) -> Floats:
-        """One set of sums with a block for each outcome, whose noise variance is ``ratios[fit, outcome]`` times σ²."""
-        if len(self.sums) == 1:
-            return self.sums[0]
-        p, n_fits = len(self.degree), max(len(ratios), *map(len, self.sums))
-        matrices = np.zeros((n_fits, len(self.log_scale), p + 1, p + 1))
-        for sums, columns, ratio in zip(self.sums, self.columns, ratios.T, strict=True):
-            at = np.append(columns, p)
-            matrices[..., at[:, None], at] += unpacked(sums) / ratio[:, None, None, None]
-        return packed(matrices, self.counts.sum(axis=0))
-
-    @property
-    def counts(self) -> Floats:
-        """``[outcome, subject]``: the numbers of observations."""
-        return np.array([sums[0, :, -1] for sums in self.sums])

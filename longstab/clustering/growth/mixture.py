@@ -1,0 +1,141 @@
+"""A mixture of linear mixed models, on the basis that a representation supplies."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from longstab._checks import check_choice, check_count, check_number
+from longstab._typing import Floats
+from longstab.clustering.base import Mixture
+from longstab.clustering.growth.component import Component, Generators, Membership, Observed
+from longstab.clustering.growth.normal import NormalOutcomes, noise_ratios
+from longstab.clustering.growth.shares import CommonShares
+from longstab.kernels import em
+from longstab.models.chart import Chart, joined
+from longstab.models.estimates import PARTS, Estimate
+from longstab.models.mixed_fit import fit_mixed
+from longstab.models.search import Landscape, Search, optimise
+from longstab.parameters import Parameters
+from longstab.representations import Encoding, Regression, Regressors
+
+RANDOM = {"none": 0, "intercept": 1, "line": 2, "all": 3}
+
+
+@dataclass(frozen=True)
+class GrowthMixture(Mixture):
+    """A mixture of linear mixed models on each representation's basis: ``"growth"``.
+
+    It uses every visit with its own noise, so a subject seen twice counts as imprecise, not as different. Each class
+    has its own mean curve.
+
+    Parameters
+    ----------
+    random : {"all", "line", "intercept", "none"}
+        Which part of the basis has random effects. "none" is the group-based trajectory model, ``"group_based"``. For
+        principal components, "intercept" and "line" mean the first and the first two.
+    covariance : {"shared", "class"}
+        Whether the classes share the covariance of the random effects.
+    residual : {"shared", "class"}
+        Whether they share the residual variance.
+    n_starts, tol, max_iter
+        As for `longstab.GaussianMixture`.
+
+    Examples
+    --------
+    >>> import longstab
+    >>> chicks, groups = longstab.datasets.chickweight(), longstab.GrowthMixture(random="none", residual="class")
+    >>> ds = longstab.stability(chicks, id="chick", time="day", y="weight", k=2, clusterer=groups, n_boot=20, rng=0)
+    >>> ds.class_curve.dims
+    ('representation', 'cluster', 'outcome', 'grid')
+    """
+
+    name = "growth"
+    retraces = nests = True
+    random: str = "all"
+    covariance: str = "shared"
+    residual: str = "shared"
+    n_starts: int = 10
+    tol: float = 1e-5
+    max_iter: int = 1000
+
+    def __post_init__(self) -> None:
+        check_choice("random", self.random, RANDOM)
+        check_choice("covariance", self.covariance, ("shared", "class"))
+        check_choice("residual", self.residual, ("shared", "class"))
+        check_count("n_starts", self.n_starts, 1)
+        check_number("tol", self.tol)
+        check_count("max_iter", self.max_iter, 1)
+
+    def describe(self) -> str:
+        where = {"all": "the whole basis", "line": "the line", "intercept": "the intercept"}.get(self.random)
+        by = {"shared": "shared", "class": "class-specific"}
+        effects = f"random effects on {where}, {by[self.covariance]} covariance" if where else "no random effects"
+        return f"growth mixture ({effects}, {by[self.residual]} residual variance)"
+
+    @property
+    def prior(self) -> Membership:
+        return CommonShares()
+
+    @property
+    def observed(self) -> list[Observed]:
+        """The trajectories come first."""
+        return [NormalOutcomes(RANDOM[self.random], self.covariance, self.residual)]
+
+    @property
+    def components(self) -> list[Component]:
+        return [self.prior, *self.observed]
+
+    def input(self, encoding: Encoding) -> Regressors:
+        if encoding.regressors is None:
+            raise ValueError(
+                "A growth mixture needs a basis in time, which 'raw', outside transformers and features with "
+                "feature_weights do not have. Leave those representations out, or use clusterer='gmm'."
+            )
+        return encoding.regressors
+
+    def confuses(self, first: Regression, second: Regression, weights: Floats) -> bool:
+        """On two bases with the same span, a fit of one class takes the same steps to the same likelihood."""
+        if not np.array_equal(first.degree, second.degree):
+            return False
+        here, there = (
+            fit_mixed(each.joined(noise_ratios(each, weights)), weights, tolerance=1e-3).log_likelihood
+            for each in (first, second)
+        )
+        return bool(np.abs(here - there) < 1e-9 * weights.sum())
+
+    def fit(self, features: Regression, weights: Floats, k: int, search: Search) -> Parameters:
+        starts = [component.start(features, weights, k, search) for component in self.components]
+        initial = {name: values for start in starts for name, values in start.initial.items()}
+        constants = {name: values for start in starts for name, values in start.constants.items()}
+        spaces = [space for start in starts for space in start.spaces]
+        rough = [start.rough or start.part for start in starts] if any(start.rough for start in starts) else []
+        landscape = Landscape([start.part for start in starts], k, weights, initial, spaces, n_held=3, rough=rough)
+        return optimise(landscape, search, self) | constants
+
+    def evaluate(self, parameters: Parameters, features: Regression) -> em.Evaluation:
+        parts = [component.part(parameters, features) for component in self.components]
+        found = em.evaluate(parts, parameters, parameters["class_mean"].shape[1], features.n_subjects)
+        constant = sum(component.log_constant(parameters, features) for component in self.components)
+        return found._replace(log_density=found.log_density + constant)
+
+    def centres(self, parameters: Parameters) -> Floats:
+        return parameters["class_mean"]
+
+    def n_parameters(self, parameters: Parameters) -> int:
+        return sum(component.n_parameters(parameters) for component in self.components)
+
+    def chart(self, parameters: Parameters) -> Chart:
+        return joined(*(component.chart(parameters) for component in self.components))
+
+    def estimates(self, parameters: Parameters, input: Regressors) -> Iterator[Estimate]:
+        found = (each for component in self.components for each in component.estimates(parameters, input))
+        return iter(sorted(found, key=lambda each: PARTS.index(each.part)))
+
+    def simulate(self, parameters: Parameters, features: Regression, generators: Generators) -> Regression:
+        classes = self.prior.classes(parameters, features, generators)
+        for component in self.observed:
+            features = component.simulate(parameters, features, classes, generators)
+        return features
