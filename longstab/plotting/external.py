@@ -8,9 +8,9 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
+from longstab.evidence.external.settings import ExternalSettings
 from longstab.plotting.canvas import Canvas, chosen, expect, name_rows, row_heights, title
 from longstab.plotting.style import GREY, INK, REPRESENTATION, SMALL, cluster_colour, cluster_keys, dot, plain
-from longstab.results import settings
 
 MODELS = {
     "classes": ("cluster labels", REPRESENTATION, "s"),
@@ -18,13 +18,12 @@ MODELS = {
     "smooth": ("smooth scores", GREY, "^"),
     "both": ("labels and scores", INK, "D"),
 }
-EFFECTS = {"continuous": "difference in means", "survival": "log hazard ratio"}
 
 
 def plot_external(ds: xr.Dataset, contrast: str | None, ax: Any) -> Any:
     """Each model's gain on held-out subjects, and each cluster's effect against cluster 0."""
     ds = expect(ds, "external")
-    options, names, k = settings(ds), ds["representation"].values, ds.sizes["cluster"]
+    options, names, k = ExternalSettings.of(ds), ds["representation"].values, ds.sizes["cluster"]
     ds = ds.isel(contrast=chosen(ds, "contrast", contrast)[0])
     canvas = Canvas(ax, (1, 2), (8.6, max(2.8, 1.5 + len(names) * min(0.2 + 0.12 * max(k, 4), 2.5))))
     gains, effects = canvas.axes.flat
@@ -37,12 +36,13 @@ def plot_external(ds: xr.Dataset, contrast: str | None, ax: Any) -> Any:
     for panel in gains, effects:
         panel.axvline(0, color=GREY, linewidth=0.6)
         name_rows(panel, names)
-    title(gains, f"predicting {plain(options['outcome'], 28)} out of sample")
-    gains.set_xlabel(f"gain ({'share of variance' if options['kind'] == 'continuous' else 'log-likelihood a subject'})")
-    levels = "" if options["kind"] in EFFECTS else f": {ds['contrast'].item()}"
-    title(effects, plain(f"effect on {options['outcome']}{levels}", 50))
-    effects.set_xlabel(f"{EFFECTS.get(options['kind'], 'log odds ratio')}, against cluster 0")
-    note = "Lines are ± one standard error; for an effect, that includes the uncertainty of the labels."
+    title(gains, f"predicting {plain(options.outcome, 28)} out of sample")
+    gains.set_xlabel(f"gain ({options.gain})")
+    levels = f": {ds['contrast'].item()}" if options.kind in ("binary", "categorical") else ""
+    title(effects, plain(f"effect on {options.outcome}{levels}", 50))
+    effects.set_xlabel(f"{options.effect}, against cluster 0")
+    labels = "; for an effect, that includes the uncertainty of the labels" if options.n_boot else ""
+    note = f"Lines are ± one standard error{labels}."
     canvas.legend([*(dot(*look) for look in MODELS.values()), *cluster_keys(range(1, k))], note if canvas.own else None)
     return canvas.result()
 

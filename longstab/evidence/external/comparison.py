@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import asdict, dataclass
+from inspect import signature
+from typing import Any, Never
 
 import numpy as np
 import pandas as pd
@@ -11,16 +12,17 @@ import xarray as xr
 from threadpoolctl import threadpool_limits
 
 from longstab import results
-from longstab._checks import check_count
-from longstab._typing import Floats, Ints, Seed
+from longstab._checks import check_count, check_names
+from longstab._typing import Bools, Floats, Ints, Seed
 from longstab.engine.streams import entropy_of
 from longstab.evidence.external import effects, scores
 from longstab.evidence.external.decision import MODELS, Evidence, champion, decide, standard_error
 from longstab.evidence.external.gap import has_gap
 from longstab.evidence.external.models import Model, deal_folds, model_for
 from longstab.evidence.external.outcomes import check_landmark, choose_subjects, read_outcome
-from longstab.evidence.external.variables import Variables, covariate_design
-from longstab.evidence.external.wording import VERDICTS
+from longstab.evidence.external.settings import ExternalSettings
+from longstab.evidence.external.wording import verdict
+from longstab.evidence.variables import Variables, covariate_design, with_subjects
 from longstab.panel.codes import NaValues
 from longstab.panel.columns import as_names
 from longstab.parameters import FAILED
@@ -85,6 +87,7 @@ def external(
     na_values: NaValues = None,
     n_boot: int = 50,
     rng: Seed = 0,
+    **unknown: Never,
 ) -> xr.Dataset:
     """Compare clusters with continuous scores as explanations of a variable that the clustering never saw.
 
@@ -95,7 +98,7 @@ def external(
     Parameters
     ----------
     ds : xarray.Dataset
-        A result of `longstab.stability`.
+        A result of `longstab.stability` or `longstab.fit`.
     outcome : str, pandas.Series, mapping or array
         A column of `data`; values indexed by subject id; or values in the order of ``ds.subject``. With `event`, the
         time of the event or of censoring, with the unit and origin of the panel's time.
@@ -115,7 +118,7 @@ def external(
     na_values : list of float or str, optional
         Codes for a missing `outcome`, as for `longstab.stability`.
     n_boot : int
-        The most replicates of `ds` whose labels are carried through.
+        The most replicates of `ds` whose labels are carried through. A fit has none.
     rng : int or numpy.random.Generator, optional
         Seeds the folds.
 
@@ -134,15 +137,16 @@ def external(
     >>> longstab.external(ds, "score", data=panel)["preferred"].item()
     'continuous'
     """
-    ds = results.current(ds)
+    check_names("longstab.external", unknown, list(signature(external).parameters)[:-1])
+    ds = with_subjects(ds, "external")
     check_count("n_boot", n_boot, 1)
-    schema, k = results.settings(ds)["schema"], ds.sizes["cluster"]
-    variables = Variables(ds, schema, data)
+    schema, k = results.settings_of(ds).schema, ds.sizes["cluster"]
+    variables = Variables(ds, data)
     events = None if event is None else variables.read(event, "event")
     values = variables.outcome(outcome, na_values, is_time=event is not None)
     target = read_outcome(values, events, kind, landmark, variables.owner)
     if landmark is not None:
-        check_landmark(target, landmark, ds["observed_time"].values, schema["time_kind"])
+        check_landmark(target, landmark, ds["observed_time"].values, schema.time_kind)
     formula, covariate_values = variables.covariates(covariates)
     used, counts = choose_subjects(target, covariate_values, ds["outlier"].values)
     target = target.take(used)
@@ -152,8 +156,8 @@ def external(
     seed = entropy_of(rng)
     folds = deal_folds(target, groups, np.random.default_rng(seed))
 
-    labels, boot_labels = ds["labels"].values, ds["boot_labels"].values[:, :n_boot]
-    fitted = ds["fit_status"].values[:, :n_boot] != FAILED
+    labels = ds["labels"].values
+    numbers, boot_labels, fitted = _replicates(ds, n_boot)
     tabulated = [variables.read(name, "baseline", may_vary=True) for name in as_names(baseline)]
     carried = [replicates[ok] for replicates, ok in zip(boot_labels, fitted, strict=True)]
     baseline_names, table = effects.baseline_table(tabulated, labels, carried, k, variables.owner)
@@ -178,7 +182,7 @@ def external(
                     "effect": effect,
                     "effect_se": effect_se,
                     "effect_label_sd": label_sd,
-                    "effect_total_se": np.hypot(effect_se, label_sd),
+                    "effect_total_se": np.hypot(effect_se, label_sd) if len(numbers) else effect_se,
                 }
             )
     preferred, reason = decide(evidence, units)
@@ -188,32 +192,32 @@ def external(
     arrays = {"preferred": preferred, **counts, **{name: [row[name] for row in rows] for name in rows[0]}}
     coordinates = {
         **{name: ds[name].variable for name in ("representation", "subject", "cluster")},
-        "replicate": ds["replicate"].values[:n_boot],
+        "replicate": numbers,
         "model": list(MODELS),
         "level": list(target.levels),
         "contrast": [f"{level} against {target.levels[0]}" for level in target.levels[1:]] or [target.name],
         "baseline": np.array(baseline_names, str),
     }
-    settings = {
-        "outcome": target.name,
-        "kind": target.kind,
-        "landmark": None if landmark is None else float(landmark),
-        "landmark_checked": landmark is not None and schema["time_kind"] != "position",
-        "covariates": formula,
-        "at_first_visit": sorted(set(variables.at_first_visit)),
-        "k": k,
-        "n_folds": int(folds.max()) + 1,
-        "grouped": groups is not None,
-        "n_boot": fitted.shape[1],
-        "rng": seed,
-        "schema": schema,
-    }
+    settings = ExternalSettings(
+        outcome=target.name,
+        kind=target.kind,
+        landmark=None if landmark is None else float(landmark),
+        landmark_checked=landmark is not None and schema.time_kind != "position",
+        covariates=formula,
+        at_first_visit=sorted(set(variables.at_first_visit)),
+        k=k,
+        n_folds=int(folds.max()) + 1,
+        grouped=groups is not None,
+        n_boot=fitted.shape[1],
+        rng=seed,
+    )
     words = {
-        "verdict": VERDICTS[reason].format(outcome="the outcome" if target.name == "outcome" else target.name),
+        "verdict": verdict(reason, settings),
         "representation": str(ds["representation"].values[champion(evidence)]),
     }
     described = _labelled({**arrays, **table, "fold": fold})
-    return results.sign(xr.Dataset(described, coordinates, results.provenance("external", settings) | words))
+    attributes = results.provenance("external", asdict(settings) | {"schema": asdict(schema)})
+    return results.sign(xr.Dataset(described, coordinates, attributes | words))
 
 
 @dataclass(frozen=True, eq=False)
@@ -258,6 +262,18 @@ class Contest:
             by_cluster[np.bincount(labels, minlength=self.k) == 0] = np.nan
             effect[b] = (by_cluster - by_cluster[0]) * self.model.unit
         return loss, effect
+
+
+def _replicates(ds: xr.Dataset, most: int) -> tuple[Ints, Ints, Bools]:
+    """The first replicates' numbers, their labels, and whether each representation's fit succeeded."""
+    if "replicate" not in ds.dims:
+        none = np.empty((ds.sizes["representation"], 0, ds.sizes["subject"]), np.int8)
+        return np.arange(0), none, np.empty(none.shape[:2], bool)
+    return (
+        ds["replicate"].values[:most],
+        ds["boot_labels"].values[:, :most],
+        ds["fit_status"].values[:, :most] != FAILED,
+    )
 
 
 def _groups(codes: Ints) -> Ints:

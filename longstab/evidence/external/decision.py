@@ -32,6 +32,10 @@ class Evidence:
         known = self.boot_loss[~np.isnan(self.boot_loss)]
         return float(np.mean(known < min(rival, self.mean("covariates")))) if len(known) else np.nan
 
+    def repeats(self, rival: float) -> bool:
+        """Whether most replicates support the labels. A single fit has none that could object."""
+        return not len(self.boot_loss) or self.support(rival) > 0.5
+
 
 def standard_error(differences: Floats, units: Ints) -> float:
     """The standard error of a mean over subjects, where the subjects of one unit are not independent."""
@@ -66,9 +70,9 @@ def decide(candidates: list[Evidence], units: Ints) -> tuple[str, str]:
         return ("both", "each adds") if beats(own.loss["both"], continuous, margin) else ("continuous", "scores add")
     if not beats(classes, nothing):
         return ("continuous", "scores add") if beats(continuous, nothing) else ("undecided", "too close")
-    if classes.mean() < best["axis"].mean() and own.support(best["axis"].mean()) > 0.5:
+    if classes.mean() < best["axis"].mean() and own.repeats(best["axis"].mean()):
         return "classes", "classes"
     # The further apart the clusters, the more their axis is the labels over again, and the less they can beat it.
-    if own.axis_share >= 1 - MARGIN and own.support(nothing.mean()) > 0.5:
+    if own.axis_share >= 1 - MARGIN and own.repeats(nothing.mean()):
         return "classes", "far apart"
     return "undecided", "labels move" if classes.mean() < best["axis"].mean() else "too close"

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from longstab._typing import Bools, Floats
-from longstab.evidence.external.variables import categories, holds_numbers
+from longstab.evidence.variables import categories, holds_numbers
 from longstab.panel import columns
 from longstab.panel.columns import Owner, listed, shown
 from longstab.panel.model import TIME_TOLERANCE

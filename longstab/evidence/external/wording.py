@@ -8,7 +8,8 @@ import numpy as np
 import xarray as xr
 
 from longstab.evidence.external.decision import MODELS
-from longstab.results import kind, settings
+from longstab.evidence.external.settings import ExternalSettings
+from longstab.results import kind
 from longstab.results.text import counted, listed, percent, table
 
 VERDICTS = {
@@ -30,8 +31,8 @@ VERDICTS = {
     "far apart": "The clusters are so far apart that their labels carry nearly all of the score they cut. They predict "
     "{outcome}, and smooth scores add little. This supports classes as a description of this outcome, though an effect "
     "of that score would look the same; it does not prove that they are distinct kinds.",
-    "classes": "The clusters are set apart and predict {outcome} better than the score they cut, under the labels of "
-    "most replicates too, and smooth scores add little. This supports classes as a description of this outcome; it "
+    "classes": "The clusters are set apart and predict {outcome} better than the score they cut{repeated}, "
+    "and smooth scores add little. This supports classes as a description of this outcome; it "
     "does not prove that they are distinct kinds.",
 }
 _LEFT_OUT = {
@@ -43,6 +44,12 @@ _LEFT_OUT = {
 }
 
 
+def verdict(reason: str, settings: ExternalSettings) -> str:
+    outcome = "the outcome" if settings.outcome == "outcome" else settings.outcome
+    repeated = ", under the labels of most replicates too" if settings.n_boot else ""
+    return VERDICTS[reason].format(outcome=outcome, repeated=repeated)
+
+
 def describe(result: xr.Dataset) -> str:
     """Put a result of `longstab.external` into words: the verdict, who was compared, and the tables."""
     if kind(result) != "external":
@@ -51,7 +58,7 @@ def describe(result: xr.Dataset) -> str:
         result = result.expand_dims("representation")
     lines = [result.attrs["verdict"], _who(result)]
     lines = [textwrap.fill(line, 110) for line in lines]
-    unit = "share of variance" if settings(result)["kind"] == "continuous" else "log-likelihood a subject"
+    unit = ExternalSettings.of(result).gain
     lines += ["", f"Gain out of sample ({unit}), with its standard error:", *_gains(result)]
     names = result["representation"].values.tolist()
     name = result.attrs["representation"] if result.attrs["representation"] in names else names[0]
@@ -63,20 +70,22 @@ def describe(result: xr.Dataset) -> str:
 
 
 def _who(result: xr.Dataset) -> str:
-    options, count = settings(result), {name: int(result[name].max()) for name in ("n_used", *_LEFT_OUT)}
-    text = f"Compared on {counted(count['n_used'], 'subject')}, with a {options['kind']} outcome"
-    if options["landmark"] is not None:
-        text += f" from the landmark {options['landmark']:g}"
-    if options["covariates"]:
-        text += f", adjusted for {options['covariates']}"
-    text += f", in {options['n_folds']} folds{' of whole groups' if options['grouped'] else ''}."
+    options, count = ExternalSettings.of(result), {name: int(result[name].max()) for name in ("n_used", *_LEFT_OUT)}
+    text = f"Compared on {counted(count['n_used'], 'subject')}, with a {options.kind} outcome"
+    if options.landmark is not None:
+        text += f" from the landmark {options.landmark:g}"
+    if options.covariates:
+        text += f", adjusted for {options.covariates}"
+    text += f", in {options.n_folds} folds{' of whole groups' if options.grouped else ''}."
     if lost := [f"{count[name]:,} {words}" for name, words in _LEFT_OUT.items() if count[name]]:
         text += f" Left out: {listed(lost)}."
     if failed := int(result["n_failed_replicates"].sum()):
         text += f" The labels of {counted(failed, 'failed refit')} were not used."
-    if options["at_first_visit"]:
-        text += f" Read at each subject's first visit: {listed(options['at_first_visit'])}."
-    if options["landmark"] is not None and not options["landmark_checked"]:
+    if not options.n_boot:
+        text += " One fit has no replicates, so it was not checked that other samples' labels predict as well."
+    if options.at_first_visit:
+        text += f" Read at each subject's first visit: {listed(options.at_first_visit)}."
+    if options.landmark is not None and not options.landmark_checked:
         text += " An array has no times, so that its measurements precede the landmark was not checked."
     return text
 
@@ -87,24 +96,24 @@ def _gains(result: xr.Dataset) -> list[str]:
         pairs = zip(*(result[name].sel(model=model).values for name in ("gain", "gain_se")), strict=True)
         cells[model] = [f"{gain:.3f} ({error:.3f})" for gain, error in pairs]
     cells["gap"] = ["yes" if gap else "no" for gap in result["gap"].values]
-    cells["label support"] = ["none" if np.isnan(share) else percent(share) for share in result["label_support"].values]
+    if ExternalSettings.of(result).n_boot:
+        shares = result["label_support"].values
+        cells["label support"] = ["none" if np.isnan(share) else percent(share) for share in shares]
     cells["preferred"] = result["representation_preferred"].values.tolist()
     return table(cells)
 
 
 def _effects_title(result: xr.Dataset, name: str) -> str:
-    options = settings(result)
-    effect = {"continuous": "difference in means", "survival": "log hazard ratio"}.get(
-        options["kind"], "log odds ratio"
-    )
+    options = ExternalSettings.of(result)
+    labels = "the labels' uncertainty" if options.n_boot else "the labels taken as known"
     return (
-        f"The outcome in the clusters of {name}, and the {'adjusted ' if options['covariates'] else ''}{effect} "
-        "against cluster 0 (standard error, with the labels' uncertainty). A cut continuum gives such differences too:"
+        f"The outcome in the clusters of {name}, and the {'adjusted ' if options.covariates else ''}{options.effect} "
+        f"against cluster 0 (standard error, with {labels}). A cut continuum gives such differences too:"
     )
 
 
 def _effects(result: xr.Dataset) -> list[str]:
-    prefix = {"continuous": "mean {}", "survival": "event rate"}.get(settings(result)["kind"], "share of {}")
+    prefix = {"continuous": "mean {}", "survival": "event rate"}.get(ExternalSettings.of(result).kind, "share of {}")
     cells = {"cluster": list(map(str, result["cluster"].values)), "n": list(map(str, result["cluster_size"].values))}
     for level, means in zip(result["level"].values, result["outcome_mean"].values.T, strict=True):
         cells[prefix.format(level)] = [f"{mean:.4g}" for mean in means]

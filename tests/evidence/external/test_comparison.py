@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ from scipy.special import expit
 
 import longstab
 from longstab import external, simulate
+from longstab.plotting.canvas import offscreen
 
 
 def analysed(panel, **options):
@@ -239,3 +242,37 @@ def test_bad_input_is_named(classes, arguments, message):
     ds, people = classes
     with pytest.raises(ValueError, match=message):
         external(ds, **{"data": people} | arguments)
+
+
+def test_a_fit_gives_what_the_reference_of_a_run_gives(classes, tmp_path):
+    ds, people = classes
+    model = longstab.fit(simulate.classes(separation=8, rng=0), id="id", time="time", y="y", k=2, rng=0)
+    options = {"data": people.assign(z=2 * people.group + people.noise), "covariates": "age", "baseline": "sex"}
+    found, expected = external(model, "z", **options), external(ds.longstab.select("ols"), "z", **options)
+    for name in "gain", "effect", "effect_se", "baseline_mean":
+        xr.testing.assert_allclose(found[name], expected[name], rtol=1e-4)
+    assert (found.preferred, found.sizes["replicate"]) == ("classes", 0)
+    assert "no replicates" in " ".join(found.longstab.summary().split())
+    found.longstab.save(tmp_path / "e.nc")
+    xr.testing.assert_identical(longstab.load(tmp_path / "e.nc"), found)
+
+
+def test_results_without_clusters_or_subjects_are_refused(classes, tmp_path):
+    ds, people = classes
+    with pytest.raises(ValueError, match="k=1"):
+        external(longstab.fit(simulate.classes(rng=0), id="id", time="time", y="y", k=1), people.noise)
+    ds.longstab.save(tmp_path / "model.nc", data=False)
+    with pytest.raises(ValueError, match="without its data"):
+        external(longstab.load(tmp_path / "model.nc"), people.noise)
+    with pytest.raises(TypeError, match="Did you mean 'covariates'"):
+        external(ds, people.noise, covariate="age")
+
+
+def test_a_result_in_format_1_is_described_and_drawn():
+    # Saved by version 0.1.0: the last weight of the chicks, against their clusters up to day 10. Never write it again.
+    found = longstab.load(Path(__file__).parent / "format_1.nc")
+    assert (
+        f"{found.effect.values[0, 1, 0]:.3g} ({found.effect_total_se.values[0, 1, 0]:.2g})" in found.longstab.summary()
+    )
+    with offscreen():
+        assert found.longstab.plot_external()[1].get_xlabel() == "difference in means, against cluster 0"

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from longstab import results
 from longstab._typing import Bools, Floats
 from longstab.formulas import design_of
 from longstab.panel import columns, subject_ids
@@ -20,14 +21,27 @@ from longstab.panel.times import read_times
 MAX_LEVELS = 20
 
 
+def with_subjects(ds: xr.Dataset, function: str) -> xr.Dataset:
+    """A result of `stability` or `fit` in the shape of the first, if it has subjects and clusters to compare."""
+    ds = results.with_fits(ds)
+    if results.kind(ds) == "model":
+        raise ValueError(
+            f"This model was saved without its data, and longstab.{function} needs its subjects. Use the result that "
+            "it came from."
+        )
+    if ds.sizes["cluster"] < 2:
+        raise ValueError(f"This model has k=1, and longstab.{function} compares clusters. Fit it with k=2 or more.")
+    return ds
+
+
 class Variables:
     """Finds a variable by its column in `data`, or by id, and lines it up with the result's subjects."""
 
-    def __init__(self, ds: xr.Dataset, schema: dict[str, Any], data: pd.DataFrame | None) -> None:
+    def __init__(self, ds: xr.Dataset, data: pd.DataFrame | None) -> None:
         if data is not None and not isinstance(data, pd.DataFrame):
             raise ValueError(f"data must be a pandas DataFrame, not a {type(data).__name__}. Convert it first.")
         self.ids, self.left_out = ds.indexes["subject"], ds["left_out"].to_index()
-        self.schema, self.data = schema, data
+        self.schema, self.data = results.settings_of(ds).schema, data
         self.at_first_visit: list[str] = []
 
     def owner(self, position: int) -> str:
@@ -64,8 +78,8 @@ class Variables:
         return values
 
     def _row_positions(self, data: pd.DataFrame) -> np.ndarray:
-        names = self.schema["id"]
-        if (self.schema["time_kind"] == "position" and not set(names) <= set(columns.labels(data))) or not names:
+        names = self.schema.id
+        if (self.schema.time_kind == "position" and not set(names) <= set(columns.labels(data))) or not names:
             return self._index_positions(data.index, "data", trusted=False)
         named = np.all([columns.column(data, name, "id").notna() for name in names], axis=0)
         positions = np.full(len(data), -1)
@@ -101,14 +115,14 @@ class Variables:
         by_subject = values.iloc[rows].groupby(positions[rows])
         distinct = by_subject.nunique()
         if distinct.max() > 1:
-            if not (may_vary and self.data is not None and self.schema["time"] in map(str, columns.labels(self.data))):
+            if not (may_vary and self.data is not None and self.schema.time in map(str, columns.labels(self.data))):
                 who = int(distinct.index.to_numpy()[distinct.argmax()])
                 raise ValueError(
                     f"{shown(values.name)} must have one value a subject, but {self.owner(who)} has "
                     f"{listed(by_subject.get_group(who).dropna().unique(), 3)}. Reduce it to one value first"
-                    + (f", or add the column {shown(self.schema['time'])} to use the first visit." if may_vary else ".")
+                    + (f", or add the column {shown(self.schema.time)} to use the first visit." if may_vary else ".")
                 )
-            time = columns.column(self.data, self.schema["time"], "time").iloc[rows]
+            time = columns.column(self.data, self.schema.time, "time").iloc[rows]
             times = read_times(time, lambda row: self.owner(positions[rows[row]])).values
             ranks = pd.Series(times, index=rows).rank().groupby(positions[rows])
             first = ranks.obj.index[ranks.obj == ranks.transform("min")]
