@@ -15,8 +15,8 @@ from joblib import Parallel, delayed
 
 import longstab
 from longstab import datasets, simulate
-from longstab.clustering.structures import CLOSED_FORM, STRUCTURES
-from longstab.engine import specify, streams
+from longstab.engine import Options, specify, streams
+from longstab.models.normal import CLOSED_FORM, STRUCTURES
 from longstab.r.optima import Landscape
 
 REACHED = 1e-3  # A log-likelihood counts as reached within this.
@@ -63,8 +63,8 @@ def one_fit(landscape, seeds):
 
 def one_panel(name, structures):
     frame, columns = panel_of(name)
-    analysis = specify(frame, **columns, k=2, clusterer="gmm")
-    features, weights, native = analysis.full_features(), analysis.everyone, longstab.GaussianMixture(prior=0)
+    analysis = specify(frame, Options(**columns, clusterer="gmm"), k=2)
+    features, weights, native = analysis.lineup.features, analysis.everyone, longstab.GaussianMixture(prior=0)
     rows = []
     for k, representation, structure in product((2, 3, 4), features, structures):
         landscape = Landscape(replace(native, covariance=structure), features[representation], weights, k)

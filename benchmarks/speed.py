@@ -81,14 +81,15 @@ def threads():
 
 def growth():
     """One growth mixture with ten starts on pbcseq, from the frame, beside one start of flexmix."""
-    from longstab.engine import specify
+    from longstab.engine import Options, specify
+    from longstab.methods import Search
 
     frame, columns = longstab.datasets.pbcseq(), {"id": "id", "time": "years", "y": "log_bili"}
 
     def fit():
         spec = longstab.GrowthMixture(covariance="class", residual="class")
-        analysis = specify(frame, k=2, representations="ols", clusterer=spec, **columns)
-        return spec.fit(analysis.full_features()["ols"], analysis.everyone, 2, np.zeros(1, np.uint64))
+        analysis = specify(frame, Options(representations="ols", clusterer=spec, **columns), k=2)
+        return analysis.methods["ols"].bind(analysis.data, analysis.everyone).fit(2, Search(np.zeros(1, np.uint64)))
 
     theirs, log_likelihood = map(
         float, output("Rscript", "-e", "; ".join(FLEXMIX.strip().splitlines()), HERE.parent / "data/pbcseq.csv").split()

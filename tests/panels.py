@@ -5,6 +5,8 @@ from hypothesis import strategies as st
 
 import longstab
 from longstab import datasets, simulate
+from longstab.engine import Options, specify
+from longstab.methods import Search
 
 COLUMNS = {"id": "id", "time": "time", "y": "y"}
 RAGGED = {"keep": (2, 8), "jitter": 0.3}
@@ -28,6 +30,20 @@ def run(frame, **options):
 
 def features(frame, representation, **options):
     return longstab.represent(frame, representation=representation, **COLUMNS | options)
+
+
+def specified(data, k=2, **options):
+    return specify(data, Options(**options), k)
+
+
+def search(*seeds, thorough=False):
+    return Search(np.array(seeds, np.uint64), thorough)
+
+
+def bound(analysis, weights=None):
+    """The analysis's only method, on these draws or on all subjects."""
+    (method,) = analysis.methods.values()
+    return method.bind(analysis.data, analysis.everyone if weights is None else weights)
 
 
 def repeated(frame, counts):

@@ -98,7 +98,7 @@ def load(path: str | os.PathLike[str]) -> xr.Dataset:
         ds = ds.assign_coords(pair_coordinates(plain_index(ds.indexes["subject"]), ds["representation"].values))
         ds = ds.assign(labelled(pairwise_arrays(pair_source(ds, settings_of(ds)))))
     # Format 1 lacks the signature, and the fits' parameters, which are found again when they are needed.
-    return ds if "settings_key" in ds else sign(ds)
+    return sign(ds) if ds.attrs["format_version"] == 1 else ds
 
 
 def _check_format(attrs: dict[Any, Any], path: str | os.PathLike[str]) -> None:

@@ -4,6 +4,7 @@ import xarray as xr
 from panels import RAGGED, bundled, run
 from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
+from sklearn.mixture import GaussianMixture
 
 import longstab
 from longstab.simulate import classes
@@ -61,10 +62,19 @@ def test_the_users_own_objects_must_be_passed_again():
 def test_another_clusterer_is_noticed():
     frame = classes("shape", separation=8, rng=0)
     ds = run(frame)
-    with pytest.raises(ValueError, match="did not give its labels"):
+    with pytest.raises(ValueError, match=r"made with Gaussian mixture.*clusterer= is k-means"):
         ds.longstab.extend(5, clusterer=longstab.KMeans())
-    with pytest.raises(ValueError, match="did not give its labels"):
+    with pytest.raises(ValueError, match=r"made with Gaussian mixture.*clusterer= is k-means"):
         ds.longstab.predict(frame, clusterer=longstab.KMeans())
+
+
+def test_another_outside_estimator_is_noticed_by_its_labels():
+    frame = classes("shape", separation=8, rng=0)
+    ds = run(frame, clusterer=GaussianMixture())
+    with pytest.raises(ValueError, match="did not give its labels"):
+        ds.longstab.extend(5, clusterer=KMeans())
+    with pytest.raises(ValueError, match="did not give its labels"):
+        ds.longstab.predict(frame, clusterer=KMeans())
 
 
 @pytest.mark.parametrize("clusterer", ["gmm", "growth", "kmeans"])

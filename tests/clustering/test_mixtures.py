@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from panels import COLUMNS, RAGGED, bundled, run
+from panels import COLUMNS, RAGGED, bound, bundled, run, search, specified
 from scipy.optimize import minimize
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
@@ -13,22 +13,20 @@ from sklearn import cluster, mixture
 from sklearn.metrics import adjusted_rand_score
 
 from longstab import GaussianMixture, GrowthMixture, KMeans
-from longstab.engine import specify
 from longstab.kernels import em
-from longstab.kernels.mixed import mixed_model
-from longstab.kernels.samples import gather
 from longstab.kernels.sums import reduce
-from longstab.models.mixed_fit import MixedFit
+from longstab.methods import Search
+from longstab.models.mixed import Mixed
+from longstab.models.shares import Shares
+from longstab.parameters import Layout
 from longstab.simulate import classes, continuum, hidden_curvature
 
 REFERENCE = Path(__file__).parents[1] / "reference"
-SEED = np.zeros(1, np.uint64)
 
 
 def full_fit(data, clusterer, k, representation="ols", **columns):
-    analysis = specify(data, k=2, representations=representation, clusterer=clusterer, **columns)
-    (features,) = analysis.full_features().values()
-    return analysis.clusterer.fit(features, analysis.everyone, k, SEED, thorough=True), features
+    method = bound(specified(data, representations=representation, clusterer=clusterer, **columns))
+    return method.fit(k, search(0, thorough=True)), method
 
 
 def clouds(seed=0, n=200):
@@ -47,13 +45,13 @@ def test_weighted_em_matches_scikit_learn_on_repeated_rows_from_the_same_start(o
             self._initialize(data, np.eye(3)[np.repeat(labels, counts)])
 
     expected = FromLabels(3, covariance_type=theirs, reg_covar=0, tol=1e-13, max_iter=10_000).fit(rows)
-    features = specify(x, k=3).encoders["raw"].features(weights)
-    problem = GaussianMixture(ours).problem(features, weights)
-    start = gather(1.0 * labels[None, :, None], weights).values.swapaxes(1, 2).copy()
-    end = em.climb(problem.model(3, 0), gather(problem.x, weights), problem.blank(3)[:, None], 1e-13, 9000, start, 1)
-    log_likelihood, posterior = problem.evaluate(features, weights, end.theta[:, 0])
-    assert log_likelihood.item() == pytest.approx(expected.score(rows) * len(rows), rel=1e-9)
-    np.testing.assert_allclose(posterior[0], expected.predict_proba(x), atol=1e-4)
+    clusterer = GaussianMixture(ours, prior=0)
+    features = bound(specified(x, k=3, clusterer=clusterer), weights).view
+    landscape, kept = clusterer.landscape(features, weights, 3)
+    end = landscape.climb_from(1.0 * labels[None, None, counts > 0], landscape.climber(weights), 1e-13, 9000)
+    found = clusterer.evaluate(kept | end.first, features)
+    assert found.log_density[0] @ counts == pytest.approx(expected.score(rows) * len(rows), rel=1e-9)
+    np.testing.assert_allclose(found.posterior[0], expected.predict_proba(x), atol=1e-4)
 
 
 def test_the_prior_is_the_total_covariance_over_k_to_the_2_over_d_and_worth_one_subject():
@@ -79,7 +77,7 @@ def test_redundant_features_change_nothing():
 def test_k_means_reaches_scikit_learns_optimum():
     x, counts = clouds()
     weights = 1.0 * counts[None]
-    labels = KMeans(50).fit(specify(x, k=4).encoders["raw"].features(weights), weights, 4, SEED).labels[0]
+    labels = bound(specified(x, k=4, clusterer=KMeans(50)), weights).fit(4, search(0)).labels[0]
     expected = cluster.KMeans(4, n_init=50, tol=0, random_state=0).fit(x, sample_weight=counts)
     assert adjusted_rand_score(labels, expected.labels_) == 1
 
@@ -119,13 +117,15 @@ def test_growth_mixture_reaches_flexmix(row, spec):
     assert full_fit(bundled(row.panel), spec, row.k, **COLUMNS)[0].log_likelihood.item() > row.dense_loglik - 1e-4
 
 
-def dense_log_likelihood(design, y, theta, q):
-    parts = MixedFit.of(theta, design.shape[2], q)
+def dense_log_likelihood(design, y, parameters, q):
+    shares, means, loadings, log_noise = (
+        parameters[f"class_{name}"][0] for name in ("share", "mean", "loadings", "log_noise")
+    )
     terms = [
         [
             np.log(share)
             + multivariate_normal(z @ mean, z[:, :q] @ g @ z[:, :q].T + noise * np.eye(len(z))).logpdf(own)
-            for share, mean, g, noise in zip(theta[:, 0], parts.mean, parts.covariance, parts.noise, strict=True)
+            for share, mean, g, noise in zip(shares, means, loadings.mT @ loadings, np.exp(log_noise), strict=True)
         ]
         for z, own in zip(design, y, strict=True)
     ]
@@ -139,27 +139,32 @@ def test_growth_likelihood_matches_a_dense_evaluation_and_ends_at_a_maximum(k, q
     effects = 0.5 * rng.normal(size=(n, 3)) + 2 * (np.arange(n) % k)[:, None]
     y = (design @ effects[..., None])[..., 0] + rng.normal(0, 0.4, (n, 6))
     sums = reduce(design.reshape(1, -1, 3), np.arange(6 * n), y.reshape(1, -1), 6 * np.arange(n + 1), False)
-    model, weights = mixed_model(3, q, np.array([1e-8]), k, False, shared, shared), np.ones((1, n))
-    start = np.array([[1 / k, 0, *[2 * c] * 3, *np.eye(q).ravel()] for c in range(k)])
-    theta = em.climb(model, gather(sums, weights), start[None, None], 1e-13, 3000).theta[:, 0]
-    ours = em.evaluate(model, sums, weights, theta)[0].item()
-    assert ours == pytest.approx(dense_log_likelihood(design, y, theta[0], q), rel=1e-11)
+    parts = Shares(), Mixed(sums, q, shared, shared)
+    start = Shares.start(k) | {
+        "class_log_noise": np.zeros((1, k)),
+        "class_mean": 2.0 * np.arange(k)[None, :, None] * np.ones(3),
+        "class_loadings": np.tile(np.eye(q), (1, k, 1, 1)),
+    }
+    end = em.Climber(parts, k, np.ones((1, n))).climb(em.one_start(start), 1e-13, 3000).first
+    ours, layout = em.evaluate(parts, end, k, n).log_density.sum(), Layout.of(end)
+    assert ours == pytest.approx(dense_log_likelihood(design, y, end, q), rel=1e-11)
 
     def loss(change):
-        moved = theta + change.reshape(k, -1)
-        moved[..., 0] = np.abs(moved[..., 0]) / np.abs(moved[..., 0]).sum()
+        moved = layout.unpack(layout.pack(end, 1) + change)
+        moved["class_share"] = np.abs(moved["class_share"]) / np.abs(moved["class_share"]).sum()
         if shared:
-            moved[..., 1], moved[..., 5:] = moved[0, 0, 1], moved[0, 0, 5:]
-        return -em.evaluate(model, sums, weights, moved)[0].item()
+            for name in "class_log_noise", "class_loadings":
+                moved[name] = moved[name][:, [0] * k]
+        return -em.evaluate(parts, moved, k, n).log_density.sum()
 
-    assert -minimize(loss, np.zeros(theta.size)).fun < ours + 1e-6
+    assert -minimize(loss, np.zeros(layout.size)).fun < ours + 1e-6
 
 
 @pytest.mark.parametrize("clusterer", [GaussianMixture("VVV", prior=0), GrowthMixture()])
 def test_samples_from_a_fit_give_that_fit_back(clusterer):
     frame = classes(n=3000, separation=6, shares=(0.3, 0.7), rng=0, keep=(4, 8))
-    fit, _ = full_fit(frame, clusterer, 2, **COLUMNS)
-    again = clusterer.fit(fit.simulate(np.random.default_rng(0), 8), np.ones((8, 3000)), 2, np.arange(8))
+    fit, method = full_fit(frame, clusterer, 2, **COLUMNS)
+    again = method.simulated(fit.parameters, np.random.default_rng(0).spawn(8)).fit(2, Search(np.arange(8)))
     error = again.log_likelihood.std(ddof=1) / np.sqrt(8)
     assert abs(again.log_likelihood.mean() - fit.log_likelihood.item()) < 4 * error
     np.testing.assert_allclose(np.sort(again.shares).mean(axis=0), np.sort(fit.shares[0]), atol=0.02)
@@ -183,7 +188,7 @@ def test_defaults_find_a_weak_difference_in_shape():
 
 def test_auto_takes_the_growth_mixture_only_where_precision_differs():
     def chosen(frame):
-        return specify(frame, k=2, **COLUMNS).clusterer
+        return specified(frame, **COLUMNS).clusterer
 
     balanced = continuum(rng=0)
     assert chosen(balanced) == GaussianMixture("VVV")

@@ -6,16 +6,16 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from panels import bound, search, specified
 from scipy.linalg import expm
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal, ortho_group
 from sklearn.metrics import adjusted_rand_score
 
 import longstab
-from longstab.clustering.structures import AFFINE, ON_AXES, STRUCTURES, n_parameters
-from longstab.engine import specify
-
-SEED = np.zeros(1, np.uint64)
+from longstab.methods import Search
+from longstab.models.normal import AFFINE, ON_AXES, STRUCTURES, Normal
+from longstab.models.shares import Shares
 
 
 def classes(structure, d=3, n=240, k=2, rng=0, apart=9):
@@ -32,20 +32,19 @@ def classes(structure, d=3, n=240, k=2, rng=0, apart=9):
 
 
 def features_of(data, **options):
-    analysis = specify(data, k=2, clusterer="kmeans", screen_outliers=False, **options)
-    return next(iter(analysis.full_features().values()))
+    return bound(specified(data, clusterer="kmeans", screen_outliers=False, **options)).view
 
 
 def fitted(features, structure, k=2, weights=None, **options):
     """The log-likelihood, the posterior, and the shares, means and covariances of the coefficients."""
     weights = np.ones((1, features.values.shape[1])) if weights is None else weights
     clusterer = longstab.GaussianMixture(structure, **{"prior": 0, "tol": 1e-10} | options)
-    problem, units = clusterer.problem(features, weights), features.units[0]
-    theta, status = clusterer.optimise(problem, weights, k, SEED, False)
-    assert status[0] == 0
-    log_likelihood, posterior = problem.evaluate(features, weights, theta)
-    shares, means, covariances = problem.parameters(theta)
-    return log_likelihood[0], posterior[0], (shares, means @ units + features.offset[0], units.T @ covariances @ units)
+    parameters, units = clusterer.fit(features, weights, k, search(0)), features.units[0]
+    assert parameters["status"][0] == 0
+    found = clusterer.evaluate(parameters, features)
+    means = features.axes.coefficients.at(clusterer.centres(parameters))[0]
+    covariances = units.T @ clusterer.covariances(parameters)[0] @ units
+    return found.log_density[0] @ weights[0], found.posterior[0], (parameters["class_share"][0], means, covariances)
 
 
 def log_joint(x, shares, means, covariances):
@@ -94,7 +93,8 @@ def test_a_fit_has_its_structure_and_no_neighbour_with_it_is_likelier(structure)
 def test_parameters_are_counted_as_the_rank_of_what_can_move(structure):
     covariances = fitted(features_of(classes("VVV")), structure)[2][2]
     slopes = [np.ravel(moved(structure, covariances, step) - covariances) for step in 1e-7 * np.eye(26)]
-    assert n_parameters(structure, 2, np.array(3)) == 1 + 2 * 3 + np.linalg.matrix_rank(slopes, 1e-10)
+    count = Shares.n_parameters(2) + Normal.n_parameters(structure, 2, 3)
+    assert count == 1 + 2 * 3 + np.linalg.matrix_rank(slopes, 1e-10)
 
 
 @pytest.mark.parametrize(("ours", "theirs"), [("VVV", "full"), ("EEE", "tied"), ("VVI", "diag"), ("VII", "spherical")])
@@ -150,15 +150,20 @@ def test_features_in_a_subspace_are_fitted_there(structure):
 
 @pytest.mark.parametrize("structure", STRUCTURES)
 def test_a_fit_does_not_depend_on_its_batch_whatever_the_ranks(structure):
-    features = features_of(classes(structure))
-    values = features.values * np.array([[1, 1, 1], [0, 0, 0], [1, 0, 0], [0, 1, 1]])[:, None]
-    weights, seeds = np.random.default_rng(0).poisson(1.0, (4, 240)) * 1.0, np.arange(4, dtype=np.uint64)
-    clusterer = longstab.GaussianMixture(structure)
-    batch = clusterer.fit(replace(features, values=values), weights, 2, seeds)
+    method = bound(specified(classes(structure), clusterer=longstab.GaussianMixture(structure), screen_outliers=False))
+    values = method.view.values * np.array([[1, 1, 1], [0, 0, 0], [1, 0, 0], [0, 1, 1]])[:, None]
+    weights = np.random.default_rng(0).poisson(1.0, (4, 240)) * 1.0
+
+    def fit_to(rows):
+        return replace(method, view=replace(method.view, values=values[rows]), weights=weights[rows]).fit(
+            2, Search(np.array(rows))
+        )
+
+    batch = fit_to([0, 1, 2, 3])
     assert np.isfinite(batch.log_likelihood).all()
-    assert batch.n_parameters[1] == np.ptp(batch.labels[1]) == 0
+    assert fit_to([1]).n_parameters == np.ptp(batch.labels[1]) == 0
     for fit in range(4):
-        alone = clusterer.fit(replace(features, values=values[[fit]]), weights[[fit]], 2, seeds[[fit]])
+        alone = fit_to([fit])
         np.testing.assert_array_equal(alone.labels[0], batch.labels[fit])
         assert alone.log_likelihood[0] == pytest.approx(batch.log_likelihood[fit], rel=1e-10)
 
@@ -166,18 +171,18 @@ def test_a_fit_does_not_depend_on_its_batch_whatever_the_ranks(structure):
 @pytest.mark.parametrize("structure", STRUCTURES)
 def test_auto_finds_the_structure_that_made_the_data(structure):
     options = {"k": 2, "screen_outliers": False, "clusterer": longstab.GaussianMixture("auto", n_starts=2)}
-    analysis = specify(classes(structure, n=1000, apart=25), **options)
+    analysis = specified(classes(structure, n=1000, apart=25), **options)
     assert analysis.clusterer.covariance == structure
-    assert analysis.reason == f"{structure} has the lowest BIC of 14 covariance structures"
+    assert analysis.choice.reason == f"{structure} has the lowest BIC of 14 covariance structures"
 
 
 def test_auto_compares_only_likelihoods_that_can_be_compared():
     x, auto = classes("VVV"), longstab.GaussianMixture("auto")
-    collinear = specify(np.column_stack([x, x.sum(axis=1)]), k=2, clusterer=auto)
-    assert "of 8 covariance structures" in collinear.reason
-    wide = specify(classes("EII", d=30, n=20), k=2, clusterer=auto)
-    assert wide.reason == "EII has the lowest BIC of 6 covariance structures"
-    assert specify(classes("VII")[:, :1], k=2, clusterer=auto).clusterer.covariance == "VII"
+    collinear = specified(np.column_stack([x, x.sum(axis=1)]), k=2, clusterer=auto)
+    assert "of 8 covariance structures" in collinear.choice.reason
+    wide = specified(classes("EII", d=30, n=20), k=2, clusterer=auto)
+    assert wide.choice.reason == "EII has the lowest BIC of 6 covariance structures"
+    assert specified(classes("VII")[:, :1], k=2, clusterer=auto).clusterer.covariance == "VII"
 
 
 def test_auto_is_chosen_once_and_recorded():

@@ -4,10 +4,11 @@ from itertools import product
 
 import numpy as np
 import pytest
+from panels import specified
 
 import longstab
-from longstab.clustering.structures import CLOSED_FORM, STRUCTURES, n_parameters
-from longstab.engine import specify
+from longstab.models.normal import CLOSED_FORM, STRUCTURES, Normal
+from longstab.models.shares import Shares
 from longstab.r.optima import Landscape
 from longstab.r.process import call
 
@@ -18,10 +19,10 @@ pytestmark = pytest.mark.usefixtures("bridge")
 def pbcseq():
     representations = {1: "slope", 2: "ols", 4: longstab.BSpline(df=4)}
     visits = longstab.datasets.pbcseq()
-    analysis = specify(
+    analysis = specified(
         visits, id="id", time="years", y="log_bili", k=2, representations=representations, clusterer="gmm", min_visits=6
     )
-    return dict(zip(representations, analysis.full_features().values(), strict=True))
+    return dict(zip(representations, analysis.lineup.features.values(), strict=True))
 
 
 def landscape_of(features, structure, k):
@@ -35,6 +36,10 @@ def by_quantiles(features, k):
 
 def me(features, structure, start, max_iter=20_000):
     return call("mclust", "mclust_em", x=features.coefficients[0], posterior=start, model=structure, max_iter=max_iter)
+
+
+def n_parameters(structure, k, d):
+    return Shares.n_parameters(k) + Normal.n_parameters(structure, k, d)
 
 
 def tolerance(structure):
@@ -52,10 +57,10 @@ def test_plain_steps_follow_mclusts(pbcseq, structure):
         features, landscape = pbcseq[d], landscape_of(pbcseq[d], structure, k)
         theirs = me(features, structure, posterior := by_quantiles(features, k), max_iter=10)
         for _ in range(10):
-            ours, (posterior,) = landscape.problem.evaluate(features, landscape.weights, landscape.start_at(posterior))
-        assert ours[0] == pytest.approx(theirs["loglik"].item(), rel=tolerance(structure)), (d, k)
+            ours, posterior = landscape.evaluate(landscape.start_at(posterior))
+        assert ours == pytest.approx(theirs["loglik"].item(), rel=tolerance(structure)), (d, k)
         np.testing.assert_allclose(posterior, theirs["posterior"], atol=1e-3)
-        assert n_parameters(structure, k, np.array(d)) == theirs["n_parameters"].item()
+        assert n_parameters(structure, k, d) == theirs["n_parameters"].item()
 
 
 @pytest.mark.parametrize("structure", STRUCTURES)
@@ -75,7 +80,7 @@ def test_vve_climbs_on_from_where_mclust_stops(pbcseq):
     for d, k in product((2, 4), (2, 3)):
         theirs, landscape = me(pbcseq[d], "VVE", by_quantiles(pbcseq[d], k)), landscape_of(pbcseq[d], "VVE", k)
         assert landscape.climb(landscape.start_at(theirs["posterior"])).log_likelihood > theirs["loglik"].item()
-        assert n_parameters("VVE", k, np.array(d)) == theirs["n_parameters"].item()
+        assert n_parameters("VVE", k, d) == theirs["n_parameters"].item()
 
 
 def test_mclusts_vve_turns_its_axes_as_if_volumes_were_equal(rscript):

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from joblib import parallel_config
 from optional import require
+from panels import bound, search, specified
 from sklearn.metrics import adjusted_rand_score
 
 import longstab
-from longstab.clustering.structures import STRUCTURES
-from longstab.engine import specify
+from longstab.models.normal import STRUCTURES
 from longstab.r import Mclust, process
 
 pytestmark = pytest.mark.usefixtures("bridge")
@@ -23,8 +23,7 @@ CLOUD = np.random.default_rng(0).normal(size=(60, 2)) + np.repeat([[0, 0], [6, 3
 
 
 def one_fit(x, clusterer, seed=0, k=2):
-    features = specify(x, k=k, clusterer="kmeans", screen_outliers=False).full_features()["raw"]
-    return clusterer.fit(features, np.ones((1, len(x))), k, np.array([seed], np.uint64))
+    return bound(specified(x, k=k, clusterer=clusterer, screen_outliers=False)).fit(k, search(seed))
 
 
 def test_every_model_is_what_an_r_user_gets(rscript):
@@ -43,7 +42,7 @@ def test_every_model_is_what_an_r_user_gets(rscript):
     for clusterer, line in zip(clusterers, printed.splitlines(), strict=True):
         log_likelihood, count, *labels = map(float, line.split())
         fit = one_fit(lines.values, clusterer)
-        assert (fit.log_likelihood[0], fit.n_parameters[0]) == (pytest.approx(log_likelihood, rel=1e-8), count)
+        assert (fit.log_likelihood[0], fit.n_parameters) == (pytest.approx(log_likelihood, rel=1e-8), count)
         assert adjusted_rand_score(labels, fit.labels[0]) == 1
 
 
@@ -106,9 +105,11 @@ def test_a_fit_that_is_cut_short_is_unconverged():
 
 
 def test_samples_from_a_fit_have_the_datas_moments():
-    features = specify(CHICKS, id="chick", time="day", y="weight", k=2).full_features()["ols"]
-    fit = Mclust("VVV").fit(features, np.ones((1, 50)), 2, np.zeros(1, np.uint64))
-    samples, x = fit.simulate(np.random.default_rng(0), 2000).coefficients.reshape(-1, 2), features.coefficients[0]
+    method = bound(
+        specified(CHICKS, id="chick", time="day", y="weight", representations="ols", clusterer=Mclust("VVV"))
+    )
+    simulated = method.simulated(method.fit(2, search(0)).parameters, np.random.default_rng(0).spawn(2000))
+    samples, x = simulated.view.coefficients.reshape(-1, 2), method.view.coefficients[0]
     np.testing.assert_allclose(samples.mean(axis=0), x.mean(axis=0), rtol=0.01)
     np.testing.assert_allclose(np.cov(samples.T), np.cov(x.T, bias=True), rtol=0.03)
 

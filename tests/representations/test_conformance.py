@@ -10,7 +10,7 @@ from sklearn.decomposition import PCA
 
 from longstab import FPCA, OLS, Basis, BSpline, Mixed, Raw, Slope, Transformer
 from longstab.panel import make_panel
-from longstab.representations import visits_of
+from longstab.representations import visits_of, with_values
 from longstab.simulate import classes
 from longstab.specs import from_record
 
@@ -34,18 +34,24 @@ N = 60
 COUNTS = 1.0 * np.random.default_rng(99).multinomial(N, np.ones(N) / N, 3)
 
 
-def encoder(spec, frame):
-    panel = make_panel(frame, covariates=spec.columns, **COLUMNS)
-    return spec.prepare(visits_of(panel, np.ones(panel.n_subjects, bool)))
+def learnt(spec, frame):
+    data = visits_of(make_panel(frame, covariates=spec.columns, **COLUMNS))
+    return spec.encoding(data), data
+
+
+def encoded(spec, frame, weights):
+    """The features, and who is penalised."""
+    encoding, data = learnt(spec, frame)
+    return encoding.features(data, weights), encoding.penalised(data)
 
 
 def test_a_subject_drawn_twice_counts_twice(spec, keep):
     frame = classes(n=N, keep=keep, rng=0)
     counts = COUNTS[0].astype(int)
-    weighted = encoder(spec, frame).features(COUNTS[:1])
-    copies = encoder(spec, repeated(frame, counts)).features(np.ones((1, N)))
+    weighted, penalised = encoded(spec, frame, COUNTS[:1])
+    copies, penalised_copies = encoded(spec, repeated(frame, counts), np.ones((1, N)))
     # Who counts as undetermined depends a little on the panel's visits, which the copies change.
-    alike = np.repeat(weighted.penalised, counts) == copies.penalised
+    alike = np.repeat(penalised, counts) == penalised_copies
     assert alike.mean() > 0.9
     ours, expected = np.repeat(weighted.coefficients[0], counts, axis=0)[alike], copies.coefficients[0, alike]
     np.testing.assert_allclose(ours, expected, atol=0.02 * expected.std() if keep else 1e-5)
@@ -53,22 +59,22 @@ def test_a_subject_drawn_twice_counts_twice(spec, keep):
 
 def test_a_fit_depends_on_its_own_weights_and_values_alone(spec, keep):
     frame = classes(n=N, keep=keep, rng=0)
-    prepared = pickle.loads(pickle.dumps(encoder(spec, frame)))
-    batch, alone = prepared.features(COUNTS), prepared.features(COUNTS[2:])
+    encoding, data = pickle.loads(pickle.dumps(learnt(spec, frame)))
+    batch, alone = encoding.features(data, COUNTS), encoding.features(data, COUNTS[2:])
     np.testing.assert_array_equal(batch.values[-1], alone.values[0])
     assert batch.values.shape[1:] == (N, len(batch.names))
     assert np.isfinite(batch.values).all()
     # Other values for the undrawn subjects change their features, and no one else's.
     drawn = COUNTS[2] > 0
     other = np.where(drawn[frame.id], frame.y, frame.y + np.sin(5 * frame.time))
-    swapped = prepared.features(COUNTS[2:], [other[None]]).values[0]
+    swapped = encoding.features(with_values(data, [other[None]]), COUNTS[2:]).values[0]
     np.testing.assert_allclose(swapped[drawn], alone.values[0, drawn], atol=1e-9)
     assert not np.allclose(swapped[~drawn], alone.values[0, ~drawn])
 
 
 def test_features_stand_for_the_subjects_curves(spec, keep):
     frame = classes(n=N, separation=8, noise=0.01, rng=0, **RAGGED if keep else {})
-    fitted = encoder(spec, frame).features(np.ones((1, N)))
+    fitted, _ = encoded(spec, frame, np.ones((1, N)))
     fitted = fitted.source or fitted
     curves = fitted.coefficient_curves.at(fitted.coefficients)[0, :, 0]
     np.testing.assert_allclose(curves, fitted.curves.at(fitted.values)[0, :, 0], atol=1e-9)

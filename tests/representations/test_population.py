@@ -9,32 +9,33 @@ from scipy.stats import multivariate_normal
 
 from longstab.models.mixed_fit import fit_mixed
 from longstab.panel import make_panel
-from longstab.representations import visits_of
+from longstab.representations import Scale, visits_of
 from longstab.representations.bspline import spline
-from longstab.representations.population import Population, informants
+from longstab.representations.population import fit_population, informants
 from longstab.simulate import classes
 
 
 def span_of(frame, df=None):
-    panel = make_panel(frame, **COLUMNS)
-    return spline(visits_of(panel, np.ones(panel.n_subjects, bool))[0], df)
+    (visits,) = visits_of(make_panel(frame, **COLUMNS))
+    return spline(visits, Scale.of(visits), df), visits
 
 
-def draws(span, count):
-    n = span.visits.curves.n_subjects
+def sums_of(frame, df):
+    span, visits = span_of(frame, df)
+    return span.sums_of(visits)[0]
+
+
+def draws(visits, count):
+    n = visits.n_subjects
     return 1.0 * np.random.default_rng(0).multinomial(n, np.ones(n) / n, count)
-
-
-def refitted(span, weights):
-    return Population(span).fit(span.sums(), weights, observed=True)
 
 
 @pytest.mark.parametrize("n", [20, 60], ids=["its own start", "the full sample's"])
 def test_a_draw_reaches_a_maximum_of_the_likelihood_written_out(n):
-    span = span_of(classes(n=n, rng=0, **RAGGED), 3)
-    weights, rows = draws(span, 1), span.visits.curves.offsets[1:-1]
+    span, visits = span_of(classes(n=n, rng=0, **RAGGED), 3)
+    weights, rows = draws(visits, 1), visits.curves.offsets[1:-1]
     subjects = list(
-        zip(np.split(span.table[span.visits.index], rows), np.split(span.standard(None)[0], rows), strict=True)
+        zip(np.split(span.table(visits)[visits.index], rows), np.split(span.standard(visits)[0], rows), strict=True)
     )
 
     def loss(x):
@@ -45,7 +46,7 @@ def test_a_draw_reaches_a_maximum_of_the_likelihood_written_out(n):
             if weight
         )
 
-    fit = refitted(span, weights)
+    fit = fit_population(span, visits, weights)
     ours = np.concatenate([fit.mean[0], fit.loadings[0].ravel(), np.log(fit.noise)])
     assert -loss(ours) == pytest.approx(fit.log_likelihood[0], abs=1e-3)
     assert loss(ours) < minimize(loss, ours + 0.01, tol=1e-2).fun + 1e-3
@@ -53,33 +54,35 @@ def test_a_draw_reaches_a_maximum_of_the_likelihood_written_out(n):
 
 @given(ragged_panels())
 def test_a_nearby_start_ends_as_high_as_a_fixed_one(frame):
-    span = span_of(frame)
-    weights = draws(span, 5)
-    fit, cold = refitted(span, weights), fit_mixed(span.sums(), weights, tolerance=1e-10)
+    span, visits = span_of(frame)
+    weights = draws(visits, 5)
+    fit, cold = fit_population(span, visits, weights), fit_mixed(span.sums_of(visits), weights, tolerance=1e-10)
     assert not fit.status.any()
     assert np.median(cold.log_likelihood - fit.log_likelihood) < 0.01
 
 
 def test_draws_do_not_cling_to_the_full_samples_maximum_where_there_are_several():
     """From the full sample's fit, 6 % of pbcseq's draws end lower than from a fixed start."""
-    span = span_of(bundled("pbcseq"))
-    weights = draws(span, 300)
-    short = fit_mixed(span.sums(), weights).log_likelihood - refitted(span, weights).log_likelihood
+    span, visits = span_of(bundled("pbcseq"))
+    weights = draws(visits, 300)
+    short = (
+        fit_mixed(span.sums_of(visits), weights).log_likelihood - fit_population(span, visits, weights).log_likelihood
+    )
     assert np.mean(short > 0.1) < 0.02
 
 
 def test_a_maximum_on_the_bound_of_the_noise_is_reached():
-    span = span_of(classes(n=80, noise=1e-6, rng=0, **RAGGED))
-    fit = refitted(span, draws(span, 3))
+    span, visits = span_of(classes(n=80, noise=1e-6, rng=0, **RAGGED))
+    fit = fit_population(span, visits, draws(visits, 3))
     assert (fit.noise < 1e-7).all()
     assert not fit.status.any()
 
 
 def test_informants_are_those_who_were_seen_late():
     frame = classes(n=200, visits=4, rng=0)
-    assert informants(span_of(frame, 4).sums()[0]) == pytest.approx(200)
-    assert informants(span_of(frame[(frame.time < 1) | (frame.id < 7)], 4).sums()[0]) == pytest.approx(7)
-    assert informants(0 * span_of(frame, 4).sums()[0]) == 0
+    assert informants(sums_of(frame, 4)) == pytest.approx(200)
+    assert informants(sums_of(frame[(frame.time < 1) | (frame.id < 7)], 4)) == pytest.approx(7)
+    assert informants(0 * sums_of(frame, 4)) == 0
 
 
 def test_sharing_fits_with_the_spline_does_not_change_fpca():

@@ -82,7 +82,8 @@ def test_added_replicates_equal_the_uninterrupted_run(k):
     whole, again = (made_up_run(n=10, k=k, noise=1) for _ in range(2))
     first = build(replace(again, replicates=Replicates(*part(again, slice(11)))))
     resumed = results.run_of(first)
-    both = zip(part(resumed, slice(None)), part(again, slice(11, None)), strict=True)
+    later = replace(again, replicates=again.replicates.kept_like(resumed.replicates))
+    both = zip(part(resumed, slice(None)), part(later, slice(11, None)), strict=True)
     joined = Replicates(*(np.concatenate(pair, axis=min(position, 1)) for position, pair in enumerate(both)))
     xr.testing.assert_identical(build(replace(resumed, replicates=joined)), build(whole))
 
@@ -111,13 +112,18 @@ def test_the_panel_comes_back_from_a_file(tmp_path):
     def twice(record, names, axis):
         return replace(record, **{name: np.repeat(getattr(record, name), 2, axis) for name in names})
 
+    def twice_portrayed(own):
+        return own._replace(mean_curve=own.mean_curve.repeat(2, -2), feature_curves=own.feature_curves.repeat(2, -2))
+
     references = {
-        name: twice(fit, ["mean_curve", "feature_curves", "class_curves"], -2) for name, fit in run.references.items()
+        name: replace(twice(fit, ["class_curves"], -2), portrait=twice_portrayed(fit.portrait))
+        for name, fit in run.references.items()
     }
     run = replace(
         twice(run, ["grid"], 0),
         panel=panel,
         references=references,
+        settings=replace(run.settings, schema=panel.schema, unused_rows=panel.unused_rows),
         replicates=twice(run.replicates, ["class_curves"], -2),
     )
     build(run).longstab.save(tmp_path / "r.nc")

@@ -88,4 +88,4 @@ def test_what_cannot_be_done_is_refused(ds, action, message):
 
 def test_the_first_replicates_are_a_run_of_their_own(ds):
     run = results.run_of(ds.isel(replicate=slice(8), representation=[1, 2]))
-    assert (run.settings["n_boot"], list(run.references), run.settings["duplicates"]) == (8, ["bspline", "fpca"], [])
+    assert (run.settings.n_boot, list(run.references), run.settings.duplicates) == (8, ["bspline", "fpca"], [])

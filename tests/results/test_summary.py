@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -7,9 +8,10 @@ import pandas as pd
 import pytest
 from made_up import made_up_run
 
+from longstab.resampling import Protocol
 from longstab.results import build
 
-RESTARTS = {"resampling": "restarts", "evaluate": "all", "fraction": None, "noise": None}
+RESTARTS = Protocol("restarts")
 
 
 def summary(run):
@@ -50,11 +52,11 @@ def test_a_nearly_empty_cluster_is_never_called_stable():
 def test_everything_set_aside_is_counted():
     run = made_up_run()
     run.replicates.status[0, :3], run.replicates.status[2, 0], run.restarts.status[1, 0] = 2, 1, 2
-    run.outlier[5] = run.references["fpca"].penalised[:4] = True
+    run.outlier[5] = run.references["fpca"].portrait.penalised[:4] = True
     run.references["bspline"].labels[:] = run.panel.n_visits > 2
     run.references["ols"] = replace(run.references["ols"], status=1)
     panel = replace(run.panel, left_out=pd.Series("no visits", [7, 8]), unused_rows={"missing outcome": 9})
-    text = summary(replace(run, panel=panel))
+    text = summary(replace(run, panel=panel, settings=replace(run.settings, unused_rows=panel.unused_rows)))
     for phrase in (
         "3 of 90 refits failed and count as one cluster (ols 3)",
         "1 of 90 refits did not converge",
@@ -78,10 +80,29 @@ def test_text_prints_bare_and_is_escaped_in_a_notebook():
     assert "&lt;script&gt;" in text._repr_html_()
 
 
-def test_the_checklist_counts_what_is_missing():
-    assert build(made_up_run()).longstab.checklist().count("MISSING") == 5
-    assert build(made_up_run(protocol=RESTARTS)).longstab.checklist().count("MISSING") == 6
-    assert build(made_up_run(m=1)).longstab.checklist().count("MISSING") == 6
+@pytest.mark.parametrize(
+    ("options", "also"),
+    [
+        ({}, {}),
+        ({"protocol": RESTARTS}, {"2. Perturbation protocol": ["restarts"]}),
+        ({"m": 1}, {"4. Representations and individuals": ["Only one distinct representation"]}),
+    ],
+)
+def test_the_checklist_marks_what_is_missing_and_nothing_else(options, also):
+    expected = also | {
+        "1. Claim": ["Density structure", "Latent classes", "longstab.select_k"],
+        "3. Controls": ["longstab.controls"],
+        "5. Outside evidence": ["longstab.external"],
+    }
+    text = build(made_up_run(**options)).longstab.checklist()
+    parts = re.split(r"^(\d\. .*)$", text, flags=re.MULTILINE)[1:]
+    assert len(parts) == 2 * 5
+    for heading, body in zip(parts[::2], parts[1::2], strict=True):
+        items = re.findall(r"^   (done|MISSING) +(.*(?:\n {12}.*)*)", body, flags=re.MULTILINE)
+        missing = [" ".join(item.split()) for mark, item in items if mark == "MISSING"]
+        for phrase, item in zip(expected.get(heading, []), missing, strict=True):
+            assert phrase in item
+    assert text.count("MISSING") == sum(map(len, expected.values()))
 
 
 def test_the_accessors_load_no_compiler():
