@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -141,3 +143,21 @@ def test_a_saved_result_reads_the_same(panel, two, tmp_path):
 def test_bad_options_are_named(panel, bad):
     with pytest.raises(ValueError, match=next(iter(bad))):
         run(panel, **bad)
+
+
+def test_each_k_has_the_model_of_stability_and_the_summary_says_where_they_differ(two):
+    frame = simulate.classes(n=24, separation=5, rng=0)
+    ds = run(frame, **BARE).sel(representation=["ols"])
+    assert ds["structure"].values.tolist() == [f"Gaussian mixture ({name})" for name in ("VVV", "VVV", "EEE")]
+    for k in 2, 3:
+        alone = longstab.stability(frame, **COLUMNS, k=k, representations="ols", n_boot=1, rng=0)
+        for name in "labels", "log_likelihood", "n_parameters":
+            np.testing.assert_array_equal(ds[name].sel(k=k), alone[name])
+    shared = run(frame, clusterer=longstab.GaussianMixture("EEE"), **BARE)
+    assert ds["lrt"].sel(k=3).item() == pytest.approx(2 * shared["log_likelihood"].diff("k").sel(k=3).item())
+
+    summary = ds.longstab.summary()
+    assert "k = 1 and 2: Gaussian mixture (VVV)\n  k = 3: Gaussian mixture (EEE)" in summary
+    assert "BIC and ICL compare models" in " ".join(summary.split())
+    assert re.findall(r" (\d) +(VVV|EEE) ", summary) == [("1", "VVV"), ("2", "VVV"), ("3", "EEE")]
+    assert "structure" not in two.longstab.summary()

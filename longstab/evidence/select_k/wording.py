@@ -31,9 +31,11 @@ def describe(ds: xr.Dataset) -> str:
     """Each criterion's choice, whether they agree, and the figures."""
     require_whole(ds)
     options = settings(ds)
+    structures = _structures(ds)
+    model = "the model changes with k" if structures else options["clusterer"]["description"]
     lines = [
-        f"{counted(ds.sizes['subject'], 'subject')}, k = {listed(ds['k'].values)}; "
-        f"{options['clusterer']['description']}.",
+        f"{counted(ds.sizes['subject'], 'subject')}, k = {listed(ds['k'].values)}; {model}.",
+        *_models(structures),
         *_choices(ds),
         "",
         *table(_columns(ds)),
@@ -45,6 +47,22 @@ def describe(ds: xr.Dataset) -> str:
         *notes(ds, options),
     ]
     return "\n".join(lines)
+
+
+def _structures(ds: xr.Dataset) -> dict[int, str]:
+    """Each k's model, or nothing if they are all the same, as they are in format 1."""
+    models = ds["structure"].values.tolist() if "structure" in ds else []
+    return dict(zip(ds["k"].values.tolist(), models, strict=True)) if len(set(models)) > 1 else {}
+
+
+def _models(structures: dict[int, str]) -> Iterator[str]:
+    for model in dict.fromkeys(structures.values()):
+        yield f"  k = {listed(k for k, own in structures.items() if own == model)}: {model}"
+    if structures:
+        yield (
+            "These are the models that longstab.stability takes. So BIC and ICL compare models that differ in more "
+            "than k. A likelihood-ratio test gives both of its models the larger k's structure."
+        )
 
 
 def _choices(ds: xr.Dataset) -> Iterator[str]:
@@ -69,6 +87,8 @@ def _choices(ds: xr.Dataset) -> Iterator[str]:
 def _columns(ds: xr.Dataset) -> dict[str, list[str]]:
     rows = [(name, k) for name in ds["representation"].values for k in ds["k"].values]
     columns = {"representation": [name if k == 1 else "" for name, k in rows], "k": [str(k) for _, k in rows]}
+    if structures := _structures(ds):
+        columns["structure"] = [structures[k].rpartition("(")[2].removesuffix(")") for _, k in rows]
     for heading, (name, form) in COLUMNS.items():
         values = ds[name].min("cluster") if "cluster" in ds[name].dims else ds[name]
         criterion = name.removesuffix("_p_value")
