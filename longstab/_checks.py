@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+import inspect
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from difflib import get_close_matches
+from functools import wraps
 from numbers import Integral, Real
+from typing import ParamSpec, TypeVar
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 
 def check_count(name: str, value: object, least: int, most: float = math.inf) -> None:
@@ -32,3 +38,16 @@ def check_names(function: str, given: Iterable[str], known: Collection[str]) -> 
             nearest = get_close_matches(name.lower(), list(known), 1)
             remedy = f"Did you mean {nearest[0]!r}?" if nearest else f"Its options are {', '.join(known)}."
             raise TypeError(f"{function} has no option {name!r}. {remedy}")
+
+
+def checks_names(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """`check_names` for a public function, or an ``__init__``, whose signature lists all its options."""
+    name = f"longstab.{function.__qualname__.removesuffix('.__init__')}"
+    known = [each for each in inspect.signature(function).parameters if each != "self"]
+
+    @wraps(function)
+    def checked(*arguments: Arguments.args, **given: Arguments.kwargs) -> Result:
+        check_names(name, given, known)
+        return function(*arguments, **given)
+
+    return checked

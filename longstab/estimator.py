@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from longstab import api, results
-from longstab._checks import check_choice
+from longstab._checks import check_choice, checks_names
 from longstab._typing import Floats, Ints, Seed
 from longstab.clustering import Clusterer, Estimator
 from longstab.panel.codes import NaValues
@@ -61,6 +61,7 @@ class StabilityClustering(ClusterMixin, BaseEstimator):
     (12, 2)
     """
 
+    @checks_names
     def __init__(
         self,
         k: int = 2,

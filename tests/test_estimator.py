@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import fields
 from inspect import signature
 
 import numpy as np
@@ -16,6 +17,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import longstab
 from longstab import StabilityClustering
+from longstab.engine import Options
 
 OPTIONS = {"id": "id", "time": "time", "y": "y", "n_boot": 10, "rng": 0, "n_jobs": 1}
 
@@ -49,6 +51,13 @@ def test_it_takes_every_option_that_is_not_tied_to_one_data_set():
         set(StabilityClustering().get_params()) - {"labels_from"}
         == set(signature(longstab.stability).parameters) - tied
     )
+
+
+def test_it_lists_the_options_of_an_analysis_with_their_defaults():
+    own = {"k": 2, "labels_from": None, "n_boot": 200, "rng": None, "n_jobs": None, "progress": None}
+    # Draws belong to one set of subjects, and an estimator is fitted to many.
+    shared = {field.name: field.default for field in fields(Options) if field.name != "draws"}
+    assert StabilityClustering().get_params() == own | shared
 
 
 def test_predicting_the_fitted_data_gives_their_labels(model, panel):

@@ -10,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 
+from longstab._checks import checks_names
 from longstab.io.cells import Spelling, convert
 from longstab.io.delimited import read_grid
 from longstab.io.formats import TYPED, WORKBOOKS, load
@@ -20,6 +21,7 @@ from longstab.panel.columns import as_names, listed, shown
 __all__ = ["read"]
 
 
+@checks_names
 def read(
     path: str | os.PathLike[str],
     *,

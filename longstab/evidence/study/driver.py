@@ -13,7 +13,7 @@ import pandas as pd
 import xarray as xr
 
 import longstab
-from longstab._checks import check_count
+from longstab._checks import check_count, check_names
 from longstab._typing import Seed
 from longstab.api import stability
 from longstab.engine.analysis import MAX_REPLICATES
@@ -108,11 +108,7 @@ def study(
     check_count("n_boot", n_boot, 1, MAX_REPLICATES)
     if isinstance(k, str) and k not in design.levels | design.fixed:
         raise ValueError(f"k must be a number of clusters or the name of a parameter in the grid, not {k!r}.")
-    if unknown := [name for name in options if name not in OPTIONS]:
-        raise ValueError(
-            f"{unknown[0]}= is not an option that a study can pass to longstab.stability. If it is a parameter of the "
-            "generator, put it in the grid."
-        )
+    _check_options(options, generator)
     experiment = Experiment(generator, {"id": id, "time": time, "y": y}, truth, k, {"n_boot": n_boot, **options})
     cells, entropy = design.cells(), entropy_of(rng)
     pipeline = _record(experiment, _rehearse(experiment, cells))
@@ -134,6 +130,14 @@ def study(
     settings = {"generator": name, "grid": design.levels, "fixed": design.fixed, **pipeline, "rng": entropy}
     rngs = [task[1] for task in tasks.values()]
     return build(design, numbers, rngs, [runs[name] for name in tasks], settings)
+
+
+def _check_options(options: Iterable[str], generator: Callable[..., Any]) -> None:
+    for name in options:
+        if name not in OPTIONS and name in inspect.signature(generator).parameters:
+            raise ValueError(f"{name}= is a parameter of the generator, so put it in the grid.")
+    own = [name for name in inspect.signature(study).parameters if name != "options"]
+    check_names("longstab.study", options, dict.fromkeys([*own, *OPTIONS]))
 
 
 def _seeds(seeds: Any) -> Sequence[int]:
