@@ -121,14 +121,15 @@ class Bound:
         clusterer, weights = self.method.clusterer, self.weights
         own = clusterer.fit(self.view, weights, k, search)
         status = np.maximum(own.pop("status", CONVERGED), self.learnt["status"] + np.zeros(len(weights), int))
-        membership = own.pop("membership", None)
+        membership, reported = own.pop("membership", None), own.pop("log_likelihood", None)
         parameters = {name: values for name, values in self.learnt.items() if name != "status"} | own
         parameters["class_failed"] = 1.0 * np.outer(status == FAILED, np.arange(k) == 0)
 
         log_likelihood = np.full(len(weights), np.nan)
         if isinstance(clusterer, Mixture):
             log_density, membership, _ = clusterer.evaluate(parameters, self.view)
-            log_likelihood = np.where(status == FAILED, np.nan, np.vecdot(log_density, weights))
+            found = np.vecdot(log_density, weights) if reported is None else reported
+            log_likelihood = np.where(status == FAILED, np.nan, found)
         elif membership is None:
             membership = clusterer.membership(parameters, self.view)
         membership = _unless_failed(membership, parameters)

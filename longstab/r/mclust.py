@@ -182,12 +182,12 @@ class Mclust(NormalClasses):
         space, d = Coordinates.of(features, weights, "VEV", self.metric), len(features.names)
         share, structure = np.full((len(weights), k), 1 / k), np.zeros(len(weights))
         means, covariances = np.zeros((len(weights), k, d)), np.zeros((len(weights), k, d, d))
-        status = np.full(len(weights), FAILED)
+        status, log_likelihood = np.full(len(weights), FAILED), np.full(len(weights), np.nan)
         for fit, found in enumerate(self.mixtures(features, weights, k, search.seeds, strict=search.thorough)):
             if found:
                 share[fit], means[fit], covariances[fit] = found.shares, found.means, found.covariances
                 structure[fit] = STRUCTURES.index((ONE_DIMENSION | ONE_CLASS).get(found.structure, found.structure))
-                status[fit] = found.status
+                status[fit], log_likelihood[fit] = found.status, found.log_likelihood
         to_space = np.linalg.solve(features.units, space.transform)
         return space.parameters(features) | {
             "class_share": share,
@@ -195,4 +195,5 @@ class Mclust(NormalClasses):
             "class_covariance": to_space.mT[:, None] @ covariances @ to_space[:, None],
             "structure": structure,
             "status": status,
+            "log_likelihood": log_likelihood,  # As R prints it. Its parameters may be one M step further on.
         }
