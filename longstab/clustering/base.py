@@ -37,7 +37,7 @@ def indicators(labels: Ints, k: int) -> Floats:
 
 @dataclass(frozen=True)
 class Clusterer(Spec):
-    """The base class of clusterers. A subclass supplies `fit` and `membership`.
+    """The base class of clusterers. A subclass supplies `fit` and `classify`.
 
     To use an ordinary estimator, pass it as ``clusterer=`` instead: see `longstab.Estimator`.
 
@@ -55,11 +55,11 @@ class Clusterer(Spec):
         """Fit k clusters to each row of ``weights[fit, subject]``. A fit depends on its own row and seed alone.
 
         It returns named arrays that lead with the fit. Those with a row for each cluster have names that begin with
-        ``class_``. It may add a ``status``, and the ``membership`` if the method of that name would give another.
+        ``class_``. It may add a ``status``, and the ``membership`` if `classify` would give another.
         """
         raise NotImplementedError
 
-    def membership(self, parameters: Parameters, features: View) -> Floats:
+    def classify(self, parameters: Parameters, features: View) -> Floats:
         """Any subjects' ``[fit, subject, cluster]``: indicators, or probabilities."""
         raise NotImplementedError
 
@@ -101,7 +101,7 @@ class Mixture(Clusterer):
         """Any subjects' log-densities, in the user's units, and their posterior probabilities."""
         raise NotImplementedError
 
-    def membership(self, parameters: Parameters, features: View) -> Floats:
+    def classify(self, parameters: Parameters, features: View) -> Floats:
         return self.evaluate(parameters, features).posterior
 
     def n_parameters(self, parameters: Parameters) -> int:

@@ -199,7 +199,7 @@ class Estimator(Clusterer):
         numbers, membership = np.arange(k)[None], indicators(labels, k)
         return {"estimator": estimators, "class_label": numbers, "membership": membership, "status": status}
 
-    def membership(self, parameters: Parameters, features: Features) -> Floats:
+    def classify(self, parameters: Parameters, features: Features) -> Floats:
         labels = np.zeros((len(parameters["estimator"]), features.values.shape[1]), int)
         for fit, fitted in enumerate(parameters["estimator"]):
             if fitted is not None:

@@ -86,7 +86,7 @@ class KMeans(Clusterer):
         unconverged = end.moved[:, 0] > 1e-4 * weights.sum(axis=1)
         return frame | {"class_centre": end.centres[:, 0], "status": 1 * unconverged}
 
-    def membership(self, parameters: Parameters, features: Features) -> Floats:
+    def classify(self, parameters: Parameters, features: Features) -> Floats:
         points, centres = _points(parameters, features), parameters["class_centre"]
         labels = Lloyd(points, np.ones(points.shape[:2])).iterate(centres[:, None], 1).labels
         return indicators(labels[:, 0, : points.shape[1]].astype(int), centres.shape[1])

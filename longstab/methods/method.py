@@ -38,7 +38,7 @@ class Method:
 
     def assign(self, parameters: Parameters, data: Data) -> Floats:
         """Any subjects' membership, ``[fit, subject, cluster]``."""
-        return _unless_failed(self.clusterer.membership(parameters, self.input.view(parameters, data)), parameters)
+        return _unless_failed(self.clusterer.classify(parameters, self.input.view(parameters, data)), parameters)
 
     def curves(self, parameters: Parameters, times: Floats) -> Floats:
         """``[fit, cluster, outcome, time]`` at ``times[outcome, time]``. NaN for an empty cluster or a failed fit."""
@@ -131,7 +131,7 @@ class Bound:
             found = np.vecdot(log_density, weights) if reported is None else reported
             log_likelihood = np.where(status == FAILED, np.nan, found)
         elif membership is None:
-            membership = clusterer.membership(parameters, self.view)
+            membership = clusterer.classify(parameters, self.view)
         membership = _unless_failed(membership, parameters)
         parameters |= self._members(membership)
         return Fit(self.method, parameters, status.astype(np.int8), membership, log_likelihood)
