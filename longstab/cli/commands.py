@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import sys
 from argparse import Namespace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -33,19 +34,19 @@ def report(args: Namespace) -> None:
 def predict(args: Namespace) -> None:
     source = files.result_file(args.result)
     output = Output(args, [args.out], [source, args.file])
-    from longstab.results import current, settings
+    from longstab.results import current, settings_of
     from longstab.results.frames import write_csv
     from longstab.results.text import counted
 
     ds, named = current(longstab.load(source)), files.columns(args)
-    schema = Schema(**settings(ds)["schema"])
+    schema = settings_of(ds).schema
     if args.na_values is None:
         args.na_values = schema.na_values
     sought = _fitted_columns(schema) | named
     visits = [sought.pop("time")] if schema.time_categories and isinstance(sought.get("time"), str) else []
     frame = files.read(args, sought, [*schema.covariates, *visits])
     predicted = ds.longstab.predict(frame, **named, progress=False if args.quiet else None)
-    table = _predictions(predicted, args.id or list(schema.id))
+    table = _predictions(predicted, replace(schema, id=tuple(args.id or schema.id)))
     target = output.write(lambda path: write_csv(table, path))
     reasons = predicted["left_out_reason"].to_series()
     lines = [f"Left out {counted(n, 'subject')}: {reason}." for reason, n in reasons.value_counts().items()]
@@ -61,7 +62,7 @@ def _fitted_columns(schema: Schema) -> dict[str, Any]:
     return timed if schema.id_is_row else {"id": schema.id, **timed}
 
 
-def _predictions(predicted: Any, id: list[str]) -> Any:
+def _predictions(predicted: Any, schema: Schema) -> Any:
     import pandas as pd
 
     from longstab.results.observations import subject_index
@@ -71,7 +72,7 @@ def _predictions(predicted: Any, id: list[str]) -> Any:
         own = predicted.isel(representation=m)
         columns |= {f"label_{name}": own["labels"].values, f"ambiguous_{name}": own["ambiguous"].values}
         columns |= {f"frequency_{name}_{c}": shares for c, shares in enumerate(own["label_frequency"].values.T)}
-    return pd.DataFrame(columns, subject_index(predicted, {"schema": {"id": id}}))
+    return pd.DataFrame(columns, subject_index(predicted, schema))
 
 
 def simulate(args: Namespace) -> None:

@@ -12,8 +12,9 @@ from matplotlib.axes import Axes
 from longstab._typing import Floats, Ints
 from longstab.plotting.canvas import chosen
 from longstab.plotting.style import plain
-from longstab.results import settings
+from longstab.results import settings_of
 from longstab.results.observations import read_panel
+from longstab.specs import Record
 
 MEAN_BINS = 20
 
@@ -23,9 +24,9 @@ class Outcome:
 
     def __init__(self, ds: xr.Dataset, name: Any) -> None:
         self.ds, self.position = ds, chosen(ds, "outcome", name)[0]
-        options = settings(ds)
-        panel = read_panel(ds, options)
-        self.shaping = [_shaping(record) for record in options["representations"].values()]
+        settings = settings_of(ds)
+        panel = read_panel(ds, settings)
+        self.shaping = [_shaping(record) for record in settings.representations.values()]
         self.schema, self.curves = panel.schema, panel.outcomes[self.position]
         self.grid, self.owner = ds["grid_time"].values[self.position], self.curves.subject
         self.label = self.schema.y[self.position]
@@ -92,10 +93,9 @@ class Outcome:
             ax.locator_params(axis="x", nbins=3)
 
 
-def _shaping(record: dict[str, Any]) -> tuple[bool, bool]:
+def _shaping(record: Record) -> tuple[bool, bool]:
     """Whether a representation leaves out each subject's level, and whether its amplitude."""
-    options = record["options"]
-    return bool(options.get("center")), bool(options.get("normalize"))
+    return bool(record.options.get("center")), bool(record.options.get("normalize"))
 
 
 def _padded(values: Floats) -> tuple[float, float]:

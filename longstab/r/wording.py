@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from longstab.r.optima import SAME_HEIGHT
-from longstab.results import Text, kind, settings
+from longstab.results import Text, kind, own_settings, settings_of
+from longstab.results.kinds import Lme4Settings, MclustSettings
 from longstab.results.text import counted, listed, table
 
 SAME_EFFECTS = 0.01  # In standard deviations of a feature.
@@ -34,14 +34,14 @@ def describe(ds: xr.Dataset) -> Text:
         raise ValueError(f"This describes comparisons with R, but the Dataset is from {kind(ds)}.")
     if ds.sizes.get("engine") != 2 or ds["engine"].values[0] != "longstab":
         raise ValueError("This comparison was sliced along 'engine'. Describe the whole result.")
-    lines = list((_mclust if kind(ds) == "compare_mclust" else _lme4)(ds, settings(ds)))
+    lines = list((_mclust if kind(ds) == "compare_mclust" else _lme4)(ds))
     if left_out := ds["n_left_out"].item():
         lines.append(f"Left out of both: {counted(left_out, 'subject')} with too few visits.")
     return Text("\n".join(lines))
 
 
-def _software(options: dict[str, Any], package: str) -> str:
-    return f"{package} {options['r_versions'][package]} in R {options['r_versions']['R']}"
+def _software(versions: dict[str, str], package: str) -> str:
+    return f"{package} {versions[package]} in R {versions['R']}"
 
 
 def _causes(one: xr.Dataset, structure: str) -> Iterator[str]:
@@ -64,17 +64,18 @@ def _causes(one: xr.Dataset, structure: str) -> Iterator[str]:
         yield "both found one optimum, and EM was stopped short of its top"
 
 
-def _mclust(ds: xr.Dataset, options: dict[str, Any]) -> Iterator[str]:
+def _mclust(ds: xr.Dataset) -> Iterator[str]:
+    settings, own = settings_of(ds), own_settings(ds, MclustSettings)
     each = (
         [ds.isel(representation=m) for m in range(ds["representation"].size)] if "representation" in ds.dims else [ds]
     )
-    unfitted = options.get("unfitted", {})
+    unfitted = own.unfitted
     each = [one for one in each if one["representation"].item() not in unfitted]
     names = [one["representation"].item() for one in each]
-    priors = ["with" if options[key]["options"]["prior"] else "without" for key in ("clusterer", "mclust")]
+    priors = ["with" if record.options["prior"] else "without" for record in (settings.clusterer, own.mclust)]
     yield (
-        f"{counted(ds['subject'].size, 'subject')}, k = {options['k']}; {options['clusterer']['description']}; "
-        f"longstab {priors[0]} its prior, and {_software(options, 'mclust')} {priors[1]} its own."
+        f"{counted(ds['subject'].size, 'subject')}, k = {settings.k}; {settings.clusterer.description}; "
+        f"longstab {priors[0]} its prior, and {_software(own.r_versions, 'mclust')} {priors[1]} its own."
     )
     if unfitted:
         yield " ".join([f"Not compared: {listed(unfitted)}.", *unfitted.values(), NO_FIT_REMEDY])
@@ -94,15 +95,15 @@ def _mclust(ds: xr.Dataset, options: dict[str, Any]) -> Iterator[str]:
     }
     yield from ["", *table(columns), ""]
     for name, one in zip(names, each, strict=True):
-        yield from (f"{name}: {cause}." for cause in _causes(one, options["mclust"]["options"]["covariance"]))
+        yield from (f"{name}: {cause}." for cause in _causes(one, own.mclust.options["covariance"]))
     if not any(one["disagreement"] == "arithmetic" for one in each):
         gaps = np.abs([one["arithmetic_difference"].item() for one in each])
         if np.isfinite(gaps).any():
             yield f"The arithmetic agrees: from one start, without a prior, log L is within {np.nanmax(gaps):.1g}."
     sampling, representation = ds["mean_sampling_variance"].values, ds["mean_representation_variance"].values
-    compared = [name for name in options["representations"] if name not in unfitted]
+    compared = [name for name in settings.representations if name not in unfitted]
     yield (
-        f"Over the same {counted(options['n_boot'], 'draw')} of {listed(compared)}, the sampling "
+        f"Over the same {counted(settings.n_boot, 'draw')} of {listed(compared)}, the sampling "
         f"term is {sampling[0]:.4f} (mclust: {sampling[1]:.4f}) and the representation term {representation[0]:.4f} "
         f"({representation[1]:.4f})."
     )
@@ -117,9 +118,10 @@ def _mclust(ds: xr.Dataset, options: dict[str, Any]) -> Iterator[str]:
         yield f"Kept out of both fits, and still assigned: {counted(n_outliers, 'subject')} with gross outliers."
 
 
-def _lme4(ds: xr.Dataset, options: dict[str, Any]) -> Iterator[str]:
-    model = options["representation"]["description"]
-    yield f"{counted(ds['subject'].size, 'subject')}; {model}, by REML; longstab and {_software(options, 'lme4')}."
+def _lme4(ds: xr.Dataset) -> Iterator[str]:
+    settings = own_settings(ds, Lme4Settings)
+    model, software = settings.representation.description, _software(settings.r_versions, "lme4")
+    yield f"{counted(ds['subject'].size, 'subject')}; {model}, by REML; longstab and {software}."
     difference, (ours, theirs) = ds["difference"].max().item(), ds["loglik"].values
     verdict = "agree" if difference < SAME_EFFECTS else "differ"
     yield f"longstab and lme4 {verdict}: a subject's random effects are up to {difference:.2g} SD apart."
@@ -132,5 +134,5 @@ def _lme4(ds: xr.Dataset, options: dict[str, Any]) -> Iterator[str]:
         )
     else:
         yield f"lme4's fit has the higher restricted log-likelihood, {theirs:.2f} against {ours:.2f}."
-    for note in options["lme4_notes"]:
+    for note in settings.lme4_notes:
         yield f"lme4 says: {' '.join(note.split())}"

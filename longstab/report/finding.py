@@ -6,6 +6,7 @@ from typing import Any
 
 import xarray as xr
 
+from longstab.engine.settings import Settings
 from longstab.results import summary
 from longstab.results.frames import subject_status
 from longstab.results.reporting import Evidence
@@ -26,16 +27,16 @@ _STATUSES: dict[Any, tuple[str, str]] = {
 }
 
 
-def finding(ds: xr.Dataset, options: dict[str, Any], evidence: Evidence) -> list[str]:
+def finding(ds: xr.Dataset, settings: Settings, evidence: Evidence) -> list[str]:
     """How stable the partitions are, where the uncertainty comes from, and whether anything speaks for classes."""
     by_verdict: dict[str, list[str]] = {}
     for name, verdict in zip(ds["representation"].values, summary.verdicts(ds), strict=True):
         by_verdict.setdefault(verdict, []).append(name)
     clauses = [f"{_PREDICATES.get(word, f'is {word}')} under {listed(names)}" for word, names in by_verdict.items()]
-    partition = f"The partition of {summary.subjects_phrase(ds, options)} into {options['k']} clusters"
+    partition = f"The partition of {summary.subjects_phrase(ds, settings)} into {settings.k} clusters"
     return [
-        f"{partition} {'; it '.join(clauses)}{_other_k(options['k'], evidence)}.",
-        f"{summary.dominant_source(ds, options)}; {_counts(ds)}.",
+        f"{partition} {'; it '.join(clauses)}{_other_k(settings.k, evidence)}.",
+        f"{summary.dominant_source(ds, settings)}; {_counts(ds)}.",
         _classes(evidence),
     ]
 

@@ -18,7 +18,7 @@ from longstab.plotting.style import cluster_colour
 from longstab.report.figures import pictures
 from longstab.report.finding import finding
 from longstab.report.table import PAGE, table
-from longstab.results import current, settings, summary
+from longstab.results import current, settings_of, summary
 from longstab.results.reporting import Evidence, checklist_sections, given_evidence, methods
 from longstab.results.text import listed
 
@@ -46,17 +46,17 @@ def _render(ds: xr.Dataset, evidence: Evidence, title: str | None) -> str:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    options, subjects = settings(ds), table(ds)
+    settings, subjects = settings_of(ds), table(ds)
     verdicts = {name: str(result.longstab.summary()) for name, result in evidence.items()}
     return environment.from_string(template).render(
-        title=title or f"Clusters of {listed(options['schema']['y'], 3)} over {options['schema']['time']}",
+        title=title or f"Clusters of {listed(settings.schema.y, 3)} over {settings.schema.time}",
         style=style,
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         colours=[cluster_colour(cluster) for cluster in range(ds.sizes["cluster"])],
-        finding=finding(ds, options, evidence),
-        remarks=[*summary.cautions(ds, options), *summary.twins(options)],
-        protocol=summary.protocol_phrase(ds, options),
+        finding=finding(ds, settings, evidence),
+        remarks=[*summary.cautions(ds, settings), *summary.twins(settings)],
+        protocol=summary.protocol_phrase(ds, settings),
         overview=summary.table_columns(ds),
         pictures=pictures(ds, evidence),
         n_subjects=ds.sizes["subject"],
@@ -64,10 +64,10 @@ def _render(ds: xr.Dataset, evidence: Evidence, title: str | None) -> str:
         groups=[(name, len(list(run))) for name, run in groupby(column.group for column in subjects.columns)],
         page=min(PAGE, subjects.n_rows),
         checklist=checklist_sections(ds, verdicts),
-        data_notes=list(summary.data_notes(ds, options)),
+        data_notes=list(summary.data_notes(ds, settings)),
         left_out=_left_out(ds),
         methods=str(methods(ds, evidence)),
-        version=options["versions"]["longstab"],
+        version=settings.versions["longstab"],
     )
 
 

@@ -16,7 +16,7 @@ from longstab._typing import Bools, Floats, Ints
 from longstab.results.measures import SETTLED, pair_source
 from longstab.results.observations import subject_index
 from longstab.results.pairwise import EAGER_LIMIT, PairSource
-from longstab.results.selection import current, settings, settings_of
+from longstab.results.selection import current, settings_of
 from longstab.statistics.pairs import ALL_PAIRS_LIMIT, TIE, PairDesign, Tile, dominates, pair_terms, weighted
 
 STATUSES = ["stable", "sampling-limited", "flipping", "nearly empty cluster", "not evaluated"]
@@ -66,7 +66,7 @@ def subjects(ds: xr.Dataset) -> pd.DataFrame:
     }
     for prefix, values in ("label", labels), ("frequency", frequency), ("ambiguous", ds["ambiguous"].values):
         columns |= {f"{prefix}_{name}": row for name, row in zip(ds["representation"].values, values, strict=True)}
-    return pd.DataFrame(columns, subject_index(ds, settings(ds))).iloc[_ranked(sampling + representation)]
+    return pd.DataFrame(columns, subject_index(ds, settings_of(ds).schema)).iloc[_ranked(sampling + representation)]
 
 
 def _ranked(scores: Floats) -> Ints:

@@ -12,7 +12,7 @@ from longstab.methods.lineup import Portrait
 from longstab.panel.model import Panel
 from longstab.results.kept import read_kept
 from longstab.results.observations import read_panel
-from longstab.results.selection import current, kind, settings, settings_of, with_fits
+from longstab.results.selection import current, kind, settings_of, with_fits
 
 
 def _of_all_subjects(ds: xr.Dataset) -> xr.Dataset:
@@ -32,7 +32,7 @@ def _of_all_subjects(ds: xr.Dataset) -> xr.Dataset:
 def panel_of(ds: xr.Dataset) -> Panel:
     """The panel that a result was fitted on."""
     ds = _of_all_subjects(ds)
-    return read_panel(ds, settings(ds))
+    return read_panel(ds, settings_of(ds))
 
 
 def replicates_of(ds: xr.Dataset) -> Replicates:

@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from longstab._typing import Floats
+from longstab.engine.settings import Settings
 from longstab.panel.model import Curves, Panel, Schema
 from longstab.results.values import from_json, to_json
 
@@ -74,13 +75,12 @@ def _covariate(variable: xr.Variable) -> Any:
     return column.astype(column.categories.dtype) if variable.attrs["type"] == "plain" else column
 
 
-def subject_index(ds: xr.Dataset, settings: dict[str, Any], dimension: str = "subject") -> pd.Index:
+def subject_index(ds: xr.Dataset, schema: Schema, dimension: str = "subject") -> pd.Index:
     """Ids under the name of the user's column. Several columns are joined, as their values are: "site/number"."""
-    return ds.indexes[dimension].rename("/".join(settings["schema"]["id"]) or dimension)
+    return ds.indexes[dimension].rename("/".join(schema.id) or dimension)
 
 
-def read_panel(ds: xr.Dataset, settings: dict[str, Any]) -> Panel:
-    fields: dict[str, Any] = {name: tuple(v) if isinstance(v, list) else v for name, v in settings["schema"].items()}
+def read_panel(ds: xr.Dataset, settings: Settings) -> Panel:
     stored = [variable for name, variable in ds.variables.items() if str(name).startswith(COVARIATE)]
     covariates = pd.DataFrame({variable.attrs["long_name"]: _covariate(variable) for variable in stored})
     outcomes = []
@@ -91,6 +91,6 @@ def read_panel(ds: xr.Dataset, settings: dict[str, Any]) -> Panel:
         own = covariates[rows].reset_index(drop=True) if stored else None
         outcomes.append(Curves(np.append(0, np.cumsum(visits)), time, y, own))
     groups, strata = (ds[name].values if name in ds else None for name in ("group", "stratum"))
-    left_out = pd.Series(ds["left_out_reason"].values, subject_index(ds, settings, "left_out"), dtype=object)
-    ids = subject_index(ds, settings)
-    return Panel(ids, tuple(outcomes), Schema(**fields), groups, strata, left_out, settings["unused_rows"])
+    left_out = pd.Series(ds["left_out_reason"].values, subject_index(ds, settings.schema, "left_out"), dtype=object)
+    ids = subject_index(ds, settings.schema)
+    return Panel(ids, tuple(outcomes), settings.schema, groups, strata, left_out, settings.unused_rows)

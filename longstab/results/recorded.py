@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import asdict, fields
-from typing import Any
+from functools import cache
+from typing import Any, TypeVar, get_type_hints
 
 import numpy as np
 
@@ -11,6 +13,8 @@ from longstab.engine.settings import Settings
 from longstab.panel import Schema
 from longstab.resampling import Protocol
 from longstab.specs import Record
+
+Form = TypeVar("Form")
 
 
 def as_json(settings: Settings) -> dict[str, Any]:
@@ -36,14 +40,26 @@ def _tuples(values: dict[str, Any]) -> dict[str, Any]:
     return {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
 
 
+def _field(annotation: object, value: Any) -> object:
+    if annotation is Schema:
+        return Schema(**_tuples(value))
+    if annotation is Record:
+        return Record(value["type"], value["options"], value["description"])
+    if annotation is Protocol:
+        return Protocol(**value | {"noise": value["noise"] and tuple(np.atleast_1d(value["noise"]).tolist())})
+    if annotation == dict[str, Record]:
+        return {name: _field(Record, item) for name, item in value.items()}
+    return value
+
+
+_annotations: Callable[[type], dict[str, object]] = cache(get_type_hints)
+
+
+def read(form: type[Form], values: dict[str, Any]) -> Form:
+    """Those of the values that this dataclass has fields for."""
+    return form(**{name: _field(kind, values[name]) for name, kind in _annotations(form).items() if name in values})
+
+
 def from_json(values: dict[str, Any]) -> Settings:
-    clusterer, noise = dict(values["clusterer"]), values["protocol"]["noise"]
-    own = {field.name: values[field.name] for field in fields(Settings) if field.name in values}
-    own |= {
-        "representations": {name: Record(**record) for name, record in values["representations"].items()},
-        "reason": clusterer.pop("reason"),
-        "clusterer": Record(**clusterer),
-        "protocol": Protocol(**values["protocol"] | {"noise": noise and tuple(np.atleast_1d(noise).tolist())}),
-        "schema": Schema(**_tuples(values["schema"])),
-    }
-    return Settings(**own)
+    # select_k records all its candidates, and the clusterer of the largest.
+    return read(Settings, values | {"k": int(np.max(values["k"])), "reason": values["clusterer"]["reason"]})

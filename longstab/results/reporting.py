@@ -9,9 +9,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from longstab.engine.settings import Settings
 from longstab.results import summary
-from longstab.results.selection import current, kind, settings
+from longstab.results.kinds import ControlsSettings, ExternalQuestion
+from longstab.results.selection import current, kind, own_settings, settings_of
 from longstab.results.text import Text, counted, listed
+from longstab.specs import Record
 
 Evidence = dict[str, xr.Dataset]
 
@@ -22,28 +25,29 @@ def given_evidence(ds: xr.Dataset, **evidence: xr.Dataset | None) -> Evidence:
     for name, result in given.items():
         if kind(result) != name:
             raise ValueError(f"{name}= takes the result of longstab.{name}, but this one is from {kind(result)}.")
-        ours, theirs = (_question(settings(each), name) for each in (ds, result))
+        ours, theirs = (_question(each, name) for each in (ds, result))
         if ours != theirs:
             raise ValueError(f"{name}= was run with {theirs}, and this result with {ours}. Run it again with those.")
     return given
 
 
-def _question(options: dict[str, Any], name: str) -> str:
+def _question(ds: xr.Dataset, name: str) -> str:
     """What evidence must share with a result to bear on it."""
-    outcomes = f"y={options['schema']['y']}"
-    return outcomes if name == "select_k" else f"{outcomes} and k={options['k']}"
+    settings = own_settings(ds, ExternalQuestion) if kind(ds) == "external" else settings_of(ds)
+    outcomes = f"y={list(settings.schema.y)}"
+    return outcomes if name == "select_k" else f"{outcomes} and k={settings.k}"
 
 
 def checklist_sections(ds: xr.Dataset, verdicts: dict[str, str]) -> dict[str, list[tuple[bool, str]]]:
     """Five headings, each with items that are done or missing. ``verdicts`` describe the evidence, by its kind."""
     ds = current(ds)
-    options = settings(ds)
+    settings = settings_of(ds)
 
     def evidence(name: str, missing: str) -> tuple[bool, str]:
         return name in verdicts, verdicts.get(name, f"{missing} Run longstab.{name} and pass its result as {name}=.")
 
     each = zip(ds["representation"].values, summary.verdicts(ds), strict=True)
-    if compared := summary.n_distinct(ds, options) > 1:
+    if compared := summary.n_distinct(ds, settings) > 1:
         representations = f"Compared {listed(ds['representation'].values)}."
     else:
         representations = "Only one distinct representation was used. Add one that describes the curves differently."
@@ -52,15 +56,15 @@ def checklist_sections(ds: xr.Dataset, verdicts: dict[str, str]) -> dict[str, li
             (True, f"A repeatable segmentation? {'; '.join(f'{name}: {word}' for name, word in each)}."),
             ("controls" in verdicts, "Density structure beyond a continuum? See the controls (3)."),
             ("external" in verdicts, "Latent classes? They always need outside evidence (5) as well."),
-            evidence("select_k", f"k = {options['k']} was taken as given, and not compared with k = 1."),
+            evidence("select_k", f"k = {settings.k} was taken as given, and not compared with k = 1."),
         ],
         "Perturbation protocol": [
-            (summary.resamples(options), f"{summary.protocol_phrase(ds, options)}, each refitted from fresh starts."),
-            (True, " ".join([summary.sources(ds, options), *summary.cautions(ds, options)])),
+            (summary.resamples(settings), f"{summary.protocol_phrase(ds, settings)}, each refitted from fresh starts."),
+            (True, " ".join([summary.sources(ds, settings), *summary.cautions(ds, settings)])),
         ],
         "Controls": [evidence("controls", "The pipeline has not been run on populations without classes.")],
         "Representations and individuals": [
-            (compared, " ".join([representations, *summary.twins(options)])),
+            (compared, " ".join([representations, *summary.twins(settings)])),
             (True, f"{summary.individuals(ds)} ds.longstab.subjects() names them."),
         ],
         "Outside evidence": [evidence("external", "No outside variable has been tested against a continuous score.")],
@@ -96,30 +100,30 @@ def _options(options: dict[str, Any]) -> str:
     return ", ".join(f"{name}={text}" for name, text in shown.items() if text not in ("None", "[]"))
 
 
-def _with_options(component: dict[str, Any]) -> str:
-    chosen = _options(component["options"])
-    return f"{component['description']} [{chosen}]" if chosen else str(component["description"])
+def _with_options(component: Record) -> str:
+    chosen = _options(component.options)
+    return f"{component.description} [{chosen}]" if chosen else component.description
 
 
-def _data(ds: xr.Dataset, options: dict[str, Any]) -> Iterator[str]:
-    schema, visits = options["schema"], ds["n_visits"].values
+def _data(ds: xr.Dataset, settings: Settings) -> Iterator[str]:
+    schema, visits = settings.schema, ds["n_visits"].values
     span = f"{visits.min()} to {visits.max()}" if visits.min() < visits.max() else visits.min()
-    who = f"{summary.subjects_phrase(ds, options)} ({span} observations each)"
-    if schema["time_kind"] != "position":
-        since = " since the first visit" if schema["since_first_visit"] else ""
-        who = f"the trajectories of {listed(schema['y'])} over {schema['time']}{since} for {who}"
-    yield f"We clustered {who} into k = {options['k']} clusters."
-    if options["outcome_weights"]:
-        yield f"The outcomes had the weights {listed(f'{weight:g}' for weight in options['outcome_weights'])}."
-    yield from summary.data_notes(ds, options)
+    who = f"{summary.subjects_phrase(ds, settings)} ({span} observations each)"
+    if schema.time_kind != "position":
+        since = " since the first visit" if schema.since_first_visit else ""
+        who = f"the trajectories of {listed(schema.y)} over {schema.time}{since} for {who}"
+    yield f"We clustered {who} into k = {settings.k} clusters."
+    if settings.outcome_weights:
+        yield f"The outcomes had the weights {listed(f'{weight:g}' for weight in settings.outcome_weights)}."
+    yield from summary.data_notes(ds, settings)
 
 
-def _pipeline(ds: xr.Dataset, options: dict[str, Any]) -> Iterator[str]:
-    described = "; ".join(f"{name}, {_with_options(each)}" for name, each in options["representations"].items())
+def _pipeline(ds: xr.Dataset, settings: Settings) -> Iterator[str]:
+    described = "; ".join(f"{name}, {_with_options(each)}" for name, each in settings.representations.items())
     yield f"We used {counted(ds.sizes['representation'], 'representation')}: {described}."
-    yield f"Clusters were fitted by {_with_options(options['clusterer'])}."
-    yield summary.choice(options) or ""
-    yield f"Stability was assessed with {summary.protocol_phrase(ds, options)}."
+    yield f"Clusters were fitted by {_with_options(settings.clusterer)}."
+    yield summary.choice(settings) or ""
+    yield f"Stability was assessed with {summary.protocol_phrase(ds, settings)}."
     yield "In each, every representation and the clusterer were refitted from fresh starts."
     yield "With C the share of replicates that place a pair of subjects together, we report, averaged over pairs,"
     if ds.sizes["representation"] == 1:
@@ -128,7 +132,7 @@ def _pipeline(ds: xr.Dataset, options: dict[str, Any]) -> Iterator[str]:
         weights = zip(ds["representation"].values, ds["representation_weight"].values, strict=True)
         yield "the mean over representations of C(1 - C) (sampling variance) and the variance of C over them"
         yield f"(representation variance), with the weights {listed(f'{w:.3g} ({name})' for name, w in weights)}."
-        yield from summary.twins(options)
+        yield from summary.twins(settings)
     unconverged, failed = (np.sum(ds["fit_status"].values == code) for code in (1, 2))
     refits = counted(ds["fit_status"].size, "refit")
     if unconverged or failed:
@@ -137,36 +141,65 @@ def _pipeline(ds: xr.Dataset, options: dict[str, Any]) -> Iterator[str]:
         yield f"All {refits} converged."
 
 
-def _evidence(evidence: Evidence) -> Iterator[str]:
+def _other_representations(ours: Settings, theirs: Settings) -> str:
+    """A clause on the evidence's representations, if they are not the result's."""
+    if ours.representations == theirs.representations:
+        return ""
+    return f" on {listed(f'{name} ({_with_options(each)})' for name, each in theirs.representations.items())}"
+
+
+def _choice_of_k(settings: Settings, selection: xr.Dataset) -> Iterator[str]:
+    theirs, tried = settings_of(selection), selection["k"].values.ravel().tolist()
+    yield f"We compared k = {listed(tried, most=100)} (rng={theirs.rng}){_other_representations(settings, theirs)}."
+    # Format 1 has one structure for all k.
+    structures = np.broadcast_to(selection.get("structure", theirs.clusterer.description), len(tried)).tolist()
+    if set(structures) == {settings.clusterer.description}:
+        return
+    at: dict[str, list[int]] = {}
+    for k, structure in zip(tried, structures, strict=True):
+        at.setdefault(structure, []).append(k)
+    yield f"That comparison used {'; '.join(f'{each} at k = {listed(ks, most=100)}' for each, ks in at.items())}."
+    if settings.k not in at.get(settings.clusterer.description, []):
+        yield "The model that we report was not among them."
+
+
+def _controls(settings: Settings, controls: xr.Dataset) -> Iterator[str]:
+    theirs, n_panels = settings_of(controls), own_settings(controls, ControlsSettings).n_controls
+    clusterer = "" if theirs.clusterer == settings.clusterer else f" with {_with_options(theirs.clusterer)}"
+    differences = clusterer + _other_representations(settings, theirs)
+    pipeline = f"Another pipeline,{differences}, was" if differences else "The pipeline was also"
+    yield (
+        f"{pipeline} run on {n_panels:,} simulated panels from each of several unimodal "
+        f"continuous populations with the same visit times (rng={theirs.rng}). The test for a gap in density, "
+        "against the least favourable of these controls and corrected for trying several representations, gave "
+        f"a Monte Carlo p = {controls['p_value'].item():.3g}."
+    )
+
+
+def _evidence(settings: Settings, evidence: Evidence) -> Iterator[str]:
     if "select_k" in evidence:
-        tried = evidence["select_k"]["k"].values.ravel()
-        yield f"We compared k = {listed(tried, most=100)} (rng={settings(evidence['select_k'])['rng']})."
+        yield from _choice_of_k(settings, evidence["select_k"])
     if "controls" in evidence:
-        own = settings(evidence["controls"])
-        yield (
-            f"The pipeline was also run on {own['n_controls']:,} simulated panels from each of several unimodal "
-            f"continuous populations with the same visit times (rng={own['rng']}). The test for a gap in density, "
-            "against the least favourable of these controls and corrected for trying several representations, gave "
-            f"a Monte Carlo p = {evidence['controls']['p_value'].item():.3g}."
-        )
+        yield from _controls(settings, evidence["controls"])
     if "external" in evidence:
-        own = settings(evidence["external"])
-        landmark = "" if own["landmark"] is None else f" from the landmark {own['landmark']:g}"
-        adjusted = f", adjusted for {own['covariates']}," if own["covariates"] else ""
+        own = own_settings(evidence["external"], ExternalQuestion)
+        landmark = "" if own.landmark is None else f" from the landmark {own.landmark:g}"
+        adjusted = f", adjusted for {own.covariates}," if own.covariates else ""
         yield (
-            f"Cluster labels and smooth functions of continuous scores were compared as predictors of {own['outcome']} "
-            f"(a {own['kind']} outcome{landmark}){adjusted} by {own['n_folds']}-fold cross-validation"
-            f"{' over whole groups' if own['grouped'] else ''} (rng={own['rng']})."
+            f"Cluster labels and smooth functions of continuous scores were compared as predictors of {own.outcome} "
+            f"(a {own.kind} outcome{landmark}){adjusted} by {own.n_folds}-fold cross-validation"
+            f"{' over whole groups' if own.grouped else ''} (rng={own.rng})."
         )
 
 
 def methods(ds: xr.Dataset, evidence: Evidence) -> Text:
     """A methods paragraph, with the settings, versions and seed that reproduce the result."""
     ds = current(ds)
-    options = settings(ds)
-    versions = dict(options["versions"])
+    settings = settings_of(ds)
+    versions = dict(settings.versions)
     software = (
         f"The analysis used longstab {versions.pop('longstab')} "
-        f"({', '.join(f'{name} {number}' for name, number in versions.items())}) with the seed rng={options['rng']}."
+        f"({', '.join(f'{name} {number}' for name, number in versions.items())}) with the seed rng={settings.rng}."
     )
-    return Text(" ".join(filter(None, [*_data(ds, options), *_pipeline(ds, options), *_evidence(evidence), software])))
+    sentences = [*_data(ds, settings), *_pipeline(ds, settings), *_evidence(settings, evidence), software]
+    return Text(" ".join(filter(None, sentences)))

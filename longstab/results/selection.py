@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Hashable, Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -47,13 +48,18 @@ def kind(ds: xr.Dataset) -> str:
 
 
 def settings(ds: xr.Dataset) -> dict[str, Any]:
-    """The settings that a result was made with, as JSON values."""
+    """The settings that a result was made with, as JSON values for output. Code reads `settings_of`."""
     return dict(json.loads(_attribute(ds, "settings")))
 
 
 def settings_of(ds: xr.Dataset) -> Settings:
     """The settings that an analysis was made with."""
     return recorded.from_json(settings(ds))
+
+
+def own_settings(ds: xr.Dataset, form: type[recorded.Form]) -> recorded.Form:
+    """The settings that are peculiar to a kind of result, in one of the forms of `longstab.results.kinds`."""
+    return recorded.read(form, settings(ds))
 
 
 def with_fits(ds: xr.Dataset) -> xr.Dataset:
@@ -64,7 +70,7 @@ def with_fits(ds: xr.Dataset) -> xr.Dataset:
         raise ValueError(
             f"This needs a result of longstab.stability or longstab.fit, but the Dataset is from {kind(ds)}."
         )
-    if "cluster" not in ds.dims or not np.array_equal(ds["cluster"].values, np.arange(settings(ds)["k"])):
+    if "cluster" not in ds.dims or not np.array_equal(ds["cluster"].values, np.arange(settings_of(ds).k)):
         raise ValueError("This model was sliced along 'cluster', and its fit needs them all. Use the whole result.")
     return _in_shape(ds)
 
@@ -73,7 +79,7 @@ def sliced_dimensions(ds: xr.Dataset) -> set[str]:
     """The dimensions of a stability result that were cut or reordered since its statistics were computed."""
     if kind(ds) != "stability":
         raise ValueError(f"This needs a result of longstab.stability, but the Dataset is from {kind(ds)}.")
-    names, needed = list(settings(ds)["representations"]), (*DIMENSIONS, *SLICEABLE, "cluster")
+    names, needed = list(settings_of(ds).representations), (*DIMENSIONS, *SLICEABLE, "cluster")
     if missing := [name for name in needed if name not in ds.variables and name not in OPTIONAL]:
         raise ValueError(f"This result has lost variables, among them {missing[0]!r}. {HOW_TO_SLICE}")
     sizes = json.loads(ds.attrs["sizes"])
@@ -160,31 +166,38 @@ def _recomputed(ds: xr.Dataset, sliced: set[str]) -> xr.Dataset:
             )
         if not ds.indexes[dimension].is_unique:
             raise ValueError(f"This slice repeats a {dimension}. Select each one once.")
-    options, names = settings(ds), ds["representation"].values.tolist()
-    options["n_boot"] = ds.sizes["replicate"]
+    chosen = replace(settings_of(ds), n_boot=ds.sizes["replicate"])
+    names = ds["representation"].values.tolist()
     if "representation" in sliced:
-        options["representations"] = {name: options["representations"][name] for name in names}
-        for key in "duplicates", "near_duplicates":
-            kept = ([name for name in group if name in names] for group in options[key])
-            options[key] = [group for group in kept if len(group) > 1]
-        ds = ds.assign(labelled({"representation_weight": _weights(ds, options)}))
+        chosen = replace(
+            chosen,
+            representations={name: chosen.representations[name] for name in names},
+            duplicates=_among(chosen.duplicates, names),
+            near_duplicates=_among(chosen.near_duplicates, names),
+        )
+        ds = ds.assign(labelled({"representation_weight": _weights(ds, chosen)}))
     if "subject" in sliced:
         n_before = json.loads(ds.attrs["sizes"])["subject"]
-        options.setdefault("selected_from", n_before)
+        chosen = replace(chosen, selected_from=chosen.selected_from or n_before)
         ds = _own_observations(ds, n_before)
     arrays = {str(name): v.values for name, v in ds.variables.items() if name in DIMENSIONS and name not in PAIRWISE}
     # Whether a cluster is nearly empty is a fact about the fit, whoever is looked at afterwards.
-    fresh = measures(arrays, recorded.from_json(options)) | {"nearly_empty": None}
+    fresh = measures(arrays, chosen) | {"nearly_empty": None}
     ds = ds.drop_vars([name for name, values in fresh.items() if values is not None], errors="ignore")
     ds = ds.assign_coords(pair_coordinates(ds.indexes["subject"], names)).assign(labelled(fresh))
-    return stamp(ds.assign_attrs(settings=json.dumps(options)))
+    return stamp(ds.assign_attrs(settings=json.dumps(recorded.as_json(chosen))))
 
 
-def _weights(ds: xr.Dataset, options: dict[str, Any]) -> Floats:
+def _among(groups: list[list[str]], names: list[str]) -> list[list[str]]:
+    kept = ([name for name in group if name in names] for group in groups)
+    return [group for group in kept if len(group) > 1]
+
+
+def _weights(ds: xr.Dataset, chosen: Settings) -> Floats:
     """The user's weights rescaled, or else one share for each set of duplicates that remains."""
     weights = ds["representation_weight"].values
-    if not (options["weights_given"] and weights.any()):
-        return shared_weights(options["representations"], options["duplicates"])
+    if not (chosen.weights_given and weights.any()):
+        return shared_weights(chosen.representations, chosen.duplicates)
     return weights / weights.sum()
 
 

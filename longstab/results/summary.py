@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from longstab.panel import Schema
+from longstab.engine.settings import Settings
 from longstab.results.frames import subject_status
-from longstab.results.selection import current, kind, settings
+from longstab.results.selection import current, kind, settings_of
 from longstab.results.text import Text, counted, listed, percent, table
 from longstab.statistics.diagnostics import is_high
 
@@ -32,19 +32,19 @@ def summary(ds: xr.Dataset) -> Text:
     if kind(ds) == "predict":
         return _predictions(ds)
     ds = current(ds)
-    options = settings(ds)
+    settings = settings_of(ds)
     lines = [
-        f"{subjects_phrase(ds, options)}, k = {options['k']}; {options['clusterer']['description']}; "
-        f"{protocol_phrase(ds, options)}.",
-        choice(options),
-        sources(ds, options),
+        f"{subjects_phrase(ds, settings)}, k = {settings.k}; {settings.clusterer.description}; "
+        f"{protocol_phrase(ds, settings)}.",
+        choice(settings),
+        sources(ds, settings),
         "",
         *table(table_columns(ds)),
         "",
         individuals(ds),
-        *twins(options),
-        *cautions(ds, options),
-        *data_notes(ds, options),
+        *twins(settings),
+        *cautions(ds, settings),
+        *data_notes(ds, settings),
         CAVEAT,
     ]
     return Text("\n".join(line for line in lines if line is not None))
@@ -52,35 +52,34 @@ def summary(ds: xr.Dataset) -> Text:
 
 def _predictions(ds: xr.Dataset) -> Text:
     labels, ambiguous = (np.atleast_2d(ds[name].transpose(..., "subject")) for name in ("labels", "ambiguous"))
-    options = settings(ds)
+    settings = settings_of(ds)
     columns = {
         "representation": np.atleast_1d(ds["representation"]).tolist(),
-        "sizes": [_sizes(np.bincount(row, minlength=options["k"])) for row in labels],
+        "sizes": [_sizes(np.bincount(row, minlength=settings.k)) for row in labels],
         "ambiguous": [percent(share) for share in ambiguous.mean(axis=1)],
     }
-    lines = [f"{counted(ds.sizes['subject'], 'new subject')} assigned to k = {options['k']} clusters.", ""]
+    lines = [f"{counted(ds.sizes['subject'], 'new subject')} assigned to k = {settings.k} clusters.", ""]
     lines += [*table(columns), "", *_incomplete(ds)]
     if n_rows := ds["n_unused_rows"].item():
         lines.append(f"Not used: {counted(n_rows, 'row')}.")
-    caveat = f"Label frequencies are shares of {counted(options['n_boot'], 'replicate')}, not posterior probabilities."
+    caveat = f"Label frequencies are shares of {counted(settings.n_boot, 'replicate')}, not posterior probabilities."
     return Text("\n".join([*lines, caveat]))
 
 
-def choice(options: dict[str, Any]) -> str | None:
+def choice(settings: Settings) -> str | None:
     """Why the clusterer or its structure was chosen, if the user left that open."""
-    reason = options["clusterer"]["reason"]
-    return reason and f"This clusterer was chosen because {reason}."
+    return settings.reason and f"This clusterer was chosen because {settings.reason}."
 
 
-def subjects_phrase(ds: xr.Dataset, options: dict[str, Any]) -> str:
+def subjects_phrase(ds: xr.Dataset, settings: Settings) -> str:
     n = ds.sizes["subject"]
-    n_fitted = options.get("selected_from", n)
+    n_fitted = settings.selected_from or n
     return counted(n, "subject") + (f" (selected from the {n_fitted:,} fitted)" if n_fitted > n else "")
 
 
-def protocol_phrase(ds: xr.Dataset, options: dict[str, Any]) -> str:
-    protocol, n = options["protocol"], ds.sizes["replicate"]
-    scheme, groups, strata = protocol["resampling"], options["schema"]["groups"], options["schema"]["strata"]
+def protocol_phrase(ds: xr.Dataset, settings: Settings) -> str:
+    protocol, n = settings.protocol, ds.sizes["replicate"]
+    scheme, groups, strata = protocol.resampling, settings.schema.groups, settings.schema.strata
     phrase = {
         "bootstrap": counted(n, "bootstrap replicate"),
         "subsample": counted(n, "subsample"),
@@ -88,25 +87,25 @@ def protocol_phrase(ds: xr.Dataset, options: dict[str, Any]) -> str:
         "restarts": f"{counted(n, 'restart')} on all subjects",
         "given": counted(n, "given draw"),
     }[scheme]
-    if scheme == "subsample" and protocol["fraction"]:
-        phrase += f" ({protocol['fraction']:.0%}, without replacement)"
+    if scheme == "subsample" and protocol.fraction:
+        phrase += f" ({protocol.fraction:.0%}, without replacement)"
     if scheme in ("bootstrap", "subsample"):
         phrase += f" of whole groups ({groups})" if groups else ""
         phrase += f" within strata ({strata})" if strata else ""
-    if protocol["noise"]:
-        sds = listed(f"{sd:.3g}" for sd in np.atleast_1d(protocol["noise"]))
+    if protocol.noise:
+        sds = listed(f"{sd:.3g}" for sd in protocol.noise)
         phrase += f" with added measurement noise (SD {sds})"
     ways = {"all": "", "out_of_bag": ", evaluated on the subjects not drawn", "in_bag": ", evaluated on those drawn"}
-    return phrase + ways[protocol["evaluate"]]
+    return phrase + ways[protocol.evaluate]
 
 
-def resamples(options: dict[str, Any]) -> bool:
-    return options["protocol"]["resampling"] not in ("noise", "restarts")
+def resamples(settings: Settings) -> bool:
+    return settings.protocol.resampling not in ("noise", "restarts")
 
 
-def n_distinct(ds: xr.Dataset, options: dict[str, Any]) -> int:
+def n_distinct(ds: xr.Dataset, settings: Settings) -> int:
     """How many representations carry weight, counting duplicates once."""
-    first = {name: group[0] for group in options["duplicates"] for name in group}
+    first = {name: group[0] for group in settings.duplicates for name in group}
     return len({first.get(name, name) for name in ds["representation"].values[ds["representation_weight"].values > 0]})
 
 
@@ -117,13 +116,13 @@ def _terms(ds: xr.Dataset) -> tuple[list[float], list[float], float]:
     return [ds[name].item() for name in names], errors, np.nan_to_num(ds["mean_representation_variance_bias"].item())
 
 
-def dominant_source(ds: xr.Dataset, options: dict[str, Any]) -> str:
+def dominant_source(ds: xr.Dataset, settings: Settings) -> str:
     """Which term is the larger, once Monte Carlo bias and error are allowed for."""
     (sampling, representation), errors, bias = _terms(ds)
     gap = representation - bias - sampling
     if np.isnan(sampling):
         return "No pair of subjects was evaluated"
-    if n_distinct(ds, options) < 2:
+    if n_distinct(ds, settings) < 2:
         return "Representation uncertainty was not assessed"
     if ds.sizes["replicate"] < FEWEST_REPLICATES:
         return "There are too few replicates to say which source dominates"
@@ -134,12 +133,12 @@ def dominant_source(ds: xr.Dataset, options: dict[str, Any]) -> str:
     if gap > 0:
         return "The choice of representation dominates"
     perturbations = {"noise": "Measurement noise", "restarts": "The optimiser"}
-    return f"{perturbations.get(options['protocol']['resampling'], 'Sampling')} dominates"
+    return f"{perturbations.get(settings.protocol.resampling, 'Sampling')} dominates"
 
 
-def sources(ds: xr.Dataset, options: dict[str, Any]) -> str:
+def sources(ds: xr.Dataset, settings: Settings) -> str:
     """`dominant_source` with the figures behind it."""
-    verdict, (means, errors, bias) = dominant_source(ds, options), _terms(ds)
+    verdict, (means, errors, bias) = dominant_source(ds, settings), _terms(ds)
     if np.isnan(means[0]):
         return f"{verdict}, so neither source was assessed. Raise n_boot, or use evaluate='all'."
     sampling, representation = (
@@ -147,7 +146,7 @@ def sources(ds: xr.Dataset, options: dict[str, Any]) -> str:
         for mean, error in zip(means, errors, strict=True)
     )
     scale = "out of at most 0.25" + ("; ± is a Monte Carlo standard error" if np.isfinite(errors[0]) else "")
-    if n_distinct(ds, options) < 2:
+    if n_distinct(ds, settings) < 2:
         return (
             f"The mean sampling variance is {sampling} ({scale}). {verdict}, since there is only one distinct "
             "representation."
@@ -213,16 +212,16 @@ def individuals(ds: xr.Dataset) -> str:
     return f"Subjects: {listed(parts)}{tentative}."
 
 
-def twins(options: dict[str, Any]) -> Iterator[str]:
-    weight = "your weights stand as given" if options["weights_given"] else "they share one weight"
-    for group in options["duplicates"]:
+def twins(settings: Settings) -> Iterator[str]:
+    weight = "your weights stand as given" if settings.weights_given else "they share one weight"
+    for group in settings.duplicates:
         yield f"{listed(group)} are duplicates, the same to this clusterer: {weight}."
-    if options["near_duplicates"]:
-        couples = "; ".join(listed(couple) for couple in options["near_duplicates"])
+    if settings.near_duplicates:
+        couples = "; ".join(listed(couple) for couple in settings.near_duplicates)
         yield f"Near-duplicates, whose agreement says little: {couples}."
 
 
-def cautions(ds: xr.Dataset, options: dict[str, Any]) -> Iterator[str]:
+def cautions(ds: xr.Dataset, settings: Settings) -> Iterator[str]:
     """Whatever should temper the reading of the figures."""
     names, (_, n, k) = ds["representation"].values, ds["label_frequency"].shape
     if (tiny := names[ds["nearly_empty"].values.any(axis=1)]).size:
@@ -230,7 +229,7 @@ def cautions(ds: xr.Dataset, options: dict[str, Any]) -> Iterator[str]:
             f"A cluster is nearly empty in {listed(tiny)}, so high agreement there means little. The data may hold "
             "fewer clusters: see longstab.select_k."
         )
-    if not resamples(options):
+    if not resamples(settings):
         yield "No subjects were resampled, so this says nothing of how the clusters would move in another sample."
     followed = []
     for what, variable in ("number of visits", "visits_association"), ("length of follow-up", "follow_up_association"):
@@ -245,7 +244,7 @@ def cautions(ds: xr.Dataset, options: dict[str, Any]) -> Iterator[str]:
         )
     restart, sampling = ds["restart_instability"].values, ds["sampling_instability"].values
     noisy = names[(restart > sampling / 2) & (restart > NEGLIGIBLE)]
-    if noisy.size and options["protocol"]["resampling"] != "restarts" and ds.sizes["replicate"] >= FEWEST_REPLICATES:
+    if noisy.size and settings.protocol.resampling != "restarts" and ds.sizes["replicate"] >= FEWEST_REPLICATES:
         yield f"Restarts alone give over half of the instability in {listed(noisy)}: give the clusterer more starts."
     for code, outcome, effect in (2, "failed", " and count as one cluster"), (1, "did not converge", " and are kept"):
         if (which := names[ds["reference_status"].values == code]).size:
@@ -259,14 +258,14 @@ def cautions(ds: xr.Dataset, options: dict[str, Any]) -> Iterator[str]:
         yield f"{percent(unevaluated)} of pairs were never evaluated and are left out of the means. Raise n_boot."
 
 
-def data_notes(ds: xr.Dataset, options: dict[str, Any]) -> Iterator[str]:
-    yield from Schema(**options["schema"]).notes
+def data_notes(ds: xr.Dataset, settings: Settings) -> Iterator[str]:
+    yield from settings.schema.notes
     if (outliers := ds.indexes["subject"][ds["outlier"].values]).size:
         who = f"{counted(len(outliers), 'outlier')} (id {listed(outliers, 5)})"
         yield f"Kept out of all fitting, and still assigned: {who}."
     yield from _incomplete(ds)
     if n_rows := ds["n_unused_rows"].item():
-        yield f"Not used: {counted(n_rows, 'row')} ({_by_reason(options['unused_rows'])})."
+        yield f"Not used: {counted(n_rows, 'row')} ({_by_reason(settings.unused_rows)})."
 
 
 def _incomplete(ds: xr.Dataset) -> Iterator[str]:

@@ -4,7 +4,7 @@ from drawn import artists, clashes, points
 
 import longstab
 from longstab.report.finding import finding
-from longstab.results import settings
+from longstab.results import settings_of
 
 PIPELINE = {"id": "id", "time": "time", "y": "y", "representations": ["ols", "bspline"], "rng": 0, "n_jobs": 1}
 
@@ -112,9 +112,9 @@ def test_the_report_takes_in_all_evidence(ds, controls, selection, external, tmp
 
 def test_the_finding_says_when_criteria_prefer_another_k(ds, selection):
     agreed = selection.assign(best_k=selection["best_k"] * 0 + 2)
-    assert "prefer" not in finding(ds, settings(ds), {"select_k": agreed})[0]
+    assert "prefer" not in finding(ds, settings_of(ds), {"select_k": agreed})[0]
     agreed["best_k"][0, 0] = 1
-    assert finding(ds, settings(ds), {"select_k": agreed})[0].endswith("(some criteria prefer k = 1).")
+    assert finding(ds, settings_of(ds), {"select_k": agreed})[0].endswith("(some criteria prefer k = 1).")
 
 
 def test_the_report_refuses_evidence_on_other_data(ds, controls, tmp_path):

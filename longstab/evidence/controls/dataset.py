@@ -8,8 +8,9 @@ from typing import Any
 import xarray as xr
 
 from longstab.engine import Analysis
-from longstab.results import provenance, recorded
+from longstab.results import own_settings, provenance, recorded
 from longstab.results.assembly import stamp
+from longstab.results.kinds import Omissions
 from longstab.results.text import counted, listed
 from longstab.results.values import plain_index
 
@@ -46,15 +47,16 @@ def require_whole(ds: xr.Dataset) -> None:
             )
 
 
-def notes(ds: xr.Dataset, options: dict[str, Any]) -> list[str]:
+def notes(ds: xr.Dataset) -> list[str]:
     """Sentences on the fits, subjects and rows that did not count."""
     lines = []
     if failed := int(ds["n_failed"].sum()):
         lines.append(f"{failed:,} of {counted(int(ds['n_fits'].sum()), 'fit')} failed, and count as one cluster.")
     if (outliers := ds.indexes["subject"][ds["outlier"].values]).size:
         lines.append(f"Kept out of all fitting: {counted(len(outliers), 'outlier')} ({listed(outliers, 5)}).")
-    for name, title, noun in ("left_out", "Left out", "subject"), ("unused_rows", "Not used", "row"):
-        if reasons := options[name]:
+    omitted = own_settings(ds, Omissions)
+    for reasons, title, noun in (omitted.left_out, "Left out", "subject"), (omitted.unused_rows, "Not used", "row"):
+        if reasons:
             each = "; ".join(f"{reason}: {count:,}" for reason, count in reasons.items())
             lines.append(f"{title}: {counted(sum(reasons.values()), noun)} ({each}).")
     return lines

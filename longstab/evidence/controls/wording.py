@@ -9,7 +9,8 @@ import xarray as xr
 
 from longstab.evidence.controls.calibration import LEVEL
 from longstab.evidence.controls.dataset import notes, require_whole
-from longstab.results import settings
+from longstab.results import own_settings, settings_of
+from longstab.results.kinds import ControlsSettings
 from longstab.results.summary import FEWEST_REPLICATES
 from longstab.results.text import counted, listed, percent, table
 
@@ -27,13 +28,13 @@ def verdict(ds: xr.Dataset) -> str:
 def describe(ds: xr.Dataset) -> str:
     """The verdict on each claim, with its evidence."""
     require_whole(ds)
-    options = settings(ds)
-    scales = [scale for scale in dict.fromkeys(options["scales"]) if scale != "continuous"]
+    settings = settings_of(ds)
+    scales = [scale for scale in dict.fromkeys(own_settings(ds, ControlsSettings).scales) if scale != "continuous"]
     kept = ["visits", "mean curve", "covariance", "noise"]
     kept += [f"scale ({listed(scales, 3)})"] if scales else []
-    kept += [f"groups ({options['schema']['groups']})"] if options["schema"]["groups"] else []
+    kept += [f"groups ({settings.schema.groups})"] if settings.schema.groups else []
     lines = [
-        f"{counted(ds.sizes['subject'], 'subject')}, k = {options['k']}: {verdict(ds)}.",
+        f"{counted(ds.sizes['subject'], 'subject')}, k = {settings.k}: {verdict(ds)}.",
         f"The controls ({', '.join(ds['control'].values)}) have no classes, and keep the data's {listed(kept)}.",
         "",
         *table(_columns(ds)),
@@ -42,13 +43,13 @@ def describe(ds: xr.Dataset) -> str:
         f"2. Density structure beyond the controls: {' '.join(_density(ds))}",
         "3. Latent classes: these data alone cannot show them, since recruitment or a second instrument also makes "
         "modes. They need outside evidence: see longstab.external.",
-        *notes(ds, options),
+        *notes(ds),
     ]
     return "\n".join(lines)
 
 
 def _assessed(ds: xr.Dataset) -> bool:
-    return "jaccard" in ds and settings(ds)["n_boot"] >= FEWEST_REPLICATES
+    return "jaccard" in ds and settings_of(ds).n_boot >= FEWEST_REPLICATES
 
 
 def _repeatable(ds: xr.Dataset) -> xr.DataArray:

@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from longstab.evidence.controls.dataset import notes, require_whole
-from longstab.results import settings
+from longstab.results import settings_of
 from longstab.results.text import counted, listed, table
 
 NAMES = {"bic": "BIC", "icl": "ICL", "lrt": "the likelihood-ratio test", "relative_stability": "relative stability"}
@@ -30,9 +30,8 @@ COLUMNS = {
 def describe(ds: xr.Dataset) -> str:
     """Each criterion's choice, whether they agree, and the figures."""
     require_whole(ds)
-    options = settings(ds)
     structures = _structures(ds)
-    model = "the model changes with k" if structures else options["clusterer"]["description"]
+    model = "the model changes with k" if structures else settings_of(ds).clusterer.description
     lines = [
         f"{counted(ds.sizes['subject'], 'subject')}, k = {listed(ds['k'].values)}; {model}.",
         *_models(structures),
@@ -44,7 +43,7 @@ def describe(ds: xr.Dataset) -> str:
         "without classes.",
         "Likelihood criteria count normal components, and a skewed continuum needs several. Run longstab.controls at "
         "the chosen k before speaking of classes.",
-        *notes(ds, options),
+        *notes(ds),
     ]
     return "\n".join(lines)
 

@@ -10,7 +10,8 @@ import xarray as xr
 from scipy.special import stdtrit
 
 from longstab.panel.columns import as_names
-from longstab.results import kind, settings
+from longstab.results import kind, own_settings
+from longstab.results.kinds import StudySettings
 
 
 class Measure(NamedTuple):
@@ -45,7 +46,7 @@ def parameters(ds: xr.Dataset) -> list[str]:
     """The grid's parameters that are still dimensions of this study, or of this slice of one."""
     if kind(ds) != "study":
         raise ValueError(f"This needs a result of longstab.study, but the Dataset is from {kind(ds)}.")
-    return [name for name in settings(ds)["grid"] if name in ds.dims]
+    return [name for name in own_settings(ds, StudySettings).grid if name in ds.dims]
 
 
 def picked(option: str, wanted: Any, choices: Sequence[str]) -> list[str]:

@@ -13,7 +13,7 @@ import xarray as xr
 
 from longstab.api import stability
 from longstab.evidence.study.grid import Cell
-from longstab.results import settings
+from longstab.results import settings_of
 from longstab.results.summary import n_distinct, weakest_jaccard
 from longstab.statistics import adjusted_rand
 
@@ -72,14 +72,14 @@ class Experiment:
 
 
 def _kept(ds: xr.Dataset) -> dict[str, Any]:
-    options = settings(ds)
+    settings = settings_of(ds)
     terms = "mean_sampling_variance", "mean_representation_variance", "mean_representation_variance_bias"
     as_they_are = *terms, "dominant_fraction", "recovery", "sampling_instability", "restart_instability"
     sampling, representation, bias = (ds[name].item() for name in terms)
     status = np.column_stack([ds["reference_status"], ds["fit_status"], ds["restart_status"]])
     return {
         **{name: ds[name].values for name in as_they_are if name in ds},
-        "representation_excess": representation - bias - sampling if n_distinct(ds, options) > 1 else np.nan,
+        "representation_excess": representation - bias - sampling if n_distinct(ds, settings) > 1 else np.nan,
         "ari": pd.DataFrame(ds["ari"].values).mean(axis=1).to_numpy(),
         "jaccard": weakest_jaccard(ds),
         "ambiguous": ds["ambiguous"].values.mean(axis=1),
@@ -87,7 +87,7 @@ def _kept(ds: xr.Dataset) -> dict[str, Any]:
         "n_unconverged_fits": np.sum(status == 1),
         "n_outliers": ds["outlier"].values.sum(),
         "n_left_out": ds.sizes["left_out"],
-        "clusterer": options["clusterer"]["description"],
+        "clusterer": settings.clusterer.description,
     }
 
 

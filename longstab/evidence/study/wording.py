@@ -10,7 +10,8 @@ import xarray as xr
 from longstab.evidence.study.dataset import COUNTS
 from longstab.evidence.study.measures import EXCESS, estimate, leader, parameters
 from longstab.evidence.study.tables import table
-from longstab.results import settings, text
+from longstab.results import own_settings, text
+from longstab.results.kinds import StudySettings
 from longstab.results.text import counted, listed
 
 MOST_ROWS = 24
@@ -18,21 +19,21 @@ MOST_ROWS = 24
 
 def describe(ds: xr.Dataset) -> str:
     """The design, where each source of uncertainty is the larger, a table, and whatever went wrong."""
-    varied, options = parameters(ds), settings(ds)
+    varied, settings = parameters(ds), own_settings(ds, StudySettings)
     n_cells = int(np.prod([ds.sizes[name] for name in varied]))
     crossed = f" ({' × '.join(f'{ds.sizes[name]} {name}' for name in varied)})" if varied else ""
     shown = varied if n_cells <= MOST_ROWS else varied[:1]
     frame = table(ds, by=shown)
     averaged = f", averaged over {listed(varied[1:])}" if shown != varied else ""
     lines = [
-        f"A study of {options['generator']}: {counted(n_cells, 'cell')}{crossed}, {counted(ds['seed'].size, 'seed')} "
-        f"each, {counted(options['n_boot'], 'replicate')} a panel, k = {options['k']}.",
+        f"A study of {settings.generator}: {counted(n_cells, 'cell')}{crossed}, {counted(ds['seed'].size, 'seed')} "
+        f"each, {counted(settings.n_boot, 'replicate')} a panel, k = {settings.k}.",
         _sources(ds, n_cells),
         "",
         *text.table((frame.reset_index() if shown else frame).to_dict("list")),  # type: ignore[arg-type]
         "",
         f"Entries are means over seeds{averaged}, with Monte Carlo standard errors in brackets.",
-        *_notes(ds),
+        *_notes(ds, settings),
     ]
     return "\n".join(lines)
 
@@ -51,7 +52,7 @@ def _sources(ds: xr.Dataset, n_cells: int) -> str:
     )
 
 
-def _notes(ds: xr.Dataset) -> Iterator[str]:
+def _notes(ds: xr.Dataset, settings: StudySettings) -> Iterator[str]:
     counts = ds["used"].sum([name for name in ds["used"].dims if name != "clusterer"])
     uses = {name: count for name, count in zip(ds["clusterer"].values.flat, counts.values.flat, strict=True) if count}
     if len(uses) == 1:
@@ -62,9 +63,9 @@ def _notes(ds: xr.Dataset) -> Iterator[str]:
     if n_failed := int(ds["failed"].sum()):
         yield (
             f"{n_failed:,} of {counted(ds['failed'].size, 'panel')} could not be analysed, and are left out of the "
-            f"means. The study's commonest error: {next(iter(settings(ds)['errors']))}"
+            f"means. The study's commonest error: {next(iter(settings.errors))}"
         )
-    if ds["representation"].size < len(settings(ds)["representations"]):
+    if ds["representation"].size < len(settings.representations):
         yield "The two terms and the dominant pairs still describe all the representations that the study ran."
     for name, meaning in COUNTS.items():
         if total := int(ds[name].sum()):

@@ -1,0 +1,62 @@
+"""The settings that some kinds of result have beside an analysis's `Settings`, or in their place."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from longstab.engine.streams import Entropy
+from longstab.panel import Schema
+from longstab.specs import Record
+
+
+@dataclass(frozen=True, kw_only=True)
+class Omissions:
+    """Of `controls` and `select_k`, which hold only counts by reason."""
+
+    left_out: dict[str, int]
+    unused_rows: dict[str, int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ControlsSettings:
+    n_controls: int
+    scales: list[str]  # For each outcome.
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExternalQuestion:
+    """What `external` asked, as far as a methods paragraph reports it."""
+
+    k: int
+    schema: Schema
+    outcome: str
+    kind: str  # Of the outcome.
+    landmark: float | None
+    covariates: str | None
+    n_folds: int
+    grouped: bool
+    rng: Entropy
+
+
+@dataclass(frozen=True, kw_only=True)
+class StudySettings:
+    generator: str
+    grid: dict[str, list[object]]
+    k: int | str  # Or the name of a parameter in the grid.
+    n_boot: int
+    representations: dict[str, Record]
+    errors: dict[str, int]  # The commonest first.
+
+
+@dataclass(frozen=True, kw_only=True)
+class MclustSettings:
+    mclust: Record
+    r_versions: dict[str, str]
+    unfitted: dict[str, str] = field(default_factory=dict)  # Why, by representation.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lme4Settings:
+    representation: Record
+    r_versions: dict[str, str]
+    lme4_notes: list[str]

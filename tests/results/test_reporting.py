@@ -1,0 +1,40 @@
+import pytest
+
+import longstab
+from longstab import GaussianMixture
+
+OPTIONS = {"id": "id", "time": "time", "y": "y", "representations": "ols", "n_boot": 2, "rng": 0, "n_jobs": 1}
+PANEL = longstab.simulate.classes(n=40, separation=8, rng=0)
+ONE, OTHER = GaussianMixture("EEE"), GaussianMixture("VVV")
+
+
+@pytest.fixture(scope="module")
+def result():
+    return longstab.stability(PANEL, k=2, clusterer=ONE, **OPTIONS)
+
+
+def selection(clusterer, **changes):
+    return longstab.select_k(PANEL, k=3, clusterer=clusterer, n_lrt=0, n_panels=0, **OPTIONS | changes)
+
+
+def test_methods_name_one_model_once(result):
+    assert "We compared k = 1, 2 and 3 (rng=0). The analysis" in result.longstab.methods(select_k=selection(ONE))
+
+
+def test_methods_give_the_structure_at_each_k(result):
+    mixed = selection(ONE).assign(structure=("k", [OTHER.describe(), ONE.describe(), OTHER.describe()]))
+    text = result.longstab.methods(select_k=mixed)
+    assert f"used {OTHER.describe()} at k = 1 and 3; {ONE.describe()} at k = 2." in text
+    assert "not among them" not in text
+
+
+def test_methods_never_report_two_models_as_one(result):
+    other = selection(OTHER)
+    for each in other, other.drop_vars("structure"):  # As in format 1.
+        text = result.longstab.methods(select_k=each)
+        assert f"used {OTHER.describe()} at k = 1, 2 and 3. The model that we report was not among them." in text
+    assert "k = 1, 2 and 3 (rng=0) on slope (" in result.longstab.methods(
+        select_k=selection(ONE, representations="slope")
+    )
+    controls = longstab.controls(PANEL, k=2, clusterer=OTHER, p_value_only=True, n_controls=19, **OPTIONS)
+    assert f"Another pipeline, with {OTHER.describe()}" in result.longstab.methods(controls=controls)
