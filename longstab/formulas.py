@@ -231,6 +231,13 @@ def _fewest_columns(factor: patsy.EvalFactor, data: Mapping[str, ArrayLike], nam
     return max(len(sniffer.levels_contrast()[0]) - 1, 1)
 
 
+def _constant(code: str) -> Any:
+    """What patsy made of an option that has passed the `_Checker`."""
+    import patsy
+
+    return patsy.EvalEnvironment([_NAMESPACE]).eval(code)
+
+
 class _Freezer(ast.NodeTransformer):
     """Writes out what each transform has learnt, as options that patsy documents."""
 
@@ -253,10 +260,10 @@ class _Freezer(ast.NodeTransformer):
         if function == "center":
             return f"I(({data}) - {float(learnt['_sum'][0] / learnt['_count'])})"
         if function in ("standardize", "scale"):
-            off = ("False", "0", "None")
-            variance = learnt["current_M2"][0] / (learnt["current_n"] - float(options.get("ddof", 0)))
-            mean = 0.0 if options.get("center") in off else learnt["current_mean"][0]
-            return f"I((({data}) - {float(mean)}) / {1.0 if options.get('rescale') in off else math.sqrt(variance)})"
+            asked = {"center": True, "rescale": True, "ddof": 0} | {name: _constant(options[name]) for name in options}
+            variance = learnt["current_M2"][0] / (learnt["current_n"] - asked["ddof"]) if asked["rescale"] else 1
+            mean = learnt["current_mean"][0] if asked["center"] else 0
+            return f"I((({data}) - {float(mean)}) / {math.sqrt(variance)})"
         knots, ends = learnt["_all_knots"].tolist(), learnt["_degree"] + 1 if function == "bs" else 1
         options |= {"df": "", "knots": str(knots[ends:-ends]), "lower_bound": knots[0], "upper_bound": knots[-1]}
         if learnt.get("_constraints") is not None:

@@ -114,12 +114,59 @@ def test_a_formula_written_into_a_saved_result_is_not_run(representation, tmp_pa
     frame, spec = longstab.simulate.classes(n=30, rng=0), representation("I(time)")
     ds = longstab.stability(frame, id="id", time="time", y="y", k=2, representations=spec, n_boot=2, rng=0)
     code = "I([Q('__builtins__')['open']('marker', 'w'), time][1])"
-    ds.assign_attrs(settings=ds.attrs["settings"].replace("I(time)", code)).longstab.save("result.nc")
-    result = longstab.load("result.nc").longstab
-    for use in lambda: result.predict(frame), lambda: result.extend(1), lambda: result.to_r("r"):
-        with pytest.raises(ValueError, match="is not allowed"):
-            use()
+    layout = ds.fit_layout.copy(data=[text.replace("I(time)", code) for text in ds.fit_layout.values])
+    ds = ds.assign_attrs(settings=ds.attrs["settings"].replace("I(time)", code))
+    # A fit that is kept has a formula of its own. One that is not, as in format 1, is built from the settings.
+    for crafted in ds.assign(fit_layout=layout), ds.assign(fit_layout=layout.copy(data=[""])):
+        crafted.longstab.save("result.nc")
+        result = longstab.load("result.nc").longstab
+        uses = {result.predict: [frame], result.extend: [1], result.to_r: ["r"], result.curves: []}
+        for use, arguments in uses.items():
+            with pytest.raises(ValueError, match="is not allowed"):
+                use(*arguments)
     assert not (tmp_path / "marker").exists()
+
+
+def call(name, data, *positional, **options):
+    """A transform with any of these options."""
+    given = st.fixed_dictionaries({}, optional={key: st.sampled_from(values) for key, values in options.items()})
+    texts = given.map(lambda chosen: "".join(f", {key}={value}" for key, value in chosen.items()))
+    return st.builds(f"{name}({{}}{{}}{{}})".format, data, st.sampled_from(positional or [""]), texts)
+
+
+def shifted(data):
+    flags = [True, False, 0, 1, None, 0.0, "1 - 1"]
+    named = {"center": flags, "rescale": flags, "ddof": [0, 1, "2 - 1"]}
+    return st.one_of(
+        call("center", data),
+        call("standardize", data, **named),
+        call("scale", data, **named),
+        call("scale", data, ", False", ", True, False", ", True, True, 1"),
+    )
+
+
+TIME, BOUNDS = st.sampled_from(["time", "time + 0.5"]), {"lower_bound": [0, -1.5], "upper_bound": [12, 20.25]}
+SIZES = ", df=5", ", 6", ", knots=[4, 7.5]", ", None, [5.5, 3]"
+STATEFUL = st.one_of(
+    shifted(TIME | st.just("np.log(time)") | shifted(TIME)),
+    call("bs", TIME, *SIZES, degree=[0, 1, 2, 3], include_intercept=[True, False], **BOUNDS),
+    *(call(name, TIME, *SIZES, constraints=["'center'", None], **BOUNDS) for name in ("cr", "cc")),
+    call("cr", shifted(TIME), ", df=4"),
+    shifted(TIME).map("I({} ** 2)".format),
+    call("C", st.sampled_from(["time > 5", "floor(time / 4)"]), "", ", Sum", ", Poly", ", contrast=Helmert"),
+    st.sampled_from(["I(time > 5)", "where(time > 5, 'late', 'early')", "C(time > 5, Treatment(1), [True, False])"]),
+)
+
+
+@settings(max_examples=200, deadline=None, derandomize=True)
+@given(st.sampled_from(["{}", "0 + {}", "{} + {}", "{}:{}", "0 + time + {}:{}"]), STATEFUL, STATEFUL)
+def test_a_frozen_formula_gives_the_same_columns_whatever_it_then_sees(form, first, second):
+    formula, seen = form.format(first, second), {"time": 1 + 9 * (ROWS / 39) ** 2}
+    new, other = {"time": np.linspace(1.2, 9.7, 23)}, {"time": np.array([1.0, 10.0])}
+    learnt = patsy.dmatrix(formula, seen, eval_env=patsy.EvalEnvironment([vars(np), {"np": np}])).design_info
+    frozen = design_of(formula, seen, "Mend it.", 200).frozen
+    found = design_of(frozen, other, "Mend it.", 200).matrix(new, 23)
+    np.testing.assert_allclose(found, patsy.build_design_matrices([learnt], new)[0], rtol=1e-9, atol=1e-9)
 
 
 SOUND = ["time", "age", "sex", "Q('odd name')", "2", "0.5", "np.pi"]
