@@ -117,6 +117,16 @@ def test_growth_mixture_reaches_flexmix(row, spec):
     assert full_fit(bundled(row.panel), spec, row.k, **COLUMNS)[0].log_likelihood.item() > row.dense_loglik - 1e-4
 
 
+def test_one_group_based_class_is_a_pooled_regression():
+    from statsmodels.formula.api import ols
+
+    frame = bundled("chickweight")
+    fit, _ = full_fit(frame, "group_based", 1, "quadratic", **COLUMNS)
+    assert fit.method.clusterer == GrowthMixture("none")
+    assert fit.log_likelihood.item() == pytest.approx(ols("y ~ time + I(time**2)", frame).fit().llf, rel=1e-8)
+    assert fit.n_parameters == 4
+
+
 def dense_log_likelihood(design, y, parameters, q):
     shares, means, loadings, log_noise = (
         parameters[f"class_{name}"][0] for name in ("share", "mean", "loadings", "log_noise")

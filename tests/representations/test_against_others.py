@@ -65,6 +65,14 @@ def test_ols_is_least_squares_even_in_seconds_since_1970():
     np.testing.assert_allclose(seconds.intercept, expected[:, 0] - 1.7e9 * expected[:, 1] / 86400, rtol=1e-10)
 
 
+@pytest.mark.parametrize(("name", "degree"), [("quadratic", 2), ("cubic", 3)])
+def test_short_names_of_polynomials_give_numpys_coefficients(name, degree):
+    frame = bundled("sleepstudy").eval("time = 3 * time + 20")
+    found = features(frame, name)
+    assert list(found) == ["Intercept", "time", "I(time ** 2)", "I(time ** 3)"][: degree + 1]
+    np.testing.assert_allclose(found, per_subject(frame, lambda t: np.vander(t, degree + 1, True)), rtol=1e-7)
+
+
 @pytest.mark.parametrize(("df", "degree"), [(5, 3), (7, 3), (3, 2), (6, 1)])
 def test_spline_coefficients_are_on_scipys_basis(df, degree):
     frame = bundled("sleepstudy")
