@@ -111,6 +111,8 @@ def from_record(value: Any) -> Any:
         numbers = np.array(value["integers"], int) if "integers" in value else np.array(value["floats"], float)
         return numbers.reshape(value["shape"])
     if "type" in value:
+        if value["type"] not in _TYPES:
+            raise LookupError(value["type"])
         return _TYPES[value["type"]](**{name: from_record(option) for name, option in value["options"].items()})
     if "parameters" not in value:
         raise LookupError(value["class"])

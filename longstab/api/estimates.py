@@ -18,6 +18,7 @@ from longstab.methods.method import absent
 from longstab.models.errors import MAX_PARAMETERS, Errors
 from longstab.panel.times import scaled_times
 from longstab.parameters import Parameters
+from longstab.results.kept import blaming_the_file
 
 BOUNDARY, UNDETERMINED = "on a boundary", "not determined"
 NO_LIKELIHOOD, TOO_LARGE = "no likelihood", f"over {MAX_PARAMETERS} parameters"
@@ -56,6 +57,7 @@ def _replicate_sd(stored: Stored, name: str, function: Callable[[Parameters], Fl
     return values.std(axis=0, ddof=1) if len(values) > 1 else np.full(values.shape[1:], np.nan), len(values)
 
 
+@blaming_the_file()
 def parameters(ds: xr.Dataset, representation: str | None = None, level: float = 0.95, **own: object) -> pd.DataFrame:
     """See ``ds.longstab.parameters``."""
     stored = Stored(ds, **own)
@@ -105,6 +107,7 @@ def _followed(grid: Floats, class_curve: Floats, times: Floats) -> Bools:
     return (first - step <= times) & (times <= last + step)
 
 
+@blaming_the_file()
 def curves(
     ds: xr.Dataset,
     times: ArrayLike | None = None,

@@ -18,6 +18,7 @@ from longstab.engine.runner import with_noise
 from longstab.panel import make_panel
 from longstab.parameters import n_fits
 from longstab.representations import Data, visits_of
+from longstab.results.kept import blaming_the_file
 from longstab.results.measures import SETTLED
 from longstab.results.values import plain_index
 from longstab.results.variables import labelled
@@ -27,8 +28,9 @@ OWN = ("representations", "clusterer", "n_jobs", "progress")
 
 
 def _assigned(stored: Stored, data: Data, name: str) -> dict[str, Any]:
-    method = stored.method(name)
-    membership = method.assign(stored.reference(name), data)[0]
+    method, reference = stored.method(name), stored.reference(name)
+    with blaming_the_file(TypeError):
+        membership = method.assign(reference, data)[0]
     found = {
         "labels": membership.argmax(axis=1).astype(np.int8),
         "model_posterior": membership if isinstance(method.clusterer, Mixture) else np.full(membership.shape, np.nan),

@@ -24,6 +24,9 @@ class Splines(Functions):
     breaks: Floats  # From 0 to 1.
     degree: int
 
+    def __post_init__(self) -> None:
+        check_count("degree", self.degree, 0, MAX_COLUMNS)  # It may come from a file.
+
     def at(self, times: Floats, scale: Scale) -> Floats:
         return b_splines(self.breaks, self.degree, scale.position(times))
 

@@ -45,6 +45,9 @@ class Components(Encoder, Regressor):
 
     d: int
 
+    def __post_init__(self) -> None:
+        check_count("The number of components", self.d, 1, MAX_COLUMNS)  # It may come from a file.
+
     @property
     def basis(self) -> Self:
         return self

@@ -7,17 +7,21 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from longstab._checks import check_count
 from longstab._typing import Floats
 from longstab.representations.base import Representation
 from longstab.representations.projection import Projection
 from longstab.representations.scale import Scale
-from longstab.representations.span import POWERS, Functions, Span, span_of
+from longstab.representations.span import MAX_COLUMNS, POWERS, Functions, Span, span_of
 from longstab.representations.visits import Visits
 
 
 @dataclass(frozen=True, eq=False)
 class Powers(Functions):
     degree: int
+
+    def __post_init__(self) -> None:
+        check_count("degree", self.degree, 0, MAX_COLUMNS)  # It may come from a file.
 
     def at(self, times: Floats, scale: Scale) -> Floats:
         return scale.position(times)[:, None] ** np.arange(self.degree + 1)

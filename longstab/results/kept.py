@@ -7,11 +7,13 @@ names and shapes, and what the representation has learnt from the full sample. I
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import xarray as xr
+from numba.core.errors import TypingError
 
 from longstab._typing import Floats, Ints
 from longstab.engine.records import Kept, side_by_side
@@ -41,15 +43,44 @@ def renumber_rows(rows: Floats, fit: Kept | None, former: Ints) -> None:
         rows[:, : layout.size] = layout.pack(renumbered(layout.unpack(rows), former), len(rows))
 
 
+def changed(detail: str) -> ValueError:
+    return ValueError(
+        f"This result's stored fits cannot be used ({detail:.200}). If fit_layout or the parameters were edited, "
+        "load the result as longstab saved it."
+    )
+
+
+@contextmanager
+def blaming_the_file(*more: type[Exception]) -> Iterator[None]:
+    """Around the use of stored fits. Only their models know which arrays they need, and the kernels check sizes."""
+    try:
+        yield
+    except (KeyError, IndexError, AttributeError, ZeroDivisionError, TypingError, *more) as error:
+        raise changed(repr(error)) from error
+
+
 def read_kept(ds: xr.Dataset, m: int) -> Kept | None:
     """One representation's fit on all subjects. Raises LookupError if a class of the user's own is not defined."""
     if "fit_layout" not in ds or not (text := str(ds["fit_layout"].values[m])):
         return None
-    stored = json.loads(text)
-    layout, encoding = Layout({name: tuple(shape) for name, shape in stored["shapes"].items()}), stored["encoding"]
-    if not isinstance(encoding := from_record(encoding), Encoding):
-        raise ValueError("This result's fit_layout has been changed. Load the result again.")
-    return Kept(encoding, layout.unpack(ds["fit_parameters"].values[[m]]))
+    with blaming_the_file(TypeError, json.JSONDecodeError):
+        stored = json.loads(text)
+        layout = Layout({name: tuple(shape) for name, shape in stored["shapes"].items()})
+        encoding = from_record(stored["encoding"])
+    _check_layout(layout, row := ds["fit_parameters"].values[[m]], ds.sizes["cluster"])
+    if not isinstance(encoding, Encoding):
+        raise changed("fit_layout holds no representation")
+    return Kept(encoding, layout.unpack(row))
+
+
+def _check_layout(layout: Layout, row: Floats, k: int) -> None:
+    for name, shape in layout.shapes.items():
+        if not all(type(length) is int and 0 <= length <= row.size for length in shape):
+            raise changed(f"{name} has the shape {shape}")
+        if name.startswith("class_") and shape[:1] != (k,):
+            raise changed(f"{name} has the shape {shape}, with {k} clusters")
+    if layout.size > row.size or not np.isnan(row[0, layout.size :]).all():
+        raise changed("fit_layout does not match fit_parameters")
 
 
 def read_replicates(ds: xr.Dataset, m: int, fit: Kept | None) -> Parameters | None:
