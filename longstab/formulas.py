@@ -11,6 +11,7 @@ import math
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import count
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
@@ -271,11 +272,13 @@ class _Freezer(ast.NodeTransformer):
         return f"{function}({data}, {', '.join(f'{name}={value}' for name, value in options.items() if value != '')})"
 
 
-def _frozen(factor: patsy.FactorInfo) -> str:
+def _frozen(factor: patsy.FactorInfo, padding: int) -> str:
+    """`padding` changes the spelling alone."""
     tree = _Freezer(factor.state["transforms"]).visit(ast.parse(factor.state["eval_code"], mode="eval")).body
     if factor.categories is None:
-        return ast.unparse(tree)
-    levels = [level.item() if isinstance(level, np.generic) else level for level in factor.categories]
+        return "I(" * padding + ast.unparse(tree) + ")" * padding
+    plain = [level.item() if isinstance(level, np.generic) else level for level in factor.categories]
+    levels = "(" * padding + str(plain) + ")" * padding
     match tree:
         case ast.Call(ast.Name("C"), [data, *options], keywords):
             contrast = [*options[:1], *(keyword.value for keyword in keywords if keyword.arg == "contrast")]
@@ -311,7 +314,10 @@ class Design:
     @property
     def frozen(self) -> str:
         """A formula with the same columns and nothing left to learn. Unlike patsy's objects, it can be stored."""
-        codes = {factor: _frozen(info) for factor, info in self.info.factor_infos.items()}
+        codes: dict[patsy.EvalFactor, str] = {}
+        for factor, info in self.info.factor_infos.items():  # patsy would merge two factors that are spelt alike.
+            spellings = (_frozen(info, padding) for padding in count())
+            codes[factor] = next(code for code in spellings if code not in codes.values())
         return " + ".join(["0", *(":".join(codes[f] for f in term.factors) or "1" for term in self.info.terms)])
 
     def matrix(self, data: Mapping[str, ArrayLike], n_rows: int) -> Floats:

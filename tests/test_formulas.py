@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import patsy
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import longstab
@@ -160,6 +160,8 @@ STATEFUL = st.one_of(
 
 @settings(max_examples=200, deadline=None, derandomize=True)
 @given(st.sampled_from(["{}", "0 + {}", "{} + {}", "{}:{}", "0 + time + {}:{}"]), STATEFUL, STATEFUL)
+@example("{}:{}", "center(time)", "scale(time, rescale=False)")
+@example("{} + {}", "C(time > 5)", "C(time > 5, levels=[False, True])")
 def test_a_frozen_formula_gives_the_same_columns_whatever_it_then_sees(form, first, second):
     formula, seen = form.format(first, second), {"time": 1 + 9 * (ROWS / 39) ** 2}
     new, other = {"time": np.linspace(1.2, 9.7, 23)}, {"time": np.array([1.0, 10.0])}
