@@ -72,7 +72,7 @@ class Learnt(Spec):
 
 
 def _with_arrays(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray) and value.ndim:
         return {"integers" if value.dtype.kind in "iu" else "floats": value.ravel().tolist(), "shape": value.shape}
     return _to_json(value)
 
@@ -108,6 +108,8 @@ def from_record(value: Any) -> Any:
     if "dict" in value:
         return dict(from_record(value["dict"]))
     if "shape" in value:
+        if not value["shape"]:
+            raise ValueError("An array in this result has lost its shape. Load the result as longstab saved it.")
         numbers = np.array(value["integers"], int) if "integers" in value else np.array(value["floats"], float)
         return numbers.reshape(value["shape"])
     if "type" in value:

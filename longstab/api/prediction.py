@@ -31,10 +31,11 @@ def _assigned(stored: Stored, data: Data, name: str) -> dict[str, Any]:
     method, reference = stored.method(name), stored.reference(name)
     with blaming_the_file(TypeError):
         membership = method.assign(reference, data)[0]
+        penalised = method.encoding.penalised(data)
     found = {
         "labels": membership.argmax(axis=1).astype(np.int8),
         "model_posterior": membership if isinstance(method.clusterer, Mixture) else np.full(membership.shape, np.nan),
-        "penalised": method.encoding.penalised(data),
+        "penalised": penalised,
     }
     labels, settings = list[Ints](), stored.settings
     for batch in stored.replicates(name, len(membership)):

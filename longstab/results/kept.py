@@ -53,9 +53,11 @@ def changed(detail: str) -> ValueError:
 @contextmanager
 def blaming_the_file(*more: type[Exception]) -> Iterator[None]:
     """Around the use of stored fits. Only their models know which arrays they need, and the kernels check sizes."""
+    symptoms: tuple[type[Exception], ...]
+    symptoms = (KeyError, IndexError, AttributeError, ZeroDivisionError, TypingError, *more)
     try:
         yield
-    except (KeyError, IndexError, AttributeError, ZeroDivisionError, TypingError, *more) as error:
+    except symptoms as error:
         raise changed(repr(error)) from error
 
 
