@@ -331,6 +331,27 @@ class Design:
             return np.array(patsy.build_design_matrices([self.info], used, NA_action=patsy.NAAction(NA_types=[]))[0])
 
 
+def _names(node: ast.AST) -> Iterator[str]:
+    match node:
+        case ast.Name(name) if name not in CONTRASTS:
+            yield name
+        case ast.Call(ast.Name("Q"), [ast.Constant(str(name))]):
+            yield name
+        case ast.Call(_, arguments, keywords):
+            yield from (name for each in (*arguments, *keywords) for name in _names(each))
+        case ast.Attribute():
+            pass
+        case _:
+            yield from (name for each in ast.iter_child_nodes(node) for name in _names(each))
+
+
+def columns_in(formula: str, advice: str) -> list[str]:
+    """The columns that a formula asks for, before there are any data. A constant must be written as ``np.pi``."""
+    with _explained(formula, advice):
+        trees = [ast.parse(factor.code, mode="eval") for term in _terms(formula) for factor in term.factors]
+        return list(dict.fromkeys(name for tree in trees for name in _names(tree)))
+
+
 def design_of(formula: str, data: Mapping[str, ArrayLike], advice: str, max_columns: int = MAX_TERMS) -> Design:
     """Check a right-hand side, and let it learn from columns of numbers or of categories.
 

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from longstab import results
 from longstab._checks import check_names
 from longstab._typing import Ints
 from longstab.api.stored import Stored
-from longstab.clustering import Mixture
+from longstab.clustering import Clusterer, GrowthMixture, Mixture
 from longstab.engine.parallel import map_tasks
 from longstab.engine.runner import with_noise
-from longstab.panel import make_panel
+from longstab.panel import Schema, make_panel
+from longstab.panel.columns import labels as column_labels
 from longstab.parameters import n_fits
 from longstab.representations import Data, visits_of
 from longstab.results.kept import blaming_the_file
@@ -48,6 +51,19 @@ def _assigned(stored: Stored, data: Data, name: str) -> dict[str, Any]:
     return found
 
 
+def _reading(schema: Schema, clusterer: Clusterer, data: object) -> tuple[Schema, bool | None]:
+    """How to read new subjects, and whether their event counts. One that is still to come has no columns."""
+    if not (isinstance(clusterer, GrowthMixture) and clusterer.event):
+        return schema, None
+    names = column_labels(data) if isinstance(data, pd.DataFrame) else getattr(data, "variables", None)
+    if set(clusterer.event[-2:]) & set(map(str, names or getattr(data, "columns", ()))):
+        return schema, True
+    rest = replace(clusterer, event=None)
+    unused = set(clusterer.event) - {*rest.columns, *rest.traits}
+    covariates, traits = (tuple(n for n in own if n not in unused) for own in (schema.covariates, schema.traits))
+    return replace(schema, covariates=covariates, traits=traits), False
+
+
 def predict(
     ds: xr.Dataset,
     new_data: object,
@@ -61,12 +77,14 @@ def predict(
     """Assign new subjects under the fit on all subjects, and under each replicate's. See ``ds.longstab.predict``."""
     check_names("predict", columns, ("id", "time", "y", "na_values", *OWN))
     stored = Stored(ds, representations, clusterer)
-    new = make_panel(new_data, like=stored.settings.schema, **columns)
+    schema, event_used = _reading(stored.settings.schema, stored.clusterer, new_data)
+    new = make_panel(new_data, like=schema, **columns)
     # Threads pay only where fits have to be repeated, or subjects are many.
     jobs = 1 if stored.keeps_all and new.n_subjects < 1000 else n_jobs
     parts = list(map_tasks(partial(_assigned, stored, visits_of(new)), stored.names, jobs, progress))
     arrays = {name: np.array([part[name] for part in parts]) for name in parts[0]} | {
         "n_visits": new.n_visits,
+        "event_used": event_used,
         "left_out_reason": new.left_out.to_numpy(dtype=str),
         "n_unused_rows": sum(new.unused_rows.values()),
     }

@@ -68,6 +68,11 @@ class Clusterer(Spec):
         """The columns of the data that it needs beside id, time and outcome."""
         return ()
 
+    @property
+    def traits(self) -> Sequence[str]:
+        """More such columns, which hold one value for each subject."""
+        return ()
+
     def learn(self, data: Data) -> Self:
         """Fix, from the full sample, whatever neither a draw nor k changes."""
         return self

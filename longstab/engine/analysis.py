@@ -197,9 +197,8 @@ def columns_of(specs: Sequence[Representation | Clusterer]) -> list[str]:
 def specify(data: object, options: Options, k: int, least_k: int = 2, default: Sequence[str] = DEFAULT) -> Analysis:
     """Check the options against the data, and make the choices that the full sample decides."""
     specs = {} if options.representations is None else as_representations(options.representations)
-    panel = options.panel(
-        data, columns_of([*specs.values(), as_clusterer(options.clusterer)]), options.groups, options.strata
-    )
+    named = as_clusterer(options.clusterer)
+    panel = options.panel(data, columns_of([*specs.values(), named]), options.groups, options.strata, named.traits)
     specs = specs or as_representations("raw" if panel.schema.layout == "array" else default)
     outlier = find_outliers(panel) if options.screen_outliers else np.zeros(panel.n_subjects, bool)
     k, outcomes = check_k(k, panel, outlier, least_k), visits_of(panel, ~outlier)

@@ -35,10 +35,15 @@ class Reading:
     since_first_visit: bool = False
 
     def panel(
-        self, data: object, covariates: Sequence[str] = (), groups: Labels = None, strata: Labels = None
+        self,
+        data: object,
+        covariates: Sequence[str] = (),
+        groups: Labels = None,
+        strata: Labels = None,
+        traits: Sequence[str] = (),
     ) -> Panel:
         own = {field.name: getattr(self, field.name) for field in fields(Reading)}
-        return make_panel(data, covariates=covariates, groups=groups, strata=strata, **own)
+        return make_panel(data, covariates=covariates, traits=traits, groups=groups, strata=strata, **own)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

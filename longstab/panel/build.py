@@ -13,7 +13,7 @@ from longstab.panel.codes import Codes, NaValues, as_codes, declared_by, refuse_
 from longstab.panel.columns import as_names, column, covariate, listed, outcome, shown
 from longstab.panel.layouts import as_long
 from longstab.panel.model import Curves, Long, Panel, Schema
-from longstab.panel.subjects import by_id, encode_ids, subject_codes
+from longstab.panel.subjects import by_id, encode_ids, subject_codes, trait
 from longstab.panel.times import read_times
 
 
@@ -26,6 +26,7 @@ def make_panel(
     groups: Any = None,
     strata: Any = None,
     covariates: str | Sequence[str] = (),
+    traits: str | Sequence[str] = (),
     since_first_visit: bool = False,
     min_visits: int = 1,
     na_values: NaValues = None,
@@ -49,6 +50,8 @@ def make_panel(
         A column that is constant within each subject, labels by subject id, or one label per row of `data`.
     covariates : list of str, optional
         Columns to keep beside each observed value.
+    traits : list of str, optional
+        More such columns, which hold one value for each subject. It may stand on any of the subject's rows.
     since_first_visit : bool, default False
         Count time from each subject's first visit with an observed outcome.
     min_visits : int, default 1
@@ -78,9 +81,10 @@ def make_panel(
         return data
     if like:
         covariates, since_first_visit, min_visits = like.covariates, like.since_first_visit, like.min_visits
+        traits = like.traits
     if not isinstance(min_visits, int | np.integer) or min_visits < 1:
         raise ValueError(f"min_visits must be a whole number of at least 1, not {min_visits!r}.")
-    adjusters = as_names(covariates)
+    adjusters = tuple(dict.fromkeys([*as_names(covariates), *as_names(traits)]))
     others = (*adjusters, *(name for name in (groups, strata) if _is_name(name)))
     long = as_long(data, id, time, y, others, like)
     _check_roles(long)
@@ -94,6 +98,7 @@ def make_panel(
     codes, declared = _codes(na_values, data, like)
     values = [outcome(without_codes(column(long.frame, name, "y"), codes), owner) for name in long.y]
     extra = {str(name): covariate(column(long.frame, name, "covariates"), owner) for name in adjusters}
+    extra |= {name: trait(extra[name].rename(name), subject, ids) for name in map(str, as_names(traits))}
 
     observed = ~np.logical_and.reduce([np.isnan(value) for value in values])
     _check_ids(observed & (subject < 0), long)
@@ -135,6 +140,7 @@ def make_panel(
         time_categories=times.categories,
         since_first_visit=bool(since_first_visit),
         covariates=tuple(extra),
+        traits=tuple(map(str, as_names(traits))),
         groups=_name(groups, "groups"),
         strata=_name(strata, "strata"),
         min_visits=int(min_visits),

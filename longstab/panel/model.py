@@ -97,7 +97,8 @@ class Schema:
     picked from a wide frame, and ``wide_times`` the number or the column of times given for each. Where times were
     read from text labels, ``inferred_labels`` and ``inferred_times`` pair them. ``na_values`` are the declared codes
     (None if nothing was declared), and ``y_low`` and ``y_high`` each outcome's range, which shows up codes in new data.
-    ``id_is_row`` says that a wide frame had no id but its row labels.
+    ``id_is_row`` says that a wide frame had no id but its row labels. ``traits`` are the ``covariates`` that hold one
+    value for each subject.
     """
 
     id: tuple[str, ...]
@@ -109,6 +110,7 @@ class Schema:
     time_categories: tuple[str, ...] = ()
     since_first_visit: bool = False
     covariates: tuple[str, ...] = ()
+    traits: tuple[str, ...] = ()
     groups: str | None = None
     strata: str | None = None
     min_visits: int = 1

@@ -160,3 +160,10 @@ def subject_codes(values: pd.Series, subject: Ints, ids: pd.Index, kept: Ints, r
             "or mapping must be indexed by subject id."
         )
     return np.unique(result, return_inverse=True)[1]
+
+
+def trait(values: pd.Series, subject: Ints, ids: pd.Index) -> pd.Series:
+    """Each row's value of a column that describes subjects. It is missing only if none of the subject's rows has it."""
+    codes, distinct = pd.factorize(values)
+    own = _constant_within(codes, subject, ids, pd.Index(distinct), f"Column {shown(values.name)}")
+    return pd.Series(pd.Index(distinct).array.take(np.append(own, -1)[subject], allow_fill=True), dtype=values.dtype)

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from longstab._typing import Bools, Floats, Ints
 from longstab.panel.model import TIME_TOLERANCE, Curves, Panel, Schema
@@ -22,6 +23,7 @@ class Visits:
     curves: Curves
     name: str
     schema: Schema
+    ids: pd.Index  # subject
     fitted: Bools  # subject
     times: Floats  # The distinct times, sorted.
     index: Ints  # row: its place in `times`
@@ -101,7 +103,7 @@ def visits_of(panel: Panel, fitted: Bools | None = None) -> Data:
         used = np.repeat(fitted, curves.n_visits)
         times, index = curves.occasions(used) if used.any() else (curves.time, np.arange(len(used)))
         mass = np.bincount(index[used], minlength=len(times))
-        outcomes.append(Visits(curves, name, panel.schema, fitted, times, index, mass, curves.y[None]))
+        outcomes.append(Visits(curves, name, panel.schema, panel.ids, fitted, times, index, mass, curves.y[None]))
     return tuple(outcomes)
 
 

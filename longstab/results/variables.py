@@ -23,6 +23,7 @@ _MEANINGS = {
         "unevaluated_fraction": "share of pairs that no replicate evaluates",
         "n_unused_rows": "input rows that hold no analysed value",
         "n_subjects": "subjects that the model was fitted to",
+        "event_used": "the new subjects' events count towards their classes",
         "settings_key": "ties these variables to the settings in the attributes",
     },
     "representation subject_i subject_j": {"coclustering": "share of replicates that put the pair together"},
@@ -116,6 +117,7 @@ OPTIONAL = (
     *("pair_evaluations", "recovery", "truth", "group", "stratum"),
     *("settings_key", "fit_layout", "fit_parameters", "boot_parameters"),  # Not in format 1.
     *("bic", "n_subjects", "error_axes", "error_determined", "error_freedom"),  # Only in a model.
+    "event_used",
 )
 
 

@@ -39,6 +39,10 @@ class Component:
         """For evaluating these fits on any subjects."""
         raise NotImplementedError
 
+    def findings(self, parameters: Parameters, view: Regression, weights: Floats) -> Parameters:
+        """What `estimates` needs to know of these finished fits, and only the data can tell."""
+        return {}
+
     def log_constant(self, parameters: Parameters, view: Regression) -> Floats | float:
         """What the part leaves out of each subject's log-density, such as a Jacobian: ``[fit, subject]``."""
         return 0.0

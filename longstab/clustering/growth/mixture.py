@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
@@ -11,15 +12,18 @@ from longstab._checks import check_choice, check_count, check_number
 from longstab._typing import Floats
 from longstab.clustering.base import Mixture
 from longstab.clustering.growth.component import Component, Generators, Membership, Observed
+from longstab.clustering.growth.event import SharesAndEvent, check_event, event_columns
 from longstab.clustering.growth.normal import NormalOutcomes, noise_ratios
-from longstab.clustering.growth.shares import CommonShares
+from longstab.clustering.growth.shares import CommonShares, LogitShares
+from longstab.clustering.growth.traits import ADVICE, INTERCEPT, Terms
+from longstab.formulas import columns_in
 from longstab.kernels import em
 from longstab.models.chart import Chart, joined
 from longstab.models.estimates import PARTS, Estimate
 from longstab.models.mixed_fit import fit_mixed
 from longstab.models.search import Landscape, Search, optimise
 from longstab.parameters import Parameters
-from longstab.representations import Encoding, Regression, Regressors
+from longstab.representations import Data, Encoding, Regression, Regressors
 
 RANDOM = {"none": 0, "intercept": 1, "line": 2, "all": 3}
 
@@ -42,6 +46,13 @@ class GrowthMixture(Mixture):
         Whether they share the residual variance.
     n_starts, tol, max_iter
         As for `longstab.GaussianMixture`.
+    membership : str, optional
+        A formula in columns that describe subjects, such as "age + sex". Class shares follow a multinomial logit in it.
+    event : tuple of str, optional
+        The columns ``(end, died)``, or ``(entry, end, died)`` for delayed entry. Each class gets a Weibull time to that
+        event, fitted jointly with the trajectories. `died` is 1 for the event and 0 for censoring.
+    membership_terms
+        What `membership` has learnt from the data. An analysis fills it in.
 
     Examples
     --------
@@ -60,6 +71,10 @@ class GrowthMixture(Mixture):
     n_starts: int = 10
     tol: float = 1e-5
     max_iter: int = 1000
+    _: KW_ONLY
+    membership: str | None = None
+    event: tuple[str, ...] | None = None
+    membership_terms: Terms | None = field(default=None, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         check_choice("random", self.random, RANDOM)
@@ -68,16 +83,38 @@ class GrowthMixture(Mixture):
         check_count("n_starts", self.n_starts, 1)
         check_number("tol", self.tol)
         check_count("max_iter", self.max_iter, 1)
+        if not isinstance(self.membership, str | None):
+            raise ValueError(f"{ADVICE} It was given {self.membership!r:.200}.")
+        if self.event is not None:
+            object.__setattr__(self, "event", event_columns(self.event))
 
     def describe(self) -> str:
         where = {"all": "the whole basis", "line": "the line", "intercept": "the intercept"}.get(self.random)
         by = {"shared": "shared", "class": "class-specific"}
         effects = f"random effects on {where}, {by[self.covariance]} covariance" if where else "no random effects"
-        return f"growth mixture ({effects}, {by[self.residual]} residual variance)"
+        phrases = [effects, f"{by[self.residual]} residual variance"]
+        if self.membership:
+            phrases.append(f"membership by {self.membership}")
+        if self.event:
+            entry = f" from entry at {self.event[0]}" if len(self.event) > 2 else ""
+            phrases.append(f"joint with a Weibull time to {self.event[-1]}{entry}")
+        return f"growth mixture ({', '.join(phrases)})"
+
+    @property
+    def traits(self) -> Sequence[str]:
+        return [*(columns_in(self.membership, ADVICE) if self.membership else ()), *(self.event or ())]
+
+    def learn(self, data: Data) -> Self:
+        if self.event:
+            check_event(data, self.event)
+        return replace(self, membership_terms=Terms.of(self.membership, data) if self.membership else None)
 
     @property
     def prior(self) -> Membership:
-        return CommonShares()
+        shares = LogitShares(self.membership_terms or INTERCEPT)
+        if self.event:
+            return SharesAndEvent(shares, self.event)
+        return shares if self.membership else CommonShares()
 
     @property
     def observed(self) -> list[Observed]:
@@ -113,7 +150,10 @@ class GrowthMixture(Mixture):
         spaces = [space for start in starts for space in start.spaces]
         rough = [start.rough or start.part for start in starts] if any(start.rough for start in starts) else []
         landscape = Landscape([start.part for start in starts], k, weights, initial, spaces, n_held=3, rough=rough)
-        return optimise(landscape, search, self) | constants
+        found = optimise(landscape, search, self) | constants
+        for component in self.components:
+            found |= component.findings(found, features, weights)
+        return found
 
     def evaluate(self, parameters: Parameters, features: Regression) -> em.Evaluation:
         parts = [component.part(parameters, features) for component in self.components]

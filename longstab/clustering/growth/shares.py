@@ -1,16 +1,20 @@
-"""The same class shares for every subject."""
+"""Class shares: the same for every subject, or by a multinomial logit in their covariates."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import softmax
 
 from longstab._typing import Floats, Ints
 from longstab.clustering.growth.component import Generators, Membership, Start
+from longstab.clustering.growth.traits import Terms
 from longstab.clustering.terms import membership_estimates
 from longstab.models.chart import Chart
 from longstab.models.estimates import Estimate
+from longstab.models.logit import Logit
 from longstab.models.search import Search
 from longstab.models.shares import Shares
 from longstab.parameters import Parameters
@@ -35,3 +39,44 @@ class CommonShares(Membership):
 
     def classes(self, parameters: Parameters, view: Regression, generators: Generators) -> Ints:
         return np.array([Shares.sample(parameters, view.n_subjects, each) for each in generators])
+
+
+@dataclass(frozen=True)
+class LogitShares(Membership):
+    terms: Terms
+
+    def start(self, view: Regression, weights: Floats, k: int, search: Search) -> Start:
+        part = self.part({}, view)
+        return Start(part, part.start(k))
+
+    def part(self, parameters: Parameters, view: Regression) -> Logit:
+        return Logit(self.terms.design(view.data))
+
+    def findings(self, parameters: Parameters, view: Regression, weights: Floats) -> Parameters:
+        return {"class_runaway": self.part(parameters, view).runaway(parameters, weights)}
+
+    def n_parameters(self, parameters: Parameters) -> int:
+        return parameters["class_logit"][0, 1:].size
+
+    def chart(self, parameters: Parameters) -> Chart:
+        return Logit.chart(parameters)
+
+    def estimates(self, parameters: Parameters, input: Regressors) -> Iterator[Estimate]:
+        """Log odds against cluster 0."""
+        odds, runaway = (
+            (parameters[name] - parameters[name][:, :1]) @ self.terms.whitener.T
+            for name in ("class_logit", "class_runaway")
+        )
+        separates = np.abs(runaway) * self.terms.ranges > 0.5  # Anything less is what an unfinished climb leaves.
+        for c in range(1, odds.shape[1]):
+            for j, term in enumerate(self.terms.names):
+                yield Estimate("membership", None, c, term, odds[:, c, j], at_bound=separates[:, c, j])
+
+    def classes(self, parameters: Parameters, view: Regression, generators: Generators) -> Ints:
+        return drawn(self.part(parameters, view).log_shares(parameters)[0], generators)
+
+
+def drawn(log_odds: Floats, generators: Generators) -> Ints:
+    """``[sample, subject]``: classes with the odds ``exp(log_odds[subject, class])``."""
+    ends = np.cumsum(softmax(log_odds, axis=1), axis=1)[:, :-1]
+    return np.array([np.sum(ends <= each.random((len(ends), 1)), axis=1) for each in generators])
