@@ -6,6 +6,8 @@ V = ZLL'Z' + σ²I. Under REML the parameters include the covariance C of the es
 With u = Z'V⁻¹(y − Zμ), the score for G = LL' is ½(N − M), where N = Σ uu' and M = Σ Z'V⁻¹Z. The update
 L ← L + ½M⁻¹(N − M)L is Newton's iteration for a matrix square root where subjects are measured well. Unlike EM's, it
 also reaches a singular G at a geometric rate.
+
+Any other noise is this model on other sums: see `kernels.levels` and `kernels.serial`.
 """
 
 from __future__ import annotations
@@ -43,13 +45,14 @@ class LinearMixed(NamedTuple):
     mean_covariance: Floats  # column, column: C, or empty without REML
     shared_covariance: bool
     shared_noise: bool
+    n_own: int  # The leading columns whose means it updates. See `kernels.ties` for the rest.
     least_noise: Floats  # fit or 1
     at: Ints
     noise: Floats  # class: σ²
-    swept: Floats  # class, sum, lane: σ² [Z y]'V⁻¹[Z y]
+    swept: Floats  # block or 1, class, sum, lane: σ² [Z y]'V⁻¹[Z y]
     scores: Floats  # fit × block or 1, class × column, lane: u
     column: Floats  # column, lane
-    running: Floats  # class × total, folded lane
+    running: Floats  # (block or 1) × class × total, folded lane
     totals: Floats  # class, total: of `swept`, then N, then REML's correction to M
     inverse: Floats  # column + 1, column: the last row is a spare vector
     found: Derivatives  # For each fit, or for the latest alone.
@@ -74,12 +77,19 @@ def linear_mixed(
     least_noise: Floats,
     kept_derivatives: int = 1,
     kept_scores: int = 0,
+    n_shared: int = 0,
+    blocks_apart: bool = False,
 ) -> LinearMixed:
-    """The last two say for how many fits it keeps the derivatives and the subjects' scores."""
+    """`kept_derivatives` and `kept_scores` say for how many fits it keeps the derivatives and the subjects' scores.
+
+    It leaves the means of the last `n_shared` columns alone. With `blocks_apart`, each block of one fit has its own
+    scratch space and running totals.
+    """
     (k, p), q, n_sums = mean.shape, loadings.shape[1], sums.shape[2]
     if n_sums != (p + 1) * (p + 2) // 2 + 1 or q > p:
         raise ValueError(f"Parameters for {p} columns and {q} random effects do not suit the data's basis.")
     n_totals, kept = n_sums + q * (q + 1), kept_derivatives
+    n_apart = sums.shape[1] if blocks_apart else 1
     return LinearMixed(
         sums,
         log_noise,
@@ -88,13 +98,14 @@ def linear_mixed(
         mean_covariance,
         shared_covariance,
         shared_noise,
+        p - n_shared,
         np.require(least_noise, np.float64, ["C", "W"]),
         places(p),
         noise=np.zeros(k),
-        swept=lanes(k, n_sums),
-        scores=lanes(kept_scores * sums.shape[1] or 1, k * p),
+        swept=lanes(n_apart, k, n_sums),
+        scores=lanes(kept_scores * sums.shape[1] or n_apart, k * p),
         column=lanes(p + 1),
-        running=running_sums(k * n_totals),
+        running=running_sums(n_apart * k * n_totals),
         totals=np.zeros((k, n_totals)),
         inverse=np.zeros((p + 1, p)),
         found=Derivatives(*(np.zeros((kept, *shape)) for shape in [(p, p), (p, p), (p, p), (k, p), (k,), (k,)])),
@@ -142,7 +153,8 @@ def _sweep(swept: Any, at: Ints, loadings: Floats, noise: float, column: Any) ->
 
 @method(parts.add_density, LinearMixed)
 def _add_density(part: LinearMixed, fit: int, block: int, held: bool, log_joint: Any) -> None:
-    sums, swept, at, mean = vectors(part.sums), vectors(part.swept), part.at, part.mean
+    sums, at, mean = vectors(part.sums), part.at, part.mean
+    swept = vectors(part.swept)[block if len(part.swept) > 1 else 0]
     p, n_sums = mean.shape[1], swept.shape[1]
     sample = fit if len(sums) > 1 else 0
     u = vectors(part.scores)[fit * sums.shape[1] + block if len(part.scores) > 1 else 0]
@@ -167,13 +179,14 @@ def _add_density(part: LinearMixed, fit: int, block: int, held: bool, log_joint:
 
 @method(parts.accumulate, LinearMixed)
 def _accumulate(part: LinearMixed, fit: int, block: int, members: Any) -> None:
-    swept, running, at = vectors(part.swept), part.running, part.at
+    apart = block if len(part.swept) > 1 else 0
+    swept, running, at = vectors(part.swept)[apart], part.running, part.at
     p, q, n_sums = part.mean.shape[1], part.loadings.shape[1], swept.shape[1]
     u = vectors(part.scores)[fit * part.sums.shape[1] + block if len(part.scores) > 1 else 0]
     alike = part.shared_covariance and part.shared_noise
     for c in range(len(members)):
         weight, products = members[c], swept[0 if alike else c]
-        first = c * part.totals.shape[1]
+        first = (apart * len(members) + c) * part.totals.shape[1]
         for place in range(n_sums):
             add_product(running, first + place, weight, products[place])
         first += n_sums
@@ -205,9 +218,9 @@ def _update_means(part: LinearMixed, slot: int) -> float:
                 inverse[i, j] = totals[c, at[i, j]]
                 score[i] -= inverse[i, j] * mean[c, j]
             squares -= (totals[c, at[p, i]] + score[i]) * mean[c, i]
-        rank, log_determinant = invert(inverse, p, 1e-11, found.factor[slot], inverse)
-        for i in range(p):
-            for j in range(p):
+        rank, log_determinant = invert(inverse, part.n_own, 1e-11, found.factor[slot], inverse)
+        for i in range(part.n_own):
+            for j in range(part.n_own):
                 mean[c, i] += inverse[i, j] * score[j]
         found.squares[slot, c] = squares
         found.freedom[slot, c] = totals[c, at[p, p] + 1]
@@ -226,7 +239,7 @@ def _update_loadings(part: LinearMixed, slot: int) -> None:
     at, totals, loadings, inverse, found = part.at, part.totals, part.loadings, part.inverse, part.found
     k, q = loadings.shape[0], loadings.shape[1]
     expected, score, pull = found.information[slot], found.score[slot], inverse[-1]
-    outer = part.swept.shape[1]
+    outer = part.swept.shape[2]
     correction = outer + q * (q + 1) // 2
     first = 0  # Of the classes that share this covariance.
     for c in range(k):
@@ -265,7 +278,10 @@ def _update(part: LinearMixed, fit: int, sizes: Floats) -> float:
     slot, least = fit % len(part.found.squares), part.least_noise[fit % len(part.least_noise)]
     for c in range(k):
         for place in range(n_totals):
-            part.totals[c, place] = summed(part.running, c * n_totals + place)
+            total = 0.0
+            for apart in range(len(part.swept)):
+                total += summed(part.running, (apart * k + c) * n_totals + place)
+            part.totals[c, place] = total
     restriction = _update_means(part, slot)
     _update_loadings(part, slot)
     for c in range(k):

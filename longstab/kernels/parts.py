@@ -122,7 +122,7 @@ class Mixture(NamedTuple):
 
 
 @inlined
-def _normalise(log_joint: Any, posterior: Any) -> Any:
+def normalise(log_joint: Any, posterior: Any) -> Any:
     """Write the posterior probabilities, and return the log of the mixture's density. Overwrites `log_joint`."""
     top, k = log_joint[0], len(log_joint)
     if k == 1:
@@ -174,7 +174,7 @@ def step(mixture: Mixture, fit: int, subjects: Floats, held: bool, old: Floats, 
         add_density(membership, fit, block, held, log_joint)
         add_density(outcome, fit, block, held, log_joint)
         if not held:
-            posterior[block, k] = _normalise(log_joint, posterior[block])
+            posterior[block, k] = normalise(log_joint, posterior[block])
             objective += weights[sample, block] * posterior[block, k]
         for c in range(k):
             members[c] = weights[sample, block] * posterior[block, c]

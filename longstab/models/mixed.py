@@ -9,9 +9,12 @@ import numpy as np
 
 from longstab._typing import Bools, Floats, Ints
 from longstab.kernels import em
+from longstab.kernels.levels import Levels, levels
 from longstab.kernels.mixed import LinearMixed, linear_mixed
+from longstab.kernels.simd import lanes
 from longstab.kernels.sums import n_columns, packed, unpacked
 from longstab.models.chart import Chart, joined
+from longstab.models.noise import NoiseLevels
 from longstab.parameters import Parameters, Shapes
 
 # The outcome comes scaled to unit variance. Below this, rounding in the sums would swamp the residuals.
@@ -32,15 +35,21 @@ class Mixed:
     reml: bool = False  # For one class. It adds the parameter ``mean_covariance``.
     kept_derivatives: int = 1  # For how many fits the kernel keeps these, and the subjects' scores.
     kept_scores: int = 0
+    n_levels: int = 0  # Of the subjects' own noise. It adds the parameter ``noise_spread``.
 
     def shapes(self, k: int) -> Shapes:
         p = n_columns(self.sums)
         shapes: Shapes = {"class_log_noise": (k,), "class_mean": (k, p), "class_loadings": (k, self.q, self.q)}
-        return shapes | {"mean_covariance": (p, p)} if self.reml else shapes
+        if self.reml:
+            shapes["mean_covariance"] = (p, p)
+        if self.n_levels:
+            shapes["noise_spread"] = (1,)
+        return shapes
 
-    def compiled(self, parameters: Parameters, gather: em.Gather) -> LinearMixed:
-        return linear_mixed(
-            gather(self.sums),
+    def compiled(self, parameters: Parameters, gather: em.Gather) -> LinearMixed | Levels:
+        sums = gather(self.sums)
+        normal = linear_mixed(
+            lanes(1, self.n_levels, self.sums.shape[2]) if self.n_levels else sums,
             parameters["class_log_noise"],
             parameters["class_mean"],
             parameters["class_loadings"],
@@ -50,7 +59,9 @@ class Mixed:
             self.least_noise,
             self.kept_derivatives,
             self.kept_scores,
+            blocks_apart=self.n_levels > 0,
         )
+        return levels(sums, normal, parameters["noise_spread"]) if self.n_levels else normal
 
     @staticmethod
     def n_parameters(k: int, p: int, q: int, shared_covariance: bool, shared_noise: bool) -> int:
@@ -78,6 +89,8 @@ class Mixed:
         loadings, effects = parameters["class_loadings"][0, classes], parameters["class_mean"][0, classes]
         q, noise = loadings.shape[1], np.exp(parameters["class_log_noise"][0, classes])
         effects[:, :q] += (generator.standard_normal((len(classes), 1, q)) @ loadings)[:, 0]
+        if "noise_spread" in parameters:
+            noise *= NoiseLevels.sample(parameters, len(classes), generator)
         return [outcome.sample(effects[:, outcome.columns], noise, generator) for outcome in outcomes]
 
 

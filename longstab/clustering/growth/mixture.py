@@ -42,8 +42,9 @@ class GrowthMixture(Mixture):
         principal components, "intercept" and "line" mean the first and the first two.
     covariance : {"shared", "class"}
         Whether the classes share the covariance of the random effects.
-    residual : {"shared", "class"}
-        Whether they share the residual variance.
+    residual : {"shared", "class", "subject"}
+        Whether they share the residual variance. With "subject", each subject has its own, from one log-normal
+        distribution for all classes.
     n_starts, tol, max_iter
         As for `longstab.GaussianMixture`.
     membership : str, optional
@@ -79,7 +80,7 @@ class GrowthMixture(Mixture):
     def __post_init__(self) -> None:
         check_choice("random", self.random, RANDOM)
         check_choice("covariance", self.covariance, ("shared", "class"))
-        check_choice("residual", self.residual, ("shared", "class"))
+        check_choice("residual", self.residual, ("shared", "class", "subject"))
         check_count("n_starts", self.n_starts, 1)
         check_number("tol", self.tol)
         check_count("max_iter", self.max_iter, 1)
@@ -90,7 +91,7 @@ class GrowthMixture(Mixture):
 
     def describe(self) -> str:
         where = {"all": "the whole basis", "line": "the line", "intercept": "the intercept"}.get(self.random)
-        by = {"shared": "shared", "class": "class-specific"}
+        by = {"shared": "shared", "class": "class-specific", "subject": "subject-specific"}
         effects = f"random effects on {where}, {by[self.covariance]} covariance" if where else "no random effects"
         phrases = [effects, f"{by[self.residual]} residual variance"]
         if self.membership:

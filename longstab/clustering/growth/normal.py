@@ -15,6 +15,7 @@ from longstab.models.chart import Chart, joined
 from longstab.models.estimates import Estimate, owners
 from longstab.models.mixed import LEAST_NOISE, Mixed, Outcome, noise_at_bound, singular
 from longstab.models.mixed_fit import MixedFit, fit_mixed
+from longstab.models.noise import N_LEVELS, ROUGH_LEVELS, NoiseLevels
 from longstab.models.search import Search
 from longstab.parameters import Parameters
 from longstab.representations import Regression, Regressors
@@ -54,7 +55,11 @@ class NormalOutcomes(Observed):
 
     @property
     def _shared(self) -> tuple[bool, bool]:
-        return self.covariance == "shared", self.residual == "shared"
+        return self.covariance == "shared", self.residual != "class"
+
+    @property
+    def _n_levels(self) -> int:
+        return N_LEVELS if self.residual == "subject" else 0
 
     def start(self, view: Regression, weights: Floats, k: int, search: Search) -> Start:
         ratios = noise_ratios(view, weights)
@@ -62,14 +67,15 @@ class NormalOutcomes(Observed):
         full = one_class(sums, weights)
         one = full if q == len(view.degree) else one_class(sums, weights, q)
         least_noise = np.maximum(LEAST_NOISE, (self.residual == "class") * LEAST_CLASS_NOISE * full.noise)
-        part, constants = (
-            Mixed(sums, q, *self._shared, least_noise),
-            {"least_noise": least_noise, "noise_ratio": ratios},
-        )
-        return Start(part, one.as_classes(k), constants, start_spaces(full, sums, weights))
+        part = Mixed(sums, q, *self._shared, least_noise, n_levels=self._n_levels)
+        initial = one.as_classes(k) | (NoiseLevels.start() if part.n_levels else {})
+        rough = replace(part, n_levels=ROUGH_LEVELS) if part.n_levels else None
+        constants = {"least_noise": least_noise, "noise_ratio": ratios}
+        return Start(part, initial, constants, start_spaces(full, sums, weights), rough)
 
     def part(self, parameters: Parameters, view: Regression) -> Mixed:
-        return Mixed(view.joined(parameters["noise_ratio"]), parameters["class_loadings"].shape[2], *self._shared)
+        sums, q = view.joined(parameters["noise_ratio"]), parameters["class_loadings"].shape[2]
+        return Mixed(sums, q, *self._shared, n_levels=self._n_levels)
 
     def log_constant(self, parameters: Parameters, view: Regression) -> Floats:
         ratios = parameters["noise_ratio"]
@@ -77,10 +83,14 @@ class NormalOutcomes(Observed):
 
     def n_parameters(self, parameters: Parameters) -> int:
         (k, p), q = parameters["class_mean"].shape[1:], parameters["class_loadings"].shape[2]
-        return Mixed.n_parameters(k, p, q, *self._shared) + parameters["noise_ratio"].shape[1] - 1
+        return (
+            Mixed.n_parameters(k, p, q, *self._shared) + parameters["noise_ratio"].shape[1] - 1 + bool(self._n_levels)
+        )
 
     def chart(self, parameters: Parameters) -> Chart:
         chart, ratios = Mixed.chart(parameters, *self._shared), parameters["noise_ratio"]
+        if self._n_levels:
+            chart = joined(chart, NoiseLevels.chart(parameters))
         if not len(others := np.eye(ratios.shape[1])[1:]):
             return chart
         return joined(chart, Chart(len(others), lambda steps: {"noise_ratio": ratios * np.exp(steps @ others)}))
@@ -96,6 +106,9 @@ class NormalOutcomes(Observed):
             for c, owner in owners(noise.shape[1], shared_noise):
                 sd = basis.scale.sd * np.sqrt(ratio * noise[:, c])
                 yield Estimate("noise", outcome, owner, "sd", sd, positive=True, at_bound=at_bound[:, c])
+        if self._n_levels:
+            whose, spread = input.outcomes[0] if len(input.outcomes) == 1 else None, parameters["noise_spread"][:, 0]
+            yield Estimate("noise", whose, None, "sd(log(sd))", spread, True, NoiseLevels.at_bound(parameters))
 
     def simulate(self, parameters: Parameters, view: Regression, classes: Ints, generators: Generators) -> Regression:
         each = zip(view.sums, view.columns, parameters["noise_ratio"][0], strict=True)
