@@ -6,7 +6,6 @@ from sklearn.cluster import AgglomerativeClustering
 
 import longstab
 from longstab import simulate
-from longstab.evidence.controls.trials import agreement
 
 COLUMNS = {"id": "id", "time": "time", "y": "y"}
 RAGGED = {"jitter": 0.3, "keep": (3, 8)}
@@ -90,6 +89,15 @@ def test_a_longer_run_begins_with_a_shorter_one_and_needs_no_clusterer(panel, fo
     assert "not assessed" in quick.longstab.summary()
 
 
+@pytest.mark.parametrize("design", [{}, RAGGED | {"sites": 10}])
+def test_the_size_of_a_batch_changes_nothing(design, monkeypatch):
+    frame = simulate.continuum("onset", **design, rng=0)
+    options = {"groups": "site"} if design else {}
+    whole = run(frame, **options)
+    monkeypatch.setattr("longstab.engine.runner.BATCH_FITS", 2)
+    xr.testing.assert_allclose(run(frame, **options), whole, atol=1e-9)
+
+
 def test_controls_respect_groups():
     sites = simulate.continuum(sites=6, site_effect=3, rng=0)
     options = {"representations": "ols", "clusterer": "kmeans", "n_panels": 10, "n_controls": 50}
@@ -128,12 +136,6 @@ def test_other_protocols_and_pipelines(options):
     assert ds["p_value"] == 0.05
     assert ds["ari"] > 0.9
     assert 0 < ds["control_ari"].sel(control="gaussian").mean() < 0.99
-
-
-def test_a_failed_fit_agrees_with_nothing():
-    labels = np.array([[0, 0, 1, 1], [0, 0, 0, 0]])
-    ari, jaccard = agreement(labels, np.array([0, 2]), labels[0], None, 3)
-    np.testing.assert_equal([ari, *jaccard], [0.5, 0.5, 0.5, np.nan])
 
 
 def test_a_saved_result_reads_the_same_and_a_slice_is_not_summarised(found, tmp_path):

@@ -104,6 +104,16 @@ def test_no_more_panels_of_a_pool_are_rejected_than_the_level_allows(seed, repre
     assert p.min() == 1 / 40
 
 
+@given(st.integers(0, 1000), st.integers(1, 3))
+def test_p_values_are_those_of_ranking_each_pool_in_full(seed, representations):
+    rng = np.random.default_rng(seed)
+    observed, controls = (rng.integers(0, 9, (n, representations)) / 2 for n in (5, 19))
+    for panel, found in zip(observed, p_values(observed, controls), strict=True):
+        pool = np.vstack([panel, controls])
+        keys = [[(g < 1, np.sum(pool[:, r] >= g), -g) for r, g in enumerate(gaps)] for gaps in pool]
+        assert found.tolist() == [(1 + sum(min(other) <= key for other in keys[1:])) / 20 for key in keys[0]]
+
+
 def test_duplicates_cost_nothing_and_a_wild_representation_hides_nothing():
     controls = np.random.default_rng(0).exponential(size=(199, 2)) * [1, 100]
     assert p_values(np.array([3, 3.0]), controls[:, [0, 0]])[0] == p_values(np.array([3.0]), controls[:, :1])[0]

@@ -6,12 +6,13 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from longstab import simulate
-from longstab.engine import specify
+from longstab.engine import Options, specify
+from longstab.evidence.controls.instrument import Instrument
 from longstab.evidence.controls.population import Population
-from longstab.evidence.controls.scale import Scale
 from longstab.evidence.controls.shapes import Margin
 from longstab.evidence.controls.trials import gaps_of
 from longstab.panel import make_panel
+from longstab.representations import visits_of
 
 RAGGED = {"jitter": 0.3, "keep": (3, 8)}
 TIME = np.linspace(0, 1, 8)
@@ -21,12 +22,11 @@ COVARIANCE = 0.35**2 + 0.25**2 * np.outer(TIME, TIME) + 0.15**2 * np.eye(8)
 def fitted(data, y="y", kept=None, **options):
     names = {"id": "id", "time": "time", "y": y} if isinstance(data, pd.DataFrame) else {}
     panel = make_panel(data, **names, **options)
-    kept = np.ones(panel.n_subjects, bool) if kept is None else kept
-    return Population.fit(panel, kept, np.random.default_rng(0))
+    return Population.fit(visits_of(panel, kept), panel.groups, np.random.default_rng(0))
 
 
 def draw(population, shape="gaussian", size=50):
-    return population.continuous(shape, size, np.random.default_rng(1))
+    return population.continuous(shape, np.random.default_rng(1).spawn(size))
 
 
 @pytest.mark.parametrize("shape", ["gaussian", "skewed", "flat"])
@@ -163,7 +163,9 @@ def test_on_ragged_visits_the_curved_control_has_gaps_as_deep_as_the_true_contin
     truth, imitated = [], []
     for seed in range(12):
         frame = simulate.continuum("onset", n=400, **RAGGED, rng=seed)
-        analysis = specify(frame, id="id", time="time", y="y", k=2, representations="bspline", screen_outliers=False)
+        analysis = specify(
+            frame, Options(id="id", time="time", y="y", representations="bspline", screen_outliers=False), 2
+        )
         truth.append(gaps_of(analysis)[0].gap.item())
         imitated.append(gaps_of(analysis, draw(fitted(frame), "curved", 10))[0].gap.mean())
     assert abs(np.mean(imitated) - np.mean(truth)) < 3 * stats.sem(np.subtract(imitated, truth))
@@ -178,7 +180,7 @@ def test_rows_entered_twice_leave_no_noise_and_are_still_imitated(seed):
 
 
 def test_discrete_controls_have_the_stated_separation_and_share():
-    (values,), classes = fitted(simulate.continuum(rng=0)).discrete(4, 0.2, 200, np.random.default_rng(0))
+    (values,), classes = fitted(simulate.continuum(rng=0)).discrete(4, 0.2, np.random.default_rng(0).spawn(200))
     small, large = values.reshape(-1, 8)[classes.ravel()], values.reshape(-1, 8)[~classes.ravel()]
     difference = small.mean(axis=0) - large.mean(axis=0)
     assert np.sqrt(difference @ np.linalg.solve(np.cov(large.T), difference)) == pytest.approx(4, rel=0.02)
@@ -193,11 +195,11 @@ def test_a_fitted_margin_has_one_mode(values):
     assert np.all(np.diff(np.sign(change)) >= 0)
 
 
-def test_scales():
+def test_instruments():
     rng = np.random.default_rng(0)
     x = rng.normal(size=1000)
-    assert str(Scale.of(x)) == str(Scale.of(x.round(3))) == "continuous"
-    assert str(Scale.of(np.clip(x, -1, 2))) == "a floor at -1 and a ceiling at 2"
-    np.testing.assert_allclose(Scale.of(rng.choice([0, 0.1, 0.2, 0.7], 100)).levels, np.arange(8) / 10)
+    assert str(Instrument.of(x)) == str(Instrument.of(x.round(3))) == "continuous"
+    assert str(Instrument.of(np.clip(x, -1, 2))) == "a floor at -1 and a ceiling at 2"
+    np.testing.assert_allclose(Instrument.of(rng.choice([0, 0.1, 0.2, 0.7], 100)).levels, np.arange(8) / 10)
     counts = np.log1p(rng.integers(0, 12, 500))
-    np.testing.assert_allclose(Scale.of(counts).levels, np.unique(counts))
+    np.testing.assert_allclose(Instrument.of(counts).levels, np.unique(counts))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from longstab._typing import Floats
+from longstab._typing import Floats, Ints
 
 LEVEL = 0.05
 SHALLOW = 1.0  # A gap below this is no evidence, however rare, and should use up none of the level.
@@ -19,10 +19,18 @@ def p_values(observed: Floats, controls: Floats) -> Floats:
     extreme, p = (b + 1)/(m + 1). The rule treats all m + 1 panels alike, so the least p-value is exact if the data
     come from the controls' population.
     """
-    if observed.ndim > 1:
-        return np.array([p_values(panel, controls) for panel in observed])
-    pool = np.vstack([observed, controls])
-    at_least = len(pool) - np.stack([np.searchsorted(np.sort(gaps), gaps) for gaps in pool.T], axis=1)
-    # Lower is more extreme; the fraction only breaks ties.
-    extremity = at_least + len(pool) * (pool < SHALLOW) + 1 / (2 + pool)
-    return (1 + (extremity[1:].min(axis=1) <= extremity[0][:, None]).sum(axis=1)) / len(pool)
+    size = len(controls) + 1
+    ordered = np.sort(controls, axis=0).T
+
+    def exceeding(gaps: Floats) -> Ints:
+        """How many controls reach each gap."""
+        places = [np.searchsorted(own, gaps[..., column]) for column, own in enumerate(ordered)]
+        return len(controls) - np.stack(places, axis=-1)
+
+    def extremity(gaps: Floats, rank: Ints) -> Floats:
+        """Lower is more extreme; the fraction only breaks ties."""
+        return rank + size * (gaps < SHALLOW) + 1 / (2 + gaps)
+
+    own = extremity(observed, exceeding(observed) + 1)
+    others = extremity(controls, exceeding(controls) + (observed[..., None, :] >= controls)).min(axis=-1)
+    return (1 + np.sum(others[..., None, :] <= own[..., None], axis=-1)) / size

@@ -28,6 +28,7 @@ from longstab.statistics.scores import score
 LEAST_CONTROLS = 19  # With fewer, no p-value reaches 0.05.
 MAX_SEPARATION = 100
 POWER_PANELS = 3  # Times n_panels: a gap costs far less than a clustering.
+POWER_PIECE = 10
 
 MEANINGS = {
     "": {"p_value": "against the least favourable unimodal control, corrected for trying several representations"},
@@ -144,7 +145,7 @@ def controls(
         coordinates |= grid
         for part in _stability(trials, labels, n_boot, n_panels), _discrete(trials, control_gaps, n_panels, **grid):
             arrays |= part | {count: arrays[count] + part[count] for count in ("n_fits", "n_failed")}
-    scales = [str(scale) for scale in trials.population.visits.scales]
+    scales = [str(instrument) for instrument in trials.population.rows.instruments]
     sizes = {"n_controls": int(n_controls), "n_boot": n_boot, "n_panels": int(n_panels)}
     ds = assemble("controls", analysis, MEANINGS, arrays, coordinates, **sizes, scales=scales, rng=seed)
     return ds.assign_attrs(verdict=verdict(ds))
@@ -181,7 +182,9 @@ def _discrete(trials: Trials, control_gaps: Floats, n_panels: int, share: Any, s
     """What the test and the clusterer make of panels with two classes."""
     cells, shape = [cell[::-1] for cell in product(share, separation)], (len(share), len(separation), -1)
     gaps = trials.gaps(stages.POWER, cells, POWER_PANELS * n_panels)
-    p = np.max([p_values(gaps, each).min(axis=-1) for each in control_gaps], axis=0)
+    # In pieces, since each compares all its panels with all controls.
+    pieces = np.array_split(gaps, -(-gaps.shape[1] // POWER_PIECE), axis=1)
+    p = np.hstack([np.max([p_values(piece, each).min(axis=-1) for each in control_gaps], axis=0) for piece in pieces])
     power = np.mean(p.reshape(shape) <= LEVEL, axis=-1)
     fits = trials.fits(stages.RECOVERY, cells, n_panels, [trials.analysis], n_boot=1)
     return {

@@ -14,7 +14,10 @@ from typing import NamedTuple
 import numpy as np
 
 from longstab._typing import Bools, Floats, Ints
+from longstab.kernels import em
 from longstab.kernels.jit import helper, kernel
+from longstab.models.shares import Shares
+from longstab.models.whitened import Whitened
 
 MAX_AXES = 12
 SUBJECTS_PER_AXIS = 6  # With fewer, some direction splits any cloud cleanly.
@@ -39,18 +42,13 @@ class Gaps(NamedTuple):
 
 
 class _Mixtures(NamedTuple):
-    """Mixtures with a shared covariance Σ, fitted to whitened scores. All lead with the dimensions panel, start."""
+    """Each panel's mixture with a shared covariance Σ, fitted to whitened scores."""
 
-    shares: Floats  # component
-    means: Floats  # component, axis
-    slopes: Floats  # component but the first, axis: Σ⁻¹(mean − the first mean)
-    posterior: Floats  # component but the first, subject
-    log_likelihood: Floats
-
-    @property
-    def labels(self) -> Ints:
-        first = 1 - self.posterior.sum(axis=2, keepdims=True)
-        return np.concatenate([first, self.posterior], axis=2).argmax(axis=2)
+    shares: Floats  # panel, component
+    means: Floats  # panel, component, axis
+    slopes: Floats  # panel, component, axis: Σ⁻¹ mean
+    labels: Ints  # panel, subject
+    log_likelihood: Floats  # panel: up to a constant
 
 
 def density_gaps(features: Floats, k: int) -> Gaps:
@@ -61,11 +59,11 @@ def density_gaps(features: Floats, k: int) -> Gaps:
     scores = _whitened(features)
     axes = scores[:, :START_AXES]
     # A cut at the mean finds even classes, and one in the longer tail finds a small class.
-    even, uneven = (_best(scores, cuts[:, :, None]) for cuts in (axes > 0, axes > 1))
-    fits = [even, uneven]
-    labels = np.where((uneven.log_likelihood > even.log_likelihood + TIE)[..., None], uneven.labels, even.labels)
+    fits = _best(scores, 2, axes > 0, axes > 1)
+    even, uneven = fits
+    labels = np.where((uneven.log_likelihood > even.log_likelihood + TIE)[:, None], uneven.labels, even.labels)
     for size in range(3, min(k, MAX_COMPONENTS) + 1):
-        fits.append(_best(scores, _splits(scores, labels, size)))
+        fits += _best(scores, size, _splits(scores, labels[:, None], size))
         labels = fits[-1].labels
     gap, position, component = map(np.stack, zip(*(_deepest(scores, fit) for fit in fits), strict=True))
     chosen = _first_best(gap.T), np.arange(len(scores))
@@ -89,7 +87,7 @@ def _first_best(values: Floats) -> Ints:
     return np.argmax(values >= values.max(axis=1, keepdims=True) - TIE, axis=1)
 
 
-def _splits(scores: Floats, labels: Ints, size: int) -> Bools:
+def _splits(scores: Floats, labels: Ints, size: int) -> Ints:
     """Starts with ``size`` components: one of those in ``labels[panel, 1, subject]`` cut in two, or slices."""
     axes = scores[:, :SPLIT_AXES]
     starts = [_slices(axes[:, 0], size)]
@@ -97,7 +95,7 @@ def _splits(scores: Floats, labels: Ints, size: int) -> Bools:
         inside = labels == component
         centre = (axes * inside).sum(axis=-1, keepdims=True) / np.maximum(inside.sum(axis=-1, keepdims=True), 1)
         starts.append(np.where(inside & (axes > centre), size - 1, labels))
-    return np.concatenate(starts, axis=1)[:, :, None] == np.arange(1, size)[:, None]
+    return np.concatenate(starts, axis=1)
 
 
 def _slices(axis: Floats, size: int) -> Ints:
@@ -116,42 +114,20 @@ def _slices(axis: Floats, size: int) -> Ints:
     return labels
 
 
-def _best(scores: Floats, members: Bools) -> _Mixtures:
-    """Try each start in ``members[panel, start, component but the first, subject]``, and go on with the best."""
-    trials = _fit(scores, members.astype(float), TRIAL_STEPS)
-    return _fit(scores, trials.posterior[np.arange(len(scores)), _first_best(trials.log_likelihood), None], STEPS)
-
-
-def _fit(scores: Floats, posterior: Floats, steps: int) -> _Mixtures:
-    """EM steps, which overwrite ``posterior``.
-
-    With S the covariance of the components' indicators and C their covariance with the white scores, Σ = I − aC′S⁻¹C
-    and the slopes are (S − aCC′)⁻¹C. The factor a stands for one more subject, who keeps Σ regular.
-    """
-    panels, d, n = scores.shape
-    others, shrinkage = posterior.shape[2], n / (n + 1)
-    rows = posterior.reshape(panels, -1, n)
-    affine = np.concatenate([scores, np.ones((panels, 1, n))], axis=1)
-    for _ in range(steps):
-        moments = (rows @ affine.mT).reshape(panels, -1, others, d + 1) / n
-        cross, shares = moments[..., :d], (moments[..., d:] + 1e-9) / (1 + 1e-9 * (others + 1))
-        first_share = 1 - shares.sum(axis=2, keepdims=True)
-        means, first_mean = cross / shares, -cross.sum(axis=2, keepdims=True) / first_share
-        indicators = shares * (np.eye(others) - shares.mT)
-        residual = indicators - shrinkage * cross @ cross.mT
-        slopes = cross / residual if others == 1 else np.linalg.solve(residual, cross)
-        intercepts = np.log(shares / first_share) - (slopes * (means + first_mean)).sum(axis=-1, keepdims=True) / 2
-        np.matmul(np.concatenate([slopes, intercepts], axis=-1).reshape(panels, -1, d + 1), affine, out=rows)
-        np.exp(np.clip(rows, -600, 600, out=rows), out=rows)
-        total = 1 + (posterior if others == 1 else posterior.sum(axis=2, keepdims=True))
-        posterior /= total
-    # The density is the first component's times `total`. The sum of its logs is right up to a constant.
-    precision = np.eye(d) + shrinkage * cross.mT @ slopes
-    distance = np.sum(precision * (np.eye(d) + first_mean.mT @ first_mean), axis=(2, 3))
-    spread = np.linalg.slogdet(residual)[1] - np.linalg.slogdet(indicators)[1]
-    log_likelihood = np.log(total).sum(axis=(2, 3)) + n * (np.log(first_share[..., 0, 0]) - (spread + distance) / 2)
-    shares, means = np.concatenate([first_share, shares], axis=2), np.concatenate([first_mean, means], axis=2)
-    return _Mixtures(shares[..., 0], means, slopes, posterior, log_likelihood)
+def _best(scores: Floats, k: int, *families: Bools | Ints) -> list[_Mixtures]:
+    """For each family of starts, ``labels[panel, start, subject]``, try them all and go on with the best."""
+    n, part = scores.shape[2], Whitened(scores.mT)
+    climber = em.Climber([Shares(), part], k, np.ones((1, n)))
+    blank, fits = em.one_start(Shares.start(k) | part.start(k)), []
+    for labels in families:
+        trials = climber.climb(blank, labels=labels.astype(float), n_plain=TRIAL_STEPS - 1)
+        end = climber.climb(trials.best().parameters, n_plain=STEPS)
+        shares, means, slopes, intercepts = (
+            end.first[f"class_{name}"] for name in ("share", "mean", "slope", "intercept")
+        )
+        log_joint = slopes @ scores + (np.log(shares) + intercepts)[..., None]
+        fits.append(_Mixtures(shares, means, slopes, log_joint.argmax(axis=1), n * end.objective[:, 0]))
+    return fits
 
 
 def _deepest(scores: Floats, mixtures: _Mixtures) -> Gaps:
@@ -159,20 +135,20 @@ def _deepest(scores: Floats, mixtures: _Mixtures) -> Gaps:
 
     Every subject is projected, not only the two components' own: leaving out a middle cluster would dig a valley.
     """
-    shares, means, slopes = (part[:, 0] for part in mixtures[:3])
+    shares, means, slopes = mixtures.shares, mixtures.means, mixtures.slopes
     k = shares.shape[1]
     unit = np.eye(k)
     contrasts = np.tile([unit[a] - unit[b] for a, b in combinations(range(k), 2)], (len(shares), 1, 1))
     if k > 2:
         contrasts = np.concatenate([contrasts, unit - shares[:, None]], axis=1)
-    directions = contrasts[..., 1:] @ slopes
+    directions = contrasts @ slopes
     variance = (directions * (contrasts @ means)).sum(axis=-1, keepdims=True)
     directions /= np.sqrt(np.where(variance > RANK_TOLERANCE, variance, np.inf))
     positions, centres = directions @ scores, directions @ means.mT
     gaps = np.empty(positions.shape[:2])
     _log_ratios(positions, centres, np.ascontiguousarray(shares), np.empty((4, GRID)), gaps)
     chosen = np.arange(len(gaps)), _first_best(gaps)
-    return Gaps(gaps[chosen], positions[chosen], mixtures.labels[:, 0])
+    return Gaps(gaps[chosen], positions[chosen], mixtures.labels)
 
 
 @kernel

@@ -1,16 +1,21 @@
-"""The curves behind the recorded values: a mixed model for interval-censored rows, fitted by stochastic EM."""
+"""The curves behind the recorded values: a mixed model for interval-censored rows, fitted by stochastic EM.
+
+`models.mixed` does not serve here, even where nothing is censored. Subjects have more coefficients than visits, so the
+likelihood can peak where there is no noise and some rows have a huge variance. Plain EM from a diagonal start stops
+well short of that.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.special import ndtr, ndtri
 
-from longstab._typing import Bools, Floats
-from longstab.evidence.controls.visits import Visits
+from longstab._typing import Floats
+from longstab.evidence.controls.rows import Rows
+from longstab.models.curve import Likelihood
 
 STEPS = 80
 CENSORED_STEPS = 160  # Estimates are averaged over the second half.
@@ -18,13 +23,6 @@ SLIDING_AXES = 2
 MAX_PRODUCTS = 250_000_000
 RANK_TOLERANCE = 1e-10
 LEAST_NOISE = 1e-8  # Of the outcome's variance.
-
-
-class Likelihood(NamedTuple):
-    """What its rows say about a subject's scores z: exp(evidence′z − z′ information z / 2)."""
-
-    evidence: Floats  # kept subject, axis
-    information: Floats  # kept subject, axis, axis
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,25 +37,25 @@ class Latent:
     axes: Floats  # coefficient, axis: in SDs of the outcome
     noise: Floats  # row
     scores: Floats  # kept subject, axis
-    likelihood: Likelihood | None  # None on a complete grid, where the rows leave little open.
+    likelihood: Likelihood | None  # Of the kept subjects. None on a complete grid, which leaves little open.
 
 
-def fit_latent(visits: Visits, kept: Bools, generator: np.random.Generator) -> Latent:
-    """Fit the model to the ``kept`` subjects."""
-    used = kept[visits.subject]
-    centre = np.concatenate([np.full(len(y), np.median(y)) for y in np.split(visits.y, visits.ends[:-1])])
-    y, low, high = ((values - centre) / visits.unit for values in (visits.y, *visits.intervals()))
-    design = visits.design(len(kept))
-    mass = visits.basis.T @ used.astype(float)
+def fit_latent(rows: Rows, generator: np.random.Generator) -> Latent:
+    """Fit the model to the kept subjects."""
+    kept, design = rows.kept, rows.design
+    used = kept[rows.subject]
+    centre = np.concatenate([np.full(len(y), np.median(y)) for y in np.split(rows.y, rows.ends[:-1])])
+    y, low, high = ((values - centre) / rows.unit for values in (rows.y, *rows.intervals()))
+    mass = rows.basis.T @ used.astype(float)
 
     noise: Floats
-    if visits.complete and np.array_equal(low, high):
+    if rows.complete and np.array_equal(low, high):
         # The values are the coefficients, and their covariance includes the noise.
         coefficients = (design.T @ y).reshape(len(kept), -1)[kept]
-        mean, noise = visits.basis @ coefficients.mean(axis=0), np.zeros(len(y))
+        mean, noise = rows.basis @ coefficients.mean(axis=0), np.zeros(len(y))
         covariance = np.atleast_2d(np.cov(coefficients.T))
     else:
-        mean, covariance, noise, coefficients = _stochastic_em(visits, design, y, low, high, kept, generator)
+        mean, covariance, noise, coefficients = _stochastic_em(rows, y, low, high, generator)
 
     axes, inverse = _principal_axes(covariance, mass)
     scores = (coefficients - coefficients.mean(axis=0)) @ inverse.T
@@ -66,12 +64,12 @@ def fit_latent(visits: Visits, kept: Bools, generator: np.random.Generator) -> L
     variances, rotation = np.linalg.eigh(np.atleast_2d(np.cov(scores.T)))
     scores = scores @ (rotation / np.sqrt(np.maximum(variances, RANK_TOLERANCE))) @ rotation.T
     axes, likelihood = axes * signs, None
-    if not visits.complete:
+    if not rows.complete:
         weighted = design.T @ sparse.diags_array(1 / np.where(noise > 0, noise, np.inf))
-        information = (weighted @ visits.basis).toarray().reshape(len(kept), len(axes), -1)[kept]
+        information = (weighted @ rows.basis).toarray().reshape(len(kept), len(axes), -1)[kept]
         evidence = (weighted @ (y - mean)).reshape(len(kept), -1)[kept]
         likelihood = Likelihood(evidence @ axes, axes.T @ information @ axes)
-    return Latent(centre + visits.unit * mean, axes, visits.unit * np.sqrt(noise), scores * signs, likelihood)
+    return Latent(centre + rows.unit * mean, axes, rows.unit * np.sqrt(noise), scores * signs, likelihood)
 
 
 def _principal_axes(covariance: Floats, mass: Floats) -> tuple[Floats, Floats]:
@@ -87,38 +85,33 @@ def _principal_axes(covariance: Floats, mass: Floats) -> tuple[Floats, Floats]:
 
 
 def _stochastic_em(
-    visits: Visits,
-    design: sparse.csr_array,
-    y: Floats,
-    low: Floats,
-    high: Floats,
-    kept: Bools,
-    generator: np.random.Generator,
+    rows: Rows, y: Floats, low: Floats, high: Floats, generator: np.random.Generator
 ) -> tuple[Floats, Floats, Floats, Floats]:
     """The rows' means, the coefficients' covariance, the rows' noise variances and a draw of the coefficients.
 
     Each step is an exact EM step on the completed values `y`, which a Gibbs sweep then draws anew, in place.
     """
-    n, q = len(kept), visits.basis.shape[1]
-    used = kept[visits.subject]
+    kept, design = rows.kept, rows.design
+    n, q = len(kept), rows.basis.shape[1]
+    used = kept[rows.subject]
     censored = np.flatnonzero(low < high)
-    measures = [rows[used[rows]] for rows in visits.measures]
-    grams = _grams(visits, design, n)
-    mass = visits.basis.T @ used.astype(float)
-    mean_basis = visits.mean_basis[np.flatnonzero(used)]
+    measures = [own[used[own]] for own in rows.measures]
+    grams = _grams(rows)
+    mass = rows.basis.T @ used.astype(float)
+    mean_basis = rows.mean_basis[np.flatnonzero(used)]
     smoother = np.linalg.pinv((mean_basis.T @ mean_basis).toarray(), hermitian=True)
 
     spread = np.zeros(len(y))
-    for rows, fitted_rows in zip(visits.measures, measures, strict=True):
-        spread[rows] = max(y[fitted_rows].var(), LEAST_NOISE)
-    covariance = np.diag(visits.basis.T @ (spread * used) / np.maximum(mass, 1e-300) + LEAST_NOISE)
-    variances = np.array([spread[rows[0]] / 10 for rows in measures])
+    for own, fitted_rows in zip(rows.measures, measures, strict=True):
+        spread[own] = max(y[fitted_rows].var(), LEAST_NOISE)
+    covariance = np.diag(rows.basis.T @ (spread * used) / np.maximum(mass, 1e-300) + LEAST_NOISE)
+    variances = np.array([spread[own[0]] / 10 for own in measures])
     mean, noise, precision = np.zeros(len(y)), np.zeros(len(y)), np.zeros(len(y))
     history: list[tuple[Floats, Floats]] = []
 
     for _ in range(CENSORED_STEPS if len(censored) else STEPS):
-        for rows, variance in zip(visits.measures, variances, strict=True):
-            noise[rows], precision[rows] = variance, 1 / variance
+        for own, variance in zip(rows.measures, variances, strict=True):
+            noise[own], precision[own] = variance, 1 / variance
         axes, _ = _principal_axes(covariance, np.maximum(mass, 1))
         # Given its rows, a subject's scores are normal with covariance (I + A′Z′WZA)⁻¹.
         information = axes.T @ np.tensordot(1 / variances, grams, 1) @ axes
@@ -126,16 +119,16 @@ def _stochastic_em(
         evidence = (design.T @ (precision * (y - mean))).reshape(n, q) @ axes
         scores = (uncertainty @ evidence[:, :, None])[:, :, 0]
         expected, uncertain = scores @ axes.T, axes @ uncertainty @ axes.T
-        uncertain = uncertain if visits.complete else uncertain[kept]
+        uncertain = uncertain if rows.complete else uncertain[kept]
 
         residual = y - mean - design @ expected.ravel()
-        extra = np.einsum("mijk,ijk->m", grams if visits.complete else grams[:, kept], uncertain)
+        extra = np.einsum("mijk,ijk->m", grams if rows.complete else grams[:, kept], uncertain)
         extra *= kept.sum() / len(uncertain)
-        variances = np.array([residual[rows] @ residual[rows] for rows in measures]) + extra
-        variances = np.maximum(variances / [len(rows) for rows in measures], LEAST_NOISE)
+        variances = np.array([residual[own] @ residual[own] for own in measures]) + extra
+        variances = np.maximum(variances / [len(own) for own in measures], LEAST_NOISE)
         covariance = np.atleast_2d(np.cov(expected[kept].T, ddof=0)) + uncertain.mean(axis=0)
-        shift = visits.basis @ expected[kept].mean(axis=0)
-        shift += visits.mean_basis @ (smoother @ (mean_basis.T @ residual[used]))
+        shift = rows.basis @ expected[kept].mean(axis=0)
+        shift += rows.mean_basis @ (smoother @ (mean_basis.T @ residual[used]))
 
         if len(censored):
             scores = _drawn(scores, uncertainty, generator)
@@ -143,7 +136,7 @@ def _stochastic_em(
             bounds = (low[censored] - curve) / sd, (high[censored] - curve) / sd
             y[censored] = curve + sd * _truncated_normal(*bounds, generator)
             for axis in range(min(SLIDING_AXES, axes.shape[1])):
-                _slide(visits, y, low, high, scores[:, axis], visits.basis @ axes[:, axis], generator)
+                _slide(rows, y, low, high, scores[:, axis], rows.basis @ axes[:, axis], generator)
         mean = mean + shift
         history = [*history[-CENSORED_STEPS // 2 :], (mean, covariance)] if len(censored) else [(mean, covariance)]
 
@@ -153,18 +146,18 @@ def _stochastic_em(
     return mean, covariance, noise, scores[kept] @ axes.T
 
 
-def _grams(visits: Visits, design: sparse.csr_array, n: int) -> Floats:
+def _grams(rows: Rows) -> Floats:
     """Z′Z for each measure and subject; on a complete panel the first subject's stands for all."""
-    q = visits.basis.shape[1]
-    subjects = 1 if visits.complete else n
-    if (size := len(visits.measures) * subjects * q * q) > MAX_PRODUCTS:
+    n, q = len(rows.kept), rows.basis.shape[1]
+    subjects = 1 if rows.complete else n
+    if (size := len(rows.measures) * subjects * q * q) > MAX_PRODUCTS:
         raise ValueError(
             f"The controls' model of {n:,} subjects with {q:,} coefficients each would take {8e-9 * size:,.0f} GB an "
             f"array, and the limit is {8e-9 * MAX_PRODUCTS:.0f} GB. Use fewer subjects, outcomes or columns."
         )
-    grams = np.empty((len(visits.measures), subjects, q, q))
-    for gram, rows in zip(grams, visits.measures, strict=True):
-        gram[:] = (design[rows][:, : subjects * q].T @ visits.basis[rows]).toarray().reshape(subjects, q, q)
+    grams = np.empty((len(rows.measures), subjects, q, q))
+    for gram, own in zip(grams, rows.measures, strict=True):
+        gram[:] = (rows.design[own][:, : subjects * q].T @ rows.basis[own]).toarray().reshape(subjects, q, q)
     return grams
 
 
@@ -176,7 +169,7 @@ def _drawn(means: Floats, covariances: Floats, generator: np.random.Generator) -
 
 
 def _slide(
-    visits: Visits, y: Floats, low: Floats, high: Floats, score: Floats, path: Floats, generator: np.random.Generator
+    rows: Rows, y: Floats, low: Floats, high: Floats, score: Floats, path: Floats, generator: np.random.Generator
 ) -> None:
     """Redraw one score together with the latent values that follow it, in place.
 
@@ -185,11 +178,11 @@ def _slide(
     moving = np.flatnonzero(path)
     room = (low - y)[moving] / path[moving], (high - y)[moving] / path[moving]
     least, most = np.full(len(score), -np.inf), np.full(len(score), np.inf)
-    np.maximum.at(least, visits.subject[moving], np.minimum(*room))
-    np.minimum.at(most, visits.subject[moving], np.maximum(*room))
+    np.maximum.at(least, rows.subject[moving], np.minimum(*room))
+    np.minimum.at(most, rows.subject[moving], np.maximum(*room))
     move = np.where(least < most, _truncated_normal(score + least, score + most, generator) - score, 0)
     score += move
-    np.clip(y + move[visits.subject] * path, low, high, out=y)
+    np.clip(y + move[rows.subject] * path, low, high, out=y)
 
 
 def _truncated_normal(low: Floats, high: Floats, generator: np.random.Generator) -> Floats:

@@ -2,75 +2,79 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 from longstab._typing import Bools, Floats, Ints
 from longstab.evidence.controls.curved import Curved
 from longstab.evidence.controls.latent import Latent, fit_latent
+from longstab.evidence.controls.rows import Rows
 from longstab.evidence.controls.shapes import Flat, Shape, Skewed, gaussian, leading, least_normal_rotation, two_classes
-from longstab.evidence.controls.visits import Visits
-from longstab.panel.model import Panel
+from longstab.representations import Data
 
 Values = tuple[Floats, ...]  # One [panel, row] array per outcome.
+Generators = Sequence[np.random.Generator]  # One for each panel, so that none depends on the others in its batch.
 
 
 @dataclass(frozen=True, eq=False)
 class Population:
     """A model of the panel at its own visits, and the unimodal ``shapes`` that its subjects' scores can take."""
 
-    visits: Visits
+    rows: Rows
     latent: Latent
-    design: sparse.csr_array
     shapes: dict[str, Shape]
-    n_subjects: int
     groups: Ints | None
     between: Floats  # axis, axis: a root of the part of the scores' covariance that groups share
     within: Floats
 
     @classmethod
-    def fit(cls, panel: Panel, kept: Bools, generator: np.random.Generator) -> Population:
-        """Fit to the ``kept`` subjects. Panels are drawn for all."""
-        visits = Visits.of(panel, kept)
-        latent = fit_latent(visits, kept, generator)
+    def fit(cls, data: Data, groups: Ints | None, generator: np.random.Generator) -> Population:
+        """Fit to the fitted subjects. Panels are drawn for all."""
+        rows = Rows.of(data)
+        latent = fit_latent(rows, generator)
         scores = leading(latent.scores)
         rotation = least_normal_rotation(scores)
         shapes: dict[str, Shape] = {"gaussian": gaussian}
         shapes |= {"skewed": Skewed.fit(scores, rotation), "flat": Flat.fit(scores, rotation)}
         if curved := Curved.fit(scores, latent.likelihood):
             shapes["curved"] = curved
-        groups = np.arange(panel.n_subjects) if panel.groups is None else panel.groups
-        between, within = _variance_components(latent.scores, groups[kept])
-        design = visits.design(panel.n_subjects)
-        return cls(visits, latent, design, shapes, panel.n_subjects, panel.groups, between, within)
+        units = np.arange(len(rows.kept)) if groups is None else groups
+        return cls(rows, latent, shapes, groups, *_variance_components(latent.scores, units[rows.kept]))
 
-    def continuous(self, shape: str, size: int, generator: np.random.Generator) -> Values:
-        """Draw ``size`` panels with no classes."""
-        return self._values(self.shapes[shape](lambda: self._normal(size, generator)), generator)
+    def continuous(self, shape: str, generators: Generators) -> Values:
+        """Draw panels with no classes."""
+        return self._panels(self.shapes[shape](lambda: self._normal(generators)), generators)
 
-    def discrete(
-        self, separation: float, share: float, size: int, generator: np.random.Generator
-    ) -> tuple[Values, Bools]:
-        """Draw ``size`` panels with two classes, and who is in the one with this share."""
-        normal = self._normal(size, generator)
-        scores, classes = two_classes(normal, separation, share, generator.random(normal.shape[:2]))
-        return self._values(scores, generator), classes
+    def discrete(self, separation: float, share: float, generators: Generators) -> tuple[Values, Bools]:
+        """Draw panels with two classes, and who is in the one with this share."""
+        normal = self._normal(generators)
+        uniform = np.array([each.random(normal.shape[1]) for each in generators])
+        scores, classes = two_classes(normal, separation, share, uniform)
+        return self._panels(scores, generators), classes
 
-    def _normal(self, size: int, generator: np.random.Generator) -> Floats:
-        own = generator.standard_normal((size, self.n_subjects, len(self.within)))
+    def _normal(self, generators: Generators) -> Floats:
+        own = _standard_normal(generators, len(self.rows.kept), len(self.within))
         if self.groups is None:
             return own
-        shared = generator.standard_normal((size, self.groups.max() + 1, len(self.between))) @ self.between
+        shared = _standard_normal(generators, self.groups.max() + 1, len(self.between)) @ self.between
         return own @ self.within + shared[:, self.groups]
 
-    def _values(self, scores: Floats, generator: np.random.Generator) -> Values:
+    def _panels(self, scores: Floats, generators: Generators) -> Values:
         coefficients = (scores @ self.latent.axes.T).reshape(len(scores), -1)
-        values = np.ascontiguousarray((self.design @ coefficients.T).T) * self.visits.unit + self.latent.mean
+        deviations = np.ascontiguousarray((self.rows.design @ coefficients.T).T)
+        return self._recorded(self.latent.mean + self.rows.unit * deviations, generators)
+
+    def _recorded(self, curves: Floats, generators: Generators) -> Values:
+        """The one place where the latent ``curves[panel, row]`` become recorded values. It overwrites them."""
         if self.latent.noise.any():
-            values += self.latent.noise * generator.standard_normal(values.shape)
-        return self.visits.record(values)
+            curves += self.latent.noise * _standard_normal(generators, curves.shape[1])
+        return self.rows.record(curves)
+
+
+def _standard_normal(generators: Generators, *shape: int) -> Floats:
+    return np.array([each.standard_normal(shape) for each in generators])
 
 
 def _variance_components(scores: Floats, groups: Ints) -> tuple[Floats, Floats]:

@@ -49,7 +49,7 @@ class Trials:
 
     @classmethod
     def of(cls, analysis: Analysis, seed: Entropy, n_jobs: int | None, progress: bool | None) -> Trials:
-        population = Population.fit(analysis.panel, ~analysis.outlier, streams.generator(seed, POPULATION))
+        population = Population.fit(analysis.data, analysis.panel.groups, streams.generator(seed, POPULATION))
         return cls(analysis, population, seed, n_jobs, progress)
 
     def gaps(self, stage: int, sources: Sequence[Source], n_panels: int) -> Floats:
@@ -79,11 +79,8 @@ class Trials:
         seeds = [streams.child(self.seed, stage, number, panel) for panel in batch]
         generators = [streams.generator(seed, POPULATION) for seed in seeds]
         if isinstance(source, str):
-            panels, classes = [self.population.continuous(source, 1, each) for each in generators], None
-        else:
-            drawn = [self.population.discrete(*source, 1, each) for each in generators]
-            panels, classes = [each[0] for each in drawn], np.concatenate([each[1] for each in drawn])
-        return measure(tuple(map(np.concatenate, zip(*panels, strict=True))), classes, seeds)
+            return measure(self.population.continuous(source, generators), None, seeds)
+        return measure(*self.population.discrete(*source, generators), seeds)
 
 
 def _gaps(analysis: Analysis, values: Values, *_: Any) -> dict[str, Floats]:

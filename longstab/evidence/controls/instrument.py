@@ -17,7 +17,7 @@ NEIGHBOURS = 4
 
 
 @dataclass(frozen=True, eq=False)
-class Scale:
+class Instrument:
     """A floor and a ceiling (infinite where there is none) and, for a score, the values that it can take."""
 
     floor: float
@@ -25,8 +25,8 @@ class Scale:
     levels: Floats | None
 
     @classmethod
-    def of(cls, values: Floats) -> Scale:
-        """Read the scale off observed values."""
+    def of(cls, values: Floats) -> Instrument:
+        """Read the instrument off observed values."""
         ordered = np.sort(values)
         starts = np.flatnonzero(np.diff(ordered, prepend=-np.inf) > TIE_TOLERANCE * np.ptp(ordered))
         levels, counts = ordered[starts], np.diff(starts, append=len(ordered))
