@@ -24,7 +24,7 @@ from longstab.simulate import classes, continuum, stability_is_not_truth
 
 COLUMNS = {"id": "id", "time": "time", "y": "y"}
 DESIGNS = {"balanced": {}, "ragged": {"jitter": 0.3, "keep": (3, 8)}}
-FIRST_LOOK = 25  # One batch of control panels, which a longer run with the same seed begins with.
+FIRST_LOOK = 25  # Control panels that a longer run with the same seed begins with.
 
 CONTINUA = {
     "Gaussian": continuum,

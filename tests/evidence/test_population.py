@@ -25,8 +25,8 @@ def fitted(data, y="y", kept=None, **options):
     return Population.fit(visits_of(panel, kept), panel.groups, np.random.default_rng(0))
 
 
-def draw(population, shape="gaussian", size=50):
-    return population.continuous(shape, np.random.default_rng(1).spawn(size))
+def draw(population, shape="gaussian", size=50, seed=1):
+    return population.continuous(shape, np.random.default_rng(seed).spawn(size))
 
 
 @pytest.mark.parametrize("shape", ["gaussian", "skewed", "flat"])
@@ -167,7 +167,8 @@ def test_on_ragged_visits_the_curved_control_has_gaps_as_deep_as_the_true_contin
             frame, Options(id="id", time="time", y="y", representations="bspline", screen_outliers=False), 2
         )
         truth.append(gaps_of(analysis)[0].gap.item())
-        imitated.append(gaps_of(analysis, draw(fitted(frame), "curved", 10))[0].gap.mean())
+        # The standard error takes the panels as independent, so each needs its own draws.
+        imitated.append(gaps_of(analysis, draw(fitted(frame), "curved", 10, seed))[0].gap.mean())
     assert abs(np.mean(imitated) - np.mean(truth)) < 3 * stats.sem(np.subtract(imitated, truth))
 
 
