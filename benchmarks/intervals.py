@@ -1,6 +1,6 @@
 """How often the 95 % intervals of `longstab.fit` hold the true slopes and class curves.
 
-python benchmarks/coverage.py [--panels 500]
+python benchmarks/intervals.py [--panels 500]
 """
 
 import argparse
