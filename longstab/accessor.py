@@ -46,8 +46,11 @@ class ResultAccessor:
     def summary(self) -> Text:
         """A few lines in plain words on a result of any kind."""
         from longstab.results import Text, kind
+        from longstab.results.fit_summary import fit_summary
         from longstab.results.summary import summary
 
+        if kind(self._ds) in ("fit", "model"):
+            return fit_summary(self._ds, self.parameters)
         if kind(self._ds) in _DESCRIBERS:
             return Text(import_module(_DESCRIBERS[kind(self._ds)]).describe(self._ds))
         return summary(self._ds)
@@ -61,6 +64,7 @@ class ResultAccessor:
             Indexed by id. ``status`` is "stable", "sampling-limited" or "flipping" (between representations), or
             else "nearly empty cluster" or "not evaluated". Then come the two terms, and for each representation
             the reference label and its frequency over replicates, which is not a posterior probability.
+            For a result of `longstab.fit`: the ``label`` and each cluster's posterior, the least certain first.
         """
         from longstab.results import subjects
 
@@ -257,12 +261,13 @@ class ResultAccessor:
         path : str or path
         data : bool, default True
             With False, a result of `longstab.fit` or `longstab.stability` is saved without any subject's id, values or
-            label. What is left gives `parameters`, `curves` and `predict`.
+            label. What is left gives `summary`, `parameters`, `curves`, `predict` and `plot_classes`.
         """
         from longstab.api import without_data
         from longstab.results import save
+        from longstab.results.totals import with_totals
 
-        save(self._ds if data else without_data(self._ds), path)
+        save(self._ds if data else without_data(with_totals(self._ds)), path)
 
     def to_r(self, folder: str | os.PathLike[str], **options: Any) -> Path:
         """Write features, draws, labels and a script with which R repeats the analysis. See `longstab.r.to_r`."""
@@ -298,6 +303,41 @@ class ResultAccessor:
         from longstab.report import write_report
 
         return write_report(self._ds, path, title, controls=controls, select_k=select_k, external=external)
+
+    def plot_classes(
+        self,
+        representation: str | None = None,
+        *,
+        outcome: Any = None,
+        level: float = 0.95,
+        observed: bool = True,
+        ax: Any = None,
+        **own: Any,
+    ) -> Any:
+        """All classes' mean curves on one axis, with their bands and shares, and a panel for each outcome.
+
+        The band is that of `curves`, which takes k and the model as true. A method without a likelihood shows the
+        spread of its replicates' curves instead, if it has replicates.
+
+        Parameters
+        ----------
+        representation, level, **own
+            As in `parameters`.
+        outcome : str or list of str, optional
+            The default is all.
+        observed : bool, default True
+            Show each class's observed means too, where the result has its data.
+
+        Examples
+        --------
+        >>> import longstab
+        >>> model = longstab.fit(longstab.datasets.chickweight(), id="chick", time="day", y="weight", k=2, rng=0)
+        >>> model.longstab.plot_classes().get_ylabel()
+        'weight'
+        """
+        from longstab.plotting.classes import plot_classes
+
+        return plot_classes(self._ds, representation, outcome, level, observed, ax, **own)
 
     def plot_trajectories(
         self,
@@ -393,7 +433,7 @@ class ResultAccessor:
         Parameters
         ----------
         subject, other : id, optional
-            The default is the least stable subject, alone.
+            The default is the least stable subject, alone. A fit shows posteriors, and by default the least certain.
         representations, outcome
             As in `plot_trajectories`.
         """

@@ -14,6 +14,7 @@ from longstab._files import replacing
 from longstab.cli import files
 from longstab.cli.console import finish, progress
 from longstab.cli.files import EVIDENCE, REPORT, given
+from longstab.cli.model import fit, share
 from longstab.cli.output import Output
 from longstab.cli.run import pipeline, run
 from longstab.panel import Schema
@@ -34,11 +35,11 @@ def report(args: Namespace) -> None:
 def predict(args: Namespace) -> None:
     source = files.result_file(args.result)
     output = Output(args, [args.out], [source, args.file])
-    from longstab.results import current, settings_of
+    from longstab.results import settings_of, with_fits
     from longstab.results.frames import write_csv
     from longstab.results.text import counted
 
-    ds, named = current(longstab.load(source)), files.columns(args)
+    ds, named = with_fits(longstab.load(source)), files.columns(args)
     schema = settings_of(ds).schema
     if args.na_values is None:
         args.na_values = schema.na_values
@@ -65,11 +66,15 @@ def _fitted_columns(schema: Schema) -> dict[str, Any]:
 def _predictions(predicted: Any, schema: Schema) -> Any:
     import pandas as pd
 
+    from longstab.results.frames import posterior_columns
     from longstab.results.observations import subject_index
 
     columns: dict[str, Any] = {}
     for m, name in enumerate(predicted["representation"].values):
         own = predicted.isel(representation=m)
+        if "label_frequency" not in own:  # A single fit.
+            columns |= {"label": own["labels"].values, **posterior_columns(own["model_posterior"].values)}
+            continue
         columns |= {f"label_{name}": own["labels"].values, f"ambiguous_{name}": own["ambiguous"].values}
         columns |= {f"frequency_{name}_{c}": shares for c, shares in enumerate(own["label_frequency"].values.T)}
     return pd.DataFrame(columns, subject_index(predicted, schema))
@@ -112,4 +117,12 @@ def compare_r(args: Namespace) -> None:
     finish(args, found["summary"] + (f"\n\nWrote {target}" if target else ""), {**found, "file": target})
 
 
-COMMANDS = {"run": run, "report": report, "predict": predict, "simulate": simulate, "compare-r": compare_r}
+COMMANDS = {
+    "run": run,
+    "fit": fit,
+    "share": share,
+    "report": report,
+    "predict": predict,
+    "simulate": simulate,
+    "compare-r": compare_r,
+}

@@ -11,7 +11,7 @@ from argparse import Namespace
 from typing import Any
 
 _OPTIONS = (
-    "id|time|y|names|sheet|sep|decimal|dayfirst|na_values|encoding|representations|clusterer|n_boot|groups|strata|"
+    "id|time|y|names|sheet|sep|decimal|dayfirst|na_values|encoding|representations|representation|clusterer|n_boot|groups|strata|"
     "min_visits|since_first_visit|resampling|evaluate|fraction|noise|n_jobs|checkpoint"
 )
 # Advice from the library that reads otherwise at a shell.
@@ -20,6 +20,9 @@ _PHRASES = {
     "pd.Categorical(..., ordered=True)": "--time-order",
     "convert dates that are not written year first with pd.to_datetime(..., format=...)": "write dates year first",
     "screen_outliers=False": "--keep-outliers",
+    "Next, longstab.stability": "Next, longstab run",
+    "Next, longstab.select_k": "Next, longstab run -k 1-6",
+    "rows of ds.longstab.parameters()": "rows of parameters.csv",
     "longstab.controls runs": "--controls runs",
 }
 

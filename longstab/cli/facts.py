@@ -8,6 +8,7 @@ import xarray as xr
 
 from longstab.results import kind, settings, summary
 from longstab.results.frames import subject_status
+from longstab.results.totals import with_totals
 
 # Variables along these dimensions are too long to print, and are in the saved file.
 _SHORT = {"representation", "representation_i", "representation_j", "cluster", "k", "criterion", "control", "engine"}
@@ -16,7 +17,10 @@ _SHORT |= {"share", "separation"}
 
 def facts(ds: xr.Dataset) -> dict[str, Any]:
     """A result of any kind: its summary, its settings, and each short variable as objects nested by its labels."""
-    found = {str(name): _nested(values) for name, values in ds.items() if set(values.dims) <= _SHORT}
+    shown = (with_totals(ds) if kind(ds) == "fit" else ds).drop_vars("fit_layout", errors="ignore")
+    found = {str(name): _nested(values) for name, values in shown.items() if set(values.dims) <= _SHORT}
+    if kind(ds) == "fit":
+        found |= {"k": ds.sizes["cluster"], "parameters": ds.longstab.parameters().to_dict("records")}
     if kind(ds) == "stability":
         found = {
             "n_subjects": ds.sizes["subject"],

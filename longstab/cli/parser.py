@@ -11,10 +11,12 @@ from typing import Any
 
 import longstab
 
-REPRESENTATIONS = "ols", "bspline", "fpca", "mixed", "raw", "slope"
-CLUSTERERS = "auto", "gmm", "growth", "kmeans"
+# Repeated here, since help must not wait for the library to load. A test holds them to its names.
+REPRESENTATIONS = "ols", "bspline", "fpca", "mixed", "raw", "slope", "quadratic", "cubic"
+CLUSTERERS = "auto", "gmm", "growth", "group_based", "kmeans"
 GENERATORS = "classes", "continuum", "hidden_curvature"
 CHICKS = "data/chickweight.csv --id chick --time day --y weight"
+FITTED = "a saved result or model, or a folder of `longstab run` or `longstab fit`"
 SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend"}
 
 
@@ -99,13 +101,27 @@ def _add_pipeline(parser: argparse.ArgumentParser, k_help: str) -> Any:
         **SEVERAL,
     )
     add("--n-boot", metavar="B", type=_whole(1), help="the number of replicates (run: 200)")
-    add("--seed", "--rng", dest="rng", metavar="S", type=_whole(0), default=0, help="the random seed (default: 0)")
     add("--groups", metavar="COLUMN", help="resample whole groups, such as sites or families")
     add("--strata", metavar="COLUMN", help="resample within strata")
+    _add_visits(group)
+    return group
+
+
+def _add_visits(group: Any) -> None:
+    add = group.add_argument
     add("--min-visits", metavar="N", type=_whole(1), help="leave out subjects with fewer visits")
     add("--since-first-visit", action="store_true", default=None, help="count time from each subject's first visit")
     add("--time-order", metavar="VISIT", help="the order of named visits, such as baseline week1 final", **SEVERAL)
-    return group
+    _add_seed(add)
+
+
+def _add_seed(add: Callable[..., object]) -> None:
+    add("--seed", "--rng", dest="rng", metavar="S", type=_whole(0), default=0, help="the random seed (default: 0)")
+
+
+def _add_clusterer(add: Callable[..., object]) -> None:
+    add("--clusterer", choices=CLUSTERERS, help="(default: auto)")
+    add("--keep-outliers", dest="screen_outliers", action="store_false", default=None, help="fit gross outliers too")
 
 
 def _add_output(parser: argparse.ArgumentParser, metavar: str, purpose: str, default: str | None = None) -> None:
@@ -128,9 +144,8 @@ def _add_run(commands: Any) -> None:
     )
     _add_file(parser, first=True)
     add = _add_pipeline(parser, "the number of clusters, or a range such as 1-6 to choose it from").add_argument
-    add("--clusterer", choices=CLUSTERERS, help="(default: auto)")
+    _add_clusterer(add)
     add("--controls", action="store_true", help="also run the pipeline on populations with and without classes")
-    add("--keep-outliers", dest="screen_outliers", action="store_false", default=None, help="fit gross outliers too")
     add = parser.add_argument_group("protocol").add_argument
     add("--resampling", choices=["bootstrap", "subsample", "noise", "restarts"], help="(default: bootstrap)")
     add("--evaluate", choices=["all", "out_of_bag", "in_bag"], help="who counts in a replicate (default: all)")
@@ -141,6 +156,40 @@ def _add_run(commands: Any) -> None:
     add("--checkpoint", metavar="DIR", type=_path, help="keep replicates here; the same command then resumes")
     add("--scheduler", metavar="ADDRESS", help="run the replicates on this Dask scheduler's workers")
     _add_output(parser, "DIR", "for result.nc, subjects.csv and report.html (default: %(default)s)", "longstab-result")
+
+
+def _add_fit(commands: Any) -> None:
+    parser = _command(
+        commands,
+        "fit",
+        "FILE --id COLUMN --time COLUMN --y COLUMN -k K",
+        "fit one model, and write its parameters, curves and labels",
+        f"{CHICKS} -k 2 --representation quadratic",
+        "data/pbcseq.csv --id id --time years --y log_bili -k 2 --clusterer growth --out liver",
+    )
+    _add_file(parser, first=True)
+    group = parser.add_argument_group("model")
+    add = group.add_argument
+    add("-k", "--k", required=True, type=_whole(1), help="the number of clusters, from 1")
+    add(
+        "--representation", choices=REPRESENTATIONS, metavar="NAME", help=f"{', '.join(REPRESENTATIONS)} (default: ols)"
+    )
+    _add_clusterer(add)
+    add("--groups", metavar="COLUMN", help="such as sites or families; standard errors then come from a sandwich")
+    _add_visits(group)
+    _add_output(parser, "DIR", "for result.nc, three CSV files and a figure (default: %(default)s)", "longstab-fit")
+
+
+def _add_share(commands: Any) -> None:
+    parser = _command(
+        commands,
+        "share",
+        "RESULT",
+        "save a result's model without any subject's id, values or label",
+        "longstab-fit --out model.nc",
+    )
+    parser.add_argument("result", metavar="RESULT", type=_path, help=FITTED)
+    _add_output(parser, "FILE", "a netCDF file, which predict takes (default: %(default)s)", "model.nc")
 
 
 def _add_report(commands: Any) -> None:
@@ -165,11 +214,11 @@ def _add_predict(commands: Any) -> None:
         commands,
         "predict",
         "RESULT FILE",
-        "give labels and label frequencies to new subjects",
+        "give new subjects labels, with their frequencies or posteriors",
         "longstab-result new_chicks.csv",
         "longstab-result/result.nc visits.xlsx --id animal --out labels.csv",
     )
-    parser.add_argument("result", metavar="RESULT", type=_path, help="a saved result, or a folder of `longstab run`")
+    parser.add_argument("result", metavar="RESULT", type=_path, help=FITTED)
     _add_file(parser, first=False)
     _add_output(parser, "FILE", "a CSV file (default: %(default)s)", "predictions.csv")
 
@@ -192,7 +241,7 @@ def _add_simulate(commands: Any) -> None:
     add("--keep", metavar=("FEWEST", "MOST"), type=int, nargs=2, help="each subject attends a random subset of visits")
     add("--dropout", metavar="CHANCE", type=float, help="the chance that a subject stops early")
     add("--sites", metavar="N", type=int, help="sites with effects of their own")
-    add("--seed", "--rng", dest="rng", metavar="S", type=_whole(0), default=0, help="the random seed (default: 0)")
+    _add_seed(add)
     add = parser.add_argument_group("classes and hidden_curvature").add_argument
     add("--separation", metavar="D", type=float, help="the distance between neighbouring classes")
     add("--differ", metavar="HOW", help="classes: level, slope or shape")
@@ -230,6 +279,6 @@ def make_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"longstab {longstab.__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True, title="commands")
-    for add in _add_run, _add_report, _add_predict, _add_simulate, _add_compare_r:
+    for add in _add_run, _add_fit, _add_report, _add_predict, _add_share, _add_simulate, _add_compare_r:
         add(commands)
     return parser

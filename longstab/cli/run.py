@@ -5,6 +5,8 @@ from __future__ import annotations
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,26 +16,44 @@ import xarray as xr
 import longstab
 from longstab.cli import files
 from longstab.cli.console import finish, progress, say
-from longstab.cli.files import EVIDENCE, REPORT, RESULT, SUBJECTS, given
+from longstab.cli.files import EVIDENCE, READING, REPORT, RESULT, SUBJECTS, given
 from longstab.cli.output import Output
 
-PIPELINE = "clusterer", "rng", "groups", "strata", "min_visits", "since_first_visit", "screen_outliers", "n_jobs"
-PROTOCOL = "resampling", "evaluate", "fraction", "noise"
 # All belong to one run: a later one must not leave an earlier one's controls beside its result.
 OUTPUTS = RESULT, SUBJECTS, REPORT, *EVIDENCE.values()
 
 
-def pipeline(args: Namespace) -> tuple[pd.DataFrame, dict[str, Any]]:
-    """The data, and the arguments that every analysis of them shares."""
+def shared_options(args: Namespace) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """The data, and the seed and `Options` that were given. Those about reading have been applied to the data."""
+    from longstab.engine import Options
+
     named = files.columns(args)
-    options = {**named, **given(args, *PIPELINE, *PROTOCOL), "progress": False if args.quiet else None}
-    if args.representations:
+    options = given(args, "rng", *(field.name for field in fields(Options) if field.name not in READING)) | named
+    if "representations" in options:
         options["representations"] = list(dict.fromkeys(name for names in args.representations for name in names))
     return files.read(args, named, given(args, "groups", "strata").values()), options
 
 
+def pipeline(args: Namespace) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """The same for an analysis with replicates."""
+    frame, options = shared_options(args)
+    return frame, options | given(args, "n_jobs") | {"progress": False if args.quiet else None}
+
+
+def refuse_folder_of(other: str, folder: Path) -> None:
+    """``run`` and ``fit`` write different files, so replacing one's result would leave its others beside the new."""
+    try:
+        found = longstab.load(folder / RESULT).attrs["kind"]
+    except (ValueError, OSError):
+        return
+    if found == other:
+        command = "run" if other == "stability" else other
+        raise FileExistsError(f"{folder} holds the output of longstab {command}. Give another --out, or empty it.")
+
+
 def run(args: Namespace) -> None:
     output = Output(args, [args.out / name for name in OUTPUTS], [args.file])
+    refuse_folder_of("fit", args.out)
     frame, options = pipeline(args)
     from longstab.cli.facts import facts
     from longstab.results import write_subjects

@@ -12,7 +12,7 @@ from longstab._typing import Floats
 from longstab.plotting.canvas import Canvas, chosen, name_rows, title
 from longstab.plotting.curves import Outcome
 from longstab.plotting.style import INK, cluster_colour, cluster_keys, line, plain
-from longstab.results import current
+from longstab.results import with_subjects
 from longstab.results.text import percent
 
 LOOKS: tuple[dict[str, Any], ...] = (
@@ -23,9 +23,8 @@ LOOKS: tuple[dict[str, Any], ...] = (
 
 def plot_subject(ds: xr.Dataset, subject: Any, other: Any, representations: Any, outcome: str | None, ax: Any) -> Any:
     """A subject or pair: its visits and fitted curve among the clusters' curves, and below, the labels it received."""
-    ds = current(ds)
-    total = ds["subject_sampling_variance"].values + ds["subject_representation_variance"].values
-    subjects = [int(np.nan_to_num(total).round(12).argmax())] if subject is None else chosen(ds, "subject", [subject])
+    ds = with_subjects(ds)
+    subjects = [_most_doubtful(ds)] if subject is None else chosen(ds, "subject", [subject])
     if other is not None:
         subjects += chosen(ds, "subject", [other])
     columns, data = chosen(ds, "representation", representations), Outcome(ds, outcome)
@@ -34,7 +33,11 @@ def plot_subject(ds: xr.Dataset, subject: Any, other: Any, representations: Any,
     values = []
     for m, (upper, lower) in zip(columns, canvas.axes.T, strict=True):
         values += _draw_curves(upper, data, m, subjects)
-        _draw_frequencies(lower, ds["label_frequency"].values[m, subjects])
+        if "label_frequency" in ds:
+            _draw_shares(lower, ds["label_frequency"].values[m, subjects], "label frequency")
+        else:
+            meaning = "label" if ds["log_likelihood"][m].isnull() else "posterior probability, taking the model as true"
+            _draw_shares(lower, data.membership(m)[subjects], meaning)
         title(upper, f"{plain(ds['representation'].values[m], 24)}\n{_outcome_of(ds, m, subjects)}")
     data.frame(canvas.axes[:1], values)
     names = [plain(id, 44) for id in ds.indexes["subject"][subjects]]
@@ -47,9 +50,20 @@ def plot_subject(ds: xr.Dataset, subject: Any, other: Any, representations: Any,
     return canvas.result()
 
 
+def _most_doubtful(ds: xr.Dataset) -> int:
+    """By the two terms, or in a single fit by the posterior."""
+    if "replicate" in ds.dims:
+        doubt = ds["subject_sampling_variance"].values + ds["subject_representation_variance"].values
+    else:
+        doubt = 1 - ds["model_posterior"].values[0].max(axis=1)
+    return int(np.nan_to_num(doubt).round(12).argmax())
+
+
 def _outcome_of(ds: xr.Dataset, m: int, subjects: list[int]) -> str:
     if len(subjects) == 1:
         return f"assigned to cluster {ds['labels'].values[m, subjects[0]]}"
+    if "coclustering" not in ds:
+        return "assigned to clusters {} and {}".format(*ds["labels"].values[m, subjects])
     share = ds["coclustering"].isel(representation=m, subject_i=subjects[0], subject_j=subjects[1]).item()
     return "never evaluated together" if np.isnan(share) else f"together in {percent(share)}"
 
@@ -70,7 +84,7 @@ def _draw_curves(ax: Axes, data: Outcome, m: int, subjects: list[int]) -> list[F
     return values
 
 
-def _draw_frequencies(ax: Axes, frequency: Floats) -> None:
+def _draw_shares(ax: Axes, frequency: Floats, meaning: str) -> None:
     """Stacked bars of ``frequency`` (subject, cluster)."""
     shares = np.nan_to_num(frequency)
     starts = shares.cumsum(axis=1) - shares
@@ -79,5 +93,5 @@ def _draw_frequencies(ax: Axes, frequency: Floats) -> None:
         ax.barh(row, share, left=start, color=cluster_colour(cluster), edgecolor="white", linewidth=0.5)
     name_rows(ax, "AB"[: len(shares)])
     ax.set_xticks([0, 0.5, 1], ["0", "0.5", "1"])
-    ax.set(xlim=(0, 1), xlabel="label frequency")
+    ax.set(xlim=(0, 1), xlabel=meaning)
     ax.spines["left"].set_visible(False)

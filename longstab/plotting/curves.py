@@ -10,6 +10,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from longstab._typing import Floats, Ints
+from longstab.panel import Schema
 from longstab.plotting.canvas import chosen
 from longstab.plotting.style import plain
 from longstab.results import settings_of
@@ -20,13 +21,13 @@ MEAN_BINS = 20
 
 
 class Outcome:
-    """One outcome of a result that is `current`; by default the first."""
+    """One outcome of a result that is `with_subjects`; by default the first."""
 
     def __init__(self, ds: xr.Dataset, name: Any) -> None:
         self.ds, self.position = ds, chosen(ds, "outcome", name)[0]
         settings = settings_of(ds)
         panel = read_panel(ds, settings)
-        self.shaping = [_shaping(record) for record in settings.representations.values()]
+        self.shaping = [shaping(record) for record in settings.representations.values()]
         self.schema, self.curves = panel.schema, panel.outcomes[self.position]
         self.grid, self.owner = ds["grid_time"].values[self.position], self.curves.subject
         self.label = self.schema.y[self.position]
@@ -35,6 +36,11 @@ class Outcome:
         """A subject's visits: (visit, time and value)."""
         rows = slice(*self.curves.offsets[subject : subject + 2])
         return np.column_stack([self.curves.time[rows], self.curves.y[rows]])
+
+    def membership(self, m: int) -> Floats:
+        """``[subject, cluster]``: the posterior, or without a likelihood the label as an indicator."""
+        posterior = self.ds["model_posterior"].values[m]
+        return np.eye(posterior.shape[1])[self.ds["labels"].values[m]] if np.isnan(posterior).all() else posterior
 
     def fitted(self, m: int, subject: int) -> Floats:
         """A subject's curve on the grid as a representation sees it; NaN if its features stand for no curve."""
@@ -59,7 +65,8 @@ class Outcome:
         rows = members[self.owner]
         time = self.curves.time[rows]
         names = "class_curve", "class_curve_low", "class_curve_high"
-        mean, low, high = (self.ds[name].values[m, cluster, self.position] for name in names)
+        blank = self.grid * np.nan
+        mean, low, high = (self.ds[v].values[m, cluster, self.position] if v in self.ds else blank for v in names)
         if not len(time):
             return time, time, time, time
         if np.isnan(mean).all() or any(self.shaping[m]):
@@ -77,7 +84,7 @@ class Outcome:
         for (row, column), ax in np.ndenumerate(axes):
             ax.set(xlim=limits[0], ylim=limits[1])
             ax.tick_params(labelleft=column == 0, labelbottom=row == len(axes) - 1)
-            self._name_times(ax)
+            name_times(ax, self.schema, self.curves.time)
         for ax in axes[:, 0]:
             ax.set_ylabel(plain(self.label, 54, width=18))
         # Under every panel, a long label would run into the next.
@@ -85,15 +92,16 @@ class Outcome:
         for ax in axes[-1] if len(label) <= 18 else [axes[-1, (count - 1) // 2]]:
             ax.set_xlabel(plain(label))
 
-    def _name_times(self, ax: Axes) -> None:
-        if (names := self.schema.time_categories) and not self.schema.since_first_visit:
-            ticks = spread(len(names), 3)
-            ax.set_xticks(ticks, [plain(names[tick], 14) for tick in ticks], rotation=30, ha="right")
-        elif np.abs(self.curves.time).max() >= 1000:
-            ax.locator_params(axis="x", nbins=3)
+
+def name_times(ax: Axes, schema: Schema, times: Floats) -> None:
+    if (names := schema.time_categories) and not schema.since_first_visit:
+        ticks = spread(len(names), 3)
+        ax.set_xticks(ticks, [plain(names[tick], 14) for tick in ticks], rotation=30, ha="right")
+    elif np.abs(times).max() >= 1000:
+        ax.locator_params(axis="x", nbins=3)
 
 
-def _shaping(record: Record) -> tuple[bool, bool]:
+def shaping(record: Record) -> tuple[bool, bool]:
     """Whether a representation leaves out each subject's level, and whether its amplitude."""
     return bool(record.options.get("center")), bool(record.options.get("normalize"))
 

@@ -14,7 +14,7 @@ from longstab._typing import Bools, Floats, Ints
 from longstab.plotting.canvas import Canvas, chosen, title
 from longstab.plotting.curves import Outcome
 from longstab.plotting.style import GREY, INK, SMALL, cluster_colour, line, plain
-from longstab.results import current
+from longstab.results import with_subjects
 
 MOST_CLUSTERS = 8
 # Past this many points in a panel, a vector file holds its lines as an image.
@@ -30,7 +30,7 @@ def plot_trajectories(
     ds: xr.Dataset, representations: Any, clusters: Any, outcome: str | None, max_subjects: int, ax: Any
 ) -> Any:
     """Observed trajectories and mean curves: a row for each representation, a column for each cluster."""
-    ds = current(ds)
+    ds = with_subjects(ds)
     if not isinstance(max_subjects, int | np.integer) or max_subjects < 1:
         raise ValueError(f"max_subjects must be a whole number of at least 1, not {max_subjects!r}.")
     rows, data = chosen(ds, "representation", representations), Outcome(ds, outcome)
@@ -50,9 +50,9 @@ def plot_trajectories(
         panel.set_ylabel(f"{plain(ds['representation'].values[m], 18)}\n{panel.get_ylabel()}")
     keys = [
         line("subject", GREY, **STYLES["subject"]),
-        line("ambiguous subject", INK, linewidth=0.8, linestyle="--"),
+        *([line("ambiguous subject", INK, linewidth=0.8, linestyle="--")] if "ambiguous" in ds else []),
         line("mean curve", GREY, linewidth=2.5),
-        Patch(color=GREY, alpha=0.25, linewidth=0, label="95% of replicates"),
+        *([Patch(color=GREY, alpha=0.25, linewidth=0, label="95% of replicates")] if "replicate" in ds.dims else []),
         *([line("outlier", INK, linestyle=":")] if ds["outlier"].any() else []),
     ]
     notes = [f"A sample of {max_subjects} subjects stands for a larger cluster."] if sampled else []
@@ -70,7 +70,8 @@ def _sample(ambiguous: Bools, most: int) -> Ints:
 
 def _draw_cluster(ax: Axes, data: Outcome, m: int, cluster: int, members: Ints, most: int) -> list[Floats]:
     """Draw one panel, and return the values that its range must hold: those of outliers would flatten the rest."""
-    ambiguous, outlier, colour = data.ds["ambiguous"].values[m], data.ds["outlier"].values, cluster_colour(cluster)
+    outlier, colour, judged = data.ds["outlier"].values, cluster_colour(cluster), "ambiguous" in data.ds
+    ambiguous = data.ds["ambiguous"].values[m] if judged else np.zeros_like(outlier)
     shown = members[_sample(ambiguous[members], most)]
     kinds = np.select([outlier[shown], ambiguous[shown]], ["outlier", "ambiguous"], "subject")
     for kind, given in STYLES.items():
@@ -84,5 +85,6 @@ def _draw_cluster(ax: Axes, data: Outcome, m: int, cluster: int, members: Ints, 
     ax.plot(time, mean, color="white", linewidth=4.2, zorder=3)
     ax.plot(time, mean, color=colour, linewidth=2.4, zorder=3, label="mean curve")
     everyone = data.ds["labels"].values[m] == cluster
-    title(ax, f"cluster {cluster}, n = {everyone.sum():,}\n{ambiguous[everyone].sum():,} ambiguous", SMALL)
+    doubt = f"\n{ambiguous[everyone].sum():,} ambiguous" if judged else ""
+    title(ax, f"cluster {cluster}, n = {everyone.sum():,}{doubt}", SMALL)
     return [mean, *(data.observed(i)[:, 1] for i in shown[kinds != "outlier"])]

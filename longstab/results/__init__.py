@@ -3,7 +3,16 @@
 from longstab.results.assembly import build, build_fit, identity, provenance, sign
 from longstab.results.frames import consensus, pairs, subjects, write_subjects
 from longstab.results.inverses import panel_of, replicates_of, run_of
-from longstab.results.selection import current, kind, own_settings, select, settings, settings_of, with_fits
+from longstab.results.selection import (
+    current,
+    kind,
+    own_settings,
+    select,
+    settings,
+    settings_of,
+    with_fits,
+    with_subjects,
+)
 from longstab.results.storage import load, save
 from longstab.results.text import Text
 
@@ -29,5 +38,6 @@ __all__ = [
     "sign",
     "subjects",
     "with_fits",
+    "with_subjects",
     "write_subjects",
 ]

@@ -16,7 +16,7 @@ from longstab._typing import Bools, Floats, Ints
 from longstab.results.measures import SETTLED, pair_source
 from longstab.results.observations import subject_index
 from longstab.results.pairwise import EAGER_LIMIT, PairSource
-from longstab.results.selection import current, settings_of
+from longstab.results.selection import current, kind, settings_of, with_subjects
 from longstab.statistics.pairs import ALL_PAIRS_LIMIT, TIE, PairDesign, Tile, dominates, pair_terms, weighted
 
 STATUSES = ["stable", "sampling-limited", "flipping", "nearly empty cluster", "not evaluated"]
@@ -52,7 +52,9 @@ def subject_status(ds: xr.Dataset) -> pd.Categorical[str]:
 
 def subjects(ds: xr.Dataset) -> pd.DataFrame:
     """A row for each subject, the least stable first."""
-    ds = current(ds)
+    ds = with_subjects(ds)
+    if kind(ds) == "fit":
+        return _subjects_of_fit(ds)
     sampling, representation = ds["subject_sampling_variance"].values, ds["subject_representation_variance"].values
     labels = ds["labels"].values
     frequency = np.take_along_axis(ds["label_frequency"].values, labels[..., None], axis=2)[..., 0]
@@ -67,6 +69,23 @@ def subjects(ds: xr.Dataset) -> pd.DataFrame:
     for prefix, values in ("label", labels), ("frequency", frequency), ("ambiguous", ds["ambiguous"].values):
         columns |= {f"{prefix}_{name}": row for name, row in zip(ds["representation"].values, values, strict=True)}
     return pd.DataFrame(columns, subject_index(ds, settings_of(ds).schema)).iloc[_ranked(sampling + representation)]
+
+
+def _subjects_of_fit(ds: xr.Dataset) -> pd.DataFrame:
+    posterior = ds["model_posterior"].values[0]
+    columns = {
+        "label": ds["labels"].values[0],
+        **posterior_columns(posterior),
+        "n_visits": ds["n_visits"].values,
+        "outlier": ds["outlier"].values,
+        "penalised": ds["penalised"].values[0],
+    }
+    return pd.DataFrame(columns, subject_index(ds, settings_of(ds).schema)).iloc[_ranked(-posterior.max(axis=1))]
+
+
+def posterior_columns(posterior: Floats) -> dict[str, Floats]:
+    """From ``posterior[subject, cluster]``. A method without a likelihood has none."""
+    return {f"posterior_{cluster}": each for cluster, each in enumerate(posterior.T) if not np.isnan(each).all()}
 
 
 def _ranked(scores: Floats) -> Ints:

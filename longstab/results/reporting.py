@@ -10,9 +10,9 @@ import numpy as np
 import xarray as xr
 
 from longstab.engine.settings import Settings
-from longstab.results import summary
+from longstab.results import fit_summary, summary
 from longstab.results.kinds import ControlsSettings, ExternalQuestion
-from longstab.results.selection import current, kind, own_settings, settings_of
+from longstab.results.selection import current, kind, own_settings, settings_of, with_subjects
 from longstab.results.text import Text, counted, listed
 from longstab.specs import Record
 
@@ -112,7 +112,7 @@ def _data(ds: xr.Dataset, settings: Settings) -> Iterator[str]:
     if schema.time_kind != "position":
         since = " since the first visit" if schema.since_first_visit else ""
         who = f"the trajectories of {listed(schema.y)} over {schema.time}{since} for {who}"
-    yield f"We clustered {who} into k = {settings.k} clusters."
+    yield f"We clustered {who} into k = {counted(settings.k, 'cluster')}."
     if settings.outcome_weights:
         yield f"The outcomes had the weights {listed(f'{weight:g}' for weight in settings.outcome_weights)}."
     yield from summary.data_notes(ds, settings)
@@ -123,6 +123,19 @@ def _pipeline(ds: xr.Dataset, settings: Settings) -> Iterator[str]:
     yield f"We used {counted(ds.sizes['representation'], 'representation')}: {described}."
     yield f"Clusters were fitted by {_with_options(settings.clusterer)}."
     yield summary.choice(settings) or ""
+    yield from _one_fit(ds.isel(representation=0), settings) if kind(ds) == "fit" else _replicates(ds, settings)
+
+
+def _one_fit(fit: xr.Dataset, settings: Settings) -> Iterator[str]:
+    if fit["log_likelihood"].notnull():
+        yield "Each subject was assigned to its most probable cluster. BIC takes n as the number of fitted subjects."
+    yield from fit_summary.error_notes(fit, settings)
+    yield "The fit did not converge." if fit["reference_status"] else "The fit converged."
+    if settings.k > 1:
+        yield "The stability of the clusters was not assessed."
+
+
+def _replicates(ds: xr.Dataset, settings: Settings) -> Iterator[str]:
     yield f"Stability was assessed with {summary.protocol_phrase(ds, settings)}."
     yield "In each, every representation and the clusterer were refitted from fresh starts."
     yield "With C the share of replicates that place a pair of subjects together, we report, averaged over pairs,"
@@ -194,7 +207,7 @@ def _evidence(settings: Settings, evidence: Evidence) -> Iterator[str]:
 
 def methods(ds: xr.Dataset, evidence: Evidence) -> Text:
     """A methods paragraph, with the settings, versions and seed that reproduce the result."""
-    ds = current(ds)
+    ds = with_subjects(ds)
     settings = settings_of(ds)
     versions = dict(settings.versions)
     software = (

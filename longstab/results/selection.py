@@ -23,6 +23,10 @@ from longstab.results.variables import DIMENSIONS, OPTIONAL, labelled
 SLICEABLE = ("representation", "subject", "replicate")
 PAIRED = ("subject_i", "subject_j", "representation_i", "representation_j")
 HOW_TO_SLICE = "Start from the whole result, and use ds.longstab.select(representations=, subjects=) or ds.sel()."
+NO_DATA = (
+    "This model was saved without its data, which this needs. Use the result that it came from. The model itself has "
+    "summary, parameters, curves, predict and plot_classes."
+)
 
 
 def _attribute(ds: xr.Dataset, name: str) -> str:
@@ -75,8 +79,29 @@ def with_fits(ds: xr.Dataset) -> xr.Dataset:
     return _in_shape(ds)
 
 
+def with_subjects(ds: xr.Dataset) -> xr.Dataset:
+    """As `with_fits`, of a result that still has its data."""
+    if kind(ds) == "model":
+        raise ValueError(NO_DATA)
+    if kind(ds) == "fit":
+        sizes = json.loads(ds.attrs["sizes"])
+        sliced = [dimension for dimension, size in sizes.items() if ds.sizes.get(dimension) != size]
+        if sliced or not np.array_equal(ds["subject_position"].values, np.arange(sizes["subject"])):
+            raise ValueError(
+                f"This fit was sliced or reordered along {(sliced or ['subject'])[0]!r}, and its figures are of the "
+                "whole. Use it as longstab.fit returned it, and select from the frames that it gives."
+            )
+    return with_fits(ds)
+
+
 def sliced_dimensions(ds: xr.Dataset) -> set[str]:
     """The dimensions of a stability result that were cut or reordered since its statistics were computed."""
+    if kind(ds) == "model":
+        raise ValueError(NO_DATA)
+    if kind(ds) == "fit":
+        raise ValueError(
+            "This needs replicates, and longstab.fit makes none. Run longstab.stability with the same options."
+        )
     if kind(ds) != "stability":
         raise ValueError(f"This needs a result of longstab.stability, but the Dataset is from {kind(ds)}.")
     names, needed = list(settings_of(ds).representations), (*DIMENSIONS, *SLICEABLE, "cluster")

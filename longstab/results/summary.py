@@ -51,19 +51,25 @@ def summary(ds: xr.Dataset) -> Text:
 
 
 def _predictions(ds: xr.Dataset) -> Text:
-    labels, ambiguous = (np.atleast_2d(ds[name].transpose(..., "subject")) for name in ("labels", "ambiguous"))
     settings = settings_of(ds)
+    rows = [ds.isel(representation=m, missing_dims="ignore") for m in range(ds["representation"].size)]
     columns = {
         "representation": np.atleast_1d(ds["representation"]).tolist(),
-        "sizes": [_sizes(np.bincount(row, minlength=settings.k)) for row in labels],
-        "ambiguous": [percent(share) for share in ambiguous.mean(axis=1)],
+        "sizes": [_sizes(np.bincount(np.ravel(row["labels"]), minlength=settings.k)) for row in rows],
     }
-    lines = [f"{counted(ds.sizes['subject'], 'new subject')} assigned to k = {settings.k} clusters.", ""]
+    caveats = []
+    if "ambiguous" in ds:
+        columns["ambiguous"] = [percent(row["ambiguous"].mean().item()) for row in rows]
+        replicates = counted(settings.n_boot, "replicate")
+        caveats.append(f"Label frequencies are shares of {replicates}, not posterior probabilities.")
+    if "model_posterior" in ds and ds["model_posterior"].notnull().any():
+        columns["mean posterior"] = [f"{row['model_posterior'].max('cluster').mean().item():.2f}" for row in rows]
+        caveats.append("The mean posterior is that of the assigned cluster, and takes k and the model as true.")
+    lines = [f"{counted(ds['subject'].size, 'new subject')} assigned to k = {counted(settings.k, 'cluster')}.", ""]
     lines += [*table(columns), "", *_incomplete(ds)]
     if n_rows := ds["n_unused_rows"].item():
         lines.append(f"Not used: {counted(n_rows, 'row')}.")
-    caveat = f"Label frequencies are shares of {counted(settings.n_boot, 'replicate')}, not posterior probabilities."
-    return Text("\n".join([*lines, caveat]))
+    return Text("\n".join([*lines, *caveats]).rstrip())
 
 
 def choice(settings: Settings) -> str | None:
@@ -246,6 +252,14 @@ def cautions(ds: xr.Dataset, settings: Settings) -> Iterator[str]:
     noisy = names[(restart > sampling / 2) & (restart > NEGLIGIBLE)]
     if noisy.size and settings.protocol.resampling != "restarts" and ds.sizes["replicate"] >= FEWEST_REPLICATES:
         yield f"Restarts alone give over half of the instability in {listed(noisy)}: give the clusterer more starts."
+    yield from unfinished(ds)
+    if (unevaluated := ds["unevaluated_fraction"].item()) > 0:
+        yield f"{percent(unevaluated)} of pairs were never evaluated and are left out of the means. Raise n_boot."
+
+
+def unfinished(ds: xr.Dataset) -> Iterator[str]:
+    """The fits that failed or did not converge."""
+    names = ds["representation"].values
     for code, outcome, effect in (2, "failed", " and count as one cluster"), (1, "did not converge", " and are kept"):
         if (which := names[ds["reference_status"].values == code]).size:
             yield f"The reference fit {outcome} for {listed(which)}."
@@ -254,8 +268,6 @@ def cautions(ds: xr.Dataset, settings: Settings) -> Iterator[str]:
             if counts.any():
                 each = ", ".join(f"{name} {count}" for name, count in zip(names, counts, strict=True) if count)
                 yield f"{counts.sum():,} of {counted(ds[variable].size, noun)} {outcome}{effect} ({each})."
-    if (unevaluated := ds["unevaluated_fraction"].item()) > 0:
-        yield f"{percent(unevaluated)} of pairs were never evaluated and are left out of the means. Raise n_boot."
 
 
 def data_notes(ds: xr.Dataset, settings: Settings) -> Iterator[str]:
@@ -265,7 +277,7 @@ def data_notes(ds: xr.Dataset, settings: Settings) -> Iterator[str]:
         yield f"Kept out of all fitting, and still assigned: {who}."
     yield from _incomplete(ds)
     if n_rows := ds["n_unused_rows"].item():
-        yield f"Not used: {counted(n_rows, 'row')} ({_by_reason(settings.unused_rows)})."
+        yield f"Not used: {counted(n_rows, 'row')} ({by_reason(settings.unused_rows)})."
 
 
 def _incomplete(ds: xr.Dataset) -> Iterator[str]:
@@ -274,9 +286,9 @@ def _incomplete(ds: xr.Dataset) -> Iterator[str]:
         who = listed(f"{n:,} in {name}" for name, n in each if n)
         yield f"Subjects with a penalised fit, for want of visits: {who}."
     if ds.sizes["left_out"]:
-        reasons = _by_reason(pd.Series(ds["left_out_reason"].values).value_counts())
+        reasons = by_reason(pd.Series(ds["left_out_reason"].values).value_counts())
         yield f"Left out: {counted(ds.sizes['left_out'], 'subject')} ({reasons})."
 
 
-def _by_reason(counts: Any) -> str:
+def by_reason(counts: Any) -> str:
     return "; ".join(f"{reason}: {count:,}" for reason, count in counts.items() if count)

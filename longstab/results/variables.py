@@ -24,6 +24,8 @@ _MEANINGS = {
         "n_unused_rows": "input rows that hold no analysed value",
         "n_subjects": "subjects that the model was fitted to",
         "event_used": "the new subjects' events count towards their classes",
+        "n_outliers": "subjects kept out of all fitting, and still assigned",
+        "n_left_out": "subjects that are not analysed",
         "settings_key": "ties these variables to the settings in the attributes",
     },
     "representation subject_i subject_j": {"coclustering": "share of replicates that put the pair together"},
@@ -41,6 +43,8 @@ _MEANINGS = {
         "follow_up_association": "adjusted R squared of the rank of the length of follow-up on the clusters",
         "reference_status": "0 converged, 1 unconverged, 2 failed",
         "bic": "Bayesian information criterion; lower is better",
+        "entropy": "relative entropy of the posterior; 1 if no subject is in doubt",
+        "n_penalised": "subjects whose visits do not determine their coefficients",
         "fit_layout": "JSON: the names and shapes in fit_parameters, and what the representation has learnt",
         "error_freedom": "degrees of freedom of the intervals; NaN without standard errors",
         "log_likelihood": "log-likelihood of the reference fit",
@@ -116,8 +120,9 @@ MEANINGS = {name: meaning for names in _MEANINGS.values() for name, meaning in n
 OPTIONAL = (
     *("pair_evaluations", "recovery", "truth", "group", "stratum"),
     *("settings_key", "fit_layout", "fit_parameters", "boot_parameters"),  # Not in format 1.
-    *("bic", "n_subjects", "error_axes", "error_determined", "error_freedom"),  # Only in a model.
     "event_used",
+    *("bic", "error_axes", "error_determined", "error_freedom"),  # Only in a fit or a model.
+    *("entropy", "n_subjects", "n_outliers", "n_left_out", "n_penalised"),  # Only in a model.
 )
 
 

@@ -1,0 +1,132 @@
+"""One fit, or a model that was saved without its data, in plain words."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from longstab.engine.settings import Settings
+from longstab.results import summary
+from longstab.results.selection import kind, settings_of, with_fits
+from longstab.results.text import Text, counted, listed, percent, table
+from longstab.results.totals import with_totals
+
+MOST_ROWS = 60
+NEXT_STEP = (
+    "A fit gives k clusters whether or not the data hold any. Next, longstab.stability shows whether another sample "
+    "or representation would give the same ones."
+)
+
+
+def fit_summary(ds: xr.Dataset, parameters: Callable[[], pd.DataFrame]) -> Text:
+    """``parameters`` gives the table of the first representation, which is the one described."""
+    whole, settings = with_fits(with_totals(ds)), settings_of(ds)
+    names = whole["representation"].values.tolist()
+    fit = whole.isel(representation=0)
+    lines = [
+        f"{counted(fit['n_subjects'].item(), 'subject')}, k = {settings.k}; {settings.clusterer.description}; "
+        f"{names[0]}: {settings.representations[names[0]].description}.",
+        summary.choice(settings),
+        _criteria(fit),
+        "",
+        *table(_clusters(fit)),
+        "",
+        *_parameters(parameters),
+        *error_notes(fit, settings),
+        *_cautions(fit),
+        *(summary.data_notes(whole, settings) if kind(ds) == "fit" else _without_data(fit)),
+        *_stability(whole, settings),
+    ]
+    return Text("\n".join(line for line in lines if line is not None))
+
+
+def _criteria(fit: xr.Dataset) -> str:
+    if fit["log_likelihood"].isnull():
+        return "This method has no likelihood, and so no BIC, posteriors or standard errors."
+    entropy = "" if fit["entropy"].isnull() else f"; entropy {fit['entropy'].item():.2f}"
+    return (
+        f"Log-likelihood {fit['log_likelihood'].item():.2f} with {counted(int(fit['n_parameters']), 'parameter')}; "
+        f"BIC {fit['bic'].item():.2f} (lower is better){entropy}."
+    )
+
+
+def _clusters(fit: xr.Dataset) -> dict[str, list[str]]:
+    return {
+        "cluster": [str(cluster) for cluster in fit["cluster"].values],
+        "assigned": [f"{size:,}" for size in fit["cluster_size"].values],
+        "fitted share": [percent(share) for share in fit["class_share"].values],
+    }
+
+
+def _cell(value: object) -> str:
+    return "" if pd.isna([value])[0] else f"{value:z.4g}" if isinstance(value, float) else str(value)
+
+
+def _parameters(parameters: Callable[[], pd.DataFrame]) -> Iterator[str]:
+    try:
+        frame = parameters()
+    except ValueError as error:  # An object of the user's own, which a result cannot build again.
+        yield f"For the parameters, call ds.longstab.parameters(). {error}"
+        return
+    if frame["outcome"].nunique() < 2:
+        frame = frame.drop(columns="outcome")
+    frame = frame.rename(columns={"low": "95% from", "high": "to"})
+    columns = {str(name): list(map(_cell, values[:MOST_ROWS])) for name, values in frame.items()}
+    if shown := {name: cells for name, cells in columns.items() if any(cells)}:
+        yield from [*table(shown), ""]
+    if len(frame) > MOST_ROWS:
+        yield f"These are the first {MOST_ROWS} of {len(frame):,} rows of ds.longstab.parameters()."
+        if flags := frame["flag"][frame["flag"] != ""].value_counts().to_dict():
+            yield f"Flags in all rows: {summary.by_reason(flags)}."
+    if (frame["part"] == "membership").any():
+        yield "Membership is the log odds against cluster 0. A row without a cluster is shared by all."
+
+
+def error_notes(fit: xr.Dataset, settings: Settings) -> Iterator[str]:
+    """Where one representation's standard errors come from, if it has any."""
+    if np.isnan(freedom := fit["error_freedom"].item() if "error_freedom" in fit else np.nan):
+        return
+    if np.isinf(freedom):
+        yield "Standard errors come from the observed information, and take k and the model as true."
+    else:
+        groups = counted(int(freedom) + 1, "group")
+        yield (
+            f"Standard errors come from a sandwich over {groups} ({settings.schema.groups}), with t intervals, and "
+            "take k and the model as true."
+        )
+
+
+def _cautions(fit: xr.Dataset) -> Iterator[str]:
+    if fit["reference_status"]:
+        yield "The fit did not converge, so its numbers may be short of the optimum. Raise the clusterer's max_iter."
+    if fit.sizes["cluster"] > 1 and (tiny := np.flatnonzero(fit["nearly_empty"])).size:
+        yield f"Nearly empty: cluster {listed(tiny)}. The data may hold fewer clusters: see longstab.select_k."
+
+
+def _without_data(fit: xr.Dataset) -> Iterator[str]:
+    counts = {
+        "Kept out of all fitting, and still assigned": ("n_outliers", "outlier"),
+        "With a penalised fit, for want of visits": ("n_penalised", "subject"),
+        "Left out": ("n_left_out", "subject"),
+        "Not used": ("n_unused_rows", "row"),
+    }
+    for title, (name, noun) in counts.items():
+        if count := fit[name].item():
+            yield f"{title}: {counted(count, noun)}."
+    yield "This model was saved without its data. It gives parameters, curves and predictions."
+
+
+def _stability(whole: xr.Dataset, settings: Settings) -> Iterator[str]:
+    """What is known of it, or else how to find out."""
+    if "replicate" not in whole.dims:
+        yield NEXT_STEP if settings.k > 1 else "Next, longstab.select_k compares this with more clusters."
+        return
+    names = whole["representation"].values
+    verdicts = "; ".join(f"{name}: {word}" for name, word in zip(names, summary.verdicts(whole), strict=True))
+    yield f"Over {summary.protocol_phrase(whole, settings)}: {verdicts}."
+    yield from summary.unfinished(whole)
+    if len(names) > 1:
+        yield f"The tables are of {names[0]}. For another, summarise ds.sel(representation={str(names[1])!r})."

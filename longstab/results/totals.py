@@ -1,0 +1,30 @@
+"""Figures of the fits on all subjects that describe no one subject, and so can stay when the data are taken out."""
+
+from __future__ import annotations
+
+import numpy as np
+import xarray as xr
+from scipy.special import entr
+
+from longstab.results.selection import kind, with_subjects
+from longstab.results.variables import labelled
+from longstab.statistics.diagnostics import bic
+
+
+def with_totals(ds: xr.Dataset) -> xr.Dataset:
+    """A result of `fit` or `stability` with its counts of subjects, BIC and entropy. A saved model has them already."""
+    if kind(ds) == "model":
+        return ds
+    whole = with_subjects(ds)
+    posterior = whole["model_posterior"].values[:, ~whole["outlier"].values]
+    _, n_fitted, k = posterior.shape
+    totals = {
+        "n_subjects": whole.sizes["subject"],
+        "n_outliers": whole.sizes["subject"] - n_fitted,
+        "n_left_out": whole.sizes["left_out"],
+        "n_penalised": whole["penalised"].values.sum(axis=1),
+        "bic": bic(whole["log_likelihood"].values, whole["n_parameters"].values, n_fitted),
+        "entropy": 1 - entr(posterior).sum(axis=(1, 2)) / (n_fitted * np.log(k) or np.nan),
+    }
+    whole = whole.assign(labelled(totals))
+    return whole if "representation" in ds.dims else whole.isel(representation=0)

@@ -1,0 +1,78 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+import longstab
+from longstab.cli import main, parser
+from longstab.methods import choice
+from longstab.representations import names
+
+CHICKS = str(Path(__file__).parents[2] / "data" / "chickweight.csv")
+NAMED = [CHICKS, "--id", "chick", "--time", "day", "--y", "weight"]
+FIT = ["fit", *NAMED, "-k", "2", "--representation", "quadratic", "--clusterer", "group_based"]
+RUN = ["run", *NAMED, "-k", "2", "--n-boot", "4", "--representations", "ols", "cubic", "--n-jobs", "1"]
+
+
+@pytest.fixture(autouse=True)
+def _in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("longstab.report.page.pictures", lambda *_: [])
+
+
+@pytest.fixture(scope="module")
+def expected():
+    options = {"representation": "quadratic", "clusterer": "group_based", "rng": 0}
+    return longstab.fit(longstab.datasets.chickweight(), id="chick", time="day", y="weight", k=2, **options)
+
+
+def test_fit_writes_what_the_library_gives(expected, capsys):
+    assert main(FIT) == 0
+    printed = capsys.readouterr().out
+    assert f"Log-likelihood {expected.log_likelihood.item():.2f}" in printed
+    assert "Next, longstab run" in printed
+    xr.testing.assert_equal(longstab.load("longstab-fit/result.nc").labels, expected.labels)
+    for name, columns in ("parameters", ["estimate", "se"]), ("curves", ["time", "low"]), ("subjects", ["posterior_1"]):
+        written, own = pd.read_csv(f"longstab-fit/{name}.csv"), getattr(expected.longstab, name)()
+        np.testing.assert_allclose(written[columns], own[columns])
+    assert Path("longstab-fit/classes.png").read_bytes().startswith(b"\x89PNG")
+    assert main(FIT) == 1
+    assert "exists already" in capsys.readouterr().err
+
+
+def test_one_cluster_with_groups_as_json(capsys):
+    assert main(["fit", *NAMED, "-k", "1", "--groups", "diet", "--clusterer", "growth", "--json"]) == 0
+    found = json.loads(capsys.readouterr().out)
+    assert (found["k"], found["n_subjects"], found["entropy"], found["error_freedom"]) == (1, 50, None, 3)
+    assert [row["cluster"] for row in found["parameters"]] == [0, 0, None, None, None, None]
+
+
+def test_predict_takes_a_fit_and_its_shared_model(expected):
+    assert main([*FIT, "-q"]) == main(["share", "longstab-fit"]) == 0
+    assert "subject" not in longstab.load("model.nc").dims
+    for source in "longstab-fit", "model.nc":
+        assert main(["predict", source, CHICKS, "--overwrite"]) == 0
+        table = pd.read_csv("predictions.csv", index_col="chick")
+        assert list(table) == ["label", "posterior_0", "posterior_1"]
+        np.testing.assert_allclose(table.filter(like="posterior"), expected.model_posterior, atol=1e-9)
+
+
+def test_the_shared_model_of_a_run_predicts_as_the_run_does():
+    assert main([*RUN, "-q"]) == main(["share", "longstab-result"]) == 0
+    assert main(["predict", "longstab-result", CHICKS]) == main(["predict", "model.nc", CHICKS, "-o", "again.csv"]) == 0
+    assert Path("again.csv").read_bytes() == Path("predictions.csv").read_bytes()
+
+
+@pytest.mark.parametrize(("first", "second"), [(FIT, RUN), (RUN, FIT)])
+def test_a_folder_never_mixes_a_fit_with_a_run(first, second, capsys):
+    assert main([*first, "-o", "out"]) == 0
+    assert main([*second, "-o", "out", "--overwrite"]) == 1
+    assert f"holds the output of longstab {first[0]}" in capsys.readouterr().err
+
+
+def test_the_command_line_has_every_short_name():
+    assert set(parser.REPRESENTATIONS) == set(names.SHORT)
+    assert set(parser.CLUSTERERS) == {"auto", *choice.SHORT}
