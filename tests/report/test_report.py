@@ -30,7 +30,8 @@ def ds():
     run = made_up_run(n=60, m=2, ids=pd.Index([*AWKWARD, *(f"p{i}" for i in range(53))]))
     schema = replace(run.panel.schema, y=("<i>$y_1$</i>",))
     left_out = pd.Series("no observed outcome", ["<u>gone</u>"], object)
-    return build(replace(run, panel=replace(run.panel, schema=schema, left_out=left_out)))
+    panel = replace(run.panel, schema=schema, left_out=left_out)
+    return build(replace(run, panel=panel, settings=replace(run.settings, schema=schema)))
 
 
 @pytest.fixture(scope="module")
