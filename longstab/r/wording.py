@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from longstab.r.optima import SAME_HEIGHT
-from longstab.results import Text, kind, own_settings, settings_of
+from longstab.results import Text, kind, own_settings
 from longstab.results.kinds import Lme4Settings, MclustSettings
 from longstab.results.text import counted, listed, table
 
@@ -65,17 +65,17 @@ def _causes(one: xr.Dataset, structure: str) -> Iterator[str]:
 
 
 def _mclust(ds: xr.Dataset) -> Iterator[str]:
-    settings, own = settings_of(ds), own_settings(ds, MclustSettings)
+    settings = own_settings(ds, MclustSettings)
     each = (
         [ds.isel(representation=m) for m in range(ds["representation"].size)] if "representation" in ds.dims else [ds]
     )
-    unfitted = own.unfitted
+    unfitted = settings.unfitted
     each = [one for one in each if one["representation"].item() not in unfitted]
     names = [one["representation"].item() for one in each]
-    priors = ["with" if record.options["prior"] else "without" for record in (settings.clusterer, own.mclust)]
+    priors = ["with" if record.options["prior"] else "without" for record in (settings.clusterer, settings.mclust)]
     yield (
         f"{counted(ds['subject'].size, 'subject')}, k = {settings.k}; {settings.clusterer.description}; "
-        f"longstab {priors[0]} its prior, and {_software(own.r_versions, 'mclust')} {priors[1]} its own."
+        f"longstab {priors[0]} its prior, and {_software(settings.r_versions, 'mclust')} {priors[1]} its own."
     )
     if unfitted:
         yield " ".join([f"Not compared: {listed(unfitted)}.", *unfitted.values(), NO_FIT_REMEDY])
@@ -95,7 +95,7 @@ def _mclust(ds: xr.Dataset) -> Iterator[str]:
     }
     yield from ["", *table(columns), ""]
     for name, one in zip(names, each, strict=True):
-        yield from (f"{name}: {cause}." for cause in _causes(one, own.mclust.options["covariance"]))
+        yield from (f"{name}: {cause}." for cause in _causes(one, settings.mclust.options["covariance"]))
     if not any(one["disagreement"] == "arithmetic" for one in each):
         gaps = np.abs([one["arithmetic_difference"].item() for one in each])
         if np.isfinite(gaps).any():

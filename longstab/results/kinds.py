@@ -50,6 +50,12 @@ class StudySettings:
 
 @dataclass(frozen=True, kw_only=True)
 class MclustSettings:
+    """In format 1 this kind has no schema, and so no `Settings`."""
+
+    k: int
+    n_boot: int
+    representations: dict[str, Record]
+    clusterer: Record
     mclust: Record
     r_versions: dict[str, str]
     unfitted: dict[str, str] = field(default_factory=dict)  # Why, by representation.
