@@ -36,15 +36,19 @@ class Curved:
         if d < 2 or n < 3 * (DEGREE + d):
             return None
         model = CurveModel(Likelihood(EXACT * scores, EXACT * np.eye(d)[None]), spread=2)
-        bent, straight = _search(model, scores, straight=False), _search(model, scores, straight=True)
-        penalty = PENALTY
+        bent, penalty = _search(model, scores, straight=False), PENALTY
+        # One normal is among the lines, and costs no search.
+        normal = model.fit(Curve(np.zeros((POINTS, d)), np.eye(d)), np.eye(d), steps=1)
+        if likelihood is None and not _beats(bent, normal, penalty, d):
+            return None
+        straight = _search(model, scores, straight=True)
         if likelihood is not None:  # The scores were drawn as if the population were normal, which blurs a curve.
             model, axes = CurveModel(likelihood, ridge=1), np.eye(likelihood.evidence.shape[1])
             line = np.linalg.svd(straight.curve.points)[2][:1] @ axes[:d]
             d, penalty = min(len(axes), ROW_AXES), ROW_PENALTY
             bent = model.fit(bent.curve.widened(len(axes)), axes[:d], ROW_STEPS)
             straight = model.fit(straight.curve.widened(len(axes)), line, ROW_STEPS)
-        if 2 * (bent.log_likelihood - straight.log_likelihood) <= penalty * (d - 1) * (DEGREE - 1):
+        if not _beats(bent, straight, penalty, d):
             return None
         steps = np.diff(bent.curve.points, axis=0)
         lengths = np.append(0, np.cumsum(np.sqrt(np.vecdot(steps @ bent.precision, steps))))
@@ -57,6 +61,10 @@ class Curved:
         on_curve = np.stack([np.interp(position, self.lengths, axis) for axis in self.curve.points.T], axis=-1)
         scores[..., :d] = on_curve + scores[..., :d] @ self.curve.loadings
         return scores
+
+
+def _beats(bent: CurveFit, straight: CurveFit, penalty: float, d: int) -> bool:
+    return 2 * (bent.log_likelihood - straight.log_likelihood) > penalty * (d - 1) * (DEGREE - 1)
 
 
 def _search(model: CurveModel, scores: Floats, straight: bool) -> CurveFit:
