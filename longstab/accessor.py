@@ -196,6 +196,39 @@ class ResultAccessor:
 
         return curves(self._ds, times, representation, level, **own)
 
+    def survival(
+        self, times: Any = None, representation: str | None = None, *, level: float = 0.95, **own: Any
+    ) -> pd.DataFrame:
+        """Each class's chance of no event so far, under ``GrowthMixture(event=)``, with a pointwise confidence band.
+
+        Parameters
+        ----------
+        times : array, optional
+            In the units of the event's columns. The default is 41 points from the first entry to the last end.
+        representation, level, **own
+            As in `parameters`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With the columns of `curves`. Under delayed entry, survival counts from the first entry. It is NaN outside
+            the follow-up, and a class without events has no band.
+
+        Examples
+        --------
+        >>> import longstab
+        >>> visits = longstab.datasets.pbcseq().eval("died = status == 2")
+        >>> joint = longstab.GrowthMixture(event=("futime", "died"))
+        >>> model = longstab.fit(visits, id="id", time="years", y="log_bili", k=2, clusterer=joint, rng=0)
+        >>> model.longstab.survival([1826]).round(2)
+           cluster  time  estimate   low  high
+        0        0  1826      0.97  0.93  0.99
+        1        1  1826      0.23  0.15  0.32
+        """
+        from longstab.api import survival
+
+        return survival(self._ds, times, representation, level, **own)
+
     def predict(
         self,
         new_data: Any,

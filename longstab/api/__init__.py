@@ -1,6 +1,6 @@
 """The calls that users make."""
 
-from longstab.api.estimates import curves, parameters
+from longstab.api.estimates import curves, parameters, survival
 from longstab.api.features import represent
 from longstab.api.main import stability
 from longstab.api.model import fit
@@ -8,4 +8,4 @@ from longstab.api.prediction import predict
 from longstab.api.rerun import extend
 from longstab.api.sharing import without_data
 
-__all__ = ["curves", "extend", "fit", "parameters", "predict", "represent", "stability", "without_data"]
+__all__ = ["curves", "extend", "fit", "parameters", "predict", "represent", "stability", "survival", "without_data"]

@@ -1,4 +1,4 @@
-"""A result's parameters and class curves, as frames in the user's units."""
+"""A result's parameters, class curves and survival curves, as frames in the user's units."""
 
 from __future__ import annotations
 
@@ -14,8 +14,10 @@ from scipy.special import ndtri, stdtrit
 from longstab._checks import check_choice, check_number
 from longstab._typing import Bools, Floats
 from longstab.api.stored import Stored
+from longstab.engine.event import hazard_since
 from longstab.methods.method import absent
 from longstab.models.errors import MAX_PARAMETERS, Errors
+from longstab.models.weibull import at_bounds
 from longstab.panel.times import scaled_times
 from longstab.parameters import Parameters
 from longstab.results.kept import blaming_the_file
@@ -136,5 +138,40 @@ def curves(
     frame = pd.DataFrame(
         keys | {"cluster": cluster, "time": time} | {key: each.ravel() for key, each in columns.items()}
     )
+    frame.attrs["representation"] = name
+    return frame
+
+
+def survival(
+    ds: xr.Dataset,
+    times: ArrayLike | None = None,
+    representation: str | None = None,
+    level: float = 0.95,
+    **own: object,
+) -> pd.DataFrame:
+    """See ``ds.longstab.survival``."""
+    stored = Stored(ds, **own)
+    if "survival_time" not in stored.ds:
+        raise ValueError("This result models no event. Use clusterer=longstab.GrowthMixture(event=('end', 'died')).")
+    name, grid = _chosen(stored, representation), stored.ds["survival_time"].values
+    at, fitted = grid if times is None else np.ravel(times), stored.reference(name)
+    if at.dtype.kind not in "fiu":
+        raise ValueError(f"times must be numbers, in the units of the event's own columns, not {times!r:.200}.")
+
+    def hazard(parameters: Parameters) -> Floats:
+        return hazard_since(parameters, grid[:1], np.clip(at, grid[0], grid[-1]))
+
+    se, determined, reach = _uncertainty(stored.errors(name), hazard, fitted, level)
+    shown = determined & (grid[0] <= at) & (at <= grid[-1])
+    cumulative = np.where(shown, hazard(fitted)[0], np.nan)
+    # The interval is made for the log of the cumulative hazard, which keeps it between 0 and 1.
+    factor = np.exp(np.minimum(reach * se / np.where(cumulative > 0, cumulative, np.inf), 300))
+    factor[at_bounds(fitted)[0][0]] = np.nan
+    columns = {"estimate": np.exp(-cumulative), "low": np.exp(-cumulative * factor), "high": np.exp(-cumulative / factor)}
+    if "replicate" in stored.ds.dims:
+        spread = _replicate_sd(stored, name, lambda parameters: np.exp(-hazard(parameters)))[0]
+        columns["replicate_sd"] = np.where(shown, spread, np.nan)
+    cluster, point = np.indices(cumulative.shape).reshape(2, -1)
+    frame = pd.DataFrame({"cluster": cluster, "time": at[point]} | {key: each.ravel() for key, each in columns.items()})
     frame.attrs["representation"] = name
     return frame

@@ -14,7 +14,8 @@ from longstab import results
 from longstab._checks import check_names
 from longstab._typing import Ints
 from longstab.api.stored import Stored
-from longstab.clustering import Clusterer, GrowthMixture, Mixture
+from longstab.clustering import Clusterer, Mixture
+from longstab.engine.event import event_of, without_event
 from longstab.engine.parallel import map_tasks
 from longstab.engine.runner import with_noise
 from longstab.panel import Schema, make_panel
@@ -53,13 +54,13 @@ def _assigned(stored: Stored, data: Data, name: str) -> dict[str, Any]:
 
 def _reading(schema: Schema, clusterer: Clusterer, data: object) -> tuple[Schema, bool | None]:
     """How to read new subjects, and whether their event counts. One that is still to come has no columns."""
-    if not (isinstance(clusterer, GrowthMixture) and clusterer.event):
+    if not (event := event_of(clusterer)):
         return schema, None
     names = column_labels(data) if isinstance(data, pd.DataFrame) else getattr(data, "variables", None)
-    if set(clusterer.event[-2:]) & set(map(str, names or getattr(data, "columns", ()))):
+    if set(event[-2:]) & set(map(str, names or getattr(data, "columns", ()))):
         return schema, True
-    rest = replace(clusterer, event=None)
-    unused = set(clusterer.event) - {*rest.columns, *rest.traits}
+    rest = without_event(clusterer)
+    unused = set(event) - {*rest.columns, *rest.traits}
     covariates, traits = (tuple(n for n in own if n not in unused) for own in (schema.covariates, schema.traits))
     return replace(schema, covariates=covariates, traits=traits), False
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from longstab._typing import Bools, Floats, Ints
+from longstab.engine.event import EventFindings
 from longstab.engine.settings import Settings
 from longstab.methods import Fit
 from longstab.methods.lineup import Portrait
@@ -65,6 +66,7 @@ class Reference:
     log_likelihood: float  # NaN without a likelihood
     n_parameters: float
     kept: Kept | None = None
+    event: EventFindings | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,6 +13,7 @@ from longstab.clustering.base import by_size
 from longstab.engine import streams
 from longstab.engine.analysis import Analysis
 from longstab.engine.checkpoint import Checkpoint
+from longstab.engine.event import EventFindings, event_of, without_event
 from longstab.engine.parallel import map_tasks
 from longstab.engine.records import Kept, Reference, Replicates, rows_of, side_by_side
 from longstab.engine.streams import Entropy
@@ -122,8 +123,17 @@ def class_curves(analysis: Analysis, fit: Fit, weights: Floats) -> Floats:
     return np.where(np.stack(covered, axis=2), fit.method.curves(fit.parameters, analysis.grid), np.nan)
 
 
+def _event(analysis: Analysis, ladders: Ladders, fit: Fit) -> EventFindings | None:
+    if not event_of(analysis.clusterer):
+        return None
+    alone = replace(fit.method, clusterer=without_event(analysis.clusterer))
+    without = [ladders.fit(alone, k) for k in range(1, fit.k + 1)]
+    return EventFindings.of(ladders.bound, fit.parameters, analysis.panel.groups, analysis.grid.shape[1], without)
+
+
 def _reference(analysis: Analysis, seed: Entropy, name: str) -> Reference:
-    fit = Ladders(analysis, name, seed).fit(analysis.methods[name], analysis.k)
+    ladders = Ladders(analysis, name, seed)
+    fit = ladders.fit(analysis.methods[name], analysis.k)
     if fit.status[0] == FAILED:
         raise ValueError(
             f"The {analysis.clusterer.describe()} could not be fitted to {name!r} with k={analysis.k}, even on all "
@@ -139,6 +149,7 @@ def _reference(analysis: Analysis, seed: Entropy, name: str) -> Reference:
         log_likelihood=float(fit.log_likelihood[0]),
         n_parameters=fit.n_parameters,
         kept=Kept.of(fit),
+        event=_event(analysis, ladders, fit),
     )
 
 

@@ -21,6 +21,7 @@ from longstab.engine.settings import Settings
 from longstab.models.errors import Errors
 from longstab.panel import Panel
 from longstab.results import kept, recorded
+from longstab.results.event import event_arrays
 from longstab.results.measures import measures
 from longstab.results.observations import covariate_variables, panel_arrays
 from longstab.results.values import plain_index
@@ -175,4 +176,5 @@ def _reference_arrays(fits: list[Reference], k: int) -> dict[str, Any]:
         "mean_curve": np.stack([each.mean_curve for each in portraits]),
         "feature_curve": _padded([each.feature_curves for each in portraits], axis=0),
         **kept.kept_arrays([fit.kept for fit in fits], former),
+        **event_arrays([fit.event for fit in fits], former),
     }

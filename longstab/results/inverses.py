@@ -10,6 +10,7 @@ import xarray as xr
 from longstab.engine.records import Reference, Replicates, Run
 from longstab.methods.lineup import Portrait
 from longstab.panel.model import Panel
+from longstab.results.event import read_event
 from longstab.results.kept import read_kept
 from longstab.results.observations import read_panel
 from longstab.results.selection import current, kind, settings_of, with_fits
@@ -87,4 +88,5 @@ def _reference(ds: xr.Dataset, m: int) -> Reference:
         log_likelihood=float(ds["log_likelihood"].values[m]),
         n_parameters=float(ds["n_parameters"].values[m]),
         kept=read_kept(ds, m),
+        event=read_event(ds, m),
     )

@@ -47,6 +47,10 @@ _MEANINGS = {
         "n_penalised": "subjects whose visits do not determine their coefficients",
         "fit_layout": "JSON: the names and shapes in fit_parameters, and what the representation has learnt",
         "error_freedom": "degrees of freedom of the intervals; NaN without standard errors",
+        "event_statistic": "score test of a link between the event and the random effects within classes",
+        "event_freedom": "degrees of freedom of event_statistic",
+        "event_p_value": "p-value of event_statistic; if it is small, the event may have manufactured the classes",
+        "bic_gain_without_event": "without the event, the BIC of one class less the best from two up to k",
         "log_likelihood": "log-likelihood of the reference fit",
         "n_parameters": "free parameters of the reference fit",
     },
@@ -94,6 +98,8 @@ _MEANINGS = {
     "representation restart": {"restart_status": "0 converged, 1 unconverged, 2 failed"},
     "representation subject feature": {"features": "features in the reference fit, padded with NaN"},
     "representation feature": {"feature_name": "name of the feature; empty for padding"},
+    "grid": {"survival_time": "times at which survival is given, on the event's own scale"},
+    "representation cluster grid": {"class_survival": "chance of no event since the first survival_time"},
     "outcome grid": {"grid_time": "times at which curves are given"},
     "representation outcome grid": {"mean_curve": "fitted curve at features of zero"},
     "representation feature outcome grid": {"feature_curve": "change in the fitted curve per unit of the feature"},
@@ -120,9 +126,10 @@ MEANINGS = {name: meaning for names in _MEANINGS.values() for name, meaning in n
 OPTIONAL = (
     *("pair_evaluations", "recovery", "truth", "group", "stratum"),
     *("settings_key", "fit_layout", "fit_parameters", "boot_parameters"),  # Not in format 1.
-    "event_used",
     *("bic", "error_axes", "error_determined", "error_freedom"),  # Only in a fit or a model.
     *("entropy", "n_subjects", "n_outliers", "n_left_out", "n_penalised"),  # Only in a model.
+    *("event_used", "event_statistic", "event_freedom", "event_p_value", "bic_gain_without_event"),  # With an event.
+    *("survival_time", "class_survival"),
 )
 
 

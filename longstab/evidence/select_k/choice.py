@@ -13,12 +13,17 @@ CRITERIA = ("bic", "icl", "lrt", "relative_stability")
 
 def best_k(ds: xr.Dataset) -> list[list[float]]:
     """The choices, by criterion and representation. One is NaN where its criterion could not be computed."""
+    stable = [_most_stable(ds.isel(representation=m)) for m in range(ds.sizes["representation"])]
+    return [*likelihood_choices(ds), stable]
+
+
+def likelihood_choices(ds: xr.Dataset) -> list[list[float]]:
+    """Those of the first three criteria."""
     fits = [ds.isel(representation=m) for m in range(ds.sizes["representation"])]
     return [
         [_lowest(fit["bic"]) for fit in fits],
         [_lowest(fit["icl"]) for fit in fits],
         [_last_rejection(fit["lrt_p_value"]) for fit in fits],
-        [_most_stable(fit) for fit in fits],
     ]
 
 

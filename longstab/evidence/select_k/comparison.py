@@ -14,6 +14,7 @@ from longstab._checks import check_count
 from longstab._typing import Seed
 from longstab.clustering.base import MAX_K
 from longstab.engine import Analysis, Options, refit, specify, streams
+from longstab.engine.event import event_of, score_test, without_event
 from longstab.engine.options import takes
 from longstab.engine.parallel import map_tasks
 from longstab.engine.runner import Ladders
@@ -57,9 +58,14 @@ PER_CLUSTER = {
     "occ": "odds of correct classification",
     "jaccard": "mean Jaccard index over replicates",
 }
+ALONE = ("log_likelihood", "bic", "icl", "lrt_p_value", "entropy", "smallest_class")
+EVENT = {
+    "event_p_value": "score test of a link between the event and the random effects within classes",
+    **{f"{name}_without_event": f"{PER_FIT[name]}; of the trajectories alone" for name in ALONE},
+}
 MEANINGS = {
     "k": {"structure": "the model with this many clusters"},
-    "representation k": {**PER_FIT, **COUNTS, "nearly_empty": "a cluster is too small to be called stable"},
+    "representation k": {**PER_FIT, **EVENT, **COUNTS, "nearly_empty": "a cluster is too small to be called stable"},
     "representation k cluster": PER_CLUSTER,
     "representation k subject": {"labels": "the partition, with clusters numbered by decreasing size"},
     "representation k control panel": {"control_ari": "mean adjusted Rand index in a panel without classes"},
@@ -118,6 +124,7 @@ def select_k(
 
     shape = len(analysis.methods), len(ks)
     arrays: dict[str, Any] = {name: np.full(shape, np.nan) for name in PER_FIT}
+    arrays |= {name: np.full(shape, np.nan) for name in EVENT if event_of(analysis.clusterer)}
     arrays |= {name: np.zeros(shape, int) for name in COUNTS}
     arrays |= {name: np.full((*shape, ks[-1]), np.nan) for name in PER_CLUSTER}
     arrays |= {"labels": np.zeros((*shape, analysis.panel.n_subjects), np.int8), "nearly_empty": np.zeros(shape, bool)}
@@ -187,6 +194,14 @@ def _fit_candidates(analyses: Sequence[Analysis], seed: Entropy, n_lrt: int, nam
                 own = streams.child(seed, stages.LIKELIHOOD_RATIO, analysis.k)
                 rows[-1] |= bootstrap_test(analysis, ladders.bound.using(method), null, statistic, n_lrt, own)
                 rows[-1]["n_fits"] += 1
+        if event_of(method.clusterer) and fit.status[0] != FAILED:
+            test = score_test(ladders.bound.using(method), fit.parameters, analysis.panel.groups)
+            rows[-1]["event_p_value"] = test.p_value
+    if event_of(analyses[0].clusterer):
+        alone = [each.using(without_event(each.clusterer)) for each in analyses]
+        for row, other in zip(rows, _fit_candidates(alone, seed, n_lrt, name), strict=True):
+            row |= {f"{each}_without_event": other.get(each, np.nan) for each in ALONE}
+            row |= {count: row[count] + other[count] for count in ("n_fits", "n_failed")}
     return rows
 
 

@@ -9,7 +9,9 @@ import pandas as pd
 import xarray as xr
 
 from longstab.evidence.controls.dataset import notes, require_whole
+from longstab.evidence.select_k.choice import CRITERIA, likelihood_choices
 from longstab.results import settings_of
+from longstab.results.event import doubts
 from longstab.results.text import counted, listed, table
 
 NAMES = {"bic": "BIC", "icl": "ICL", "lrt": "the likelihood-ratio test", "relative_stability": "relative stability"}
@@ -24,6 +26,7 @@ COLUMNS = {
     "min Jaccard": ("jaccard", ".2f"),
     "PAC": ("pac", ".2f"),
     "rel. stability": ("relative_stability", "+.2f"),
+    "event p": ("event_p_value", ".3f"),
 }
 
 
@@ -36,9 +39,11 @@ def describe(ds: xr.Dataset) -> str:
         f"{counted(ds.sizes['subject'], 'subject')}, k = {listed(ds['k'].values)}; {model}.",
         *_models(structures),
         *_choices(ds),
+        *_doubts(ds),
         "",
         *table(_columns(ds)),
         "",
+        *_without_event(ds),
         "* marks a criterion's choice. Relative stability is the mean ARI less that of the most stable control "
         "without classes.",
         "Likelihood criteria count normal components, and a skewed continuum needs several. Run longstab.controls at "
@@ -83,12 +88,35 @@ def _choices(ds: xr.Dataset) -> Iterator[str]:
         yield f"k = {largest} is the largest candidate, so a larger one may do better."
 
 
+def _doubts(ds: xr.Dataset) -> Iterator[str]:
+    """For each k above 1 that a criterion chose, whether it could be the event's work."""
+    if "event_p_value" not in ds:
+        return
+    alone = ds["bic_without_event"]
+    for k in np.intersect1d(ds["k"].values[1:], ds["best_k"].values).astype(int):
+        chosen = (ds["best_k"] == k).any("criterion").values
+        gains = alone.sel(k=1) - alone.sel(k=slice(2, k)).min("k")
+        found = ds["representation"].values[chosen].tolist(), ds["event_p_value"].sel(k=k).values[chosen]
+        yield f"At k = {k}: {' '.join(doubts(*found, gains.values[chosen]))}"
+
+
+def _without_event(ds: xr.Dataset) -> Iterator[str]:
+    names = {str(name): str(name).removesuffix("_without_event") for name in ds if str(name).endswith("_without_event")}
+    if names:
+        alone = ds[list(names)].rename(names)
+        choices = likelihood_choices(alone)
+        alone["best_k"] = xr.DataArray(choices, {"criterion": list(CRITERIA[:3]), "representation": ds["representation"]})
+        yield from ["Without the event:", *table(_columns(alone)), ""]
+
+
 def _columns(ds: xr.Dataset) -> dict[str, list[str]]:
     rows = [(name, k) for name in ds["representation"].values for k in ds["k"].values]
     columns = {"representation": [name if k == 1 else "" for name, k in rows], "k": [str(k) for _, k in rows]}
     if structures := _structures(ds):
         columns["structure"] = [structures[k].rpartition("(")[2].removesuffix(")") for _, k in rows]
     for heading, (name, form) in COLUMNS.items():
+        if name not in ds:
+            continue
         values = ds[name].min("cluster") if "cluster" in ds[name].dims else ds[name]
         criterion = name.removesuffix("_p_value")
         best = ds["best_k"].reindex(criterion=[criterion]).values[0]

@@ -1,0 +1,95 @@
+"""What a joint model says of its event: each class's survival, and whether the classes account for the hazard."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtrc
+
+from longstab._typing import Floats, Ints
+from longstab.clustering import Clusterer, GrowthMixture
+from longstab.clustering.growth.event import spells_of
+from longstab.clustering.growth.mixture import RANDOM
+from longstab.methods import Bound, Fit
+from longstab.models.chart import Chart
+from longstab.models.errors import Surface
+from longstab.models.weibull import cumulative_hazard
+from longstab.parameters import Parameters
+from longstab.statistics.diagnostics import bic
+
+
+def event_of(clusterer: Clusterer) -> tuple[str, ...]:
+    """The columns of the event that it models, if any."""
+    return clusterer.event or () if isinstance(clusterer, GrowthMixture) else ()
+
+
+def without_event(clusterer: Clusterer) -> Clusterer:
+    return replace(clusterer, event=None) if isinstance(clusterer, GrowthMixture) else clusterer
+
+
+def hazard_since(parameters: Parameters, start: Floats, times: Floats) -> Floats:
+    """``[fit, class, time]``: the cumulative hazard from `start` on."""
+    return cumulative_hazard(parameters, times) - cumulative_hazard(parameters, start)
+
+
+def _mean_scores(surface: Surface, columns: Ints) -> Floats:
+    """``[subject, class, column]``: the derivatives of each subject's log-density by the classes' means."""
+    mean = surface.parameters["class_mean"]
+    k, p = mean.shape[1:]
+    axes = np.eye(k * p).reshape(k, p, k, p)[:, columns].reshape(-1, k, p) / 100  # Noise may be far below 1.
+    chart = Chart(len(axes), lambda steps: {"class_mean": mean + np.tensordot(steps, axes, 1)})
+    return replace(surface, chart=chart).scores().reshape(-1, k, len(columns))
+
+
+class ScoreTest(NamedTuple):
+    statistic: float
+    freedom: float
+    p_value: float
+
+
+def score_test(bound: Bound, parameters: Parameters, groups: Ints | None) -> ScoreTest:
+    """Whether the hazard follows a subject's own random effects, given its class (Jacqmin-Gadda and others 2010).
+
+    The score is the sum over classes of posterior × martingale residual × predicted effects. Whatever the outcome's
+    family, posterior × predicted effects is, up to their covariance, the score for the class's mean. The variance is
+    empirical, of what the scores of the fitted parameters leave unexplained.
+    """
+    clusterer, surface = bound.method.clusterer, bound.surface(parameters)
+    assert isinstance(clusterer, GrowthMixture)
+    assert surface is not None
+    entry, end, event = spells_of(bound.view.data, event_of(clusterer))
+    columns = np.flatnonzero(bound.view.degree < max(RANDOM[clusterer.random], RANDOM["line"]))
+    residuals = event - hazard_since(parameters, entry, end)[0]
+    used = surface.weights > 0
+    root = np.sqrt(surface.weights[used])[:, None]
+    own = root * np.nan_to_num(np.einsum("ci,icj->ij", residuals, _mean_scores(surface, columns))[used])
+    fitted = root * np.nan_to_num(surface.scores()[used])
+    left = root * (own - fitted @ np.linalg.lstsq(fitted, own, 1e-6)[0])
+    if groups is not None:
+        left = np.column_stack([np.bincount(groups[used], each) for each in left.T])
+    slopes, _, rank, _ = np.linalg.lstsq(left, np.ones(len(left)), 1e-6)
+    statistic = float(np.sum(left @ slopes))
+    return ScoreTest(statistic, float(rank), float(chdtrc(rank, max(statistic, 0))))
+
+
+class EventFindings(NamedTuple):
+    """Of one fit on all subjects. Survival is that of someone who has reached the first of the times."""
+
+    times: Floats  # grid
+    survival: Floats  # cluster, grid
+    test: ScoreTest
+    gain_without: float  # Without the event: the BIC of one class, less the best from two classes up to k.
+
+    @classmethod
+    def of(
+        cls, bound: Bound, parameters: Parameters, groups: Ints | None, n_times: int, without: Sequence[Fit]
+    ) -> EventFindings:
+        """`without` are the fits of the trajectories alone, from one class up."""
+        entry, end, _ = spells_of(bound.view.data, event_of(bound.method.clusterer)).take(bound.weights[0] > 0)
+        times = np.linspace(entry.min(), end.max(), n_times)
+        survival = np.exp(-hazard_since(parameters, times[:1], times)[0])
+        one, *more = (bic(fit.log_likelihood[0], fit.n_parameters, len(end)) for fit in without)
+        return cls(times, survival, score_test(bound, parameters, groups), float(one - np.fmin.reduce([np.nan, *more])))
