@@ -1,6 +1,7 @@
 """Panels and short cuts that the tests of the core share."""
 
 import numpy as np
+import pandas as pd
 from hypothesis import strategies as st
 
 import longstab
@@ -65,3 +66,14 @@ def ragged_panels(draw):
         keep=(draw(st.integers(1, visits)), visits),
         rng=draw(st.integers(0, 10**6)),
     )
+
+
+def dying(seed, n=300, apart=0.0, link=0.0):
+    """Yearly visits until death. A class that is `apart` rises faster and dies sooner; `link` ties death to slopes."""
+    rng = np.random.default_rng(seed)
+    group, (level, slope) = (rng.random(n) < 0.4) & (apart > 0), rng.normal(size=(2, n))
+    life = np.where(group, 4, 8) * (rng.exponential(size=n) / np.exp(link * slope)) ** (1 / 1.5)
+    who, time = np.nonzero(np.arange(8) <= life[:, None])
+    curves = (level + apart * group)[who] + (slope + apart * group)[who] * time / 4
+    columns = {"id": who, "time": time, "y": curves + 0.7 * rng.normal(size=len(who)), "group": group[who]}
+    return pd.DataFrame(columns | {"end": np.minimum(life, 8)[who], "died": life[who] < 8})

@@ -14,10 +14,9 @@ from scipy.special import ndtri, stdtrit
 from longstab._checks import check_choice, check_number
 from longstab._typing import Bools, Floats
 from longstab.api.stored import Stored
-from longstab.engine.event import hazard_since
 from longstab.methods.method import absent
 from longstab.models.errors import MAX_PARAMETERS, Errors
-from longstab.models.weibull import at_bounds
+from longstab.models.weibull import at_bounds, hazard_since
 from longstab.panel.times import scaled_times
 from longstab.parameters import Parameters
 from longstab.results.kept import blaming_the_file
@@ -167,7 +166,11 @@ def survival(
     # The interval is made for the log of the cumulative hazard, which keeps it between 0 and 1.
     factor = np.exp(np.minimum(reach * se / np.where(cumulative > 0, cumulative, np.inf), 300))
     factor[at_bounds(fitted)[0][0]] = np.nan
-    columns = {"estimate": np.exp(-cumulative), "low": np.exp(-cumulative * factor), "high": np.exp(-cumulative / factor)}
+    columns = {
+        "estimate": np.exp(-cumulative),
+        "low": np.exp(-cumulative * factor),
+        "high": np.exp(-cumulative / factor),
+    }
     if "replicate" in stored.ds.dims:
         spread = _replicate_sd(stored, name, lambda parameters: np.exp(-hazard(parameters)))[0]
         columns["replicate_sd"] = np.where(shown, spread, np.nan)

@@ -16,7 +16,7 @@ from longstab.clustering.growth.mixture import RANDOM
 from longstab.methods import Bound, Fit
 from longstab.models.chart import Chart
 from longstab.models.errors import Surface
-from longstab.models.weibull import cumulative_hazard
+from longstab.models.weibull import hazard_since
 from longstab.parameters import Parameters
 from longstab.statistics.diagnostics import bic
 
@@ -28,11 +28,6 @@ def event_of(clusterer: Clusterer) -> tuple[str, ...]:
 
 def without_event(clusterer: Clusterer) -> Clusterer:
     return replace(clusterer, event=None) if isinstance(clusterer, GrowthMixture) else clusterer
-
-
-def hazard_since(parameters: Parameters, start: Floats, times: Floats) -> Floats:
-    """``[fit, class, time]``: the cumulative hazard from `start` on."""
-    return cumulative_hazard(parameters, times) - cumulative_hazard(parameters, start)
 
 
 def _mean_scores(surface: Surface, columns: Ints) -> Floats:
@@ -91,5 +86,6 @@ class EventFindings(NamedTuple):
         entry, end, _ = spells_of(bound.view.data, event_of(bound.method.clusterer)).take(bound.weights[0] > 0)
         times = np.linspace(entry.min(), end.max(), n_times)
         survival = np.exp(-hazard_since(parameters, times[:1], times)[0])
-        one, *more = (bic(fit.log_likelihood[0], fit.n_parameters, len(end)) for fit in without)
-        return cls(times, survival, score_test(bound, parameters, groups), float(one - np.fmin.reduce([np.nan, *more])))
+        bics = np.concatenate([bic(fit.log_likelihood, fit.n_parameters, len(end)) for fit in without])
+        gain = bics[0] - np.fmin.reduce(bics[1:], initial=np.nan)
+        return cls(times, survival, score_test(bound, parameters, groups), float(gain))

@@ -66,10 +66,19 @@ def cumulative_hazard(parameters: Parameters, times: Floats) -> Floats:
     return np.exp(_exponent(parameters, times)) * (times > 0)
 
 
+def hazard_since(parameters: Parameters, start: Floats, times: Floats) -> Floats:
+    """``[fit, class, time]``: the cumulative hazard from `start` on."""
+    return cumulative_hazard(parameters, times) - cumulative_hazard(parameters, start)
+
+
+def log_hazard(parameters: Parameters, times: Floats) -> Floats:
+    """``[fit, class, time]``, on the axis."""
+    return _exponent(parameters, times) + np.log(parameters["class_event_slope"])[..., None]
+
+
 def log_densities(parameters: Parameters, spells: Spells) -> Floats:
     """``[fit, class, subject]``, up to a term that all classes share."""
-    log_hazard = _exponent(parameters, spells.end) + np.log(parameters["class_event_slope"])[..., None]
-    return spells.event * log_hazard - cumulative_hazard(parameters, spells.end)
+    return spells.event * log_hazard(parameters, spells.end) - cumulative_hazard(parameters, spells.end)
 
 
 def log_jacobian(parameters: Parameters, spells: Spells) -> Floats:

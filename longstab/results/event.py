@@ -41,7 +41,7 @@ def doubts(names: Sequence[str], p_values: Floats, gains: Floats) -> Iterator[st
     alone = listed(name for name, gain in zip(names, gains, strict=True) if not gain > 0)
     rejected = (p_values <= LEVEL).any()
     if rejected:
-        yield f"{NOT_CLAIMED}: within classes, the hazard still follows a subject's own trajectory (score test, {tests})."
+        yield f"{NOT_CLAIMED}: within classes, the hazard follows a subject's own trajectory (score test, {tests})."
     else:
         yield f"A score test finds no link between the event and a subject's own trajectory within classes ({tests})."
     if alone:
@@ -58,6 +58,13 @@ def event_notes(ds: xr.Dataset) -> Iterator[str]:
         yield from doubts(names, p_values, np.atleast_1d(ds["bic_gain_without_event"]))
     elif p_values[0] <= LEVEL:
         yield (
-            f"The hazard follows a subject's own trajectory (score test, p = {p_values[0]:.2g}), which one class cannot "
-            "describe. More classes will fit better even if there are none."
+            f"The hazard follows a subject's own trajectory (score test, p = {p_values[0]:.2g}), which one class "
+            "cannot describe. More classes will fit better even if there are none."
         )
+
+
+def event_used(predicted: xr.Dataset) -> Iterator[str]:
+    if predicted.get("event_used"):
+        yield "Their events and times at risk were used, together with their visits."
+    elif "event_used" in predicted:
+        yield "The event was not used, since the new data lack its columns."

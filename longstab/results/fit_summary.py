@@ -10,6 +10,7 @@ import xarray as xr
 
 from longstab.engine.settings import Settings
 from longstab.results import summary
+from longstab.results.event import event_notes
 from longstab.results.selection import kind, settings_of, with_fits
 from longstab.results.text import Text, counted, listed, percent, table
 from longstab.results.totals import with_totals
@@ -100,6 +101,7 @@ def error_notes(fit: xr.Dataset, settings: Settings) -> Iterator[str]:
 
 
 def _cautions(fit: xr.Dataset) -> Iterator[str]:
+    yield from event_notes(fit)
     if fit["reference_status"]:
         yield "The fit did not converge, so its numbers may be short of the optimum. Raise the clusterer's max_iter."
     if fit.sizes["cluster"] > 1 and (tiny := np.flatnonzero(fit["nearly_empty"])).size:

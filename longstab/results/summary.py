@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from longstab.engine.settings import Settings
+from longstab.results.event import event_notes, event_used
 from longstab.results.frames import subject_status
 from longstab.results.selection import current, kind, settings_of
 from longstab.results.text import Text, counted, listed, percent, table
@@ -66,7 +67,7 @@ def _predictions(ds: xr.Dataset) -> Text:
         columns["mean posterior"] = [f"{row['model_posterior'].max('cluster').mean().item():.2f}" for row in rows]
         caveats.append("The mean posterior is that of the assigned cluster, and takes k and the model as true.")
     lines = [f"{counted(ds['subject'].size, 'new subject')} assigned to k = {counted(settings.k, 'cluster')}.", ""]
-    lines += [*table(columns), "", *_incomplete(ds)]
+    lines += [*table(columns), "", *event_used(ds), *_incomplete(ds)]
     if n_rows := ds["n_unused_rows"].item():
         lines.append(f"Not used: {counted(n_rows, 'row')}.")
     return Text("\n".join([*lines, *caveats]).rstrip())
@@ -230,6 +231,7 @@ def twins(settings: Settings) -> Iterator[str]:
 def cautions(ds: xr.Dataset, settings: Settings) -> Iterator[str]:
     """Whatever should temper the reading of the figures."""
     names, (_, n, k) = ds["representation"].values, ds["label_frequency"].shape
+    yield from event_notes(ds)
     if (tiny := names[ds["nearly_empty"].values.any(axis=1)]).size:
         yield (
             f"A cluster is nearly empty in {listed(tiny)}, so high agreement there means little. The data may hold "

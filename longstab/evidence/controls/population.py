@@ -9,9 +9,11 @@ import numpy as np
 
 from longstab._typing import Bools, Floats, Ints
 from longstab.evidence.controls.curved import Curved
+from longstab.evidence.controls.hazard import Hazard
 from longstab.evidence.controls.latent import Latent, fit_latent
 from longstab.evidence.controls.rows import Rows
 from longstab.evidence.controls.shapes import Flat, Shape, Skewed, gaussian, leading, least_normal_rotation, two_classes
+from longstab.models.weibull import Spells
 from longstab.representations import Data
 
 Values = tuple[Floats, ...]  # One [panel, row] array per outcome.
@@ -28,9 +30,12 @@ class Population:
     groups: Ints | None
     between: Floats  # axis, axis: a root of the part of the scores' covariance that groups share
     within: Floats
+    hazard: Hazard | None = None  # Where an event is modelled.
 
     @classmethod
-    def fit(cls, data: Data, groups: Ints | None, generator: np.random.Generator) -> Population:
+    def fit(
+        cls, data: Data, groups: Ints | None, generator: np.random.Generator, spells: Spells | None = None
+    ) -> Population:
         """Fit to the fitted subjects. Panels are drawn for all."""
         rows = Rows.of(data)
         latent = fit_latent(rows, generator)
@@ -41,18 +46,30 @@ class Population:
         if curved := Curved.fit(scores, latent.likelihood):
             shapes["curved"] = curved
         units = np.arange(len(rows.kept)) if groups is None else groups
-        return cls(rows, latent, shapes, groups, *_variance_components(latent.scores, units[rows.kept]))
+        hazard = Hazard.fit(latent, spells, rows.kept) if spells else None
+        return cls(rows, latent, shapes, groups, *_variance_components(latent.scores, units[rows.kept]), hazard)
 
     def continuous(self, shape: str, generators: Generators) -> Values:
         """Draw panels with no classes."""
-        return self._panels(self.shapes[shape](lambda: self._normal(generators)), generators)
+        scores, _ = self._dealt(self.shapes[shape](lambda: self._normal(generators)), generators)
+        return self._panels(scores, generators)
 
     def discrete(self, separation: float, share: float, generators: Generators) -> tuple[Values, Bools]:
         """Draw panels with two classes, and who is in the one with this share."""
         normal = self._normal(generators)
         uniform = np.array([each.random(normal.shape[1]) for each in generators])
         scores, classes = two_classes(normal, separation, share, uniform)
-        return self._panels(scores, generators), classes
+        scores, order = self._dealt(scores, generators)
+        return self._panels(scores, generators), classes[order]
+
+    def _dealt(self, scores: Floats, generators: Generators) -> tuple[Floats, slice | tuple[Ints, Ints]]:
+        """The scores, in an order that suits the subjects' events, and that order as an index."""
+        if self.hazard is None:
+            return scores, slice(None)
+        scores = self.hazard.unselected(scores)
+        held = [self.hazard.deal(own, self.groups, each) for own, each in zip(scores, generators, strict=True)]
+        order = np.arange(len(scores))[:, None], np.array(held)
+        return scores[order], order
 
     def _normal(self, generators: Generators) -> Floats:
         own = _standard_normal(generators, len(self.rows.kept), len(self.within))

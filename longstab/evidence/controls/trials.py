@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from longstab._typing import Bools, Floats
+from longstab.clustering.growth.event import spells_of
 from longstab.engine import Analysis, streams
+from longstab.engine.event import event_of
 from longstab.engine.parallel import map_tasks
 from longstab.engine.runner import Samples, batches, fit_all
 from longstab.engine.streams import Entropy
@@ -49,7 +51,9 @@ class Trials:
 
     @classmethod
     def of(cls, analysis: Analysis, seed: Entropy, n_jobs: int | None, progress: bool | None) -> Trials:
-        population = Population.fit(analysis.data, analysis.panel.groups, streams.generator(seed, POPULATION))
+        event = event_of(analysis.clusterer)
+        spells = spells_of(analysis.data, event) if event else None
+        population = Population.fit(analysis.data, analysis.panel.groups, streams.generator(seed, POPULATION), spells)
         return cls(analysis, population, seed, n_jobs, progress)
 
     def gaps(self, stage: int, sources: Sequence[Source], n_panels: int) -> Floats:

@@ -33,6 +33,7 @@ def describe(ds: xr.Dataset) -> str:
     kept = ["visits", "mean curve", "covariance", "noise"]
     kept += [f"scale ({listed(scales, 3)})"] if scales else []
     kept += [f"groups ({settings.schema.groups})"] if settings.schema.groups else []
+    kept += ["events, with a hazard that follows the curves"] if settings.clusterer.options.get("event") else []
     lines = [
         f"{counted(ds.sizes['subject'], 'subject')}, k = {settings.k}: {verdict(ds)}.",
         f"The controls ({', '.join(ds['control'].values)}) have no classes, and keep the data's {listed(kept)}.",

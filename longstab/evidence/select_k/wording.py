@@ -105,7 +105,9 @@ def _without_event(ds: xr.Dataset) -> Iterator[str]:
     if names:
         alone = ds[list(names)].rename(names)
         choices = likelihood_choices(alone)
-        alone["best_k"] = xr.DataArray(choices, {"criterion": list(CRITERIA[:3]), "representation": ds["representation"]})
+        alone["best_k"] = xr.DataArray(
+            choices, {"criterion": list(CRITERIA[:3]), "representation": ds["representation"]}
+        )
         yield from ["Without the event:", *table(_columns(alone)), ""]
 
 
