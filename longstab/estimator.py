@@ -36,7 +36,7 @@ class StabilityClustering(ClusterMixin, BaseEstimator):
         The columns of a long frame. An array, as from a pipeline, needs none.
     labels_from : str, optional
         The name of the representation whose labels are returned. The default is the first.
-    representations, clusterer, n_boot, rng, n_jobs, progress, groups, strata, min_visits, since_first_visit
+    representations, clusterer, n_boot, rng, n_jobs, progress, groups, strata, weights, min_visits, since_first_visit
         See `longstab.stability`.
     na_values, resampling, evaluate, fraction, noise, representation_weights, outcome_weights, screen_outliers
         See `longstab.stability`.
@@ -78,6 +78,7 @@ class StabilityClustering(ClusterMixin, BaseEstimator):
         progress: bool | None = None,
         groups: Any = None,
         strata: Any = None,
+        weights: Any = None,
         min_visits: int = 1,
         since_first_visit: bool = False,
         na_values: NaValues = None,
@@ -102,6 +103,7 @@ class StabilityClustering(ClusterMixin, BaseEstimator):
         self.progress = progress
         self.groups = groups
         self.strata = strata
+        self.weights = weights
         self.min_visits = min_visits
         self.since_first_visit = since_first_visit
         self.na_values = na_values
@@ -163,7 +165,7 @@ class StabilityClustering(ClusterMixin, BaseEstimator):
     def _by_row(self, ds: xr.Dataset, data: Any, like: Any) -> tuple[Ints, Floats]:
         """Labels and their frequencies in the order of the data, from a result in the order of the sorted ids."""
         id, time, y = (None, None, None) if like else (self.id, self.time, self.y)
-        others = [name for name in (self.groups, self.strata) if isinstance(name, str) and not like]
+        others = [name for name in (self.groups, self.strata, self.weights) if isinstance(name, str) and not like]
         others += [column for spec in self._specs().values() for column in spec.columns]
         long = as_long(data, id, time, y, tuple(dict.fromkeys(others)), like)
         codes, ids = encode_ids(long.frame, long.id)

@@ -65,6 +65,9 @@ def stability(
         By default, a long run shows a bar in a terminal or a notebook.
     groups, strata : str, Series or array, optional
         Draw whole groups, such as schools or sites; draw within strata.
+    weights : str, Series or array, optional
+        Survey weights, one above zero for each subject. They are scaled to mean 1. Subjects are drawn with equal
+        probability, and every fit multiplies their counts by the weights.
     min_visits : int, default 1
         Leave out subjects with fewer visits. The result lists them.
     since_first_visit : bool, default False

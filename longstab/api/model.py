@@ -32,6 +32,9 @@ def fit(data: object, *, k: int, representation: object = None, rng: Seed = None
         As for `longstab.stability`. "growth" is the model of lcmm's ``hlme``, and "group_based" has no random effects.
     groups : str, Series or array, optional
         Units such as schools or sites, whose subjects may be alike. Standard errors then come from a sandwich.
+    weights, strata : str, Series or array, optional
+        Survey weights, which make the likelihood a pseudo-likelihood, and the strata within which subjects or `groups`
+        were sampled. Either also gives a sandwich.
 
     Returns
     -------

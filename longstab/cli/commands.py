@@ -36,8 +36,10 @@ def predict(args: Namespace) -> None:
     source = files.result_file(args.result)
     output = Output(args, [args.out], [source, args.file])
     from longstab.results import settings_of, with_fits
+    from longstab.results.event import event_used
     from longstab.results.frames import write_csv
     from longstab.results.text import counted
+    from longstab.specs import from_record
 
     ds, named = with_fits(longstab.load(source)), files.columns(args)
     schema = settings_of(ds).schema
@@ -45,12 +47,14 @@ def predict(args: Namespace) -> None:
         args.na_values = schema.na_values
     sought = _fitted_columns(schema) | named
     visits = [sought.pop("time")] if schema.time_categories and isinstance(sought.get("time"), str) else []
-    frame = files.read(args, sought, [*schema.covariates, *visits])
+    event = from_record(settings_of(ds).clusterer.options.get("event")) or ()  # New subjects need not have one.
+    frame = files.read(args, sought, [*(name for name in schema.covariates if name not in event), *visits])
     predicted = ds.longstab.predict(frame, **named, progress=False if args.quiet else None)
     table = _predictions(predicted, replace(schema, id=tuple(args.id or schema.id)))
     target = output.write(lambda path: write_csv(table, path))
     reasons = predicted["left_out_reason"].to_series()
     lines = [f"Left out {counted(n, 'subject')}: {reason}." for reason, n in reasons.value_counts().items()]
+    lines += event_used(predicted)
     lines.append(f"Wrote the labels of {counted(len(table), 'subject')} to {target}")
     finish(args, "\n".join(lines), {"file": target, "n_subjects": len(table), "left_out": reasons.to_dict()})
 

@@ -11,8 +11,8 @@ from argparse import Namespace
 from typing import Any
 
 _OPTIONS = (
-    "id|time|y|names|sheet|sep|decimal|dayfirst|na_values|encoding|representations|representation|clusterer|n_boot|groups|strata|"
-    "min_visits|since_first_visit|resampling|evaluate|fraction|noise|n_jobs|checkpoint"
+    "id|time|y|names|sheet|sep|decimal|dayfirst|na_values|encoding|representations|representation|clusterer|n_boot|"
+    "groups|strata|weights|min_visits|since_first_visit|resampling|evaluate|fraction|noise|n_jobs|checkpoint"
 )
 # Advice from the library that reads otherwise at a shell.
 _PHRASES = {

@@ -103,6 +103,7 @@ def _add_pipeline(parser: argparse.ArgumentParser, k_help: str) -> Any:
     add("--n-boot", metavar="B", type=_whole(1), help="the number of replicates (run: 200)")
     add("--groups", metavar="COLUMN", help="resample whole groups, such as sites or families")
     add("--strata", metavar="COLUMN", help="resample within strata")
+    add("--weights", metavar="COLUMN", help="survey weights")
     _add_visits(group)
     return group
 
@@ -176,6 +177,8 @@ def _add_fit(commands: Any) -> None:
     )
     _add_clusterer(add)
     add("--groups", metavar="COLUMN", help="such as sites or families; standard errors then come from a sandwich")
+    add("--strata", metavar="COLUMN", help="the strata of a survey, for the sandwich")
+    add("--weights", metavar="COLUMN", help="survey weights")
     _add_visits(group)
     _add_output(parser, "DIR", "for result.nc, three CSV files and a figure (default: %(default)s)", "longstab-fit")
 

@@ -31,7 +31,7 @@ def shared_options(args: Namespace) -> tuple[pd.DataFrame, dict[str, Any]]:
     options = given(args, "rng", *(field.name for field in fields(Options) if field.name not in READING)) | named
     if "representations" in options:
         options["representations"] = list(dict.fromkeys(name for names in args.representations for name in names))
-    return files.read(args, named, given(args, "groups", "strata").values()), options
+    return files.read(args, named, given(args, "groups", "strata", "weights").values()), options
 
 
 def pipeline(args: Namespace) -> tuple[pd.DataFrame, dict[str, Any]]:
@@ -62,7 +62,8 @@ def run(args: Namespace) -> None:
     with _backend(args.scheduler), ExitStack() as writing:
         if len(args.k) > 1:
             progress(args, f"Comparing {len(args.k)} values of k ...")
-            evidence["select_k"] = selection = longstab.select_k(frame, k=args.k, **options)
+            simulations = {"n_lrt": 0, "n_panels": 0} if args.weights else {}  # They cannot take weights.
+            evidence["select_k"] = selection = longstab.select_k(frame, k=args.k, **simulations, **options)
             k, reason = choose_k(selection, args.k)
             say(args, f"{selection.longstab.summary()}\n\n{reason}\n")
         progress(args, f"Measuring the stability of {k} clusters in {len(frame):,} rows ...")

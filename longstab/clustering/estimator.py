@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from longstab._typing import Floats, Ints
 from longstab.clustering.base import Clusterer, indicators
 from longstab.models.search import Search
 from longstab.parameters import CONVERGED, FAILED, UNCONVERGED, Parameters
-from longstab.representations import Features
+from longstab.representations import Data, Features
 
 # In order of preference: SpectralClustering has both, and its n_components are not clusters.
 _SIZE_PARAMETERS = ("n_clusters", "n_components")
@@ -157,6 +157,11 @@ class Estimator(Clusterer):
     def describe(self) -> str:
         rule = {"nearest": "their nearest drawn neighbour", "centroid": "the nearest cluster mean"}[self.assign]
         return type(self.estimator).__name__ + ("" if self._predicts else f" (undrawn subjects follow {rule})")
+
+    def learn(self, data: Data) -> Self:
+        remedy = "It is fitted on repeated rows. Use clusterer='gmm', 'growth' or 'kmeans'."
+        data[0].schema.refuse_weights(type(self.estimator).__name__, remedy)
+        return self
 
     def _fitted(self, x: Any, counts: Floats, k: int, seed: int, thorough: bool) -> _Fitted:
         estimator, drawn = seeded_copy(self.estimator, seed), np.repeat(np.arange(len(x)), counts.astype(int))

@@ -132,7 +132,7 @@ class GaussianMixture(NormalClasses):
             return self._by_bic(features, weights, k)
         if self.covariance:
             return self, None
-        n, d = int(weights.sum()), max(len(each.names) for each in features)
+        n, d = round(weights.sum()), max(len(each.names) for each in features)
         if n >= k * d * (d + 3):
             return replace(self, covariance="VVV"), None
         reason = f"{n:,} subjects are too few for {k} covariance matrices of {d} features, so the classes share one"
@@ -151,7 +151,7 @@ class GaussianMixture(NormalClasses):
         return bic if np.isfinite(bic) else np.nan
 
     def _by_bic(self, features: Sequence[Features], weights: Floats, k: int) -> tuple[Self, str]:
-        wide = weights.sum() <= max(len(each.names) for each in features)
+        wide = round(weights.sum()) <= max(len(each.names) for each in features)
         candidates = [replace(self, covariance=name) for name in STRUCTURES if name.endswith("I") or not wide]
         bic = np.array([sum(candidate._bic(each, weights, k) for each in features) for candidate in candidates])
         if np.isnan(bic).all():

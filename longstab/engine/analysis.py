@@ -123,7 +123,7 @@ class Analysis:
     def errors(self, name: str, parameters: Parameters) -> Errors | None:
         """The sampling distribution of a method's fit on all subjects, if it has a likelihood."""
         surface = self.methods[name].bind(self.data, self.everyone).surface(parameters)
-        return surface.errors(self.panel.groups) if surface else None
+        return surface.errors(self.panel.units, self.panel.strata) if surface else None
 
     def n_replicates(self, n_boot: int | None, default: int = 200) -> int:
         """As many as were asked for, or as the user's own draws, or else the default."""
@@ -145,6 +145,7 @@ class Analysis:
     def digest(self) -> str:
         """A fingerprint of the data, and of any draws that were given."""
         parts = [*_subject_hashes(self.panel), self.panel.groups, self.panel.strata, self.protocol.given]
+        parts.append(self.panel.weights)
         parts += [
             pd.util.hash_pandas_object(c.covariates).values for c in self.panel.outcomes if c.covariates is not None
         ]
@@ -198,7 +199,8 @@ def specify(data: object, options: Options, k: int, least_k: int = 2, default: S
     """Check the options against the data, and make the choices that the full sample decides."""
     specs = {} if options.representations is None else as_representations(options.representations)
     named = as_clusterer(options.clusterer)
-    panel = options.panel(data, columns_of([*specs.values(), named]), options.groups, options.strata, named.traits)
+    design = {"groups": options.groups, "strata": options.strata, "weights": options.weights}
+    panel = options.panel(data, columns_of([*specs.values(), named]), named.traits, **design)
     specs = specs or as_representations("raw" if panel.schema.layout == "array" else default)
     outlier = find_outliers(panel) if options.screen_outliers else np.zeros(panel.n_subjects, bool)
     k, outcomes = check_k(k, panel, outlier, least_k), visits_of(panel, ~outlier)

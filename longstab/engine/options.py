@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import wraps
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -34,16 +34,9 @@ class Reading:
     min_visits: int = 1
     since_first_visit: bool = False
 
-    def panel(
-        self,
-        data: object,
-        covariates: Sequence[str] = (),
-        groups: Labels = None,
-        strata: Labels = None,
-        traits: Sequence[str] = (),
-    ) -> Panel:
+    def panel(self, data: object, covariates: Sequence[str] = (), traits: Sequence[str] = (), **design: Any) -> Panel:
         own = {field.name: getattr(self, field.name) for field in fields(Reading)}
-        return make_panel(data, covariates=covariates, traits=traits, groups=groups, strata=strata, **own)
+        return make_panel(data, covariates=covariates, traits=traits, **design, **own)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -52,6 +45,8 @@ class Modelling(Reading):
 
     clusterer: object = "auto"
     groups: Labels = None
+    strata: Labels = None
+    weights: Labels = None
     outcome_weights: Numbers = None
     screen_outliers: bool = True
 
@@ -62,7 +57,6 @@ class Options(Modelling):
 
     representations: object = None
     representation_weights: Numbers = None
-    strata: Labels = None
     resampling: str = "bootstrap"
     evaluate: str = "all"
     fraction: float | None = None

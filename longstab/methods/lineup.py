@@ -52,7 +52,7 @@ class Lineup:
     @property
     def everyone(self) -> Floats:
         """The weights of the fit on all subjects, as a batch of one."""
-        return 1.0 * self.data[0].fitted[None]
+        return self.data[0].weights[None]
 
     @cached_property
     def features(self) -> dict[str, Features]:

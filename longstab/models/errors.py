@@ -80,7 +80,7 @@ class Surface:
         mixed = np.triu(bends - own - own[:, None], 1) / 2
         return -(mixed + mixed.T + np.diag(own))
 
-    def errors(self, groups: Ints | None = None) -> Errors:
+    def errors(self, groups: Ints | None = None, strata: Ints | None = None) -> Errors:
         """From the inverse of the information H, or with `groups` from the sandwich H⁻¹ (Σ s s') H⁻¹ over them."""
         information = np.nan_to_num(self.information())
         informed = np.diag(information) > LEAST_INFORMATION
@@ -90,15 +90,22 @@ class Surface:
         axes = (directions / np.sqrt(np.maximum(shares, LEAST_SHARE))).T / scale
         freedom = np.inf
         if groups is not None:
-            axes[determined], freedom = self._sandwich(axes[determined], groups)
+            axes[determined], freedom = self._sandwich(axes[determined], groups, strata)
         above, below = self.chart.move(TANGENT * axes), self.chart.move(-TANGENT * axes)
         return Errors({name: (above[name] - below[name]) / (2 * TANGENT) for name in above}, determined, freedom)
 
-    def _sandwich(self, axes: Floats, groups: Ints) -> tuple[Floats, float]:
-        """With G groups it has the factor G/(G − 1), and G − 1 degrees of freedom (Cameron and Miller 2015)."""
-        sums = np.zeros((groups.max() + 1, len(axes)))
+    def _sandwich(self, axes: Floats, groups: Ints, strata: Ints | None) -> tuple[Floats, float]:
+        """The G groups of a stratum vary about their own mean, with the factor G/(G − 1) and G − 1 degrees of freedom.
+
+        A group that is alone in its stratum is compared with zero, the mean of all, which errs on the wide side.
+        """
+        sums, stratum = np.zeros((groups.max() + 1, len(axes))), np.zeros(groups.max() + 1, int)
         np.add.at(sums, groups, self.weights[:, None] * np.nan_to_num(self.scores()) @ axes.T)
-        sums = sums[np.bincount(groups, self.weights) > 0]
-        sums -= sums.mean(axis=0)
-        variances, turn = np.linalg.eigh(sums.T @ sums * len(sums) / max(len(sums) - 1, 1))
-        return (turn * np.sqrt(np.maximum(variances, 0))).T @ axes, len(sums) - 1.0
+        stratum[groups] = 0 if strata is None else strata
+        used = np.bincount(groups, self.weights) > 0
+        sums, (_, stratum, sizes) = sums[used], np.unique(stratum[used], return_inverse=True, return_counts=True)
+        totals, size = np.zeros((len(sizes), len(axes))), sizes[stratum, None]
+        np.add.at(totals, stratum, sums)
+        sums = (sums - (size > 1) * totals[stratum] / size) * np.sqrt(size / np.maximum(size - 1, 1))
+        variances, turn = np.linalg.eigh(sums.T @ sums)
+        return (turn * np.sqrt(np.maximum(variances, 0))).T @ axes, float(len(sums) - len(sizes))

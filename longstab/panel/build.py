@@ -13,7 +13,7 @@ from longstab.panel.codes import Codes, NaValues, as_codes, declared_by, refuse_
 from longstab.panel.columns import as_names, column, covariate, listed, outcome, shown
 from longstab.panel.layouts import as_long
 from longstab.panel.model import Curves, Long, Panel, Schema
-from longstab.panel.subjects import by_id, encode_ids, subject_codes, trait
+from longstab.panel.subjects import by_id, encode_ids, subject_codes, subject_weights, trait
 from longstab.panel.times import read_times
 
 
@@ -25,6 +25,7 @@ def make_panel(
     y: Hashable | Sequence[Hashable] = None,
     groups: Any = None,
     strata: Any = None,
+    weights: Any = None,
     covariates: str | Sequence[str] = (),
     traits: str | Sequence[str] = (),
     since_first_visit: bool = False,
@@ -48,6 +49,8 @@ def make_panel(
         The outcome or outcomes. For a wide frame, the columns of its one outcome. "first:last" is a run of columns.
     groups, strata : str, Series, mapping or array, optional
         A column that is constant within each subject, labels by subject id, or one label per row of `data`.
+    weights : str, Series, mapping or array, optional
+        Survey weights above zero, given like `groups`.
     covariates : list of str, optional
         Columns to keep beside each observed value.
     traits : list of str, optional
@@ -78,6 +81,8 @@ def make_panel(
     {'c': 'no observed outcome'}
     """
     if isinstance(data, Panel):
+        if weights is not None:
+            raise ValueError("A Panel is used as it is. Give weights= to the make_panel that makes it.")
         return data
     if like:
         covariates, since_first_visit, min_visits = like.covariates, like.since_first_visit, like.min_visits
@@ -85,7 +90,7 @@ def make_panel(
     if not isinstance(min_visits, int | np.integer) or min_visits < 1:
         raise ValueError(f"min_visits must be a whole number of at least 1, not {min_visits!r}.")
     adjusters = tuple(dict.fromkeys([*as_names(covariates), *as_names(traits)]))
-    others = (*adjusters, *(name for name in (groups, strata) if _is_name(name)))
+    others = (*adjusters, *(name for name in (groups, strata, weights) if _is_name(name)))
     long = as_long(data, id, time, y, others, like)
     _check_roles(long)
 
@@ -143,6 +148,7 @@ def make_panel(
         traits=tuple(map(str, as_names(traits))),
         groups=_name(groups, "groups"),
         strata=_name(strata, "strata"),
+        weights=_name(weights, "weights"),
         min_visits=int(min_visits),
         layout=long.layout,
         wide_columns=long.wide_columns,
@@ -154,7 +160,10 @@ def make_panel(
         y_low=tuple(float(curves.y.min()) for curves in outcomes),
         y_high=tuple(float(curves.y.max()) for curves in outcomes),
     )
-    return Panel(ids[kept], outcomes, schema, units(groups, "groups"), units(strata, "strata"), left_out, unused_rows)
+    if weights is not None:
+        weights = subject_weights(*_labelled(weights, "weights", data, long, subject, ids), ids, np.flatnonzero(kept))
+    codes_of_units = units(groups, "groups"), units(strata, "strata")
+    return Panel(ids[kept], outcomes, schema, *codes_of_units, left_out, unused_rows, weights)
 
 
 def _codes(na_values: NaValues, data: object, like: Schema | None) -> tuple[Codes | None, Codes | None]:
@@ -178,7 +187,7 @@ def _name(labels: Any, role: str) -> str | None:
 
 
 def _labelled(labels: Any, role: str, data: Any, long: Long, subject: Ints, ids: pd.Index) -> tuple[pd.Series, Ints]:
-    """The labels that `groups` or `strata` stands for, and the subject of each."""
+    """The labels that `groups`, `strata` or `weights` stands for, and the subject of each."""
     if _is_name(labels):
         return column(long.frame, labels, role), subject
     if hasattr(labels, "to_series") and hasattr(labels, "dims"):

@@ -51,7 +51,7 @@ def as_long(data: Any, id: Any, time: Any, y: Any, others: tuple[Hashable, ...],
     if like and like.layout != "long" and (isinstance(time, list) or (time is None and not _has(data, like.time))):
         id = id or tuple(name for name in like.id if name in map(str, data.columns))
         time, y = columns_like(data, y, like) if time is None else (tuple(time), y)
-        unused = [label for label in data.columns if str(label) in (like.groups, like.strata)]
+        unused = [label for label in data.columns if str(label) in (like.groups, like.strata, like.weights)]
         return from_wide(data, id, time, y, (*others, *unused), like)
     if like:
         id, time = id or tuple(like.id), like.time if time is None else time

@@ -113,6 +113,7 @@ class Schema:
     traits: tuple[str, ...] = ()
     groups: str | None = None
     strata: str | None = None
+    weights: str | None = None
     min_visits: int = 1
     layout: str = "long"
     wide_columns: tuple[str, ...] = ()
@@ -132,6 +133,11 @@ class Schema:
         if len(pairs) > MOST_LISTED:
             pairs[MOST_LISTED - 2 : -1] = ["..."]
         return [f"Times read from the column labels: {', '.join(pairs)}."] if pairs else []
+
+    def refuse_weights(self, who: str, remedy: str) -> None:
+        """For whatever would ignore them."""
+        if self.weights is not None:
+            raise ValueError(f"{who} cannot take survey weights (weights={self.weights!r}). {remedy}")
 
     @property
     def time_label(self) -> str:
@@ -155,8 +161,9 @@ class Schema:
 class Panel:
     """Subjects, in the order of their sorted ids, and their curves.
 
-    ``groups`` and ``strata`` hold one code (0, 1, ...) per subject. ``left_out`` gives the reason for each id that
-    is not analysed, and ``unused_rows`` counts by reason the input rows that hold no analysed value.
+    ``groups`` and ``strata`` hold one code (0, 1, ...) per subject, and ``weights`` survey weights with mean 1.
+    ``left_out`` gives the reason for each id that is not analysed, and ``unused_rows`` counts by reason the input rows
+    that hold no analysed value.
     """
 
     ids: pd.Index
@@ -166,6 +173,7 @@ class Panel:
     strata: Ints | None = None
     left_out: pd.Series = field(default_factory=lambda: pd.Series(dtype=object))
     unused_rows: dict[str, int] = field(default_factory=dict)
+    weights: Floats | None = None
 
     @property
     def n_subjects(self) -> int:
@@ -176,6 +184,13 @@ class Panel:
         """Observed values per subject, over all outcomes."""
         return np.sum([curves.n_visits for curves in self.outcomes], axis=0)
 
+    @property
+    def units(self) -> Ints | None:
+        """Each subject's sampling unit, or None for a simple random sample of subjects."""
+        if self.groups is None and (self.strata is not None or self.weights is not None):
+            return np.arange(self.n_subjects)
+        return self.groups
+
     def take(self, subjects: Ints) -> Panel:
         """The panel of the subjects at these positions."""
         return replace(
@@ -184,4 +199,5 @@ class Panel:
             outcomes=tuple(curves.take(subjects) for curves in self.outcomes),
             groups=None if self.groups is None else self.groups[subjects],
             strata=None if self.strata is None else self.strata[subjects],
+            weights=None if self.weights is None else self.weights[subjects],
         )

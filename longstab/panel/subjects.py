@@ -1,4 +1,4 @@
-"""Who each row belongs to: subject ids, and the groups and strata of subjects."""
+"""Who each row belongs to: subject ids, and what holds for all of a subject's rows."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from longstab._typing import Ints
+from longstab._typing import Floats, Ints
 from longstab.panel.columns import as_names, column, listed, shown
 
 
@@ -167,3 +167,23 @@ def trait(values: pd.Series, subject: Ints, ids: pd.Index) -> pd.Series:
     codes, distinct = pd.factorize(values)
     own = _constant_within(codes, subject, ids, pd.Index(distinct), f"Column {shown(values.name)}")
     return pd.Series(pd.Index(distinct).array.take(np.append(own, -1)[subject], allow_fill=True), dtype=values.dtype)
+
+
+def subject_weights(values: pd.Series, subject: Ints, ids: pd.Index, kept: Ints) -> Floats:
+    """The survey weights of the subjects at `kept`, with mean 1, from one for each row."""
+    what = "weights" if values.name == "weights" else f"Column {shown(values.name)} (weights)"
+    codes, distinct = pd.factorize(values.astype(object))
+    own = _constant_within(codes, subject, ids, pd.Index(distinct), what)[kept]
+    if np.any(own < 0):
+        raise ValueError(
+            f"{what} has no value for subject {listed(ids[kept[own < 0]], 5)}. Give every subject one, or drop those "
+            "subjects; a Series or mapping must be indexed by subject id."
+        )
+    weights = np.asarray(pd.to_numeric(pd.Series(distinct), errors="coerce"), float)[own]
+    if (bad := ~(np.isfinite(weights) & (weights > 0))).any():
+        raise ValueError(
+            f"{what} must be a finite number above zero, but is {listed(distinct[pd.unique(own[bad])], 3)} for subject "
+            f"{listed(ids[kept[bad]], 5)}. Correct it, or drop the subjects who are outside the survey's sample."
+        )
+    relative = weights / weights.max()  # Equal weights then come out as exactly 1.
+    return relative / relative.mean()

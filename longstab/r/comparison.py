@@ -166,6 +166,7 @@ def compare_mclust(
         )
     software = versions("mclust")
     analysis = specify(data, Options(clusterer=clusterer, **options), k)
+    analysis.panel.schema.refuse_weights("The comparison with mclust", "Leave them out.")
     native, n_boot, seed = analysis.clusterer, analysis.n_replicates(n_boot), streams.entropy_of(rng)
     assert isinstance(native, GaussianMixture)
     mclust = Mclust(str(native.covariance), mclust_prior, metric=native.metric)

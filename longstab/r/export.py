@@ -90,6 +90,7 @@ def to_r(
             f"{n:,}. Use longstab.r.compare_mclust, or run stability on a sample."
         )
     run = results.run_of(ds)
+    run.settings.schema.refuse_weights("The check in R", "Export a result that was made without them.")
     stored, options, counts, seed = Stored(ds, representations), run.settings, run.replicates.counts, run.settings.rng
     analysis = stored.analysis_with(GaussianMixture())
     mclust = mclust or _counterpart(options.clusterer, stored)

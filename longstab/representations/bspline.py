@@ -57,7 +57,7 @@ def spline(visits: Visits, scale: Scale, df: int | None = None, degree: int = 3)
 def residual_sd(visits: Visits) -> float:
     """The measurement noise about smooth curves."""
     scale = Scale.of(visits)
-    fit = fit_mixed(spline(visits, scale).sums_of(visits), 1.0 * visits.fitted[None])
+    fit = fit_mixed(spline(visits, scale).sums_of(visits), visits.weights[None])
     return float(f"{scale.sd * np.sqrt(fit.noise[0]):.10g}")
 
 

@@ -186,7 +186,7 @@ class FPCA(Representation):
     def learn(self, visits: Visits, scale: Scale) -> Components:
         dense = visits.balanced and self.df is None
         encoder = Dense(scale, 1, visits.seen) if dense else Sparse(scale, 1, spline(visits, scale, self.df))
-        values = encoder.fit(visits, 1.0 * visits.fitted[None])["variances"][0]
+        values = encoder.fit(visits, visits.weights[None])["variances"][0]
         if self.n_components and self.n_components > len(values):
             raise ValueError(
                 f"n_components={self.n_components} is more than the {len(values)} that {visits.name!r} has. "

@@ -33,7 +33,7 @@ def fit_population(span: Span, visits: Visits, weights: Floats) -> MixedFit:
     def full_sample() -> MixedFit | None:
         """The fit to all subjects, if draws may start from it."""
         sums = span.sums_of(visits.observed)[:, visits.fitted]
-        return fit_mixed(sums, np.ones(sums.shape[:2])) if informants(sums[0]) >= LEAST_INFORMANTS else None
+        return fit_mixed(sums, visits.weights[None, visits.fitted]) if informants(sums[0]) >= LEAST_INFORMANTS else None
 
     def refit() -> MixedFit:
         sums, start = span.sums_of(visits), visits.observed.remember(("population", span.key), full_sample)

@@ -141,6 +141,9 @@ class Transformer(Representation):
         return f"{type(self.estimator).__name__} of {self.of.describe()}"
 
     def learn(self, visits: Visits, scale: Scale) -> Transformed:
+        visits.schema.refuse_weights(
+            self.title(), "It is fitted on repeated rows. Use one of longstab's representations."
+        )
         of = replace(self.of, center=self.of.center or scale.center, normalize=self.of.normalize or scale.normalize)
         encoder = Transformed(of.encoding((visits,)), self)
-        return replace(encoder, d=int(encoder.fit(visits, 1.0 * visits.fitted[None])["width"][0]))
+        return replace(encoder, d=int(encoder.fit(visits, visits.weights[None])["width"][0]))

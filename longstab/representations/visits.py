@@ -25,6 +25,7 @@ class Visits:
     schema: Schema
     ids: pd.Index  # subject
     fitted: Bools  # subject
+    weights: Floats  # subject: survey weights with mean 1 among the fitted, and 0 for the others
     times: Floats  # The distinct times, sorted.
     index: Ints  # row: its place in `times`
     mass: Ints  # time: rows of fitted subjects
@@ -98,12 +99,17 @@ Data = tuple[Visits, ...]  # By outcome.
 def visits_of(panel: Panel, fitted: Bools | None = None) -> Data:
     """A panel's outcomes. By default, all subjects are fitted."""
     fitted = np.ones(panel.n_subjects, bool) if fitted is None else fitted
+    weights = 1.0 * fitted
+    if panel.weights is not None:
+        weights *= panel.weights / panel.weights[fitted].mean()
     outcomes = []
     for curves, name in zip(panel.outcomes, panel.schema.y, strict=True):
         used = np.repeat(fitted, curves.n_visits)
         times, index = curves.occasions(used) if used.any() else (curves.time, np.arange(len(used)))
         mass = np.bincount(index[used], minlength=len(times))
-        outcomes.append(Visits(curves, name, panel.schema, panel.ids, fitted, times, index, mass, curves.y[None]))
+        outcomes.append(
+            Visits(curves, name, panel.schema, panel.ids, fitted, weights, times, index, mass, curves.y[None])
+        )
     return tuple(outcomes)
 
 

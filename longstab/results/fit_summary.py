@@ -31,7 +31,7 @@ def fit_summary(ds: xr.Dataset, parameters: Callable[[], pd.DataFrame]) -> Text:
         f"{counted(fit['n_subjects'].item(), 'subject')}, k = {settings.k}; {settings.clusterer.description}; "
         f"{names[0]}: {settings.representations[names[0]].description}.",
         summary.choice(settings),
-        _criteria(fit),
+        _criteria(fit, settings),
         "",
         *table(_clusters(fit)),
         "",
@@ -44,12 +44,13 @@ def fit_summary(ds: xr.Dataset, parameters: Callable[[], pd.DataFrame]) -> Text:
     return Text("\n".join(line for line in lines if line is not None))
 
 
-def _criteria(fit: xr.Dataset) -> str:
+def _criteria(fit: xr.Dataset, settings: Settings) -> str:
     if fit["log_likelihood"].isnull():
         return "This method has no likelihood, and so no BIC, posteriors or standard errors."
     entropy = "" if fit["entropy"].isnull() else f"; entropy {fit['entropy'].item():.2f}"
+    name = "Log pseudo-likelihood" if settings.schema.weights else "Log-likelihood"
     return (
-        f"Log-likelihood {fit['log_likelihood'].item():.2f} with {counted(int(fit['n_parameters']), 'parameter')}; "
+        f"{name} {fit['log_likelihood'].item():.2f} with {counted(int(fit['n_parameters']), 'parameter')}; "
         f"BIC {fit['bic'].item():.2f} (lower is better){entropy}."
     )
 
@@ -93,11 +94,10 @@ def error_notes(fit: xr.Dataset, settings: Settings) -> Iterator[str]:
     if np.isinf(freedom):
         yield "Standard errors come from the observed information, and take k and the model as true."
     else:
-        groups = counted(int(freedom) + 1, "group")
-        yield (
-            f"Standard errors come from a sandwich over {groups} ({settings.schema.groups}), with t intervals, and "
-            "take k and the model as true."
-        )
+        groups, strata = settings.schema.groups, settings.schema.strata
+        units = f"groups ({groups})" if groups else "subjects"
+        units = f"{units} within strata ({strata})" if strata else f"{int(freedom) + 1:,} {units}"
+        yield f"Standard errors come from a sandwich over {units}, with t intervals, and take k and the model as true."
 
 
 def _cautions(fit: xr.Dataset) -> Iterator[str]:

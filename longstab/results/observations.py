@@ -38,6 +38,7 @@ def panel_arrays(panel: Panel) -> dict[str, Any]:
         "follow_up": _follow_up(panel),
         "group": panel.groups,
         "stratum": panel.strata,
+        "weight": panel.weights,
         "subject_position": positions,
         "observed_time": _joined([curves.time for curves in panel.outcomes]),
         "observed_value": _joined([curves.y for curves in panel.outcomes]),
@@ -90,7 +91,7 @@ def read_panel(ds: xr.Dataset, settings: Settings) -> Panel:
         time, y = ds["observed_time"].values[rows], ds["observed_value"].values[rows]
         own = covariates[rows].reset_index(drop=True) if stored else None
         outcomes.append(Curves(np.append(0, np.cumsum(visits)), time, y, own))
-    groups, strata = (ds[name].values if name in ds else None for name in ("group", "stratum"))
+    groups, strata, weights = (ds[name].values if name in ds else None for name in ("group", "stratum", "weight"))
     left_out = pd.Series(ds["left_out_reason"].values, subject_index(ds, settings.schema, "left_out"), dtype=object)
     ids = subject_index(ds, settings.schema)
-    return Panel(ids, tuple(outcomes), settings.schema, groups, strata, left_out, settings.unused_rows)
+    return Panel(ids, tuple(outcomes), settings.schema, groups, strata, left_out, settings.unused_rows, weights)

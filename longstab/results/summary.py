@@ -272,8 +272,17 @@ def unfinished(ds: xr.Dataset) -> Iterator[str]:
                 yield f"{counts.sum():,} of {counted(ds[variable].size, noun)} {outcome}{effect} ({each})."
 
 
+def weighting(settings: Settings) -> Iterator[str]:
+    if name := settings.schema.weights:
+        yield (
+            f"Every fit has the survey weights {name}, scaled to mean 1. So a likelihood is a pseudo-likelihood, and "
+            "BIC tends to too many classes. Cluster sizes, entropy and agreement count the subjects of the sample."
+        )
+
+
 def data_notes(ds: xr.Dataset, settings: Settings) -> Iterator[str]:
     yield from settings.schema.notes
+    yield from weighting(settings)
     if (outliers := ds.indexes["subject"][ds["outlier"].values]).size:
         who = f"{counted(len(outliers), 'outlier')} (id {listed(outliers, 5)})"
         yield f"Kept out of all fitting, and still assigned: {who}."

@@ -67,6 +67,7 @@ _MEANINGS = {
         "outlier": "kept out of all fitting, and still assigned",
         "group": "code of the unit that is resampled whole",
         "stratum": "code of the stratum within which subjects are resampled",
+        "weight": "survey weight, scaled to mean 1",
         "truth": "code of the known class; -1 if unknown",
         "subject_position": "the number by which observed_subject names the subject",
     },
@@ -124,7 +125,7 @@ _MEANINGS = {
 DIMENSIONS = {name: tuple(dims.split()) for dims, names in _MEANINGS.items() for name in names}
 MEANINGS = {name: meaning for names in _MEANINGS.values() for name, meaning in names.items()}
 OPTIONAL = (
-    *("pair_evaluations", "recovery", "truth", "group", "stratum"),
+    *("pair_evaluations", "recovery", "truth", "group", "stratum", "weight"),
     *("settings_key", "fit_layout", "fit_parameters", "boot_parameters"),  # Not in format 1.
     *("bic", "error_axes", "error_determined", "error_freedom"),  # Only in a fit or a model.
     *("entropy", "n_subjects", "n_outliers", "n_left_out", "n_penalised"),  # Only in a model.

@@ -6,6 +6,7 @@ from panels import COLUMNS, bundled, dying, run
 from scipy import stats
 
 import longstab
+from longstab.cli import main
 
 JOINT = longstab.GrowthMixture(event=("end", "died"))
 PBC = bundled("pbcseq").eval("end = futime / 365.25").eval("died = status == 2")
@@ -95,3 +96,11 @@ def test_the_findings_survive_extending_saving_and_sharing(tmp_path):
     assert "The event was not used" in ds.longstab.predict(PBC[["id", "time", "y"]]).longstab.summary()
     with pytest.raises(ValueError, match="models no event"):
         fit(PBC, clusterer="growth").longstab.survival()
+
+
+def test_the_command_line_predicts_with_or_without_the_event(tmp_path, capsys):
+    fit(PBC).longstab.save(tmp_path / "result.nc")
+    for name, columns, said in ("with", PBC.columns, "at risk were used"), ("without", list(COLUMNS), "was not used"):
+        PBC[columns].to_csv(tmp_path / "new.csv", index=False)
+        assert not main(["predict", str(tmp_path), str(tmp_path / "new.csv"), "--out", str(tmp_path / f"{name}.csv")])
+        assert said in capsys.readouterr().out

@@ -42,6 +42,8 @@ def _refuse(bad: Bools, values: pd.Series, remedy: str) -> None:
 
 def _checked(traits: pd.DataFrame) -> Spells:
     *times, died = (traits[name].astype(object).infer_objects() for name in traits)
+    if died.dtype.kind not in "fiub":  # As a text file holds them.
+        died = died.map(lambda value: {"true": 1, "false": 0}.get(str(value).lower(), value))
     coding = "It must be 1 (or True) for the event, and 0 for censoring. Make such a column, as with status == 2."
     _refuse(~died.isin([0, 1]).to_numpy(), died, coding)
     for each in times:

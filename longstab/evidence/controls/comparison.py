@@ -118,6 +118,8 @@ def controls(
     check_count("n_panels", n_panels, 1, MAX_PANELS)
     grid = {"share": _grid("shares", shares, 0.5), "separation": _grid("separations", separations, MAX_SEPARATION)}
     analysis = specify(data, Options(**options), k)
+    remedy = "Its simulated panels are simple random samples. Without weights, it tests the sample as it was drawn."
+    analysis.panel.schema.refuse_weights("longstab.controls", remedy)
     n_boot, seed = analysis.n_replicates(n_boot, N_BOOT), entropy_of(rng)
     trials = Trials.of(analysis, seed, n_jobs, progress)
     names = list(trials.population.shapes)

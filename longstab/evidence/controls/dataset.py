@@ -8,11 +8,13 @@ from typing import Any
 import xarray as xr
 
 from longstab.engine import Analysis
-from longstab.results import own_settings, provenance, recorded
+from longstab.results import own_settings, provenance, recorded, settings_of
 from longstab.results.assembly import stamp
 from longstab.results.kinds import Omissions
+from longstab.results.summary import weighting
 from longstab.results.text import counted, listed
 from longstab.results.values import plain_index
+from longstab.results.variables import MEANINGS
 
 Meanings = dict[str, dict[str, str]]  # By dimensions, then by variable.
 
@@ -24,6 +26,8 @@ def assemble(
     panel = analysis.panel
     meanings = {**meanings, "subject": {"outlier": "kept out of all fitting, and still assigned"}}
     arrays = {**arrays, "outlier": analysis.outlier}
+    if panel.weights is not None:
+        meanings["subject"]["weight"], arrays["weight"] = MEANINGS["weight"], panel.weights
     variables = {
         name: xr.Variable(dims.split(), arrays[name], {"long_name": meaning})
         for dims, names in meanings.items()
@@ -49,7 +53,7 @@ def require_whole(ds: xr.Dataset) -> None:
 
 def notes(ds: xr.Dataset) -> list[str]:
     """Sentences on the fits, subjects and rows that did not count."""
-    lines = []
+    lines = [*weighting(settings_of(ds))]
     if failed := int(ds["n_failed"].sum()):
         lines.append(f"{failed:,} of {counted(int(ds['n_fits'].sum()), 'fit')} failed, and count as one cluster.")
     if (outliers := ds.indexes["subject"][ds["outlier"].values]).size:

@@ -119,6 +119,9 @@ def select_k(
     check_count("n_lrt, unless it is 0,", n_lrt, LEAST_SAMPLES if n_lrt else 0, MAX_PANELS)
     check_count("n_panels", n_panels, 0, MAX_PANELS)
     analysis = specify(data, Options(**options), ks[-1])
+    if n_lrt or n_panels:
+        who = "The likelihood-ratio test" if n_lrt else "The comparison with controls"
+        analysis.panel.schema.refuse_weights(who, "It simulates simple random samples. Pass n_lrt=0 and n_panels=0.")
     analyses = [*map(analysis.at, ks[:-1]), analysis]
     n_boot, seed = analysis.n_replicates(n_boot, N_BOOT), streams.entropy_of(rng)
 
@@ -213,7 +216,7 @@ def _criteria(fit: Fit, analysis: Analysis) -> dict[str, Any]:
     measures = {"labels": labels, "cluster_size": sizes, "smallest_class": sizes.min() / sizes.sum()}
     measures["nearly_empty"] = nearly_empty(sizes).any()
     if fit.posterior is not None:
-        posterior = fit.posterior[0, fitted]
-        measures |= likelihood_criteria(fit.log_likelihood[0], fit.n_parameters, posterior)
+        posterior, weights = fit.posterior[0, fitted], analysis.everyone[0, fitted]
+        measures |= likelihood_criteria(fit.log_likelihood[0], fit.n_parameters, posterior, weights)
         measures |= classification_criteria(posterior, labels[fitted], fit.shares[0]) if fit.k > 1 else {}
     return measures

@@ -11,7 +11,9 @@ from longstab._typing import Floats, Ints
 from longstab.statistics import diagnostics
 
 
-def likelihood_criteria(log_likelihood: float, n_parameters: float, posterior: Floats) -> dict[str, Any]:
+def likelihood_criteria(
+    log_likelihood: float, n_parameters: float, posterior: Floats, weights: Floats
+) -> dict[str, Any]:
     """BIC, ICL and relative entropy, from ``posterior[subject, cluster]`` of the fitted subjects."""
     n, k = posterior.shape
     bic = diagnostics.bic(log_likelihood, n_parameters, n)
@@ -19,7 +21,7 @@ def likelihood_criteria(log_likelihood: float, n_parameters: float, posterior: F
         "log_likelihood": log_likelihood,
         "n_parameters": n_parameters,
         "bic": bic,
-        "icl": bic - 2 * np.log(posterior.max(axis=1)).sum(),
+        "icl": bic - 2 * np.sum(weights * np.log(posterior.max(axis=1))),
         "entropy": 1 - entr(posterior).sum() / (n * np.log(k)) if k > 1 else np.nan,
     }
 
