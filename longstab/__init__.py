@@ -12,6 +12,7 @@ _HOMES = {
     "longstab.results": ["load"],
     "longstab.evidence.controls": ["controls"],
     "longstab.evidence.external": ["external"],
+    "longstab.evidence.predictors": ["predictors"],
     "longstab.evidence.select_k": ["select_k"],
     "longstab.evidence.study": ["study"],
     "longstab.estimator": ["StabilityClustering"],

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 # The module whose `describe` puts each other kind of result into words.
 _DESCRIBERS = {
-    **{kind: f"longstab.evidence.{kind}" for kind in ("controls", "select_k", "external", "study")},
+    **{kind: f"longstab.evidence.{kind}" for kind in ("controls", "select_k", "external", "predictors", "study")},
     **dict.fromkeys(("compare_mclust", "compare_lme4"), "longstab.r"),
 }
 
@@ -132,6 +132,7 @@ class ResultAccessor:
         """The parameters of the fit on all subjects, in the user's units.
 
         Standard errors and intervals take k and the model as true.
+        A result of `longstab.predictors` gives its log odds.
 
         Parameters
         ----------
@@ -159,6 +160,12 @@ class ResultAccessor:
         0  Intercept    251.41  6.63
         1       time     10.47  1.50
         """
+        from longstab.results import kind
+
+        if kind(self._ds) == "predictors":
+            from longstab.evidence.predictors import parameters as log_odds
+
+            return log_odds(self._ds, representation, level)
         from longstab.api import parameters
 
         return parameters(self._ds, representation, level, **own)

@@ -8,9 +8,13 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
+from longstab.evidence.external.dataset import in_shape
 from longstab.evidence.external.settings import ExternalSettings
+from longstab.evidence.outside.dependence import LEVEL
 from longstab.plotting.canvas import Canvas, chosen, expect, name_rows, row_heights, title
 from longstab.plotting.style import GREY, INK, REPRESENTATION, SMALL, cluster_colour, cluster_keys, dot, plain
+from longstab.results import own_settings
+from longstab.results.text import listed
 
 MODELS = {
     "classes": ("cluster labels", REPRESENTATION, "s"),
@@ -18,21 +22,27 @@ MODELS = {
     "smooth": ("smooth scores", GREY, "^"),
     "both": ("labels and scores", INK, "D"),
 }
+# By legend: the effect, its error and its marker.
+EFFECTS = {
+    "corrected": ("effect", "effect_total_se", "o"),
+    "uncorrected": ("uncorrected_effect", "uncorrected_total_se", "X"),
+}
 
 
 def plot_external(ds: xr.Dataset, contrast: str | None, ax: Any) -> Any:
     """Each model's gain on held-out subjects, and each cluster's effect against cluster 0."""
-    ds = expect(ds, "external")
-    options, names, k = ExternalSettings.of(ds), ds["representation"].values, ds.sizes["cluster"]
+    ds = in_shape(expect(ds, "external"))
+    options, names, k = own_settings(ds, ExternalSettings), ds["representation"].values, ds.sizes["cluster"]
     ds = ds.isel(contrast=chosen(ds, "contrast", contrast)[0])
-    canvas = Canvas(ax, (1, 2), (8.6, max(2.8, 1.5 + len(names) * min(0.2 + 0.12 * max(k, 4), 2.5))))
+    canvas = Canvas(ax, (1, 2), (8.6, max(2.8, 1.5 + len(names) * min(0.2 + 0.12 * max(2 * k - 2, 4), 2.5))))
     gains, effects = canvas.axes.flat
     for m in range(len(names)):
         own = ds.isel(representation=m)
         models = own.sel(model=list(MODELS))
         _draw_row(gains, m, models["gain"], models["gain_se"], [look[1:] for look in MODELS.values()])
-        looks = [(cluster_colour(c), "o") for c in range(1, k)]
-        _draw_row(effects, m, own["effect"][1:], own["effect_total_se"][1:], looks)
+        shown = [EFFECTS[name] for name in _kinds(own)]
+        values, errors = (xr.concat([own[each[j]][1:] for each in shown], "kind").T for j in (0, 1))
+        _draw_row(effects, m, values, errors, [(cluster_colour(c), each[2]) for c in range(1, k) for each in shown])
     for panel in gains, effects:
         panel.axvline(0, color=GREY, linewidth=0.6)
         name_rows(panel, names)
@@ -41,15 +51,29 @@ def plot_external(ds: xr.Dataset, contrast: str | None, ax: Any) -> Any:
     levels = f": {ds['contrast'].item()}" if options.kind in ("binary", "categorical") else ""
     title(effects, plain(f"effect on {options.outcome}{levels}", 50))
     effects.set_xlabel(f"{options.effect}, against cluster 0")
-    labels = "; for an effect, that includes the uncertainty of the labels" if options.n_boot else ""
-    note = f"Lines are ± one standard error{labels}."
-    canvas.legend([*(dot(*look) for look in MODELS.values()), *cluster_keys(range(1, k))], note if canvas.own else None)
+    note = "Lines are ± one standard error."
+    if fails := [plain(str(name), 20) for m, name in enumerate(names) if _fails(ds.isel(representation=m))]:
+        note += f" For {listed(fails, 2)} the correction's assumption fails, and neither effect is unbiased."
+    keys = [dot(name, INK, marker) for name, (*_, marker) in EFFECTS.items() if ds["corrected"].any() or marker != "o"]
+    keys = [*(dot(*look) for look in MODELS.values()), *cluster_keys(range(1, k)), *keys]
+    canvas.legend(keys, note if canvas.own else None)
     return canvas.result()
+
+
+def _fails(own: xr.Dataset) -> bool:
+    return bool(own["corrected"] and own["dependence_p_value"] <= LEVEL)
+
+
+def _kinds(own: xr.Dataset) -> list[str]:
+    """One representation's effects, from the top."""
+    return list(EFFECTS)[:: -1 if _fails(own) else 1] if own["corrected"] else ["uncorrected"]
 
 
 def _draw_row(ax: Axes, row: int, values: xr.DataArray, errors: xr.DataArray, looks: list[Any]) -> None:
     heights = row_heights(ax, row, len(looks))
-    for height, value, error, (colour, marker) in zip(heights, values.values, errors.values, looks, strict=True):
+    for height, value, error, (colour, marker) in zip(
+        heights, values.values.flat, errors.values.flat, looks, strict=True
+    ):
         if np.isnan(value):
             where: dict[str, Any] = {"xycoords": ax.get_yaxis_transform(), "ha": "right", "va": "center"}
             ax.annotate("no estimate", (0.98, height), color=colour, fontsize=SMALL - 1, **where)

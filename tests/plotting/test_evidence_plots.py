@@ -98,8 +98,13 @@ def test_without_a_likelihood_or_controls_only_stability_is_drawn(panel):
 def test_outside_gains_and_effects(external):
     gains, effects = axes = external.longstab.plot_external()
     np.testing.assert_allclose(points(gains, "estimate")[:, 0], external["gain"].values[:, 1:].ravel())
-    np.testing.assert_allclose(points(effects, "estimate")[:, 0], external["effect"].values[:, 1, 0])
-    np.testing.assert_allclose(np.diff(points(effects, "error")[:2, 0]), 2 * external["effect_total_se"][0, 1, 0])
+    # This outcome follows the level, so where that is noticed the uncorrected effect comes first.
+    both = external.isel(cluster=1, contrast=0)[["effect", "uncorrected_effect"]].to_array().values.T
+    expected = np.where(external["dependence_p_value"].values[:, None] <= 0.05, both[:, ::-1], both)
+    np.testing.assert_allclose(points(effects, "estimate")[:, 0], expected.ravel())
+    errors = external.isel(representation=0, cluster=1, contrast=0)[["effect_total_se", "uncorrected_total_se"]]
+    lengths = np.diff(points(effects, "error")[:4, 0])[::2]
+    np.testing.assert_allclose(np.sort(lengths), 2 * np.sort(errors.to_array()))
     assert clashes(axes) == []
 
 

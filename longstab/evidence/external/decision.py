@@ -13,6 +13,7 @@ MODELS = ("covariates", "classes", "axis", "smooth", "both")
 # Even true classes leave scores something to add, since a label misplaces a few borderline subjects. In a large
 # sample that is significant, so it counts only beyond this share of what the labels explain.
 MARGIN = 0.1
+LEVEL = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +23,7 @@ class Evidence:
     loss: dict[str, Floats]  # by model: subject
     boot_loss: Floats  # replicate: the mean loss of its labels, NaN if it is not used
     has_gap: bool
-    axis_share: float  # of the variance along the cut, what the labels explain
+    labels_p_value: float  # of the test that they add nothing to linear scores
 
     def mean(self, model: str) -> float:
         return float(self.loss[model].mean())
@@ -70,9 +71,7 @@ def decide(candidates: list[Evidence], units: Ints) -> tuple[str, str]:
         return ("both", "each adds") if beats(own.loss["both"], continuous, margin) else ("continuous", "scores add")
     if not beats(classes, nothing):
         return ("continuous", "scores add") if beats(continuous, nothing) else ("undecided", "too close")
-    if classes.mean() < best["axis"].mean() and own.repeats(best["axis"].mean()):
-        return "classes", "classes"
-    # The further apart the clusters, the more their axis is the labels over again, and the less they can beat it.
-    if own.axis_share >= 1 - MARGIN and own.repeats(nothing.mean()):
-        return "classes", "far apart"
-    return "undecided", "labels move" if classes.mean() < best["axis"].mean() else "too close"
+    # The further apart the clusters, the more their axis is the labels over again, and either may win by chance.
+    if own.labels_p_value > LEVEL or classes.mean() >= best["axis"].mean():
+        return "undecided", "too close"
+    return ("classes", "classes") if own.repeats(best["axis"].mean()) else ("undecided", "labels move")

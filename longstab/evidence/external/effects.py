@@ -12,7 +12,7 @@ import pandas as pd
 from longstab._typing import Floats, Ints
 from longstab.evidence.external.efron import score_residuals
 from longstab.evidence.external.outcomes import Outcome
-from longstab.evidence.variables import categories, holds_numbers
+from longstab.evidence.outside.variables import categories, holds_numbers
 from longstab.panel import columns
 from longstab.panel.columns import Owner
 

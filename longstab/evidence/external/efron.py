@@ -1,4 +1,4 @@
-"""Score residuals of a Cox fit with Efron's ties. statsmodels gives Breslow's even for such a fit."""
+"""Risk sets with Efron's ties, and the score residuals of a Cox fit, for which statsmodels gives Breslow's."""
 
 from __future__ import annotations
 
@@ -7,30 +7,47 @@ import numpy as np
 from longstab._typing import Floats, Ints
 
 
-def _totals(index: Ints, values: Floats, size: int) -> Floats:
-    return np.column_stack([np.bincount(index, column, size) for column in values.T])
+class Steps:
+    """The d events at one time count as d steps. At step l, each of those d subjects is still at risk by 1 − l / d.
+
+    Every array has a second axis of columns.
+    """
+
+    def __init__(self, time: Floats, event: Floats) -> None:
+        self.event, self.rank = event, np.unique(time, return_inverse=True)[1]
+        self.step = np.sort(self.rank[event > 0])  # The time of each step.
+        self.ties = np.bincount(self.step)[self.step, None]
+        self.gone = (np.arange(len(self.step)) - np.searchsorted(self.step, self.step))[:, None] / self.ties
+
+    def _by_time(self, index: Ints, values: Floats) -> Floats:
+        return np.column_stack([np.bincount(index, column, len(self.rank)) for column in values.T])
+
+    def at_risk(self, values: Floats) -> Floats:
+        """For each step, the total of the values of the subjects at risk."""
+        from_then_on = self._by_time(self.rank, values)[::-1].cumsum(axis=0)[::-1]
+        ending = self._by_time(self.rank, self.event[:, None] * values)
+        return from_then_on[self.step] - self.gone * ending[self.step]
+
+    def accumulated(self, values: Floats) -> Floats:
+        """For each subject, the total of the values of the steps at which it is at risk."""
+        spared = self.event[:, None] * self._by_time(self.step, self.gone * values)[self.rank]
+        return self._by_time(self.step, values).cumsum(axis=0)[self.rank] - spared
+
+    def at_event(self, values: Floats) -> Floats:
+        """For each subject, the mean of the values of the steps at its event; 0 if it has none."""
+        return self.event[:, None] * self._by_time(self.step, values / self.ties)[self.rank]
+
+    def martingale(self) -> Floats:
+        """Each subject's events less those expected under one hazard for all."""
+        return self.event - self.accumulated(1 / self.at_risk(np.ones((len(self.rank), 1))))[:, 0]
 
 
 def score_residuals(time: Floats, event: Floats, x: Floats, beta: Floats) -> Floats:
-    """Each subject's part of the score, subject × column, as ``residuals(coxph(...), "score")`` gives it in R.
-
-    The d events at one time count as d steps. At step l, each of those d subjects is still at risk by 1 − l / d.
-    """
-    distinct, rank = np.unique(time, return_inverse=True)
-    size, eta = len(distinct), x @ beta
+    """Each subject's part of the score, subject × column, as ``residuals(coxph(...), "score")`` gives it in R."""
+    steps, eta = Steps(time, event), x @ beta
     risk = np.exp(eta - eta.max())[:, None]
-    moments = risk * np.column_stack([np.ones(len(x)), x])
-    at_risk = _totals(rank, moments, size)[::-1].cumsum(axis=0)[::-1]
-    ending = _totals(rank, event[:, None] * moments, size)
-
-    step = np.sort(rank[event > 0])  # The time of each step.
-    ties = np.bincount(step)[step, None]
-    gone = (np.arange(len(step)) - np.searchsorted(step, step))[:, None] / ties
-    remaining = at_risk[step] - gone * ending[step]
+    remaining = steps.at_risk(risk * np.column_stack([np.ones(len(x)), x]))
     means = remaining / remaining[:, :1]  # 1, then the mean of x among those at risk
-    hazard = means / remaining[:, :1]
-
-    spared = event[:, None] * _totals(step, gone * hazard, size)[rank]
-    expected = risk * (_totals(step, hazard, size).cumsum(axis=0)[rank] - spared)
-    observed = event[:, None] * (x - _totals(step, means[:, 1:] / ties, size)[rank])
+    expected = risk * steps.accumulated(means / remaining[:, :1])
+    observed = event[:, None] * x - steps.at_event(means[:, 1:])
     return observed - (x * expected[:, :1] - expected[:, 1:])

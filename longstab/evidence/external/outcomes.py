@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from longstab._typing import Bools, Floats
-from longstab.evidence.variables import categories, holds_numbers
+from longstab.evidence.external.efron import Steps
+from longstab.evidence.outside.variables import categories, count_used, holds_numbers
 from longstab.panel import columns
 from longstab.panel.columns import Owner, listed, shown
 from longstab.panel.model import TIME_TOLERANCE
@@ -18,7 +19,7 @@ from longstab.panel.model import TIME_TOLERANCE
 KINDS = ("continuous", "binary", "categorical", "survival")
 # Whole numbers with so few values are usually codes, and a model for categories is also right if they are counts.
 MOST_CODES = 6
-FEWEST_SUBJECTS, FEWEST_EVENTS = 12, 5
+FEWEST_EVENTS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +35,14 @@ class Outcome:
     @property
     def discrete(self) -> bool:
         return self.kind in ("binary", "categorical")
+
+    def numbers(self) -> pd.DataFrame:
+        """Columns whose means tell its distribution in one set of subjects from that in another."""
+        if self.event is not None:
+            return pd.DataFrame({self.name: Steps(self.values, self.event).martingale()})
+        if self.kind != "categorical":
+            return pd.DataFrame({self.name: self.values})
+        return pd.DataFrame({f"{self.name} = {level}": self.values == j for j, level in enumerate(self.levels)})
 
     def take(self, subjects: Bools) -> Outcome:
         """The outcome of the subjects who are compared, if there is enough of it."""
@@ -133,15 +142,8 @@ def choose_subjects(outcome: Outcome, covariates: pd.DataFrame, outlier: Bools) 
         "n_missing_outcome": np.isnan(outcome.values),
         "n_event_before_landmark": ended & (outcome.event == 1),
         "n_censored_before_landmark": ended,
-        "n_missing_covariates": covariates.isna().to_numpy().any(axis=1),
+        "n_missing_covariates": covariates.isna().any(axis=1).to_numpy(),
         "n_outliers": outlier,
     }
-    used, counts = np.ones(len(outlier), bool), {}
-    for name, applies in reasons.items():
-        counts[name] = int(np.sum(used & applies))
-        used &= ~applies
-    if used.sum() < FEWEST_SUBJECTS:
-        lost = "".join(f"; {name[2:].replace('_', ' ')}: {count}" for name, count in counts.items() if count)
-        unit = "" if outcome.event is None else f" Check that {shown(outcome.name)} has the unit of the panel's time."
-        raise ValueError(f"Only {used.sum()} subjects can be compared, and {FEWEST_SUBJECTS} are needed{lost}.{unit}")
-    return used, {"n_used": int(used.sum()), **counts}
+    advice = "" if outcome.event is None else f" Check that {shown(outcome.name)} has the unit of the panel's time."
+    return count_used(reasons, advice)

@@ -2,32 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
-import xarray as xr
-
-from longstab import results
-from longstab.engine.streams import Entropy
+from longstab.results.kinds import ExternalQuestion
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExternalSettings:
-    outcome: str
-    kind: str
-    landmark: float | None
+class ExternalSettings(ExternalQuestion):
     landmark_checked: bool
-    covariates: str | None
     at_first_visit: list[str]
-    k: int
-    n_folds: int
-    grouped: bool
     n_boot: int  # 0 for a result of `fit`.
-    rng: Entropy
-
-    @classmethod
-    def of(cls, ds: xr.Dataset) -> ExternalSettings:
-        values = results.settings(ds)
-        return cls(**{field.name: values[field.name] for field in fields(cls) if field.name in values})
 
     @property
     def effect(self) -> str:

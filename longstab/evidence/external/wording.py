@@ -7,9 +7,11 @@ import textwrap
 import numpy as np
 import xarray as xr
 
+from longstab.evidence.external.dataset import in_shape
 from longstab.evidence.external.decision import MODELS
 from longstab.evidence.external.settings import ExternalSettings
-from longstab.results import kind
+from longstab.evidence.outside.dependence import LEVEL, caveat
+from longstab.results import kind, own_settings
 from longstab.results.text import counted, listed, percent, table
 
 VERDICTS = {
@@ -24,13 +26,10 @@ VERDICTS = {
     "little to them. This outcome does not support treating the clusters as subtypes.",
     "each adds": "The clusters are set apart and add to what continuous scores say about {outcome}, but the scores "
     "matter within clusters too. Labels alone would lose information.",
-    "too close": "The clusters are set apart, but their labels and a continuous score predict {outcome} about equally "
-    "well. These data do not decide between them.",
+    "too close": "The clusters are set apart, but as predictors of {outcome} their labels and the score they cut "
+    "cannot be told apart. These data do not decide between them.",
     "labels move": "The reference clusters predict {outcome} better than the score they cut, but the labels of most "
     "replicates do not. The advantage rests on one partition.",
-    "far apart": "The clusters are so far apart that their labels carry nearly all of the score they cut. They predict "
-    "{outcome}, and smooth scores add little. This supports classes as a description of this outcome, though an effect "
-    "of that score would look the same; it does not prove that they are distinct kinds.",
     "classes": "The clusters are set apart and predict {outcome} better than the score they cut{repeated}, "
     "and smooth scores add little. This supports classes as a description of this outcome; it "
     "does not prove that they are distinct kinds.",
@@ -54,23 +53,26 @@ def describe(result: xr.Dataset) -> str:
     """Put a result of `longstab.external` into words: the verdict, who was compared, and the tables."""
     if kind(result) != "external":
         raise ValueError(f"This needs a result of longstab.external, but the Dataset is from {kind(result)}.")
-    if "representation" not in result.dims:
-        result = result.expand_dims("representation")
+    result = in_shape(result)
     lines = [result.attrs["verdict"], _who(result)]
     lines = [textwrap.fill(line, 110) for line in lines]
-    unit = ExternalSettings.of(result).gain
+    unit = own_settings(result, ExternalSettings).gain
     lines += ["", f"Gain out of sample ({unit}), with its standard error:", *_gains(result)]
     names = result["representation"].values.tolist()
     name = result.attrs["representation"] if result.attrs["representation"] in names else names[0]
     own = result.sel(representation=name)
-    lines += ["", textwrap.fill(_effects_title(own, name), 110), *_effects(own)]
+    lines += ["", f"The outcome in the clusters of {name}:", *_outcomes(own)]
+    lines += ["", textwrap.fill(_effects_title(own), 110), *_effects(own)]
     if result.sizes["baseline"]:
         lines += ["", f"Baseline means or shares (SD) in the clusters of {name}:", *_baseline(own)]
     return "\n".join(lines)
 
 
 def _who(result: xr.Dataset) -> str:
-    options, count = ExternalSettings.of(result), {name: int(result[name].max()) for name in ("n_used", *_LEFT_OUT)}
+    options, count = (
+        own_settings(result, ExternalSettings),
+        {name: int(result[name].max()) for name in ("n_used", *_LEFT_OUT)},
+    )
     text = f"Compared on {counted(count['n_used'], 'subject')}, with a {options.kind} outcome"
     if options.landmark is not None:
         text += f" from the landmark {options.landmark:g}"
@@ -96,33 +98,48 @@ def _gains(result: xr.Dataset) -> list[str]:
         pairs = zip(*(result[name].sel(model=model).values for name in ("gain", "gain_se")), strict=True)
         cells[model] = [f"{gain:.3f} ({error:.3f})" for gain, error in pairs]
     cells["gap"] = ["yes" if gap else "no" for gap in result["gap"].values]
-    if ExternalSettings.of(result).n_boot:
+    if own_settings(result, ExternalSettings).n_boot:
         shares = result["label_support"].values
         cells["label support"] = ["none" if np.isnan(share) else percent(share) for share in shares]
     cells["preferred"] = result["representation_preferred"].values.tolist()
     return table(cells)
 
 
-def _effects_title(result: xr.Dataset, name: str) -> str:
-    options = ExternalSettings.of(result)
-    labels = "the labels' uncertainty" if options.n_boot else "the labels taken as known"
-    return (
-        f"The outcome in the clusters of {name}, and the {'adjusted ' if options.covariates else ''}{options.effect} "
-        f"against cluster 0 (standard error, with {labels}). A cut continuum gives such differences too:"
+def _outcomes(result: xr.Dataset) -> list[str]:
+    prefix = {"continuous": "mean {}", "survival": "event rate"}.get(
+        own_settings(result, ExternalSettings).kind, "share of {}"
     )
-
-
-def _effects(result: xr.Dataset) -> list[str]:
-    prefix = {"continuous": "mean {}", "survival": "event rate"}.get(ExternalSettings.of(result).kind, "share of {}")
     cells = {"cluster": list(map(str, result["cluster"].values)), "n": list(map(str, result["cluster_size"].values))}
     for level, means in zip(result["level"].values, result["outcome_mean"].values.T, strict=True):
         cells[prefix.format(level)] = [f"{mean:.4g}" for mean in means]
-    for contrast in result["contrast"].values:
-        pairs = zip(
-            *(result[name].sel(contrast=contrast).values for name in ("effect", "effect_total_se")), strict=True
-        )
-        words = ["not estimable" if np.isnan(effect) else f"{effect:.3g} ({error:.2g})" for effect, error in pairs]
-        cells["effect" if result.sizes["level"] == 1 else contrast] = ["", *words[1:]]
+    return table(cells)
+
+
+def _effects_title(result: xr.Dataset) -> str:
+    options = own_settings(result, ExternalSettings)
+    text = (
+        f"The {'adjusted ' if options.covariates else ''}{options.effect} against cluster 0, with its standard error. "
+        "A cut continuum gives such differences too. The uncorrected figure takes the labels as true"
+        f"{', and its error includes their spread over replicates' if options.n_boot else ''}."
+    )
+    if not result["corrected"]:
+        return text
+    test = (result[name].item() for name in ("dependence_p_value", "dependence_variable", "carries_fit_error"))
+    return f"{text} The corrected one allows for misclassification. {caveat(*test)}"
+
+
+def _effects(result: xr.Dataset) -> list[str]:
+    """The corrected effect comes first, unless its assumption fails."""
+    columns = [("uncorrected", "uncorrected_effect", "uncorrected_total_se")]
+    if result["corrected"]:
+        columns.insert(int(result["dependence_p_value"] <= LEVEL), ("corrected", "effect", "effect_total_se"))
+    rows = result[[name for _, *names in columns for name in names]].drop_sel(cluster=0, errors="ignore")
+    rows = rows.stack(row=["cluster", "contrast"])
+    keys = ["cluster", "contrast"] if result.sizes["level"] > 1 else ["cluster"]
+    cells = {key: list(map(str, rows[key].values)) for key in keys}
+    for heading, effect, error in columns:
+        pairs = zip(rows[effect].values, rows[error].values, strict=True)
+        cells[heading] = ["not estimable" if np.isnan(value) else f"{value:.3g} ({se:.2g})" for value, se in pairs]
     return table(cells)
 
 

@@ -1,3 +1,4 @@
+import gzip
 from pathlib import Path
 
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 import statsmodels.formula.api as smf
 import xarray as xr
 from scipy.special import expit
+from scipy.stats import ttest_1samp
 
 import longstab
 from longstab import external, simulate
@@ -88,11 +90,22 @@ def test_classes_with_unequal_covariances_are_set_apart():
     assert external(ds, **drawn(people.group, "continuous")).preferred == "classes"
 
 
-def test_classes_too_far_apart_to_beat_their_own_axis_are_preferred():
-    ds, people = analysed(simulate.classes(separation=40, rng=0))
-    noise = np.random.default_rng(3).normal(size=(10, 150))
-    # The labels beat the axis in about half of these; scores win clearly, by chance, in about one of ten.
-    assert sum(external(ds, 1.5 * people.group + each).preferred == "classes" for each in noise) >= 8
+def test_labels_that_cannot_be_told_from_their_own_axis_decide_nothing():
+    ds, people = analysed(simulate.classes(separation=40, rng=0), representations="ols")
+    found = [external(ds, 1.5 * people.group + each) for each in np.random.default_rng(3).normal(size=(10, 150))]
+    # One in twenty is significant by chance, and scores win clearly, by chance, in about one of ten.
+    assert sum("cannot be told apart" in each.attrs["verdict"] for each in found) >= 7
+
+
+def test_the_test_of_the_labels_is_a_robust_score_test(classes):
+    ds, people = classes
+    z = people.y + 0.3 * people.noise
+    features = pd.DataFrame(ds.features.values[0, :, :2], people.index, ["level", "slope"])
+    data = features.assign(z=z, label=people.label, age=people.age)
+    products = np.prod([smf.ols(f"{name} ~ level + slope + age", data).fit().resid for name in ("z", "label")], axis=0)
+    found = external(ds, "z", data=data, covariates="age")
+    # The fit has a weak ridge.
+    assert found.labels_p_value[0] == pytest.approx(ttest_1samp(products, 0).pvalue, abs=0.01)
 
 
 def test_a_score_that_matters_within_classes_is_noticed(classes):
@@ -122,8 +135,8 @@ def test_effects_match_statsmodels_formulas(continuum):
     for name, (fit, options) in cases.items():
         found = external(ds, name, data=data, covariates="age + sex", **options).isel(representation=0, contrast=0)
         at = fit.model.exog_names.index("label")
-        assert found.effect.values == pytest.approx([0, np.asarray(fit.params)[at]], rel=1e-5)
-        assert found.effect_se[1] == pytest.approx(np.asarray(fit.bse)[at], rel=1e-5)
+        assert found.uncorrected_effect.values == pytest.approx([0, np.asarray(fit.params)[at]], rel=1e-5)
+        assert found.uncorrected_se[1] == pytest.approx(np.asarray(fit.bse)[at], rel=1e-5)
 
 
 def test_label_uncertainty_is_the_spread_over_replicates(continuum):
@@ -169,7 +182,7 @@ def test_folds_keep_groups_whole():
     assert people.assign(fold=found.fold).groupby("site").fold.nunique().max() == 1
     assert len(set(found.fold.values)) == 10
     expected = smf.ols("z ~ label", people.assign(z=of_site)).fit(cov_type="cluster", cov_kwds={"groups": people.site})
-    assert found.effect_se[0, 1, 0] == pytest.approx(expected.bse["label"])
+    assert found.uncorrected_se[0, 1, 0] == pytest.approx(expected.bse["label"])
     naive = external(analysed(panel)[0], of_site)
     assert (found.gain_se > 2 * naive.gain_se).sel(model="classes").all()
     with pytest.raises(ValueError, match="4 groups"):
@@ -235,6 +248,7 @@ def test_missing_values_are_counted_and_the_result_is_saved(classes, tmp_path):
         ({"outcome": "age", "covariates": "height"}, "no column 'height'"),
         ({"outcome": "age", "covariates": "age ~ sex"}, "right side"),
         ({"outcome": "age", "covariates": "np.log(noise)"}, "not finite"),
+        ({"outcome": "age", "covariates": "noise + I(-noise)"}, "collinear with 'noise'"),
         ({"outcome": "age", "n_boot": 0}, "n_boot"),
     ],
 )
@@ -268,11 +282,13 @@ def test_results_without_clusters_or_subjects_are_refused(classes, tmp_path):
         external(ds, people.noise, covariate="age")
 
 
-def test_a_result_in_format_1_is_described_and_drawn():
-    # Saved by version 0.1.0: the last weight of the chicks, against their clusters up to day 10. Never write it again.
-    found = longstab.load(Path(__file__).parent / "format_1.nc")
-    assert (
-        f"{found.effect.values[0, 1, 0]:.3g} ({found.effect_total_se.values[0, 1, 0]:.2g})" in found.longstab.summary()
+def test_a_result_in_format_1_is_described_and_drawn(tmp_path):
+    packed = Path(__file__).parents[2] / "results" / "format_1" / "external.nc.gz"
+    (tmp_path / "old.nc").write_bytes(gzip.decompress(packed.read_bytes()))
+    found = longstab.load(tmp_path / "old.nc")
+    own = found.sel(representation=found.attrs["representation"]).isel(cluster=1, contrast=0)
+    assert f"cluster uncorrected 1 {own.effect:.3g} ({own.effect_total_se:.2g})" in " ".join(
+        found.longstab.summary().split()
     )
     with offscreen():
         assert found.longstab.plot_external()[1].get_xlabel() == "difference in means, against cluster 0"

@@ -52,5 +52,5 @@ def test_effects_and_errors_are_those_of_coxph(tmp_path):
     printed = subprocess.run([rscript, "-"], input=code, cwd=tmp_path, text=True, capture_output=True, check=True)
     effects, variances = np.array(printed.stdout.split(), float).reshape(2, 2)
     found = longstab.external(ds, "end", event="died", landmark=1, data=people, n_boot=1)
-    assert found.effect.values[0, 1:, 0] == pytest.approx(effects, rel=1e-5)
-    assert found.effect_se.values[0, 1:, 0] ** 2 == pytest.approx(variances * n_sites / (n_sites - 1), rel=1e-5)
+    assert found.uncorrected_effect.values[0, 1:, 0] == pytest.approx(effects, rel=1e-5)
+    assert found.uncorrected_se.values[0, 1:, 0] ** 2 == pytest.approx(variances * n_sites / (n_sites - 1), rel=1e-5)

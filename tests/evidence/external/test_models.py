@@ -6,10 +6,11 @@ from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
-from longstab.evidence.external import models, scores
+from longstab.evidence.external import models
 from longstab.evidence.external.decision import standard_error
 from longstab.evidence.external.models import Cox, Linear, Logistic, deal_folds
 from longstab.evidence.external.outcomes import Outcome
+from longstab.evidence.outside import scores
 
 N = 120
 EVERYONE, FOLDS = np.arange(N), np.arange(N) % 10

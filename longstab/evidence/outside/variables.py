@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,24 +10,22 @@ import pandas as pd
 import xarray as xr
 
 from longstab import results
-from longstab._typing import Bools, Floats
-from longstab.formulas import design_of
+from longstab._typing import Bools
+from longstab.formulas import columns_in, design_of
 from longstab.panel import columns, subject_ids
 from longstab.panel.codes import NaValues, as_codes, declared_by, refuse_codes, without_codes
 from longstab.panel.columns import listed, shown
 from longstab.panel.times import read_times
+from longstab.specs import from_record
 
 MAX_LEVELS = 20
+FEWEST_SUBJECTS = 12
+ADVICE = "Use the columns of data=, and check that no numeric one is held as text."
 
 
-def with_subjects(ds: xr.Dataset, function: str) -> xr.Dataset:
+def with_clusters(ds: xr.Dataset, function: str) -> xr.Dataset:
     """A result of `stability` or `fit` in the shape of the first, if it has subjects and clusters to compare."""
-    ds = results.with_fits(ds)
-    if results.kind(ds) == "model":
-        raise ValueError(
-            f"This model was saved without its data, and longstab.{function} needs its subjects. Use the result that "
-            "it came from."
-        )
+    ds = results.with_subjects(ds)
     if ds.sizes["cluster"] < 2:
         raise ValueError(f"This model has k=1, and longstab.{function} compares clusters. Fit it with k=2 or more.")
     return ds
@@ -41,11 +38,25 @@ class Variables:
         if data is not None and not isinstance(data, pd.DataFrame):
             raise ValueError(f"data must be a pandas DataFrame, not a {type(data).__name__}. Convert it first.")
         self.ids, self.left_out = ds.indexes["subject"], ds["left_out"].to_index()
-        self.schema, self.data = results.settings_of(ds).schema, data
+        settings = results.settings_of(ds)
+        self.schema, self.data = settings.schema, data
+        membership, event = (from_record(settings.clusterer.options.get(name)) for name in ("membership", "event"))
+        # The columns that the classes rest on besides the trajectory, and the option that brought each in.
+        self.seen = dict.fromkeys(columns_in(membership or "1", ADVICE), "membership")
+        self.seen |= dict.fromkeys(map(str, event or ()), "event")
         self.at_first_visit: list[str] = []
 
     def owner(self, position: int) -> str:
         return f"subject {shown(self.ids[position])}"
+
+    def unseen(self, values: pd.Series) -> pd.Series:
+        """The variable, unless it helped to make the classes."""
+        if option := self.seen.get(str(values.name)):
+            raise ValueError(
+                f"{shown(values.name)} is in the clusterer's {option}=, so the classes were made with it, and it would "
+                "count twice. Read its effect in the model's .longstab.parameters(), or fit the model without it."
+            )
+        return values
 
     def read(self, given: Any, role: str, may_vary: bool = False) -> pd.Series:
         """One value a subject, missing where there is none. A column that may vary is read at the first visit."""
@@ -68,10 +79,10 @@ class Variables:
             raise ValueError(f"{role} is given as the column {shown(given)}, so pass the frame that holds it as data=.")
         return self._per_subject(columns.column(self.data, given, role), self._row_positions(self.data), may_vary)
 
-    def outcome(self, given: Any, na_values: NaValues, is_time: bool) -> pd.Series:
-        """The outcome without its declared codes. A far time such as 999 is a usual way to write censoring."""
+    def decoded(self, values: pd.Series, na_values: NaValues, is_time: bool = False) -> pd.Series:
+        """A variable without its declared codes. A far time such as 999 is a usual way to write censoring."""
         codes = as_codes(na_values)
-        values = without_codes(self.read(given, "outcome"), codes)
+        values = without_codes(values, codes)
         if not is_time and values.dtype.kind in "iuf":
             declared = declared_by(self.data) if codes is None else codes
             refuse_codes(columns.outcome(values, self.owner), values.name, declared)
@@ -142,33 +153,59 @@ class Variables:
             formula = " + ".join(f"Q({str(name)!r})" for name in given)
         if "~" in formula:
             raise ValueError(f"covariates takes the right side of a formula alone, as in 'age + sex', not {given!r}.")
-        names: list[Hashable] = list(given) if not isinstance(given, str) else []
-        names = names or [
-            name
-            for name in columns.labels(self.data)
-            if re.search(rf"(?<![\w.]){re.escape(str(name))}(?![\w(])", formula)
-        ]
-        used = {name: columns.covariate(self.read(name, "a covariate", may_vary=True), self.owner) for name in names}
+        asked = columns_in(formula, ADVICE)
+        names = [name for name in columns.labels(self.data) if str(name) in asked] if isinstance(given, str) else given
+        found = {name: self.unseen(self.read(name, "a covariate", may_vary=True)) for name in names}
+        used = {name: columns.covariate(values, self.owner) for name, values in found.items()}
         return formula, pd.DataFrame(used, index=range(len(self.ids)))
 
 
-def covariate_design(formula: str | None, frame: pd.DataFrame, used: Bools) -> Floats:
-    """The model matrix of the covariates for the subjects that are used."""
+def count_used(reasons: Mapping[str, Bools], advice: str = "") -> tuple[Bools, dict[str, int]]:
+    """Who is used, and how many are not, each under the first reason that applies."""
+    used, counts = np.ones_like(next(iter(reasons.values()))), {}
+    for name, applies in reasons.items():
+        counts[name] = int(np.sum(used & applies))
+        used &= ~applies
+    if used.sum() < FEWEST_SUBJECTS:
+        lost = "".join(f"; {name[2:].replace('_', ' ')}: {count}" for name, count in counts.items() if count)
+        raise ValueError(f"Only {used.sum()} subjects can be compared, and {FEWEST_SUBJECTS} are needed{lost}.{advice}")
+    return used, {"n_used": int(used.sum()), **counts}
+
+
+def covariate_design(formula: str | None, frame: pd.DataFrame, used: Bools) -> pd.DataFrame:
+    """The model matrix of the covariates for the subjects that are used. It has full rank."""
     if formula is None:
-        return np.empty((used.sum(), 0))
-    data = {str(name): values for name, values in frame[used].items()}
+        return pd.DataFrame(np.empty((used.sum(), 0)))
+    data = {
+        str(name): values.cat.remove_unused_categories() if values.dtype == "category" else values
+        for name, values in frame[used].items()
+    }
     with np.errstate(all="ignore"):
-        learnt = design_of(formula, data, "Use the columns of data=, and check that no numeric one is held as text.")
-        design = learnt.matrix(data, used.sum())
-    if not np.isfinite(design).all():
-        term = learnt.names[np.isfinite(design).all(axis=0).argmin()]
+        learnt = design_of(formula, data, ADVICE)
+        design = pd.DataFrame(learnt.matrix(data, used.sum()), columns=learnt.names)
+    for term in design.columns[~np.isfinite(design.to_numpy()).all(axis=0)]:
         raise ValueError(f"The covariate {term} is not finite for every subject, as from log(0). Change the formula.")
     if design.shape[1] > len(design) / 2:
         raise ValueError(
             f"The covariates {formula!r} make {design.shape[1]} columns for {len(design)} subjects. Use fewer, and "
             "check that no numeric column is held as text."
         )
+    terms = design.drop(columns="Intercept", errors="ignore").items()
+    for name, values in [*((name, data[name]) for name in sorted(learnt.columns)), *terms]:
+        if values.nunique() < 2:
+            raise ValueError(f"The covariate {name} is constant over the {len(design)} subjects in use. Leave it out.")
+    _refuse_collinear(design)
     return design
+
+
+def _refuse_collinear(design: pd.DataFrame) -> None:
+    triangle = np.linalg.qr(design.to_numpy() / np.linalg.norm(design, axis=0)).R
+    for j in np.flatnonzero(np.abs(np.diag(triangle)) < 1e-10).tolist():
+        others = design.columns[:j][np.abs(np.linalg.solve(triangle[:j, :j], triangle[:j, j])) > 1e-6]
+        raise ValueError(
+            f"The covariate {design.columns[j]} is collinear with {listed(others)} over the {len(design)} subjects in "
+            "use. Leave one of them out."
+        )
 
 
 def categories(values: pd.Series) -> pd.Categorical:

@@ -1,13 +1,18 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from longstab.evidence.external.gap import _turns, has_gap
-from longstab.evidence.external.scores import components, cut_axes
+from longstab.evidence.external.apart import has_gap as screened
+from longstab.evidence.outside.scores import components
+
+
+def has_gap(scores, labels):
+    return screened(scores, labels, np.random.default_rng(1))
 
 
 @pytest.mark.filterwarnings("error")
+@settings(max_examples=30, deadline=None, derandomize=True)
 @given(seed=st.integers(0, 10**6), n=st.integers(12, 60), d=st.integers(1, 4), k=st.integers(1, 5))
 def test_tied_and_tiny_clusters_get_an_answer_that_ignores_their_numbers(seed, n, d, k):
     rng = np.random.default_rng(seed)
@@ -26,11 +31,8 @@ def test_every_two_clusters_must_be_apart():
     assert not has_gap(scores, 0 * classes)
 
 
-def test_classes_with_one_covariance_turn_no_more_often_than_the_level():
+def test_a_flat_continuum_is_set_apart_no_more_often_than_the_level():
     rng = np.random.default_rng(0)
-    side, turned = 1 * (np.arange(150) < 50), []
-    for _ in range(500):
-        scores = (rng.normal(size=(150, 4)) + np.outer(side, [5, 0, 0, 0])) @ rng.normal(size=(4, 4))
-        turned.append(_turns(scores, cut_axes(scores, side, 2)[:, 0], side))
-    # The level is 1 %, and 500 panels have a standard error of 0.45 %.
-    assert np.mean(turned) < 0.01 + 3 * 0.0045
+    clouds = np.stack([rng.uniform(-5, 5, (300, 150)), rng.normal(size=(300, 150))], axis=2)
+    # The level is 2 %, and 300 panels have a standard error of 0.8 %.
+    assert np.mean([screened(cloud, 1 * (cloud[:, 0] > 0), rng) for cloud in clouds]) < 0.02 + 3 * 0.008

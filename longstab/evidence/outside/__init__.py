@@ -1,0 +1,1 @@
+"""What `external` and `predictors` share: outside variables, and regressions in which the class is not known."""
