@@ -171,7 +171,13 @@ class ResultAccessor:
         return parameters(self._ds, representation, level, **own)
 
     def curves(
-        self, times: Any = None, representation: str | None = None, *, level: float = 0.95, **own: Any
+        self,
+        times: Any = None,
+        representation: str | None = None,
+        *,
+        covariates: dict[str, Any] | None = None,
+        level: float = 0.95,
+        **own: Any,
     ) -> pd.DataFrame:
         """Each class's mean curve, with a pointwise confidence band that takes k and the model as true.
 
@@ -179,6 +185,9 @@ class ResultAccessor:
         ----------
         times : array, optional
             Numbers on the time axis, or values like those of the time column. The default is 41 points.
+        covariates : dict, optional
+            Values for columns in the analysis's `covariates`, such as ``{"age": 60}``. The others are at the fitted
+            subjects' means, and categories in their observed shares, as in ``class_curve``.
         representation, level, **own
             As in `parameters`.
 
@@ -201,7 +210,7 @@ class ResultAccessor:
         """
         from longstab.api import curves
 
-        return curves(self._ds, times, representation, level, **own)
+        return curves(self._ds, times, representation, level, covariates, **own)
 
     def survival(
         self, times: Any = None, representation: str | None = None, *, level: float = 0.95, **own: Any

@@ -40,6 +40,8 @@ class StabilityClustering(ClusterMixin, BaseEstimator):
         See `longstab.stability`.
     na_values, resampling, evaluate, fraction, noise, representation_weights, outcome_weights, screen_outliers
         See `longstab.stability`.
+    covariates
+        See `longstab.stability`.
 
     Attributes
     ----------
@@ -89,6 +91,7 @@ class StabilityClustering(ClusterMixin, BaseEstimator):
         representation_weights: Any = None,
         outcome_weights: Any = None,
         screen_outliers: bool = True,
+        covariates: Any = None,
     ) -> None:
         self.k = k
         self.id = id
@@ -114,6 +117,7 @@ class StabilityClustering(ClusterMixin, BaseEstimator):
         self.representation_weights = representation_weights
         self.outcome_weights = outcome_weights
         self.screen_outliers = screen_outliers
+        self.covariates = covariates
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Run the analysis on any data that `longstab.stability` takes. `y` is ignored."""

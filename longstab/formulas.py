@@ -352,6 +352,12 @@ def columns_in(formula: str, advice: str) -> list[str]:
         return list(dict.fromkeys(name for tree in trees for name in _names(tree)))
 
 
+def factors_in(formula: str, advice: str) -> list[list[str]]:
+    """For each term, the code of its factors."""
+    with _explained(formula, advice):
+        return [[factor.code for factor in term.factors] for term in _terms(formula)]
+
+
 def design_of(formula: str, data: Mapping[str, ArrayLike], advice: str, max_columns: int = MAX_TERMS) -> Design:
     """Check a right-hand side, and let it learn from columns of numbers or of categories.
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +15,9 @@ from scipy.special import ndtri, stdtrit
 from longstab._checks import check_choice, check_number
 from longstab._typing import Bools, Floats
 from longstab.api.stored import Stored
-from longstab.methods.method import absent
+from longstab.methods.method import Method, absent
 from longstab.models.errors import MAX_PARAMETERS, Errors
+from longstab.models.estimates import PARTS, Estimate
 from longstab.models.weibull import at_bounds, hazard_since
 from longstab.panel.times import scaled_times
 from longstab.parameters import Parameters
@@ -23,6 +25,7 @@ from longstab.results.kept import blaming_the_file
 
 BOUNDARY, UNDETERMINED = "on a boundary", "not determined"
 NO_LIKELIHOOD, TOO_LARGE = "no likelihood", f"over {MAX_PARAMETERS} parameters"
+BEFOREHAND = "adjusted beforehand"
 
 
 class _Uncertainty(NamedTuple):
@@ -58,16 +61,26 @@ def _replicate_sd(stored: Stored, name: str, function: Callable[[Parameters], Fl
     return values.std(axis=0, ddof=1) if len(values) > 1 else np.full(values.shape[1:], np.nan), len(values)
 
 
+def _adjusted_beforehand(method: Method) -> bool:
+    """Then a likelihood of the features knows nothing of the uncertainty in the covariates' effects."""
+    return method.input is method.encoding and bool(method.encoding.adjustments)
+
+
+def _estimates(method: Method, parameters: Parameters) -> list[Estimate]:
+    before = method.encoding.covariate_estimates(parameters) if _adjusted_beforehand(method) else ()
+    return sorted([*method.estimates(parameters), *before], key=lambda each: PARTS.index(each.part))
+
+
 @blaming_the_file()
 def parameters(ds: xr.Dataset, representation: str | None = None, level: float = 0.95, **own: object) -> pd.DataFrame:
     """See ``ds.longstab.parameters``."""
     stored = Stored(ds, **own)
     name = _chosen(stored, representation)
     method, fitted, errors = stored.method(name), stored.reference(name), stored.errors(name)
-    rows = method.estimates(fitted)
+    rows = _estimates(method, fitted)
 
     def values(parameters: Parameters) -> Floats:
-        columns = [row.values for row in method.estimates(parameters)][: len(rows)]
+        columns = [row.values for row in _estimates(method, parameters)][: len(rows)]
         return np.column_stack(np.broadcast_arrays(*columns, parameters["class_size"][:, 0])[:-1])
 
     estimate, (se, determined, reach) = values(fitted)[0], _uncertainty(errors, values, fitted, level)
@@ -75,7 +88,8 @@ def parameters(ds: xr.Dataset, representation: str | None = None, level: float =
     determined = determined & [row.cluster is None or not empty[row.cluster] for row in rows]
     at_bound = np.array([np.any(row.at_bound) for row in rows])
     without = NO_LIKELIHOOD if np.isnan(stored.ds["n_parameters"].values[stored.names.index(name)]) else TOO_LARGE
-    flag = np.select([at_bound, ~determined], [BOUNDARY, UNDETERMINED], "" if errors else without)
+    before = [bool(errors) and _adjusted_beforehand(method) and row.part in ("curve", "covariate") for row in rows]
+    flag = np.select([at_bound, ~determined, before], [BOUNDARY, UNDETERMINED, BEFOREHAND], "" if errors else without)
     estimate, se = np.where(flag == UNDETERMINED, np.nan, estimate), np.where(flag == "", se, np.nan)
     positive = np.array([row.positive for row in rows]) & (estimate > 0)
     factor = np.exp(np.minimum(reach * se / np.where(positive, estimate, np.inf), 700))
@@ -114,18 +128,22 @@ def curves(
     times: ArrayLike | None = None,
     representation: str | None = None,
     level: float = 0.95,
+    covariates: Mapping[str, object] | None = None,
     **own: object,
 ) -> pd.DataFrame:
     """See ``ds.longstab.curves``."""
     stored = Stored(ds, **own)
     name, schema = _chosen(stored, representation), stored.settings.schema
     method, fitted, grid = stored.method(name), stored.reference(name), stored.ds["grid_time"].values
+    errors = None if covariates and _adjusted_beforehand(method) else stored.errors(name)
+    if covariates is not None:
+        method = replace(method, encoding=method.encoding.at_covariates(covariates))
     at = grid if times is None else np.tile(scaled_times(times, schema), (len(grid), 1))
 
     def values(parameters: Parameters) -> Floats:
         return method.curves(parameters, at)
 
-    se, determined, reach = _uncertainty(stored.errors(name), values, fitted, level)
+    se, determined, reach = _uncertainty(errors, values, fitted, level)
     shown = determined & _followed(grid, stored.ds["class_curve"].values[stored.names.index(name)], at)
     estimate = np.where(shown, values(fitted)[0], np.nan)
     columns = {"estimate": estimate, "low": estimate - reach * se, "high": estimate + reach * se}

@@ -63,6 +63,10 @@ def stability(
         Threads. The default is all cores. The result does not depend on it.
     progress : bool, optional
         By default, a long run shows a bar in a terminal or a notebook.
+    covariates : str or list of str, optional
+        A patsy formula, such as "age + drug:time", for effects on the trajectory that all classes share. In it,
+        ``time`` is the analysis's time. A growth mixture estimates them together with the classes. For any other
+        clusterer they are estimated first, anew in each replicate, and taken off the values.
     groups, strata : str, Series or array, optional
         Draw whole groups, such as schools or sites; draw within strata.
     weights : str, Series or array, optional

@@ -22,7 +22,7 @@ def fit(data: object, *, k: int, representation: object = None, rng: Seed = None
 
     Parameters
     ----------
-    data, id, time, y, na_values, min_visits, since_first_visit, outcome_weights, screen_outliers, rng
+    data, id, time, y, covariates, na_values, min_visits, since_first_visit, outcome_weights, screen_outliers, rng
         As for `longstab.stability`.
     k : int
         The number of clusters, from 1 to 100.

@@ -24,6 +24,7 @@ from longstab.models.errors import MAX_PARAMETERS, Errors
 from longstab.panel import Panel
 from longstab.parameters import Parameters, renumbered, take
 from longstab.representations import Representation, Transformer, as_representation, visits_of
+from longstab.representations.adjusted import encoding_of
 from longstab.results import kept
 from longstab.specs import Record, Spec
 from longstab.statistics import align
@@ -99,12 +100,13 @@ class Stored:
     def lineup(self) -> Lineup:
         """The representations on the result's data."""
         data, shares = visits_of(self._panel, ~self.ds["outlier"].values), self.settings.outcome_weights
+        covariates = self.settings.covariates
         specs = {name: self._representation(name) for name in self.names}
         encodings = {
-            name: fit.encoding if (fit := self._kept(name)) else spec.encoding(data, shares)
+            name: fit.encoding if (fit := self._kept(name)) else encoding_of(spec, data, shares, covariates)
             for name, spec in specs.items()
         }
-        return Lineup(data, specs, encodings)
+        return Lineup(data, specs, encodings, covariates)
 
     def analysis_with(self, clusterer: Clusterer) -> Analysis:
         return Analysis(

@@ -122,6 +122,7 @@ def _add_seed(add: Callable[..., object]) -> None:
 
 def _add_clusterer(add: Callable[..., object]) -> None:
     add("--clusterer", choices=CLUSTERERS, help="(default: auto)")
+    add("--covariates", metavar="FORMULA", help="effects on the trajectory to adjust for, such as 'age + drug:time'")
     add("--keep-outliers", dest="screen_outliers", action="store_false", default=None, help="fit gross outliers too")
 
 

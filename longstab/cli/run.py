@@ -26,12 +26,14 @@ OUTPUTS = RESULT, SUBJECTS, REPORT, *EVIDENCE.values()
 def shared_options(args: Namespace) -> tuple[pd.DataFrame, dict[str, Any]]:
     """The data, and the seed and `Options` that were given. Those about reading have been applied to the data."""
     from longstab.engine import Options
+    from longstab.representations.covariates import covariate_columns
 
     named = files.columns(args)
     options = given(args, "rng", *(field.name for field in fields(Options) if field.name not in READING)) | named
     if "representations" in options:
         options["representations"] = list(dict.fromkeys(name for names in args.representations for name in names))
-    return files.read(args, named, given(args, "groups", "strata", "weights").values()), options
+    covariates = covariate_columns(options.get("covariates"), named.get("time"))
+    return files.read(args, named, [*given(args, "groups", "strata", "weights").values(), *covariates]), options
 
 
 def pipeline(args: Namespace) -> tuple[pd.DataFrame, dict[str, Any]]:

@@ -14,7 +14,7 @@ import pandas as pd
 
 from longstab._checks import check_count, check_number
 from longstab._typing import Bools, Floats
-from longstab.clustering import Clusterer
+from longstab.clustering import Clusterer, GrowthMixture
 from longstab.clustering.base import MAX_K
 from longstab.engine.follow_up import FollowUp
 from longstab.engine.options import Options
@@ -28,6 +28,7 @@ from longstab.panel import Panel
 from longstab.parameters import Parameters
 from longstab.representations import Data, Representation, Scale, as_representations, visits_of
 from longstab.representations.bspline import residual_sd
+from longstab.representations.covariates import covariate_columns, covariate_formula
 from longstab.representations.names import DEFAULT
 from longstab.resampling import Protocol, make_protocol
 from longstab.specs import Record
@@ -108,6 +109,7 @@ class Analysis:
             representations={name: Record.of(spec) for name, spec in self.lineup.representations.items()},
             clusterer=Record.of(self.clusterer),
             reason=self.choice.reason,
+            covariates=self.lineup.covariates,
             protocol=replace(self.protocol, given=None),
             duplicates=[family for family in self.kinship.families if len(family) > 1],
             near_duplicates=self.kinship.near,
@@ -200,7 +202,9 @@ def specify(data: object, options: Options, k: int, least_k: int = 2, default: S
     specs = {} if options.representations is None else as_representations(options.representations)
     named = as_clusterer(options.clusterer)
     design = {"groups": options.groups, "strata": options.strata, "weights": options.weights}
-    panel = options.panel(data, columns_of([*specs.values(), named]), named.traits, **design)
+    covariates = covariate_formula(options.covariates, named.by_class if isinstance(named, GrowthMixture) else None)
+    columns = [*covariate_columns(covariates, options.time), *columns_of([*specs.values(), named])]
+    panel = options.panel(data, list(dict.fromkeys(columns)), named.traits, **design)
     specs = specs or as_representations("raw" if panel.schema.layout == "array" else default)
     outlier = find_outliers(panel) if options.screen_outliers else np.zeros(panel.n_subjects, bool)
     k, outcomes = check_k(k, panel, outlier, least_k), visits_of(panel, ~outlier)
@@ -213,6 +217,6 @@ def specify(data: object, options: Options, k: int, least_k: int = 2, default: S
     given = one_for_each(options.representation_weights, list(specs), "representation_weights")
     shares = one_for_each(options.outcome_weights, panel.schema.y, "outcome_weights", positive=True)
 
-    lineup = Lineup.of(outcomes, specs, shares)
+    lineup = Lineup.of(outcomes, specs, shares, covariates)
     general = lineup.clusterer(options.clusterer)
     return Analysis(panel, lineup, general, k, protocol, given, shares, bool(options.screen_outliers)).decided()

@@ -44,6 +44,7 @@ class Modelling(Reading):
     """And what is fitted to it."""
 
     clusterer: object = "auto"
+    covariates: str | Sequence[str] | None = None
     groups: Labels = None
     strata: Labels = None
     weights: Labels = None

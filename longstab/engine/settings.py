@@ -16,6 +16,7 @@ class Settings:
     representations: dict[str, Record]
     clusterer: Record
     reason: str | None = None  # Why this clusterer, if the data decided.
+    covariates: str | None = None  # A formula, with those whose effects differ between classes.
     protocol: Protocol = field(default_factory=Protocol)
     duplicates: list[list[str]] = field(default_factory=list)  # Representations that are one to the clusterer.
     near_duplicates: list[list[str]] = field(default_factory=list)

@@ -48,6 +48,10 @@ def imprecise_share(basis: Regressors, data: Data, weights: Floats) -> float:
 
 def _automatic(encodings: Sequence[Encoding], data: Data, weights: Floats) -> tuple[Clusterer, str]:
     bases = [encoding.regressors for encoding in encodings]
+    if encodings[0].adjustments:
+        if all(bases):
+            return SHORT["growth"], "it estimates the covariates' effects together with the classes"
+        return SHORT["gmm"], "a growth mixture needs a basis in every representation"
     share = max((imprecise_share(basis, data, weights) for basis in bases if basis), default=0.0)
     if not share:
         return SHORT["gmm"], "subjects are measured about equally well"

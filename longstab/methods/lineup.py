@@ -13,6 +13,7 @@ from longstab.methods.choice import choose
 from longstab.methods.method import Method
 from longstab.methods.weighting import Kinship, families, near_duplicates
 from longstab.representations import Data, Encoding, Features, Representation
+from longstab.representations.adjusted import encoding_of
 
 
 class Choice(NamedTuple):
@@ -39,15 +40,25 @@ class Lineup:
     data: Data
     representations: dict[str, Representation]  # With the choices that they made filled in.
     encodings: dict[str, Encoding]
+    covariates: str | None = None  # The formula for which all are adjusted.
 
     @classmethod
-    def of(cls, data: Data, specs: Mapping[str, Representation], shares: Sequence[float] | None = None) -> Lineup:
-        encodings = {name: spec.encoding(data, shares) for name, spec in specs.items()}
-        return cls(data, {name: spec.resolve(encodings[name].encoders) for name, spec in specs.items()}, encodings)
+    def of(
+        cls,
+        data: Data,
+        specs: Mapping[str, Representation],
+        shares: Sequence[float] | None = None,
+        covariates: str | None = None,
+    ) -> Lineup:
+        encodings = {name: encoding_of(spec, data, shares, covariates) for name, spec in specs.items()}
+        resolved = {name: spec.resolve(encodings[name].encoders) for name, spec in specs.items()}
+        return cls(data, resolved, encodings, covariates)
 
     def without(self, names: Collection[str]) -> Lineup:
         kept = [name for name in self.encodings if name not in names]
-        return Lineup(self.data, {n: self.representations[n] for n in kept}, {n: self.encodings[n] for n in kept})
+        return Lineup(
+            self.data, {n: self.representations[n] for n in kept}, {n: self.encodings[n] for n in kept}, self.covariates
+        )
 
     @property
     def everyone(self) -> Floats:

@@ -7,20 +7,20 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from longstab._typing import Bools, Floats, Ints
-from longstab.kernels import em
+from longstab._typing import Floats, Ints
+from longstab.kernels import em, ties
 from longstab.kernels.levels import Levels, levels
 from longstab.kernels.mixed import LinearMixed, linear_mixed
+from longstab.kernels.parts import Both
+from longstab.kernels.samples import plain
+from longstab.kernels.serial import Serial, serial
 from longstab.kernels.simd import lanes
 from longstab.kernels.sums import n_columns, packed, unpacked
-from longstab.models.chart import Chart, joined
-from longstab.models.noise import NoiseLevels
+from longstab.models.noise import NoiseLevels, SerialRows
 from longstab.parameters import Parameters, Shapes
 
 # The outcome comes scaled to unit variance. Below this, rounding in the sums would swamp the residuals.
 LEAST_NOISE = 1e-8
-# An iteration only approaches a singular covariance. A variance under this share of the noise's has got there.
-NO_VARIANCE = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +36,9 @@ class Mixed:
     kept_derivatives: int = 1  # For how many fits the kernel keeps these, and the subjects' scores.
     kept_scores: int = 0
     n_levels: int = 0  # Of the subjects' own noise. It adds the parameter ``noise_spread``.
+    n_shared: int = 0  # The last columns, whose means all classes share.
+    proportional: bool = False  # The classes' covariances, which are not shared, differ by a factor alone.
+    rows: SerialRows | None = None  # What the sums are made of. It adds the parameter ``serial``.
 
     def shapes(self, k: int) -> Shapes:
         p = n_columns(self.sums)
@@ -44,12 +47,16 @@ class Mixed:
             shapes["mean_covariance"] = (p, p)
         if self.n_levels:
             shapes["noise_spread"] = (1,)
+        if self.rows:
+            shapes["serial"] = (2,)
         return shapes
 
-    def compiled(self, parameters: Parameters, gather: em.Gather) -> LinearMixed | Levels:
-        sums = gather(self.sums)
+    def compiled(self, parameters: Parameters, gather: em.Gather) -> LinearMixed | Levels | Serial | Both:
+        """Each kind of noise writes sums for the part inside it."""
+        n_sums = self.sums.shape[2]
+        sums = lanes(1, 1, n_sums) if self.rows else gather(self.sums)
         normal = linear_mixed(
-            lanes(1, self.n_levels, self.sums.shape[2]) if self.n_levels else sums,
+            lanes(1, self.n_levels, n_sums) if self.n_levels else sums,
             parameters["class_log_noise"],
             parameters["class_mean"],
             parameters["class_loadings"],
@@ -59,38 +66,38 @@ class Mixed:
             self.least_noise,
             self.kept_derivatives,
             self.kept_scores,
+            self.n_shared,
             blocks_apart=self.n_levels > 0,
         )
-        return levels(sums, normal, parameters["noise_spread"]) if self.n_levels else normal
+        part: LinearMixed | Levels | Both = normal
+        if self.n_levels:
+            part = levels(sums, normal, parameters["noise_spread"])
+        if self.n_shared:
+            part = Both(part, ties.shared_means(normal))
+        if self.proportional:
+            part = Both(part, ties.proportional(normal))
+        if not (rows := self.rows):
+            return part
+        gather.expect(len(self.sums))
+        arrays = plain(rows.design), plain(rows.values), rows.gaps
+        return serial(arrays, gather(rows.extents), part, sums, normal, parameters["serial"])
 
     @staticmethod
-    def n_parameters(k: int, p: int, q: int, shared_covariance: bool, shared_noise: bool) -> int:
-        return k * p + (1 if shared_covariance else k) * q * (q + 1) // 2 + (1 if shared_noise else k)
-
-    @staticmethod
-    def chart(parameters: Parameters, shared_covariance: bool, shared_noise: bool) -> Chart:
-        """A variance that has reached its bound stays there."""
-        mean, log_noise, loadings = (parameters[f"class_{name}"] for name in ("mean", "log_noise", "loadings"))
-        (k, p), noise = mean.shape[1:], np.exp(log_noise[0])
-        spread = np.sqrt(noise + np.sum(loadings[0] ** 2, axis=(1, 2)) / p)[:, None]
-        free = ~noise_at_bound(parameters)[0]
-        noises = np.ones((int(free.all()), k)) if shared_noise else np.eye(k)[free]
-        return joined(
-            Chart(k * p, lambda steps: {"class_mean": mean + spread * steps.reshape(-1, k, p)}),
-            Chart(len(noises), lambda steps: {"class_log_noise": log_noise + steps @ noises}),
-            _loadings_chart(loadings[0], noise, shared_covariance),
-        )
+    def subjects(parameters: Parameters, classes: Ints, generator: np.random.Generator) -> tuple[Floats, Floats]:
+        """Draw each subject's coefficients, and the variance of its noise, under the first fit."""
+        loadings, effects = parameters["class_loadings"][0, classes], parameters["class_mean"][0, classes]
+        q, noise = loadings.shape[1], np.exp(parameters["class_log_noise"][0, classes])
+        effects[:, :q] += (generator.standard_normal((len(classes), 1, q)) @ loadings)[:, 0]
+        if "noise_spread" in parameters:
+            noise *= NoiseLevels.sample(parameters, len(classes), generator)
+        return effects, noise
 
     @staticmethod
     def sample(
         parameters: Parameters, classes: Ints, outcomes: Sequence[Outcome], generator: np.random.Generator
     ) -> list[Floats]:
         """Each outcome's ``sums[subject]`` of new values at the same visits, under the first fit."""
-        loadings, effects = parameters["class_loadings"][0, classes], parameters["class_mean"][0, classes]
-        q, noise = loadings.shape[1], np.exp(parameters["class_log_noise"][0, classes])
-        effects[:, :q] += (generator.standard_normal((len(classes), 1, q)) @ loadings)[:, 0]
-        if "noise_spread" in parameters:
-            noise *= NoiseLevels.sample(parameters, len(classes), generator)
+        effects, noise = Mixed.subjects(parameters, classes, generator)
         return [outcome.sample(effects[:, outcome.columns], noise, generator) for outcome in outcomes]
 
 
@@ -115,29 +122,3 @@ class Outcome:
         products[:, -1, :-1] = np.vecdot(self._root, inside[:, None])
         products[:, -1, -1] = np.vecdot(inside, inside) + noise * generator.gamma(self._freedom / 2, 2)
         return packed(products, self._counts)
-
-
-def noise_at_bound(parameters: Parameters) -> Bools:
-    """``[fit, class]``, given the parameter ``least_noise``."""
-    return parameters["class_log_noise"] < np.log(parameters["least_noise"])[:, None] + 1e-6
-
-
-def singular(parameters: Parameters) -> Bools:
-    """``[fit, class]``: whether the random effects have no variance in some direction."""
-    roots = np.linalg.svd(parameters["class_loadings"], compute_uv=False)
-    return np.any(roots**2 < NO_VARIANCE * np.exp(parameters["class_log_noise"])[..., None], axis=2)
-
-
-def _loadings_chart(loadings: Floats, noise: Floats, shared: bool) -> Chart:
-    """Triangular steps on each covariance's principal axes, from the largest down to the last that has a variance."""
-    k, q = loadings.shape[:2]
-    turns, roots, axes = np.linalg.svd(loadings)
-    directions = []
-    for c in range(1 if shared else k):
-        for m in np.flatnonzero(roots[c] ** 2 >= NO_VARIANCE * noise[c]):
-            for j in range(m, q):
-                direction = np.zeros((k, q, q))
-                direction[slice(None) if shared else c, m] = np.sqrt(roots[c, j] ** 2 + noise[c] / 10) * axes[c, j]
-                directions.append(direction)
-    turned = turns @ np.reshape(directions, (len(directions), k, q, q))
-    return Chart(len(turned), lambda steps: {"class_loadings": loadings + np.tensordot(steps, turned, 1)})

@@ -61,13 +61,12 @@ def compare_lme4(data: object, *, representation: object = "mixed", **options: A
         raise ValueError(f"The {spec.describe()} could not be fitted. Use a formula with fewer terms.")
     loadings, residual_sd = ours.loadings[0] @ units, scale.sd * np.sqrt(ours.noise[0])
 
+    covariates = [encoder.adjustment.columns(visits)] if encoder.adjustment else []
     theirs = call(
         "lme4",
         "lme4_model",
         y=scale.values(visits)[0],
-        X=np.column_stack(
-            [np.linalg.solve(span.units, span.table(visits).T).T[visits.index], encoder.adjusters.design(visits)]
-        ),
+        X=np.column_stack([np.linalg.solve(span.units, span.table(visits).T).T[visits.index], *covariates]),
         n_random=q,
         subject=visits.curves.subject,
         # lme4's parameters are the columns of a lower Cholesky factor of G / σ². QR gives one even if G is singular.

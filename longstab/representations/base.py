@@ -53,6 +53,11 @@ class Representation(Spec):
         """The columns of the data that it needs beside id, time and outcome."""
         return ()
 
+    @property
+    def reshapes(self) -> tuple[bool, bool]:
+        """Whether the values that it stands on are centred, and normalised."""
+        return self.center, self.normalize
+
     def learn(self, visits: Visits, scale: Scale) -> Encoder:
         """Fix, from one outcome of the full sample, whatever no draw changes."""
         raise NotImplementedError

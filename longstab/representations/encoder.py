@@ -40,9 +40,18 @@ class Regressor(Coordinates):
         """For each column, in ascending order: 0 for the level, 1 for the line, 2 for the rest."""
         raise NotImplementedError
 
+    def tabled(self, parameters: Parameters, visits: Visits) -> tuple[Floats, Floats]:
+        """The basis ``[fit, distinct time, column]``, and the standard values ``[fit, row]`` that it is to explain."""
+        raise NotImplementedError
+
+    def rows(self, parameters: Parameters, visits: Visits) -> tuple[Floats, Floats]:
+        """The same with the basis as ``[fit, row, column]``."""
+        table, values = self.tabled(parameters, visits)
+        return table[:, visits.index], values
+
     def sums(self, parameters: Parameters, visits: Visits) -> Floats:
         """Any subjects' sums on the basis, of standard values: ``[fit, subject, sum]``."""
-        raise NotImplementedError
+        return self.scale.sums(visits, *self.tabled(parameters, visits))
 
     def leading(self, parameters: Parameters, count: int) -> Named:
         """The terms that the first `count` columns stand for."""

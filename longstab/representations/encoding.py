@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
 
 from longstab._typing import Bools, Floats, Ints
+from longstab.models.estimates import Estimate
 from longstab.parameters import Parameters
-from longstab.representations.encoder import Encoder, each_with, fit_each
+from longstab.representations.adjustment import Adjustment, adjusted, fit_adjusted
+from longstab.representations.encoder import Encoder, each_with
 from longstab.representations.features import Axes, Features, Named, side_by_side
 from longstab.representations.regressors import Regressors
 from longstab.representations.visits import Data
@@ -25,14 +27,16 @@ class Encoding(Learnt):
     encoders: tuple[Encoder, ...]
     shares: tuple[float, ...]
     feature_weights: tuple[float, ...] | None = None
+    adjustments: tuple[Adjustment, ...] = ()  # For each outcome, if there are covariates.
 
     def fit(self, data: Data, weights: Floats) -> Parameters:
         """Refit on each row of ``weights[fit, subject]``."""
-        return fit_each(self.encoders, data, weights)
+        return fit_adjusted(self.encoders, self.adjustments, data, weights)
 
     def view(self, parameters: Parameters, data: Data) -> Features:
         """Any subjects' features under each fit."""
         values, sources = [], []
+        data = adjusted(self.adjustments, parameters, data)
         for (encoder, own), visits in zip(each_with(self.encoders, parameters), data, strict=True):
             values.append(encoder.transform(own, visits))
             if self.feature_weights:
@@ -50,9 +54,25 @@ class Encoding(Learnt):
 
     def axes(self, parameters: Parameters) -> Axes:
         parts = [encoder.axes(own) for encoder, own in each_with(self.encoders, parameters)]
+        for number, (adjustment, own) in enumerate(each_with(self.adjustments, parameters)):
+            parts[number] = adjustment.restored(own, parts[number])
         sources = [part.source for part in parts if part.source]
         parts = [self._weighted(part) for part in parts] if self.feature_weights else parts
         return replace(self._joined_axes(parts), source=self._joined_axes(sources) if sources else None)
+
+    def covariate_estimates(self, parameters: Parameters) -> Iterator[Estimate]:
+        """The effects that were taken off before the features were made."""
+        for outcome, (adjustment, own) in zip(self.outcomes, each_with(self.adjustments, parameters), strict=False):
+            yield from adjustment.estimates(outcome, own)
+
+    def at_covariates(self, values: Mapping[str, object]) -> Encoding:
+        """With curves for a subject who has these values, in place of the fitted subjects' means."""
+        if not isinstance(values, Mapping):
+            raise ValueError(f"covariates takes a value for each name, such as {{'age': 60}}, not {values!r:.200}.")
+        if values and not self.adjustments:
+            raise ValueError(f"This result was made without covariates=, so it has no curves for {dict(values)}.")
+        moved = (replace(each, covariates=each.covariates.at_values(values)) for each in self.adjustments)
+        return replace(self, adjustments=tuple(moved))
 
     def penalised(self, data: Data) -> Bools:
         return reduce(np.logical_or, (each.penalised(visits) for each, visits in zip(self.encoders, data, strict=True)))
@@ -61,7 +81,7 @@ class Encoding(Learnt):
     def regressors(self) -> Regressors | None:
         """None where the features stand on no basis in time."""
         bases = [basis for encoder in self.encoders if (basis := encoder.basis)]
-        return Regressors(self.outcomes, tuple(bases)) if bases and not self.feature_weights else None
+        return Regressors(self.outcomes, tuple(bases), self.adjustments) if bases and not self.feature_weights else None
 
     def _joined(self, values: Sequence[Floats]) -> Floats:
         if len(values) == 1:

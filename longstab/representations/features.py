@@ -31,6 +31,13 @@ def block_diagonal(blocks: Sequence[Floats]) -> Floats:
     return joined
 
 
+def interpolated(grid: Floats, rows: Floats, times: Floats) -> Floats:
+    """``rows[..., time of the grid]`` at other times, by straight lines between neighbours."""
+    place = np.interp(times, grid, np.arange(len(grid)))
+    left, right = np.floor(place).astype(int), np.ceil(place).astype(int)
+    return rows[..., left] + (place - left) * (rows[..., right] - rows[..., left])
+
+
 def weighted_mean(values: Floats, weights: Floats) -> Floats:
     """The mean of ``values[fit, subject, variable]``, with the subject's axis kept."""
     return (weights / weights.sum(axis=1, keepdims=True))[:, None] @ values

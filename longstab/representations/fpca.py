@@ -17,9 +17,8 @@ from longstab.parameters import Parameters
 from longstab.representations.base import Representation
 from longstab.representations.bspline import spline
 from longstab.representations.encoder import Encoder, Regressor
-from longstab.representations.features import Axes, Curveset, Named, weighted_covariance, weighted_mean
+from longstab.representations.features import Axes, Curveset, Named, interpolated, weighted_covariance, weighted_mean
 from longstab.representations.population import fit_population
-from longstab.representations.raw import interpolated
 from longstab.representations.scale import Scale
 from longstab.representations.span import MAX_COLUMNS, Span
 from longstab.representations.visits import Visits
@@ -60,9 +59,9 @@ class Components(Encoder, Regressor):
         """The mean curve ``[fit, time]`` and the eigenfunctions ``[fit, component, time]``, of standard values."""
         raise NotImplementedError
 
-    def sums(self, parameters: Parameters, visits: Visits) -> Floats:
+    def tabled(self, parameters: Parameters, visits: Visits) -> tuple[Floats, Floats]:
         mean, functions = self.functions(parameters, visits.times)
-        return self.scale.sums(visits, functions.mT, self.scale.standard(visits) - mean[:, visits.index])
+        return functions.mT, self.scale.standard(visits) - mean[:, visits.index]
 
     def axes(self, parameters: Parameters) -> Axes:
         scale = self.scale

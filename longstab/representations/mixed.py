@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from longstab._typing import Floats, Ints
-from longstab.kernels.sums import reduce
 from longstab.models.mixed_fit import MixedFit, fit_mixed
 from longstab.panel.columns import as_names
 from longstab.parameters import Parameters
-from longstab.representations.adjusters import Adjusters
+from longstab.representations.adjustment import Adjustment
 from longstab.representations.base import Representation
 from longstab.representations.basis import formula_span
+from longstab.representations.covariates import plain_covariates
 from longstab.representations.encoder import Encoder, Regressor
 from longstab.representations.features import Axes, Named
 from longstab.representations.scale import Scale
@@ -24,23 +24,17 @@ from longstab.representations.visits import Visits
 
 @dataclass(frozen=True, eq=False)
 class RandomEffects(Encoder):
-    """A fit is a `MixedFit` on the span's axes, followed by the adjusters' columns."""
+    """A fit is a `MixedFit` on the span's axes, followed by the columns of any covariates."""
 
     span: Span
-    adjusters: Adjusters
+    adjustment: Adjustment | None = None
 
     @property
     def basis(self) -> Regressor:
-        return Adjusted(self.span.scale, self) if self.adjusters.size else self.span
+        return TakenOff(self.span.scale, self, self.adjustment) if self.adjustment else self.span
 
     def sums(self, visits: Visits) -> Floats:
-        def compute() -> Floats:
-            design = np.column_stack([span.table(visits)[visits.index], self.adjusters.design(visits)])
-            rows, offsets = np.arange(len(design)), visits.curves.offsets
-            return reduce(design[None], rows, span.standard(visits), offsets, span.scale.center)
-
-        span = self.span
-        return visits.remember(self.key, compute) if self.adjusters.names else span.sums_of(visits)
+        return self.adjustment.sums(self.span, {}, visits) if self.adjustment else self.span.sums_of(visits)
 
     def fit(self, visits: Visits, weights: Floats) -> Parameters:
         model = fit_mixed(self.sums(visits), weights, len(self.span.names), reml=True, tolerance=1e-11)
@@ -57,10 +51,11 @@ class RandomEffects(Encoder):
 
 
 @dataclass(frozen=True, eq=False)
-class Adjusted(Regressor):
+class TakenOff(Regressor):
     """The span, for values from which the covariates' effects in one class have been taken off."""
 
     model: RandomEffects
+    adjustment: Adjustment
 
     @property
     def degree(self) -> Ints:
@@ -69,9 +64,8 @@ class Adjusted(Regressor):
     def fit(self, visits: Visits, weights: Floats) -> Parameters:
         return {"effects": self.model.fit(visits, weights)["mean"][:, len(self.degree) :]}
 
-    def sums(self, parameters: Parameters, visits: Visits) -> Floats:
-        span, explained = self.model.span, self.model.adjusters.design(visits) @ parameters["effects"][..., None]
-        return self.scale.sums(visits, span.table(visits)[None], span.standard(visits) - explained[..., 0])
+    def tabled(self, parameters: Parameters, visits: Visits) -> tuple[Floats, Floats]:
+        return self.model.span.tabled({}, visits.less(self.adjustment.explained(parameters["effects"], visits)))
 
     def axes(self, parameters: Parameters) -> Axes:
         return self.model.span.axes(parameters)
@@ -90,6 +84,7 @@ class Mixed(Representation):
         The terms that are both fixed and random, as for `longstab.Basis`.
     covariates : str or list of str, optional
         Columns to adjust for, as fixed effects. Numbers enter as they are, so convert codes to categories first.
+        Their effects are not reported: for that, use ``covariates=`` of `longstab.stability`.
     center, normalize, feature_weights
         See `longstab.Representation`.
 
@@ -119,4 +114,7 @@ class Mixed(Representation):
         return f"predicted random {terms}" + (f", adjusted for {', '.join(self.covariates)}" if self.covariates else "")
 
     def learn(self, visits: Visits, scale: Scale) -> RandomEffects:
-        return RandomEffects(formula_span(visits, scale, self.formula), Adjusters.of(visits, self.covariates))
+        span = formula_span(visits, scale, self.formula)
+        if not self.covariates:
+            return RandomEffects(span)
+        return RandomEffects(span, Adjustment.of(visits, plain_covariates(visits, self.covariates), span))

@@ -10,16 +10,9 @@ from longstab._typing import Floats
 from longstab.parameters import Parameters
 from longstab.representations.base import Representation
 from longstab.representations.encoder import Encoder
-from longstab.representations.features import Axes, Curveset, Named
+from longstab.representations.features import Axes, Curveset, Named, interpolated
 from longstab.representations.scale import Scale
 from longstab.representations.visits import Visits
-
-
-def interpolated(grid: Floats, rows: Floats, times: Floats) -> Floats:
-    """``rows[..., time of the grid]`` at other times, by straight lines between neighbours."""
-    place = np.interp(times, grid, np.arange(len(grid)))
-    left, right = np.floor(place).astype(int), np.ceil(place).astype(int)
-    return rows[..., left] + (place - left) * (rows[..., right] - rows[..., left])
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,40 +2,93 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from longstab._typing import Floats, Ints
+from longstab._typing import Bools, Floats, Ints
 from longstab.kernels.sums import packed, unpacked
+from longstab.models.estimates import Estimate, owners
 from longstab.parameters import CONVERGED, Parameters
-from longstab.representations.encoder import Regressor, each_with, fit_each
+from longstab.representations.adjustment import Adjustment, fit_adjusted, sums_of_rows
+from longstab.representations.encoder import Regressor, each_with
 from longstab.representations.features import Axes, Named
 from longstab.representations.visits import Data
+
+# Covariates are numbered after the basis, as if they had these degrees.
+BY_CLASS, SHARED = 3, 4
+
+
+class CovariateColumns(NamedTuple):
+    """One outcome's covariates.
+
+    A coefficient of 1 adds ``basis.scale.sd * values`` to the outcome. It has its place in ``class_mean`` beside those
+    of the basis, and is repeated there if the classes share it. `Regressors.axes` then puts it into the curves and
+    their terms, and `Regressors.covariate_estimates` reports it.
+    """
+
+    values: Floats  # row, column: standardised
+    by_class: Bools  # column
+    numbers: Ints  # column: its place among the columns of all outcomes
 
 
 @dataclass(frozen=True, eq=False)
 class Regression:
     """Every visit with its own noise: each subject's sums on a basis (see `kernels.sums`), for each outcome.
 
-    The columns of all outcomes are numbered together, by ascending `degree`: 0 for a level, 1 for a line, else 2.
+    The columns of all outcomes are numbered together, by ascending `degree`: 0 for a level, 1 for a line, 2 for
+    the rest of a basis, then `BY_CLASS` and `SHARED` for covariates.
     """
 
     sums: tuple[Floats, ...]  # fit, subject, sum
-    columns: tuple[Ints, ...]  # The numbers of each outcome's.
+    columns: tuple[Ints, ...]  # The numbers of each outcome's: those of its basis, then those of its covariates.
     degree: Ints  # column
     log_scale: Floats  # subject: Σ log of what each of its values was divided by
     input: Regressors  # With the next two, for a model that needs more than sums.
     learnt: Parameters
     data: Data
+    drawn: tuple[Floats, ...] = ()  # Standard values ``[fit, row]`` that stand in for those of the data.
 
     @property
     def n_subjects(self) -> int:
         return self.data[0].n_subjects
 
+    @property
+    def n_basis(self) -> int:
+        """The number of columns that are no covariates. They come first."""
+        return int(np.count_nonzero(self.degree < BY_CLASS))
+
+    @property
+    def n_shared(self) -> int:
+        """The number of columns whose coefficients all classes share. They come last."""
+        return int(np.count_nonzero(self.degree == SHARED))
+
+    def covariates(self, outcome: int) -> CovariateColumns:
+        """Without covariates, it has no columns."""
+        visits, adjustments = self.data[outcome], self.input.adjustments
+        numbers = self.columns[outcome][len(self.input.bases[outcome].degree) :]
+        values = adjustments[outcome].columns(visits) if adjustments else np.empty((len(visits.index), 0))
+        return CovariateColumns(values, self.degree[numbers] == BY_CLASS, numbers)
+
+    def rows(self, outcome: int) -> tuple[Floats, Floats]:
+        """What one outcome's `sums` are made of: ``[fit, row, column]``, and the standard values ``[fit, row]``."""
+        (basis, own), visits = list(each_with(self.input.bases, self.learnt))[outcome], self.data[outcome]
+        adjustments = self.input.adjustments
+        design, values = adjustments[outcome].rows(basis, own, visits) if adjustments else basis.rows(own, visits)
+        return design, self.drawn[outcome] if self.drawn else values
+
+    def with_rows(self, drawn: Sequence[Floats]) -> Regression:
+        """The same with these standard values ``[fit, row]`` for each outcome."""
+        each = enumerate(zip(drawn, self.data, self.input.bases, strict=True))
+        sums = [sums_of_rows(self.rows(j)[0], y, visits, basis.scale.center) for j, (y, visits, basis) in each]
+        return replace(self, sums=tuple(sums), drawn=tuple(drawn))
+
     def joined(self, ratios: Floats) -> Floats:
         """One set of sums with a block for each outcome, whose noise variance is ``ratios[fit, outcome]`` times σ²."""
-        if len(self.sums) == 1:
+        if len(self.sums) == 1 and np.all(np.diff(self.columns[0]) > 0):
             return self.sums[0]
         p, n_fits = len(self.degree), max(len(ratios), *map(len, self.sums))
         matrices = np.zeros((n_fits, self.n_subjects, p + 1, p + 1))
@@ -52,32 +105,61 @@ class Regression:
 
 @dataclass(frozen=True, eq=False)
 class Regressors:
-    """Each outcome's basis. Their columns are numbered together, by ascending degree."""
+    """Each outcome's basis and covariates. Their columns are numbered together, by ascending degree."""
 
     outcomes: tuple[str, ...]
     bases: tuple[Regressor, ...]
+    adjustments: tuple[Adjustment, ...] = ()  # For each outcome, if there are covariates.
+    by_class: str | None = None  # The formula of those whose effects differ between classes.
+
+    @cached_property
+    def _degrees(self) -> list[Ints]:
+        """Of each outcome's columns."""
+        degrees = [basis.degree for basis in self.bases]
+        for number, each in enumerate(self.adjustments):
+            own = each.covariates.among(self.by_class)[each.kept]
+            degrees[number] = np.append(degrees[number], np.where(own, BY_CLASS, SHARED))
+        return degrees
 
     @property
     def _degree(self) -> Ints:
         """Outcome by outcome."""
-        return np.concatenate([basis.degree for basis in self.bases])
+        return np.concatenate(self._degrees)
+
+    @property
+    def _numbers(self) -> list[Ints]:
+        """Of each outcome's columns, among those of all."""
+        numbers = np.argsort(np.argsort(self._degree, kind="stable"))
+        return np.split(numbers, np.cumsum([len(own) for own in self._degrees])[:-1])
 
     def fit(self, data: Data, weights: Floats) -> Parameters:
         """Any basis will do for a model, so its status is of no account."""
-        return fit_each(self.bases, data, weights) | {"status": np.full(1, CONVERGED)}
+        return fit_adjusted(self.bases, self.adjustments, data, weights) | {"status": np.full(1, CONVERGED)}
 
     def view(self, parameters: Parameters, data: Data) -> Regression:
         each = zip(each_with(self.bases, parameters), data, strict=True)
-        sums = tuple(basis.sums(own, visits) for (basis, own), visits in each)
-        numbers = np.argsort(np.argsort(self._degree, kind="stable"))
-        columns = np.split(numbers, np.cumsum([len(basis.degree) for basis in self.bases])[:-1])
+        sums = tuple(
+            self.adjustments[j].sums(basis, own, visits) if self.adjustments else basis.sums(own, visits)
+            for j, ((basis, own), visits) in enumerate(each)
+        )
         log_scale = np.log([basis.scale.sd for basis in self.bases]) @ np.array([own[0, :, -1] for own in sums])
-        return Regression(sums, tuple(columns), np.sort(self._degree), log_scale, self, parameters, data)
+        return Regression(sums, tuple(self._numbers), np.sort(self._degree), log_scale, self, parameters, data)
 
     def axes(self, parameters: Parameters) -> Axes:
+        """Over all columns. Curves are at the covariates' means, and their terms at covariates of zero."""
         parts = [basis.axes(own) for basis, own in each_with(self.bases, parameters)]
+        for number, adjustment in enumerate(self.adjustments):
+            parts[number] = adjustment.extended(parts[number])
         axes = Axes.join(dict(zip(self.outcomes, parts, strict=True)))
-        return axes if len(parts) == 1 else axes.of(_sorting(self._degree))
+        return axes if np.all(np.diff(self._degree) >= 0) else axes.of(_sorting(self._degree))
+
+    def covariate_estimates(self, means: Floats) -> Iterator[Estimate]:
+        """The covariates' effects in the user's units, from the coefficients ``means[fit, class, column]``."""
+        degree = np.sort(self._degree)
+        for outcome, adjustment, numbers in zip(self.outcomes, self.adjustments, self._numbers, strict=False):
+            for column, number in enumerate(numbers[degree[numbers] >= BY_CLASS]):
+                for c, owner in owners(means.shape[1], degree[number] == SHARED):
+                    yield adjustment.estimate(outcome, owner, column, means[:, c, number])
 
     def leading(self, parameters: Parameters, degree: int) -> Named:
         """The terms that the columns below this degree stand for."""

@@ -69,6 +69,8 @@ class Scale(Learnt):
             power = visits.subject_means(y**2)
             flat = power <= 1e-26 * visits.subject_means(visits.y**2)
             y = y / np.sqrt(np.where(flat, np.inf, power))
+        if (explained := visits.explained) is not None:
+            y = y - (explained - visits.subject_means(explained) if self.center else explained)
         return y
 
     def standard(self, visits: Visits) -> Floats:

@@ -77,12 +77,15 @@ class Span(Regressor):
         """The values, at unit size. Their mean comes off only if the basis can put it back."""
         return self.scale.standard(visits) if self.level.any() else self.scale.values(visits) / self.scale.sd
 
+    def tabled(self, parameters: Parameters, visits: Visits) -> tuple[Floats, Floats]:
+        return self.table(visits)[None], self.standard(visits)
+
     def sums(self, parameters: Parameters, visits: Visits) -> Floats:
         return self.sums_of(visits)
 
     def sums_of(self, visits: Visits) -> Floats:
         def compute() -> Floats:
-            return self.scale.sums(visits, self.table(visits)[None], self.standard(visits))
+            return self.scale.sums(visits, *self.tabled({}, visits))
 
         return visits.remember(("sums", self.key), compute)
 
@@ -127,7 +130,7 @@ def _residual(column: Floats, axes: Floats) -> Floats:
     return column
 
 
-def _orthonormal(columns: Floats, tolerance: float) -> tuple[Floats, list[int]]:
+def orthonormal(columns: Floats, tolerance: float) -> tuple[Floats, list[int]]:
     """Gram and Schmidt's axes, and the columns that gave one: as in R, those that earlier ones do not explain."""
     axes, kept = columns[:, :0], list[int]()
     for j, column in enumerate(columns.T):
@@ -147,10 +150,10 @@ def span_of(visits: Visits, scale: Scale, functions: Functions, names: Sequence[
     shift = np.zeros(len(names))
     if scale.center:
         shift = weights @ columns
-        kept = [j - 1 for j in _orthonormal(np.column_stack([root, root * columns]), 1e-10)[1][1:]]
+        kept = [j - 1 for j in orthonormal(np.column_stack([root, root * columns]), 1e-10)[1][1:]]
         line = _residual(line, root) * [0, 1]
     else:
-        kept = _orthonormal(root * columns, 1e-10)[1]
+        kept = orthonormal(root * columns, 1e-10)[1]
     if not kept:
         raise ValueError(
             f"Nothing is left of {visits.name!r} to cluster: the basis is constant over the observed times, or zero. "
@@ -159,6 +162,6 @@ def span_of(visits: Visits, scale: Scale, functions: Functions, names: Sequence[
     named = root * (columns - shift)[:, kept]
     spanned, triangle = np.linalg.qr(named)
     line = line * (np.linalg.norm(_residual(line, spanned), axis=0) < 1e-6 * np.linalg.norm(line, axis=0))
-    rotation, leading = _orthonormal(np.column_stack([spanned.T @ line, np.eye(len(kept))]), 1e-7)
+    rotation, leading = orthonormal(np.column_stack([spanned.T @ line, np.eye(len(kept))]), 1e-7)
     to_axes, labels = np.linalg.solve(triangle, rotation), tuple(names[j] for j in kept)
     return Span(scale, functions, shift, np.array(kept), to_axes, np.minimum(leading, 2), labels, labels, to_axes.T)

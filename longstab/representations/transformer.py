@@ -137,6 +137,11 @@ class Transformer(Representation):
     def columns(self) -> Sequence[str]:
         return self.of.columns
 
+    @property
+    def reshapes(self) -> tuple[bool, bool]:
+        center, normalize = self.of.reshapes
+        return center or self.center, normalize or self.normalize
+
     def title(self) -> str:
         return f"{type(self.estimator).__name__} of {self.of.describe()}"
 

@@ -31,6 +31,7 @@ class Visits:
     mass: Ints  # time: rows of fitted subjects
     y: Floats  # fit or 1, row
     original: Visits | None = None  # With the observed values, if `y` holds others.
+    explained: Floats | None = None  # fit or 1, row: what covariates add to the values, once those are reshaped
     _memory: dict[Hashable, Any] = field(default_factory=dict)
 
     @property
@@ -40,6 +41,10 @@ class Visits:
     def with_values(self, y: Floats) -> Visits:
         """The same visits, with ``y[fit, row]`` in place of the observed values."""
         return replace(self, y=y, original=self.observed, _memory={})
+
+    def less(self, explained: Floats) -> Visits:
+        """The same visits, with ``explained[fit, row]`` to be taken off their values."""
+        return replace(self, explained=explained, original=self.observed, _memory={})
 
     def remember(self, key: Hashable, compute: Callable[[], Result]) -> Result:
         """Work on these values that several fits or representations need is done once."""

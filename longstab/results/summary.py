@@ -283,6 +283,8 @@ def weighting(settings: Settings) -> Iterator[str]:
 def data_notes(ds: xr.Dataset, settings: Settings) -> Iterator[str]:
     yield from settings.schema.notes
     yield from weighting(settings)
+    if settings.covariates:
+        yield f"Trajectories are adjusted for {settings.covariates}, and class curves are at the covariates' means."
     if (outliers := ds.indexes["subject"][ds["outlier"].values]).size:
         who = f"{counted(len(outliers), 'outlier')} (id {listed(outliers, 5)})"
         yield f"Kept out of all fitting, and still assigned: {who}."

@@ -24,6 +24,7 @@ from longstab.models.mixed_fit import fit_mixed
 from longstab.models.search import Landscape, Search, optimise
 from longstab.parameters import Parameters
 from longstab.representations import Data, Encoding, Regression, Regressors
+from longstab.representations.covariates import covariate_formula
 
 RANDOM = {"none": 0, "intercept": 1, "line": 2, "all": 3}
 
@@ -40,13 +41,19 @@ class GrowthMixture(Mixture):
     random : {"all", "line", "intercept", "none"}
         Which part of the basis has random effects. "none" is the group-based trajectory model, ``"group_based"``. For
         principal components, "intercept" and "line" mean the first and the first two.
-    covariance : {"shared", "class"}
-        Whether the classes share the covariance of the random effects.
+    covariance : {"shared", "class", "proportional"}
+        Whether the classes share the covariance of the random effects. With "proportional", they share it but for a
+        factor for each class.
     residual : {"shared", "class", "subject"}
         Whether they share the residual variance. With "subject", each subject has its own, from one log-normal
         distribution for all classes.
     n_starts, tol, max_iter
         As for `longstab.GaussianMixture`.
+    by_class : str, optional
+        A formula of covariates whose effects differ between classes, such as "drug". See `covariates` in
+        `longstab.stability` for those that all classes share.
+    serial : {None, "ar"}
+        With "ar", a stationary process with the correlation exp(−ρ|t − s|) stands beside the independent noise.
     membership : str, optional
         A formula in columns that describe subjects, such as "age + sex". Class shares follow a multinomial logit in it.
     event : tuple of str, optional
@@ -73,17 +80,22 @@ class GrowthMixture(Mixture):
     tol: float = 1e-5
     max_iter: int = 1000
     _: KW_ONLY
+    by_class: str | None = None
+    serial: str | None = None
     membership: str | None = None
     event: tuple[str, ...] | None = None
     membership_terms: Terms | None = field(default=None, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         check_choice("random", self.random, RANDOM)
-        check_choice("covariance", self.covariance, ("shared", "class"))
+        check_choice("covariance", self.covariance, ("shared", "class", "proportional"))
         check_choice("residual", self.residual, ("shared", "class", "subject"))
         check_count("n_starts", self.n_starts, 1)
         check_number("tol", self.tol)
         check_count("max_iter", self.max_iter, 1)
+        if self.serial is not None:
+            check_choice("serial", self.serial, ("ar",))
+        object.__setattr__(self, "by_class", covariate_formula(self.by_class))
         if not isinstance(self.membership, str | None):
             raise ValueError(f"{ADVICE} It was given {self.membership!r:.200}.")
         if self.event is not None:
@@ -92,8 +104,13 @@ class GrowthMixture(Mixture):
     def describe(self) -> str:
         where = {"all": "the whole basis", "line": "the line", "intercept": "the intercept"}.get(self.random)
         by = {"shared": "shared", "class": "class-specific", "subject": "subject-specific"}
+        by["proportional"] = "proportional"
         effects = f"random effects on {where}, {by[self.covariance]} covariance" if where else "no random effects"
         phrases = [effects, f"{by[self.residual]} residual variance"]
+        if self.serial:
+            phrases.append("serial correlation")
+        if self.by_class:
+            phrases.append(f"class-specific effects of {self.by_class}")
         if self.membership:
             phrases.append(f"membership by {self.membership}")
         if self.event:
@@ -120,7 +137,7 @@ class GrowthMixture(Mixture):
     @property
     def observed(self) -> list[Observed]:
         """The trajectories come first."""
-        return [NormalOutcomes(RANDOM[self.random], self.covariance, self.residual)]
+        return [NormalOutcomes(RANDOM[self.random], self.covariance, self.residual, bool(self.serial))]
 
     @property
     def components(self) -> list[Component]:
@@ -132,14 +149,21 @@ class GrowthMixture(Mixture):
                 "A growth mixture needs a basis in time, which 'raw', outside transformers and features with "
                 "feature_weights do not have. Leave those representations out, or use clusterer='gmm'."
             )
-        return encoding.regressors
+        if self.serial and len(encoding.outcomes) > 1:
+            raise ValueError(f"serial='ar' takes one outcome. Give one of {list(encoding.outcomes)} as y.")
+        if self.serial and encoding.regressors.bases[0].scale.center:
+            raise ValueError(
+                "serial='ar' needs the values with their level, which 'slope' and center=True take off. Leave those "
+                "representations out."
+            )
+        return replace(encoding.regressors, by_class=self.by_class)
 
     def confuses(self, first: Regression, second: Regression, weights: Floats) -> bool:
         """On two bases with the same span, a fit of one class takes the same steps to the same likelihood."""
         if not np.array_equal(first.degree, second.degree):
             return False
         here, there = (
-            fit_mixed(each.joined(noise_ratios(each, weights)), weights, tolerance=1e-3).log_likelihood
+            fit_mixed(each.joined(noise_ratios(each, weights)), weights, each.n_basis, tolerance=1e-3).log_likelihood
             for each in (first, second)
         )
         return bool(np.abs(here - there) < 1e-9 * weights.sum())

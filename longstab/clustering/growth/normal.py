@@ -13,9 +13,10 @@ from longstab.clustering.growth.component import Generators, Observed, Start
 from longstab.clustering.terms import covariance_estimates, curve_estimates
 from longstab.models.chart import Chart, joined
 from longstab.models.estimates import Estimate, owners
-from longstab.models.mixed import LEAST_NOISE, Mixed, Outcome, noise_at_bound, singular
+from longstab.models.mixed import LEAST_NOISE, Mixed, Outcome
+from longstab.models.mixed_chart import loadings_chart, means_chart, noise_at_bound, noise_chart, ranks, singular
 from longstab.models.mixed_fit import MixedFit, fit_mixed
-from longstab.models.noise import N_LEVELS, ROUGH_LEVELS, NoiseLevels
+from longstab.models.noise import N_LEVELS, ROUGH_LEVELS, NoiseLevels, SerialRows
 from longstab.models.search import Search
 from longstab.parameters import Parameters
 from longstab.representations import Regression, Regressors
@@ -43,39 +44,57 @@ def noise_ratios(view: Regression, weights: Floats) -> Floats:
     """``[fit, outcome]``: each outcome's noise variance over the least, in fits of one class to each alone."""
     if len(view.sums) == 1:
         return np.ones((1, 1))
-    noises = np.column_stack([fit_mixed(sums, weights).noise for sums in view.sums])
+    each = zip(view.sums, view.input.bases, strict=True)
+    noises = np.column_stack([fit_mixed(sums, weights, len(basis.degree)).noise for sums, basis in each])
     return noises / noises.min(axis=1, keepdims=True)
+
+
+def _serial_rows(view: Regression) -> SerialRows:
+    (visits,), (basis,), (design, values) = view.data, view.input.bases, view.rows(0)
+    times = basis.scale.position(visits.times)[visits.index]
+    return SerialRows(design[..., np.argsort(view.columns[0])], values, times, visits.curves.offsets)
 
 
 @dataclass(frozen=True)
 class NormalOutcomes(Observed):
+    """With covariates, its fits keep ``n_shared``: the number of columns whose means all classes share."""
+
     degree: int  # Columns of a lower one have random effects.
     covariance: str
     residual: str
+    serial: bool = False
 
-    @property
-    def _shared(self) -> tuple[bool, bool]:
-        return self.covariance == "shared", self.residual != "class"
-
-    @property
-    def _n_levels(self) -> int:
-        return N_LEVELS if self.residual == "subject" else 0
+    def _part(self, view: Regression, ratios: Floats, q: int) -> Mixed:
+        return Mixed(
+            view.joined(ratios),
+            q,
+            shared_covariance=self.covariance == "shared",
+            shared_noise=self.residual != "class",
+            n_levels=N_LEVELS if self.residual == "subject" else 0,
+            n_shared=view.n_shared,
+            proportional=self.covariance == "proportional",
+            rows=_serial_rows(view) if self.serial else None,
+        )
 
     def start(self, view: Regression, weights: Floats, k: int, search: Search) -> Start:
-        ratios = noise_ratios(view, weights)
-        sums, q = view.joined(ratios), int(np.count_nonzero(view.degree < self.degree))
-        full = one_class(sums, weights)
-        one = full if q == len(view.degree) else one_class(sums, weights, q)
+        ratios, q = noise_ratios(view, weights), int(np.count_nonzero(view.degree < self.degree))
+        part = self._part(view, ratios, q)
+        full = one_class(part.sums, weights, view.n_basis)
+        one = full if q == view.n_basis else one_class(part.sums, weights, q)
+        spaces = start_spaces(full, part.sums, weights)
+        if (n_own := len(view.degree) - view.n_shared) > view.n_basis:  # Classes may differ in these effects alone.
+            spaces += start_spaces(one_class(part.sums, weights, n_own), part.sums, weights)
+
         least_noise = np.maximum(LEAST_NOISE, (self.residual == "class") * LEAST_CLASS_NOISE * full.noise)
-        part = Mixed(sums, q, *self._shared, least_noise, n_levels=self._n_levels)
-        initial = one.as_classes(k) | (NoiseLevels.start() if part.n_levels else {})
-        rough = replace(part, n_levels=ROUGH_LEVELS) if part.n_levels else None
+        part, initial = replace(part, least_noise=least_noise), one.as_classes(k)
+        initial |= NoiseLevels.start() if part.n_levels else {}
+        initial |= part.rows.start() if part.rows else {}
         constants = {"least_noise": least_noise, "noise_ratio": ratios}
-        return Start(part, initial, constants, start_spaces(full, sums, weights), rough)
+        constants |= {"n_shared": np.full(1, 1.0 * view.n_shared)} if view.n_shared else {}
+        return Start(part, initial, constants, spaces, replace(part, n_levels=ROUGH_LEVELS) if part.n_levels else None)
 
     def part(self, parameters: Parameters, view: Regression) -> Mixed:
-        sums, q = view.joined(parameters["noise_ratio"]), parameters["class_loadings"].shape[2]
-        return Mixed(sums, q, *self._shared, n_levels=self._n_levels)
+        return self._part(view, parameters["noise_ratio"], parameters["class_loadings"].shape[2])
 
     def log_constant(self, parameters: Parameters, view: Regression) -> Floats:
         ratios = parameters["noise_ratio"]
@@ -83,35 +102,70 @@ class NormalOutcomes(Observed):
 
     def n_parameters(self, parameters: Parameters) -> int:
         (k, p), q = parameters["class_mean"].shape[1:], parameters["class_loadings"].shape[2]
-        return (
-            Mixed.n_parameters(k, p, q, *self._shared) + parameters["noise_ratio"].shape[1] - 1 + bool(self._n_levels)
-        )
+        one, factors = q * (q + 1) // 2, k - 1 if q else 0
+        covariances = {"shared": one, "class": k * one, "proportional": one + factors}[self.covariance]
+        noises = {"shared": 1, "class": k, "subject": 2}[self.residual] + parameters["noise_ratio"].shape[1] - 1
+        return k * p - (k - 1) * _n_shared(parameters) + covariances + noises + 2 * self.serial
 
     def chart(self, parameters: Parameters) -> Chart:
-        chart, ratios = Mixed.chart(parameters, *self._shared), parameters["noise_ratio"]
-        if self._n_levels:
-            chart = joined(chart, NoiseLevels.chart(parameters))
-        if not len(others := np.eye(ratios.shape[1])[1:]):
-            return chart
-        return joined(chart, Chart(len(others), lambda steps: {"noise_ratio": ratios * np.exp(steps @ others)}))
+        charts = [
+            means_chart(parameters, _n_shared(parameters)),
+            noise_chart(parameters, self.residual != "class"),
+            loadings_chart(parameters, self.covariance),
+        ]
+        if self.residual == "subject":
+            charts.append(NoiseLevels.chart(parameters))
+        if self.serial:
+            charts.append(SerialRows.chart(parameters))
+        ratios = parameters["noise_ratio"]
+        if len(others := np.eye(ratios.shape[1])[1:]):
+            charts.append(Chart(len(others), lambda steps: {"noise_ratio": ratios * np.exp(steps @ others)}))
+        return joined(*charts)
 
     def estimates(self, parameters: Parameters, input: Regressors) -> Iterator[Estimate]:
         axes, loadings = input.axes(parameters), parameters["class_loadings"]
-        shared_covariance, shared_noise = self._shared
         yield from curve_estimates(axes, parameters["class_mean"])
+        yield from input.covariate_estimates(parameters["class_mean"])
         random, covariances = input.leading(parameters, self.degree), loadings.mT @ loadings
-        yield from covariance_estimates(random, covariances, shared_covariance, axes.moves, singular(parameters))
-        noise, at_bound = np.exp(parameters["class_log_noise"]), noise_at_bound(parameters)
-        for outcome, basis, ratio in zip(input.outcomes, input.bases, parameters["noise_ratio"].T, strict=True):
-            for c, owner in owners(noise.shape[1], shared_noise):
-                sd = basis.scale.sd * np.sqrt(ratio * noise[:, c])
-                yield Estimate("noise", outcome, owner, "sd", sd, positive=True, at_bound=at_bound[:, c])
-        if self._n_levels:
-            whose, spread = input.outcomes[0] if len(input.outcomes) == 1 else None, parameters["noise_spread"][:, 0]
+        yield from covariance_estimates(
+            random, covariances, self.covariance == "shared", axes.moves, singular(parameters)
+        )
+        whose = input.outcomes[0] if len(input.outcomes) == 1 else None
+        if self.covariance == "proportional" and loadings.size:
+            sizes, vanished = np.sum(loadings**2, axis=(2, 3)) + 1e-300, ranks(parameters) == 0
+            for c in range(1, sizes.shape[1]):
+                factor = sizes[:, c] / sizes[:, 0]
+                yield Estimate("random", whose, c, "factor", factor, True, vanished[:, 0] | vanished[:, c])
+        yield from self._noise_estimates(parameters, input)
+        if self.residual == "subject":
+            spread = parameters["noise_spread"][:, 0]
             yield Estimate("noise", whose, None, "sd(log(sd))", spread, True, NoiseLevels.at_bound(parameters))
 
+    def _noise_estimates(self, parameters: Parameters, input: Regressors) -> Iterator[Estimate]:
+        noise, at_bound = np.exp(parameters["class_log_noise"]), noise_at_bound(parameters)
+        no_process, no_noise = SerialRows.vanished(parameters) if self.serial else (False, False)
+        for outcome, basis, ratio in zip(input.outcomes, input.bases, parameters["noise_ratio"].T, strict=True):
+            for c, owner in owners(noise.shape[1], self.residual != "class"):
+                sd = basis.scale.sd * np.sqrt(ratio * noise[:, c])
+                yield Estimate("noise", outcome, owner, "sd", sd, True, at_bound[:, c] | no_noise)
+                if self.serial:
+                    process = sd * np.exp(parameters["serial"][:, 0] / 2)
+                    yield Estimate("noise", outcome, owner, "sd(serial)", process, True, at_bound[:, c] | no_process)
+            if self.serial:
+                rate = np.exp(parameters["serial"][:, 1]) / basis.scale.duration
+                yield Estimate("noise", outcome, None, "rate(serial)", rate, True, no_process)
+
     def simulate(self, parameters: Parameters, view: Regression, classes: Ints, generators: Generators) -> Regression:
+        samples = zip(classes, generators, strict=True)
+        if self.serial:
+            rows = _serial_rows(view)
+            values = [rows.sample(parameters, *Mixed.subjects(parameters, own, rng), rng) for own, rng in samples]
+            return view.with_rows([np.array(values)])
         each = zip(view.sums, view.columns, parameters["noise_ratio"][0], strict=True)
         outcomes = [Outcome(sums[0], columns, ratio) for sums, columns, ratio in each]
-        samples = [Mixed.sample(parameters, own, outcomes, rng) for own, rng in zip(classes, generators, strict=True)]
-        return replace(view, sums=tuple(map(np.array, zip(*samples, strict=True))))
+        sums = [Mixed.sample(parameters, own, outcomes, rng) for own, rng in samples]
+        return replace(view, sums=tuple(map(np.array, zip(*sums, strict=True))))
+
+
+def _n_shared(parameters: Parameters) -> int:
+    return int(parameters["n_shared"][0]) if "n_shared" in parameters else 0

@@ -20,6 +20,7 @@ from longstab.evidence.controls.gap import Gaps, density_gaps
 from longstab.evidence.controls.population import Population, Values
 from longstab.parameters import FAILED
 from longstab.representations import with_values
+from longstab.representations.adjusted import without_covariates
 from longstab.results.pairwise import evaluated_subjects
 from longstab.statistics import adjusted_rand
 from longstab.statistics.scores import score
@@ -48,13 +49,15 @@ class Trials:
     seed: Entropy
     n_jobs: int | None
     progress: bool | None
+    explained: Values = ()  # By the covariates, in the data and in every panel.
 
     @classmethod
     def of(cls, analysis: Analysis, seed: Entropy, n_jobs: int | None, progress: bool | None) -> Trials:
         event = event_of(analysis.clusterer)
         spells = spells_of(analysis.data, event) if event else None
-        population = Population.fit(analysis.data, analysis.panel.groups, streams.generator(seed, POPULATION), spells)
-        return cls(analysis, population, seed, n_jobs, progress)
+        data, explained = without_covariates(analysis.data, analysis.lineup.covariates)
+        population = Population.fit(data, analysis.panel.groups, streams.generator(seed, POPULATION), spells)
+        return cls(analysis, population, seed, n_jobs, progress, explained)
 
     def gaps(self, stage: int, sources: Sequence[Source], n_panels: int) -> Floats:
         """``[source, panel, representation]``."""
@@ -83,8 +86,12 @@ class Trials:
         seeds = [streams.child(self.seed, stage, number, panel) for panel in batch]
         generators = [streams.generator(seed, POPULATION) for seed in seeds]
         if isinstance(source, str):
-            return measure(self.population.continuous(source, generators), None, seeds)
-        return measure(*self.population.discrete(*source, generators), seeds)
+            values, classes = self.population.continuous(source, generators), None
+        else:
+            values, classes = self.population.discrete(*source, generators)
+        for own, explained in zip(values, self.explained, strict=False):
+            own += explained
+        return measure(values, classes, seeds)
 
 
 def _gaps(analysis: Analysis, values: Values, *_: Any) -> dict[str, Floats]:
