@@ -85,7 +85,7 @@ def _band(ds: xr.Dataset, m: int, level: float, own: dict[str, object]) -> _Band
     """The confidence band where there is one, or else the replicates' spread."""
     blank = np.full(ds["class_curve"].shape[1:], np.nan)
     if ds["log_likelihood"][m].notnull():
-        frame = curves(ds, None, str(ds["representation"].values[m]), level, **own)
+        frame = curves(ds, None, str(ds["representation"].values[m]), level, None, **own)
         low, high = (frame[end].to_numpy().reshape(blank.shape) for end in ("low", "high"))
         if not np.isnan(low).all():
             return _Band(low, high, f"pointwise {100 * level:g}% confidence band,\ntaking k and the model as true")
