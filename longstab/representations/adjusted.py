@@ -44,7 +44,7 @@ def encoding_of(spec: Representation, data: Data, shares: Sequence[float] | None
     adjustments = tuple(_adjustment(spec, encoder, visits, formula) for encoder, visits in each)
     if all(isinstance(encoder.basis, Span) for encoder in plain.encoders):  # The values have no say in these.
         return replace(plain, adjustments=adjustments)
-    left = adjusted(adjustments, fit_each(adjustments, data, 1.0 * data[0].fitted[None]), data)
+    left = adjusted(adjustments, fit_each(adjustments, data, data[0].weights[None]), data)
     scales = [Scale.of(visits, spec.center, spec.normalize) for visits in data]
     return replace(plain, encoders=tuple(map(spec.learn, left, scales)), adjustments=adjustments)
 
@@ -56,7 +56,7 @@ def without_covariates(data: Data, formula: str | None) -> tuple[Data, tuple[Flo
     left, explained = [], []
     for visits in data:
         adjustment = Adjustment.of(visits, covariates_of(visits, formula), spline(visits, Scale.of(visits), None))
-        explained.append(adjustment.explained(adjustment.fit(visits, 1.0 * visits.fitted[None])[EFFECTS], visits)[0])
+        explained.append(adjustment.explained(adjustment.fit(visits, visits.weights[None])[EFFECTS], visits)[0])
         curves = replace(visits.curves, y=visits.curves.y - explained[-1])
         left.append(replace(visits, curves=curves, y=curves.y[None], _memory={}))
     return tuple(left), tuple(explained)

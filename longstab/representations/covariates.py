@@ -67,7 +67,7 @@ class Variable(Learnt):
 
     @classmethod
     def of(cls, visits: Visits, column: str, alias: str) -> Variable:
-        """With the mean or the categories' shares among the fitted subjects, each of whom counts once."""
+        """With the mean or the categories' shares among the fitted subjects, however many visits each has."""
         values = _column(visits, column)
         if pd.api.types.is_numeric_dtype(values):
             return cls(column, alias, None, False, (float(_row_weights(visits) @ values.to_numpy(float)),), (1.0,))
@@ -114,7 +114,7 @@ def _column(visits: Visits, name: str) -> pd.Series:
 
 def _row_weights(visits: Visits) -> Floats:
     counts = visits.curves.n_visits
-    weights = np.repeat(visits.fitted / np.maximum(counts, 1), counts)
+    weights = np.repeat(visits.weights / np.maximum(counts, 1), counts)
     return weights / weights.sum()
 
 
