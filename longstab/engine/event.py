@@ -46,7 +46,7 @@ class ScoreTest(NamedTuple):
 
 
 def score_test(bound: Bound, parameters: Parameters, groups: Ints | None) -> ScoreTest:
-    """Whether the hazard follows a subject's own random effects, given its class (Jacqmin-Gadda and others 2010).
+    """Whether the hazard follows a subject's own random effects, given its class.
 
     The score is the sum over classes of posterior × martingale residual × predicted effects. Whatever the outcome's
     family, posterior × predicted effects is, up to their covariance, the score for the class's mean. The variance is

@@ -97,6 +97,7 @@ def _shown(value: Any) -> str:
 def _options(options: dict[str, Any]) -> str:
     """The options that are set. The description says whether curves were centred or normalised."""
     shown = {name: _shown(value) for name, value in options.items() if name not in ("center", "normalize") or value}
+    shown.pop("membership_terms", None)  # Learnt, not set.
     return ", ".join(f"{name}={text}" for name, text in shown.items() if text not in ("None", "[]"))
 
 

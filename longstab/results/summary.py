@@ -249,6 +249,7 @@ def cautions(ds: xr.Dataset, settings: Settings) -> Iterator[str]:
         yield (
             f"Clusters follow {', and '.join(followed)}; these are adjusted R² of ranks. Either dropout is "
             "informative, or the clusters reflect how precisely subjects were measured."
+            + ("" if "event_p_value" in ds else " GrowthMixture(event=) models dropout that depends on the class.")
         )
     restart, sampling = ds["restart_instability"].values, ds["sampling_instability"].values
     noisy = names[(restart > sampling / 2) & (restart > NEGLIGIBLE)]
