@@ -46,10 +46,12 @@ class Contest:
         rest, rows = self._design(scores.principal(components)), np.arange(len(labels))
         eta = rest @ self.model.fit(rest, rows)[0].T
         x = np.column_stack([rest, scores.principal(scores.indicators(labels, self.k))])
+        # In a Cox model the intercept's information is rounding, which its height would lift above the cut-off.
+        x /= np.sqrt(np.mean(x**2, axis=0))
         _, residual, hessian = self.model.derivatives(x, eta, rows)
         each = (residual[:, :, None] * x[:, None]).reshape(len(x), -1)
         tested = np.tile(np.arange(x.shape[1]) >= rest.shape[1], residual.shape[1])
-        fitted = np.linalg.lstsq(hessian[~tested][:, ~tested], hessian[~tested][:, tested], rcond=1e-12)[0]
+        fitted = np.linalg.lstsq(hessian[~tested][:, ~tested], hessian[~tested][:, tested], rcond=1e-9)[0]
         totals = np.zeros((units.max() + 1, tested.sum()))
         np.add.at(totals, units, each[:, tested] - each[:, ~tested] @ fitted)
         return hotelling(totals, len(totals))

@@ -3,10 +3,12 @@ import pytest
 import statsmodels.api as sm
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import norm
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 from longstab.evidence.external import models
+from longstab.evidence.external.contest import Contest
 from longstab.evidence.external.decision import standard_error
 from longstab.evidence.external.models import Cox, Linear, Logistic, deal_folds
 from longstab.evidence.external.outcomes import Outcome
@@ -90,3 +92,14 @@ def test_the_cut_axis_is_fishers_discriminant(rng):
     theirs = LinearDiscriminantAnalysis().fit_transform(x, labels)
     assert scores.axis_share(x, labels, 2) == pytest.approx(np.corrcoef(theirs[:, 0], labels)[0, 1] ** 2)
     assert abs(np.corrcoef(scores.cut_axes(x, labels, 2)[:, 0], theirs[:, 0])[0, 1]) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_score_test_of_the_labels_in_a_cox_model_is_near_the_wald_test(seed):
+    rng = np.random.default_rng(seed)
+    labels = rng.integers(2, size=400)
+    components = rng.normal(size=(400, 2)) + np.outer(labels, [6, 0])
+    time, event = rng.exponential(np.exp(-0.5 * labels)), np.ones(400)
+    contest = Contest(models.Cox(time, event), np.empty((400, 0)), np.zeros(400, int), 2)
+    wald = sm.PHReg(time, np.column_stack([labels, components]), event).fit().tvalues[0]
+    assert norm.isf(contest.labels_add(components, labels, np.arange(400)) / 2) == pytest.approx(abs(wald), rel=0.2)
