@@ -144,9 +144,13 @@ def curves(
         return method.curves(parameters, at)
 
     se, determined, reach = _uncertainty(errors, values, fitted, level)
-    shown = determined & _followed(grid, stored.ds["class_curve"].values[stored.names.index(name)], at)
-    estimate = np.where(shown, values(fitted)[0], np.nan)
-    columns = {"estimate": estimate, "low": estimate - reach * se, "high": estimate + reach * se}
+    shown = _followed(grid, stored.ds["class_curve"].values[stored.names.index(name)], at)
+    # A class of zeros alone has no finite curve on the link's scale, and a plain one on the outcome's.
+    shown &= determined | np.array([[not family.from_sums] for family in stored.families])
+    estimate, margin = np.where(shown, values(fitted)[0], np.nan), np.where(determined, reach * se, np.nan)
+    ends = [family.interval(estimate[:, j], margin[:, j]) for j, family in enumerate(stored.families)]
+    low, high = np.stack(ends, axis=2)
+    columns = {"estimate": estimate, "low": low, "high": high}
     if "replicate" in stored.ds.dims:
         columns["replicate_sd"] = np.where(shown, _replicate_sd(stored, name, values)[0], np.nan)
     cluster, outcome, point = np.indices(estimate.shape).reshape(3, -1)

@@ -80,6 +80,8 @@ def predict(
     stored = Stored(ds, representations, clusterer)
     schema, event_used = _reading(stored.settings.schema, stored.clusterer, new_data)
     new = make_panel(new_data, like=schema, **columns)
+    for family, curves, name in zip(stored.families, new.outcomes, new.schema.y, strict=True):
+        family.check(curves.y, name)
     # Threads pay only where fits have to be repeated, or subjects are many.
     jobs = 1 if stored.keeps_all and new.n_subjects < 1000 else n_jobs
     parts = list(map_tasks(partial(_assigned, stored, visits_of(new)), stored.names, jobs, progress))

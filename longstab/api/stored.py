@@ -19,6 +19,7 @@ from longstab.clustering import Clusterer, Estimator
 from longstab.engine import Analysis, streams
 from longstab.engine.records import Kept
 from longstab.engine.runner import Samples, batches
+from longstab.families import Family, Normal
 from longstab.methods import Choice, Lineup, Method, Search, as_clusterer
 from longstab.models.errors import MAX_PARAMETERS, Errors
 from longstab.panel import Panel
@@ -97,9 +98,14 @@ class Stored:
         return results.panel_of(self.ds)
 
     @cached_property
+    def families(self) -> list[Family]:
+        records = self.settings.families
+        return [records[name].build() if name in records else Normal() for name in self.settings.schema.y]
+
+    @cached_property
     def lineup(self) -> Lineup:
         """The representations on the result's data."""
-        data, shares = visits_of(self._panel, ~self.ds["outlier"].values), self.settings.outcome_weights
+        data, shares = visits_of(self._panel, ~self.ds["outlier"].values, self.families), self.settings.outcome_weights
         covariates = self.settings.covariates
         specs = {name: self._representation(name) for name in self.names}
         encodings = {

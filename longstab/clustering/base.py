@@ -16,7 +16,7 @@ from longstab.models.chart import Chart
 from longstab.models.estimates import Estimate
 from longstab.models.search import Search
 from longstab.parameters import Parameters
-from longstab.representations import Data, Encoding, Features, Regressors
+from longstab.representations import Curveset, Data, Encoding, Features, Regressors
 from longstab.specs import Spec
 
 MAX_K = 100
@@ -92,6 +92,10 @@ class Clusterer(Spec):
     def centres(self, parameters: Parameters) -> Floats:
         """``[fit, cluster, coordinate]``: by default, the members' means."""
         return parameters["class_members"]
+
+    def responses(self, parameters: Parameters, method: Any, curves: Curveset, linear: Floats) -> Floats:
+        """The clusters' curves in the outcomes' units, from ``linear[fit, cluster, outcome, time]``."""
+        return np.stack([family.inverse(linear[:, :, j]) for j, family in enumerate(method.encoding.families)], axis=2)
 
     def estimates(self, parameters: Parameters, input: Any) -> Iterator[Estimate]:
         """What a paper would report."""

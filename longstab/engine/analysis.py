@@ -21,7 +21,9 @@ from longstab.engine.options import Options
 from longstab.engine.outliers import find_outliers
 from longstab.engine.settings import Settings
 from longstab.engine.streams import Entropy
+from longstab.families import Normal
 from longstab.methods import Choice, Lineup, Method, as_clusterer
+from longstab.methods.outcomes import decide_outcomes
 from longstab.methods.weighting import Kinship, shared_weights
 from longstab.models.errors import Errors
 from longstab.panel import Panel
@@ -46,6 +48,7 @@ class Analysis:
     representation_weights: list[float] | None = None
     outcome_weights: list[float] | None = None
     screen_outliers: bool = True
+    family_reason: str | None = None
 
     @property
     def data(self) -> Data:
@@ -110,6 +113,8 @@ class Analysis:
             clusterer=Record.of(self.clusterer),
             reason=self.choice.reason,
             covariates=self.lineup.covariates,
+            families={visits.name: Record.of(visits.family) for visits in self.data if visits.family != Normal()},
+            family_reason=self.family_reason,
             protocol=replace(self.protocol, given=None),
             duplicates=[family for family in self.kinship.families if len(family) > 1],
             near_duplicates=self.kinship.near,
@@ -204,10 +209,15 @@ def specify(data: object, options: Options, k: int, least_k: int = 2, default: S
     design = {"groups": options.groups, "strata": options.strata, "weights": options.weights}
     covariates = covariate_formula(options.covariates, named.by_class if isinstance(named, GrowthMixture) else None)
     columns = [*covariate_columns(covariates, options.time), *columns_of([*specs.values(), named])]
+    columns += [options.exposure] if options.exposure else []
     panel = options.panel(data, list(dict.fromkeys(columns)), named.traits, **design)
     specs = specs or as_representations("raw" if panel.schema.layout == "array" else default)
     outlier = find_outliers(panel) if options.screen_outliers else np.zeros(panel.n_subjects, bool)
-    k, outcomes = check_k(k, panel, outlier, least_k), visits_of(panel, ~outlier)
+    k, adds_noise = check_k(k, panel, outlier, least_k), options.noise is not None or options.resampling == "noise"
+    families, clusterer, reason = decide_outcomes(
+        panel, ~outlier, options.family, options.exposure, options.clusterer, specs.values(), adds_noise
+    )
+    outcomes = visits_of(panel, ~outlier, families)
 
     sds = one_for_each(options.noise, panel.schema.y, "noise")
     if sds is None and options.resampling == "noise":
@@ -218,5 +228,5 @@ def specify(data: object, options: Options, k: int, least_k: int = 2, default: S
     shares = one_for_each(options.outcome_weights, panel.schema.y, "outcome_weights", positive=True)
 
     lineup = Lineup.of(outcomes, specs, shares, covariates)
-    general = lineup.clusterer(options.clusterer)
-    return Analysis(panel, lineup, general, k, protocol, given, shares, bool(options.screen_outliers)).decided()
+    general = lineup.clusterer(clusterer)
+    return Analysis(panel, lineup, general, k, protocol, given, shares, bool(options.screen_outliers), reason).decided()

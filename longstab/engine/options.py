@@ -45,6 +45,8 @@ class Modelling(Reading):
 
     clusterer: object = "auto"
     covariates: str | Sequence[str] | None = None
+    family: str | Mapping[Hashable, str] = "auto"
+    exposure: str | None = None
     groups: Labels = None
     strata: Labels = None
     weights: Labels = None

@@ -17,6 +17,8 @@ class Settings:
     clusterer: Record
     reason: str | None = None  # Why this clusterer, if the data decided.
     covariates: str | None = None  # A formula, with those whose effects differ between classes.
+    families: dict[str, Record] = field(default_factory=dict)  # Of the outcomes that are not normal.
+    family_reason: str | None = None  # Why these, and the noise model, if the data decided.
     protocol: Protocol = field(default_factory=Protocol)
     duplicates: list[list[str]] = field(default_factory=list)  # Representations that are one to the clusterer.
     near_duplicates: list[list[str]] = field(default_factory=list)

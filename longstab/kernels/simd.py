@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
+from numba.core import cgutils
 from numba.core.typeconv import Conversion
 from numba.extending import lower_builtin, lower_cast, models, register_model, type_callable
 from numba.np.arrayobj import make_array, populate_array
@@ -196,7 +197,7 @@ def _polynomial(builder: Any, x: Any, function: Any, degree: int, low: float, hi
 
 @intrinsic
 def exp(typingctx: Any, x: Any) -> Any:
-    """exp(x) for x ≤ 0, to 5e-14. Below −200 it gives exp(−200), which keeps products clear of slow subnormals."""
+    """exp(x) for x up to 700, to 5e-14. Below −200 it gives exp(−200), which keeps products clear of subnormals."""
 
     def emit(builder: Any, x: Any) -> Any:
         # exp(x) = 2^n exp(r) with |r| ≤ ½ log 2. Adding 1.5 · 2^52 rounds n into the low bits.
@@ -224,5 +225,33 @@ def log(typingctx: Any, x: Any) -> Any:
         s = builder.fdiv(builder.fsub(m, _floats(1)), builder.fadd(m, _floats(1)))
         series = _polynomial(builder, builder.fmul(s, s), lambda z: 2 * np.arctanh(z**0.5) / z**0.5, 6, 0, 0.02944)
         return _multiply_add(builder, s, series, builder.fmul(n, _floats(math.log(2))))
+
+    return _emitting(emit, 1)
+
+
+@intrinsic
+def sqrt(typingctx: Any, x: Any) -> Any:
+    def emit(builder: Any, x: Any) -> Any:
+        kind = ir.FunctionType(_FLOATS, [_FLOATS])
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{LANES}f64"), [x])
+
+    return _emitting(emit, 1)
+
+
+@intrinsic
+def tail_ratio(typingctx: Any, x: Any) -> Any:
+    """Φ(−x) exp(x²/2) for x ≥ 0, to 1e-9."""
+
+    def emit(builder: Any, x: Any) -> Any:
+        from scipy.special import erfcx
+
+        # Over t = 4/(4 + x), it is a gentle function of 2t − 1.
+        def over_t(u: Floats) -> Floats:
+            return erfcx(4 * (1 - u) / (1 + u) / math.sqrt(2)) / (1 + u)
+
+        t = builder.fdiv(_floats(4), builder.fadd(x, _floats(4)))
+        return builder.fmul(
+            t, _polynomial(builder, _multiply_add(builder, t, _floats(2), _floats(-1)), over_t, 13, -1, 1)
+        )
 
     return _emitting(emit, 1)

@@ -64,6 +64,10 @@ def _automatic(encodings: Sequence[Encoding], data: Data, weights: Floats) -> tu
     return SHORT["gmm"], f"a growth mixture needs a basis in every representation, though {reason}"
 
 
+def is_auto(given: object) -> bool:
+    return isinstance(given, str) and given.strip().lower() == "auto"
+
+
 def as_clusterer(given: object) -> Clusterer:
     """A clusterer as it is, one by its short name, and an outside estimator in its adapter."""
     if isinstance(given, str):
@@ -74,6 +78,6 @@ def as_clusterer(given: object) -> Clusterer:
 
 def choose(given: object, encodings: Sequence[Encoding], data: Data, weights: Floats) -> tuple[Clusterer, str | None]:
     """The clusterer for all representations and replicates, and the reason if the data chose it."""
-    if isinstance(given, str) and given.strip().lower() == "auto":
+    if is_auto(given):
         return _automatic(encodings, data, weights)
     return as_clusterer(given), None

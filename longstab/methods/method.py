@@ -44,7 +44,8 @@ class Method:
         """``[fit, cluster, outcome, time]`` at ``times[outcome, time]``. NaN for an empty cluster or a failed fit."""
         axes = self.input.axes(parameters)
         centres = parameters["class_source"] if axes.source else self.clusterer.centres(parameters)
-        curves = (axes.source or axes).curves(times).at(centres)
+        basis = (axes.source or axes).curves(times)
+        curves = self.clusterer.responses(parameters, self, basis, basis.at(centres))
         return np.where(absent(parameters)[..., None, None], np.nan, curves)
 
     def estimates(self, parameters: Parameters) -> list[Estimate]:

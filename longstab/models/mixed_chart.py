@@ -53,7 +53,7 @@ def noise_chart(parameters: Parameters, shared: bool) -> Chart:
     return Chart(len(noises), lambda steps: {"class_log_noise": parameters["class_log_noise"] + steps @ noises})
 
 
-def _directions(loadings: Floats, noise: float) -> Floats:
+def loading_directions(loadings: Floats, noise: float) -> Floats:
     """Triangular steps on a covariance's principal axes, from the largest down to the last that has a variance."""
     q, (turn, roots, axes) = len(loadings), np.linalg.svd(loadings)
     directions = [
@@ -72,7 +72,7 @@ def loadings_chart(parameters: Parameters, covariance: str) -> Chart:
     # Whose directions they are, and how far each class goes along them.
     groups = list(enumerate(np.eye(k))) if covariance == "class" else [(top, sizes / (sizes[top] or 1))]
     directions = np.concatenate(
-        [reach[:, None, None] * _directions(loadings[c], noise[c])[:, None] for c, reach in groups]
+        [reach[:, None, None] * loading_directions(loadings[c], noise[c])[:, None] for c, reach in groups]
     )
     if covariance == "proportional":
         factors = np.eye(k)[(ranks(parameters)[0] > 0) & (np.arange(k) != top)]

@@ -76,6 +76,8 @@ class Landscape:
     spaces: Sequence[Floats]  # fit, subject, coordinate
     n_held: int = 1
     rough: Sequence[em.Part] = ()  # A cheaper likelihood with the same parameters, for the short runs.
+    fine: Sequence[em.Part] = ()  # A more exact one, for the last climb.
+    costly: bool = False  # Steps are so dear that only the most promising starts get a short run.
 
     def climber(self, weights: Floats) -> em.Climber:
         return em.Climber(self.parts, self.k, weights)
@@ -139,18 +141,28 @@ def _searched(landscape: Landscape, search: Search, effort: Effort, tolerance: f
 
     def race(labels: Floats, count: int = 2 * times) -> Parameters:
         brief = max(SHORT_TOLERANCE, tolerance), min(SHORT_STEPS, effort.max_iter)
+        if landscape.costly:
+            hopeful = landscape.climb_from(labels, racer, 0, 0).best(3 * count // 2).parameters
+            return racer.climb(hopeful, *brief).best(count // 2).parameters
         return landscape.climb_from(labels, racer, *brief).best(count).parameters
+
+    def finish(leaders: Parameters) -> em.Climb:
+        if landscape.fine:  # This likelihood is itself too rough for the last digits.
+            return climber.climb(leaders, max(tolerance, effort.tol), min(SHORT_STEPS, effort.max_iter)).best()
+        return climber.climb(leaders, tolerance, effort.max_iter).best()
 
     leaders = race(_k_means_labels(landscape.spaces, seen, search.picks(times * effort.n_starts, k)))
     if search.smaller:
         leaders = _together(leaders, race(_splits(landscape, search.smaller, seen), 2))
-    end = climber.climb(leaders, tolerance, effort.max_iter).best()
+    end = finish(leaders)
     if search.thorough and k > 1:  # k-means never proposes classes that overlap, or that differ in a few subjects.
         leaders = race(_shaken(climber.evaluate(end.first).posterior, search.seeds, times * effort.n_starts))
-        end = climber.climb(_together(end.parameters, leaders), tolerance, effort.max_iter).best()
+        end = finish(_together(end.parameters, leaders))
     # On all subjects. Even where the starts saw them all, one more climb gets past some plateaus.
-    climber = climber if seen is weights else landscape.climber(weights)
-    end = climber.climb(end.parameters, tolerance, effort.max_iter)
+    if landscape.fine or seen is not weights:
+        climber = em.Climber(landscape.fine or landscape.parts, k, weights)
+    if search.thorough or seen is not weights or not landscape.costly:
+        end = climber.climb(end.parameters, tolerance, effort.max_iter)
     if search.smaller:
         nested = climber.climb(_nested(landscape, search.smaller))
         if nested.objective[0, 0] > end.objective[0, 0]:  # No start has found a use for another class.

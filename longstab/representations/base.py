@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 from longstab._checks import check_number
 from longstab.representations.encoder import Encoder
@@ -35,6 +35,8 @@ class Representation(Spec):
     'B-spline with 5 coefficients (centred, amplitude-normalised)'
     """
 
+    has_basis: ClassVar[bool] = False
+
     _: KW_ONLY
     center: bool = False
     normalize: bool = False
@@ -58,6 +60,11 @@ class Representation(Spec):
         """Whether the values that it stands on are centred, and normalised."""
         return self.center, self.normalize
 
+    @property
+    def keeps_values(self) -> bool:
+        """Whether it is a basis in time for the values as they are, on which a model of any family can stand."""
+        return self.has_basis and not (self.center or self.normalize or self.feature_weights or self.columns)
+
     def learn(self, visits: Visits, scale: Scale) -> Encoder:
         """Fix, from one outcome of the full sample, whatever no draw changes."""
         raise NotImplementedError
@@ -79,5 +86,9 @@ class Representation(Spec):
         encoders = tuple(self.learn(visits, Scale.of(visits, self.center, self.normalize)) for visits in data)
         weights = tuple(self.feature_weights or ())
         return Encoding(
-            tuple(visits.name for visits in data), encoders, tuple(shares or [1.0] * len(data)), weights or None
+            tuple(visits.name for visits in data),
+            encoders,
+            tuple(shares or [1.0] * len(data)),
+            tuple(visits.family for visits in data),
+            weights or None,
         )

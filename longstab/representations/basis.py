@@ -83,6 +83,7 @@ class Basis(Representation):
     """
 
     name = "basis"
+    has_basis = True
     formula: str
 
     def title(self) -> str:

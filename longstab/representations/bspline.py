@@ -86,6 +86,7 @@ class BSpline(Representation):
     """
 
     name = "bspline"
+    has_basis = True
     df: int | None = None
     degree: int = 3
 

@@ -9,6 +9,7 @@ from functools import reduce
 import numpy as np
 
 from longstab._typing import Bools, Floats, Ints
+from longstab.families import Family
 from longstab.models.estimates import Estimate
 from longstab.parameters import Parameters
 from longstab.representations.adjustment import Adjustment, adjusted, fit_adjusted
@@ -26,6 +27,7 @@ class Encoding(Learnt):
     outcomes: tuple[str, ...]
     encoders: tuple[Encoder, ...]
     shares: tuple[float, ...]
+    families: tuple[Family, ...]
     feature_weights: tuple[float, ...] | None = None
     adjustments: tuple[Adjustment, ...] = ()  # For each outcome, if there are covariates.
 

@@ -57,7 +57,7 @@ class Curveset:
 
     def displacement(self, x: Floats) -> Floats:
         """``x[fit, point] @ axes``."""
-        flat = x @ self.axes.reshape(*self.axes.shape[:2], -1)
+        flat = x @ self.axes.reshape(*self.axes.shape[:2], self.origin[0].size)
         return flat.reshape(*flat.shape[:2], *self.axes.shape[2:])
 
     def at(self, x: Floats) -> Floats:

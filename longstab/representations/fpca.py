@@ -169,6 +169,7 @@ class FPCA(Representation):
     """
 
     name = "fpca"
+    has_basis = True
     n_components: int | None = None
     variance: float = 0.95
     df: int | None = None

@@ -98,6 +98,7 @@ class Mixed(Representation):
     """
 
     name = "mixed"
+    has_basis = True
     formula: str = "time"
     covariates: Sequence[str] = ()
 

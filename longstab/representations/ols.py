@@ -58,6 +58,7 @@ class OLS(Representation):
     """
 
     name = "ols"
+    has_basis = True
 
     def title(self) -> str:
         return "least-squares slope" if self.center else "least-squares line"

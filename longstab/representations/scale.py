@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from longstab._typing import Floats
+from longstab.families import Family, Normal
 from longstab.kernels.sums import reduce
 from longstab.panel.columns import LARGEST_VALUE, shown
 from longstab.representations.visits import Visits
@@ -34,6 +35,7 @@ class Scale(Learnt):
     last: float
     mean: float = 0.0
     sd: float = 1.0
+    family: Family = field(default_factory=Normal)
 
     @classmethod
     def of(cls, visits: Visits, center: bool = False, normalize: bool = False) -> Scale:
@@ -41,7 +43,9 @@ class Scale(Learnt):
             used = np.repeat(visits.fitted, visits.curves.n_visits)
             _check_range(visits.curves.y[used], visits.name)
             _check_range(visits.seen, visits.schema.time)
-            scale = cls(bool(center), bool(normalize), float(visits.seen[0]), float(visits.seen[-1]))
+            scale = cls(
+                bool(center), bool(normalize), float(visits.seen[0]), float(visits.seen[-1]), family=visits.family
+            )
             y = scale.values(visits)[0, used]
             return replace(scale, mean=float(y.mean()), sd=float(y.std()) or 1.0)
 
@@ -61,13 +65,15 @@ class Scale(Learnt):
         return (times - self.first) / self.duration
 
     def values(self, visits: Visits) -> Floats:
-        """``[fit, row]``, centred and normalised as asked."""
-        y = visits.y
+        """``[fit, row]``, on the link's scale, centred and normalised as asked."""
+        y = linked = visits.y
+        if self.family.has_link:
+            y = linked = self.family.working(y) - self.family.offset(visits.curves)
         if self.center:
             y = y - visits.subject_means(y)
         if self.normalize:
             power = visits.subject_means(y**2)
-            flat = power <= 1e-26 * visits.subject_means(visits.y**2)
+            flat = power <= 1e-26 * visits.subject_means(linked**2)
             y = y / np.sqrt(np.where(flat, np.inf, power))
         if (explained := visits.explained) is not None:
             y = y - (explained - visits.subject_means(explained) if self.center else explained)

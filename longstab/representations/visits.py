@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import repeat
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from longstab._typing import Bools, Floats, Ints
+from longstab.families import Family, Normal
 from longstab.panel.model import TIME_TOLERANCE, Curves, Panel, Schema
 
 Result = TypeVar("Result")
@@ -30,6 +32,7 @@ class Visits:
     index: Ints  # row: its place in `times`
     mass: Ints  # time: rows of fitted subjects
     y: Floats  # fit or 1, row
+    family: Family = field(default_factory=Normal)  # What representations will learn to take the values as.
     original: Visits | None = None  # With the observed values, if `y` holds others.
     explained: Floats | None = None  # fit or 1, row: what covariates add to the values, once those are reshaped
     _memory: dict[Hashable, Any] = field(default_factory=dict)
@@ -101,19 +104,19 @@ class Visits:
 Data = tuple[Visits, ...]  # By outcome.
 
 
-def visits_of(panel: Panel, fitted: Bools | None = None) -> Data:
-    """A panel's outcomes. By default, all subjects are fitted."""
+def visits_of(panel: Panel, fitted: Bools | None = None, families: Sequence[Family] = ()) -> Data:
+    """A panel's outcomes. By default, all subjects are fitted, and all outcomes are normal."""
     fitted = np.ones(panel.n_subjects, bool) if fitted is None else fitted
     weights = 1.0 * fitted
     if panel.weights is not None:
         weights *= panel.weights / panel.weights[fitted].mean()
     outcomes = []
-    for curves, name in zip(panel.outcomes, panel.schema.y, strict=True):
+    for curves, name, family in zip(panel.outcomes, panel.schema.y, families or repeat(Normal()), strict=False):
         used = np.repeat(fitted, curves.n_visits)
         times, index = curves.occasions(used) if used.any() else (curves.time, np.arange(len(used)))
         mass = np.bincount(index[used], minlength=len(times))
         outcomes.append(
-            Visits(curves, name, panel.schema, panel.ids, fitted, weights, times, index, mass, curves.y[None])
+            Visits(curves, name, panel.schema, panel.ids, fitted, weights, times, index, mass, curves.y[None], family)
         )
     return tuple(outcomes)
 

@@ -22,6 +22,7 @@ def as_json(settings: Settings) -> dict[str, Any]:
     protocol, noise = settings.protocol, settings.protocol.noise
     values |= {
         "representations": {name: asdict(record) for name, record in settings.representations.items()},
+        "families": {name: asdict(record) for name, record in settings.families.items()},
         "clusterer": asdict(settings.clusterer) | {"reason": values.pop("reason")},
         "protocol": {
             "resampling": protocol.resampling,

@@ -13,7 +13,7 @@ from longstab.models.chart import Chart
 from longstab.models.estimates import Estimate
 from longstab.models.search import Search
 from longstab.parameters import Parameters
-from longstab.representations import Regression, Regressors
+from longstab.representations import Curveset, Regression, Regressors
 
 Generators = Sequence[np.random.Generator]
 
@@ -27,6 +27,8 @@ class Start:
     constants: Parameters = field(default_factory=dict)  # What the search leaves alone, and the fit keeps.
     spaces: Sequence[Floats] = ()  # Points for the subjects, among which k-means proposes partitions.
     rough: em.Part | None = None  # A cheaper part for the short runs.
+    fine: em.Part | None = None  # A more exact one for the last climb.
+    costly: bool = False  # See `Landscape`.
 
 
 class Component:
@@ -67,6 +69,10 @@ class Membership(Component):
 
 class Observed(Component):
     """Something that is observed of a subject, given its class."""
+
+    def responses(self, parameters: Parameters, input: Regressors, curves: Curveset, linear: Floats) -> Floats:
+        """For trajectories: the outcomes' means, from the curves ``linear[fit, cluster, outcome, time]``."""
+        raise NotImplementedError
 
     def simulate(self, parameters: Parameters, view: Regression, classes: Ints, generators: Generators) -> Regression:
         """The view with this component's data drawn anew from the first fit, for ``classes[sample, subject]``."""

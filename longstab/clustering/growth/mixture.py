@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Self
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,9 +14,11 @@ from longstab._typing import Floats
 from longstab.clustering.base import Mixture
 from longstab.clustering.growth.component import Component, Generators, Membership, Observed
 from longstab.clustering.growth.event import SharesAndEvent, check_event, event_columns
+from longstab.clustering.growth.generalised import GeneralisedOutcomes
 from longstab.clustering.growth.normal import NormalOutcomes, noise_ratios
 from longstab.clustering.growth.shares import CommonShares, LogitShares
 from longstab.clustering.growth.traits import ADVICE, INTERCEPT, Terms
+from longstab.families import Family, Normal
 from longstab.formulas import columns_in
 from longstab.kernels import em
 from longstab.models.chart import Chart, joined
@@ -23,7 +26,7 @@ from longstab.models.estimates import PARTS, Estimate
 from longstab.models.mixed_fit import fit_mixed
 from longstab.models.search import Landscape, Search, optimise
 from longstab.parameters import Parameters
-from longstab.representations import Data, Encoding, Regression, Regressors
+from longstab.representations import Curveset, Data, Encoding, Regression, Regressors, Visits
 from longstab.representations.covariates import covariate_formula
 
 RANDOM = {"none": 0, "intercept": 1, "line": 2, "all": 3}
@@ -44,9 +47,10 @@ class GrowthMixture(Mixture):
     covariance : {"shared", "class", "proportional"}
         Whether the classes share the covariance of the random effects. With "proportional", they share it but for a
         factor for each class.
-    residual : {"shared", "class", "subject"}
+    residual : {"shared", "class", "subject", "auto"}
         Whether they share the residual variance. With "subject", each subject has its own, from one log-normal
-        distribution for all classes.
+        distribution for all classes. "auto", which ``clusterer="auto"`` uses, lets ``family="auto"`` choose between
+        "shared" and "subject".
     n_starts, tol, max_iter
         As for `longstab.GaussianMixture`.
     by_class : str, optional
@@ -59,8 +63,8 @@ class GrowthMixture(Mixture):
     event : tuple of str, optional
         The columns ``(end, died)``, or ``(entry, end, died)`` for delayed entry. Each class gets a Weibull time to that
         event, fitted jointly with the trajectories. `died` is 1 for the event and 0 for censoring.
-    membership_terms
-        What `membership` has learnt from the data. An analysis fills it in.
+    membership_terms, families
+        What `membership` and the analysis's `family` have learnt from the data. An analysis fills them in.
 
     Examples
     --------
@@ -85,11 +89,12 @@ class GrowthMixture(Mixture):
     membership: str | None = None
     event: tuple[str, ...] | None = None
     membership_terms: Terms | None = field(default=None, repr=False, compare=False)
+    families: tuple[Family, ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         check_choice("random", self.random, RANDOM)
         check_choice("covariance", self.covariance, ("shared", "class", "proportional"))
-        check_choice("residual", self.residual, ("shared", "class", "subject"))
+        check_choice("residual", self.residual, ("auto", "shared", "class", "subject"))
         check_count("n_starts", self.n_starts, 1)
         check_number("tol", self.tol)
         check_count("max_iter", self.max_iter, 1)
@@ -103,10 +108,13 @@ class GrowthMixture(Mixture):
 
     def describe(self) -> str:
         where = {"all": "the whole basis", "line": "the line", "intercept": "the intercept"}.get(self.random)
+        where = "the line" if self.random == "all" and not self.from_sums else where
         by = {"shared": "shared", "class": "class-specific", "subject": "subject-specific"}
         by["proportional"] = "proportional"
         effects = f"random effects on {where}, {by[self.covariance]} covariance" if where else "no random effects"
-        phrases = [effects, f"{by[self.residual]} residual variance"]
+        noise = by["shared" if self.residual == "auto" else self.residual]
+        phrases = [effects, f"{noise} residual variance"] if self.from_sums else [effects]
+        phrases += dict.fromkeys(family.describe() for family in self.families)
         if self.serial:
             phrases.append("serial correlation")
         if self.by_class:
@@ -122,10 +130,25 @@ class GrowthMixture(Mixture):
     def traits(self) -> Sequence[str]:
         return [*(columns_in(self.membership, ADVICE) if self.membership else ()), *(self.event or ())]
 
+    @property
+    def needs_normal(self) -> str | None:
+        """An option that only outcomes which are normal on some scale can have."""
+        plain = {"covariance": ("shared",), "residual": ("auto", "shared"), "serial": (None,)}
+        given = (
+            f"{name}={getattr(self, name)!r}" for name, values in plain.items() if getattr(self, name) not in values
+        )
+        return next(given, None)
+
     def learn(self, data: Data) -> Self:
         if self.event:
             check_event(data, self.event)
-        return replace(self, membership_terms=Terms.of(self.membership, data) if self.membership else None)
+        families = tuple(visits.family for visits in data)
+        return replace(
+            self,
+            residual="shared" if self.residual == "auto" else self.residual,
+            membership_terms=Terms.of(self.membership, data) if self.membership else None,
+            families=families if any(family != Normal() for family in families) else (),
+        )
 
     @property
     def prior(self) -> Membership:
@@ -137,7 +160,13 @@ class GrowthMixture(Mixture):
     @property
     def observed(self) -> list[Observed]:
         """The trajectories come first."""
+        if not self.from_sums:
+            return [GeneralisedOutcomes(RANDOM[self.random], self.families)]
         return [NormalOutcomes(RANDOM[self.random], self.covariance, self.residual, bool(self.serial))]
+
+    @property
+    def from_sums(self) -> bool:
+        return all(family.from_sums for family in self.families)
 
     @property
     def components(self) -> list[Component]:
@@ -174,7 +203,9 @@ class GrowthMixture(Mixture):
         constants = {name: values for start in starts for name, values in start.constants.items()}
         spaces = [space for start in starts for space in start.spaces]
         rough = [start.rough or start.part for start in starts] if any(start.rough for start in starts) else []
-        landscape = Landscape([start.part for start in starts], k, weights, initial, spaces, n_held=3, rough=rough)
+        fine = [start.fine or start.part for start in starts] if any(start.fine for start in starts) else []
+        parts, costly = [start.part for start in starts], any(start.costly for start in starts)
+        landscape = Landscape(parts, k, weights, initial, spaces, 3, rough, fine, costly)
         found = optimise(landscape, search, self) | constants
         for component in self.components:
             found |= component.findings(found, features, weights)
@@ -184,13 +215,33 @@ class GrowthMixture(Mixture):
         parts = [component.part(parameters, features) for component in self.components]
         found = em.evaluate(parts, parameters, parameters["class_mean"].shape[1], features.n_subjects)
         constant = sum(component.log_constant(parameters, features) for component in self.components)
-        return found._replace(log_density=found.log_density + constant)
+        return found._replace(log_density=found.log_density + constant + self._log_constant(features))
+
+    def _log_constant(self, view: Regression) -> Floats | float:
+        """The families' part of each subject's log-density that no parameter changes."""
+
+        def of(family: Family, visits: Visits) -> Floats | float:
+            rows = family.log_constant(visits.y)
+            return (
+                0.0
+                if rows is None
+                else np.array([np.bincount(visits.curves.subject, each, view.n_subjects) for each in rows])
+            )
+
+        each = zip(self.families, view.data, strict=False)
+        return sum(visits.remember(("constant", family), partial(of, family, visits)) for family, visits in each)
+
+    def responses(self, parameters: Parameters, method: Any, curves: Curveset, linear: Floats) -> Floats:
+        if all(isinstance(family, Normal) and not family.has_link for family in self.families):
+            return linear
+        return self.observed[0].responses(parameters, method.input, curves, linear)
 
     def centres(self, parameters: Parameters) -> Floats:
         return parameters["class_mean"]
 
     def n_parameters(self, parameters: Parameters) -> int:
-        return sum(component.n_parameters(parameters) for component in self.components)
+        learnt = sum(family.n_learnt for family in self.families)
+        return learnt + sum(component.n_parameters(parameters) for component in self.components)
 
     def chart(self, parameters: Parameters) -> Chart:
         return joined(*(component.chart(parameters) for component in self.components))

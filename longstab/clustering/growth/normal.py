@@ -19,7 +19,7 @@ from longstab.models.mixed_fit import MixedFit, fit_mixed
 from longstab.models.noise import N_LEVELS, ROUGH_LEVELS, NoiseLevels, SerialRows
 from longstab.models.search import Search
 from longstab.parameters import Parameters
-from longstab.representations import Regression, Regressors
+from longstab.representations import Curveset, Regression, Regressors
 
 # With a variance of its own, a class could fit one subject's few visits exactly. It gets at least this share of the
 # variance that one class leaves.
@@ -154,6 +154,15 @@ class NormalOutcomes(Observed):
             if self.serial:
                 rate = np.exp(parameters["serial"][:, 1]) / basis.scale.duration
                 yield Estimate("noise", outcome, None, "rate(serial)", rate, True, no_process)
+
+    def responses(self, parameters: Parameters, input: Regressors, curves: Curveset, linear: Floats) -> Floats:
+        loadings, means = parameters["class_loadings"], []
+        spread = np.einsum("fcmj,fjot->fcmot", loadings, curves.axes[:, : loadings.shape[2]])
+        for j, basis in enumerate(input.bases):
+            log_noise = parameters["class_log_noise"] + np.log(parameters["noise_ratio"][:, [j]] * basis.scale.sd**2)
+            variance = np.sum(spread[:, :, :, j] ** 2, axis=2)
+            means.append(basis.scale.family.mean(linear[:, :, j], variance, log_noise[None, ..., None] / 2))
+        return np.stack(means, axis=2)
 
     def simulate(self, parameters: Parameters, view: Regression, classes: Ints, generators: Generators) -> Regression:
         samples = zip(classes, generators, strict=True)

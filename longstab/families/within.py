@@ -1,0 +1,126 @@
+"""What is left of an outcome about each subject's own curve.
+
+Classes differ between subjects. So however skewed or heavy they make the pooled values look, they leave these
+residuals alone, and the noise can be judged by them without reference to k.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.polynomial.legendre import legvander
+
+from longstab._typing import Floats, Ints
+from longstab.panel.model import Curves
+
+if TYPE_CHECKING:
+    from longstab.families.base import Family
+
+MOST_ROWS = 40_000
+SPREADS = np.array([0.0, 0.1, 0.2, 0.3, 0.4, 0.55, 0.7, 0.9, 1.2])  # SDs of the log of a subject's noise level.
+POINTS, WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
+
+
+def some_subjects(curves: Curves, most_rows: int = MOST_ROWS) -> Ints:
+    """Evenly spaced ones, whose rows are enough to choose by."""
+    return np.arange(0, curves.n_subjects, 1 + len(curves.y) // most_rows)
+
+
+def _summed(owner: Ints, values: Floats, count: int = 0) -> Floats:
+    return np.bincount(owner, values, count).astype(float)
+
+
+def _axes(times: Floats, degree: int) -> Floats:
+    """Orthonormal polynomials at ``times[subject, visit]``, with zeros for those that repeated times leave out."""
+    extent = np.ptp(times, axis=1, keepdims=True)
+    places = 2 * (times - times.min(axis=1, keepdims=True)) / np.where(extent > 0, extent, 1) - 1
+    axes, sizes, _ = np.linalg.svd(legvander(places, degree), full_matrices=False)
+    return axes * (sizes > 1e-7 * sizes[:, :1])[:, None]
+
+
+def scatter_likelihood(squares: Floats, freedom: Floats, owner: Ints | None = None) -> tuple[Floats, float]:
+    """The log-likelihood of sums of squares of normal residuals, for each of `SPREADS`; and the best of those.
+
+    Each sum has a noise level of its own, or shares its `owner`'s. If the score test shows no sign of any spread, as
+    for most data, it stops at the first.
+    """
+    if owner is not None:
+        squares, freedom = _summed(owner, squares), _summed(owner, freedom)
+    squares, freedom = squares[freedom > 0, None], freedom[freedom > 0, None]
+    scaled = squares * freedom.sum() / squares.sum()
+    is_even = np.sum((scaled - freedom) ** 2 - 2 * scaled) < 2 * np.sqrt(np.sum(8 * freedom * (freedom + 2)))
+    ratios = np.exp(2 * SPREADS[: 1 if is_even else None, None, None] * POINTS)
+    base = np.log(WEIGHTS / WEIGHTS.sum()) - freedom / 2 * np.log(ratios)
+    typical = np.median(squares / freedom) or squares.sum() / freedom.sum()
+    noise = np.full((len(ratios), 1, 1), typical)
+    for _ in range(2 if is_even else 8):
+        terms = base - squares / (2 * noise * ratios)
+        top = terms.max(axis=2, keepdims=True)
+        weights = np.exp(terms - top)
+        totals = weights.sum(axis=2, keepdims=True)
+        heights = np.sum(top + np.log(totals), axis=(1, 2)) - freedom.sum() / 2 * np.log(noise.ravel())
+        noise = np.sum(weights / totals * squares / ratios, axis=(1, 2), keepdims=True) / freedom.sum()
+    return heights, float(SPREADS[heights.argmax()])
+
+
+@dataclass(frozen=True, eq=False)
+class Residuals:
+    """About the common curve, and then about a polynomial for each subject that leaves it a few degrees of freedom."""
+
+    curves: Curves
+    common: Floats  # row, axis
+    groups: list[tuple[Ints, Floats]]  # For subjects with equally many visits: their rows, and their axes.
+    leverage: Floats  # row
+
+    @classmethod
+    def of(cls, curves: Curves) -> Residuals:
+        curves = curves.take(some_subjects(curves)) if len(curves.y) >= MOST_ROWS else curves
+        groups, leverage = [], np.ones(len(curves.y))
+        for count in np.unique(curves.n_visits[curves.n_visits > 2]):
+            rows = curves.offsets[:-1][curves.n_visits == count, None] + np.arange(count)
+            times = curves.time[rows]
+            axes = _axes(times[:1] if (times == times[0]).all() else times, min(max(count - 3, 1), 3 + count // 12, 9))
+            groups.append((rows, axes))
+            leverage[rows] = np.sum(axes**2, axis=2)
+        return cls(curves, _axes(curves.time[None], 5)[0], groups, leverage)
+
+    @property
+    def freedom(self) -> Floats:
+        """By subject."""
+        return _summed(self.curves.subject, 1 - self.leverage, self.curves.n_subjects).round()
+
+    def _deviations(self, family: Family) -> Floats:
+        values = family.working(self.curves.y)
+        values = values - values.mean()
+        return values - self.common @ (values @ self.common)
+
+    def squares(self, family: Family) -> Floats:
+        """By subject, on the family's scale."""
+        values, residuals = self._deviations(family), np.zeros(len(self.leverage))
+        for rows, axes in self.groups:
+            residuals[rows] = values[rows] - ((values[rows][:, None] @ axes) @ axes.mT)[:, 0]
+        return _summed(self.curves.subject, residuals**2, self.curves.n_subjects)
+
+    def log_jacobian(self, family: Family) -> float:
+        """Of the link. A row counts as far as it is residual."""
+        slopes = family.log_constant(self.curves.y)
+        return 0.0 if slopes is None else float(slopes @ (1 - self.leverage))
+
+    def likelihood(self, family: Family) -> float:
+        """If the noise is normal and the same for all after the family's link, up to a constant."""
+        freedom = float(np.sum(1 - self.leverage))
+        return self.log_jacobian(family) - freedom / 2 * float(
+            np.log(self.squares(family).sum() / freedom + 1e-300) + 1
+        )
+
+    def triples(self, family: Family) -> tuple[Floats, Ints]:
+        """For each run of three visits, the squared residual about its own line; and its subject. No two overlap."""
+        curves, values = self.curves, self._deviations(family)
+        visit = np.arange(len(values)) - np.repeat(curves.offsets[:-1], curves.n_visits)
+        rows = np.flatnonzero(visit % 3 == 2)[:, None] - np.arange(2, -1, -1)
+        contrast = np.cross(curves.time[rows] - curves.time[rows[:, :1]], np.ones(3))
+        sizes = np.vecdot(contrast, contrast)
+        squares = np.vecdot(contrast, values[rows])[sizes > 0] ** 2 / sizes[sizes > 0]
+        return squares, curves.subject[rows[sizes > 0, 0]]

@@ -1,0 +1,142 @@
+"""Each family's log-density for a row of subjects, with its derivatives.
+
+A family has a linear predictor η and up to two more parameters, a and b, which may depend on the value's level. Its
+function returns the log-density, the derivative in η, a positive stand-in for minus the second derivative, and the
+derivatives in a and b. Terms that depend on neither are left to `of_level` and to the caller.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from longstab.kernels.jit import helper, inlined
+from longstab.kernels.simd import exp, filled, log, tail_ratio, where_equal, where_less
+
+BINOMIAL, POISSON, NEGATIVE_BINOMIAL, ZERO_INFLATED, ORDINAL, CENSORED, STUDENT = range(7)
+PEAK = 1 / math.sqrt(2 * math.pi)
+
+
+@helper
+def of_level(family: int, value: float, a: float, b: float) -> tuple[float, float, float]:
+    """What a family's function takes as a and b, and the part of the log-density that is the same for every η."""
+    if family == NEGATIVE_BINOMIAL:
+        size = math.exp(a)
+        return size, 0.0, math.lgamma(value + size) - math.lgamma(size) - value * a
+    if family == STUDENT:
+        freedom = math.exp(a)
+        constant = math.lgamma((freedom + 1) / 2) - math.lgamma(freedom / 2) - (a + math.log(math.pi)) / 2
+        return freedom, math.exp(-b), constant - b
+    if family == CENSORED:
+        return value, math.exp(-b), 0.0 if value else math.log(PEAK) - b
+    return a, b, 0.0
+
+
+@inlined
+def _logistic(x: Any) -> tuple[Any, Any]:
+    """1 / (1 + e⁻ˣ), and log(1 + eˣ)."""
+    small = exp(where_less(x, 0.0, x, 0.0 - x))
+    return where_less(x, 0.0, small, 1.0) / (1.0 + small), log(1.0 + small) + where_less(x, 0.0, 0.0, x)
+
+
+@inlined
+def _rate(eta: Any) -> Any:
+    return exp(where_less(eta, 60.0, eta, 60.0))
+
+
+@inlined
+def _binomial(y: Any, eta: Any) -> Any:
+    chance, log_total = _logistic(eta)
+    return y * eta - log_total, y - chance, chance * (1.0 - chance), filled(0.0), filled(0.0)
+
+
+@inlined
+def _poisson(y: Any, eta: Any) -> Any:
+    mean = _rate(eta)
+    return y * eta - mean, y - mean, mean, filled(0.0), filled(0.0)
+
+
+@inlined
+def _negative_binomial(y: Any, eta: Any, size: Any) -> Any:
+    """The variance is μ + μ²/size, and a is log size."""
+    excess = _rate(eta) / size
+    share, log_ratio, total = excess / (1.0 + excess), log(1.0 + excess), y + size
+    by_size = total * share - size * log_ratio
+    return y * eta - total * log_ratio, y - total * share, total * share * (1.0 - share), by_size, filled(0.0)
+
+
+@inlined
+def _zero_inflated(y: Any, eta: Any, logit: Any) -> Any:
+    """A Poisson count, or with the log odds a an extra zero."""
+    mean = _rate(eta)
+    extra, log_total = _logistic(logit)
+    extra_given_zero, log_lift = _logistic(logit + mean)
+    is_extra = where_equal(y, 0.0, extra_given_zero)
+    height = y * eta - mean - log_total + where_equal(y, 0.0, log_lift)
+    return height, y - mean * (1.0 - is_extra), mean * (1.0 - is_extra), is_extra - extra, filled(0.0)
+
+
+@inlined
+def _below(z: Any) -> tuple[Any, Any, Any]:
+    """Φ(z) and φ(z), both times exp(m²/2) so that a far tail does not vanish; and m² = min(z, 0)²."""
+    height = exp(where_less(z, 0.0, 0.0, -0.5 * z * z))
+    tail = height * tail_ratio(where_less(z, 0.0, 0.0 - z, z))
+    return where_less(z, 0.0, tail, 1.0 - tail), PEAK * height, where_less(z, 0.0, z * z, 0.0)
+
+
+@inlined
+def _ordinal(eta: Any, upper: Any, lower: Any) -> Any:
+    """η and a standard normal lie between the thresholds b and a. It is worked out in the lower tail."""
+    side = where_less(2.0 * eta, upper + lower, -1.0, 1.0)
+    high = where_less(side, 0.0, eta - lower, upper - eta)
+    low = where_less(side, 0.0, eta - upper, lower - eta)
+    chance, at_high, lift = _below(high)
+    height = exp(0.5 * (lift - low * low))
+    chance -= height * tail_ratio(0.0 - low)
+    chance = where_less(chance, 1e-100, 1e-100, chance)
+    inverse = 1.0 / chance
+    at_high, at_low = at_high * inverse, PEAK * height * inverse
+    slope = at_low - at_high
+    bend = slope * slope + high * at_high - low * at_low
+    by_upper, by_lower = where_less(side, 0.0, at_low, at_high), 0.0 - where_less(side, 0.0, at_high, at_low)
+    return log(chance) - 0.5 * lift, side * slope, where_less(bend, 0.0, 0.0, bend), by_upper, by_lower
+
+
+@inlined
+def _censored(y: Any, eta: Any, side: Any, inverse_sd: Any) -> Any:
+    """Normal, with b the log of its SD. Where `side` is 1 the value is at most y, and where it is −1 at least y."""
+    z = (y - eta) * inverse_sd
+    chance, density, lift = _below(side * z)
+    mills, is_exact = density / chance, side * side
+    pull = where_less(is_exact, 0.5, z, 0.0 - side * mills)
+    height = where_less(is_exact, 0.5, -0.5 * z * z, log(chance) - 0.5 * lift)
+    bend = where_less(is_exact, 0.5, 1.0, mills * (mills + side * z))
+    return height, pull * inverse_sd, bend * inverse_sd * inverse_sd, filled(0.0), pull * z - (1.0 - is_exact)
+
+
+@inlined
+def _student(y: Any, eta: Any, freedom: Any, inverse_scale: Any) -> Any:
+    """a and b are the logs of the degrees of freedom and of the scale. The curvature is that of reweighting."""
+    z = (y - eta) * inverse_scale
+    spread = freedom + z * z
+    weight, log_spread = (freedom + 1.0) / spread, log(spread / freedom)
+    by_freedom = 0.5 * (weight * z * z - freedom * log_spread)
+    bend = weight * inverse_scale * inverse_scale
+    return -0.5 * (freedom + 1.0) * log_spread, weight * z * inverse_scale, bend, by_freedom, weight * z * z - 1.0
+
+
+@inlined
+def terms(family: int, y: Any, eta: Any, a: Any, b: Any) -> Any:
+    if family == BINOMIAL:
+        return _binomial(y, eta)
+    if family == POISSON:
+        return _poisson(y, eta)
+    if family == NEGATIVE_BINOMIAL:
+        return _negative_binomial(y, eta, a)
+    if family == ZERO_INFLATED:
+        return _zero_inflated(y, eta, a)
+    if family == ORDINAL:
+        return _ordinal(eta, a, b)
+    if family == CENSORED:
+        return _censored(y, eta, a, b)
+    return _student(y, eta, a, b)

@@ -1,0 +1,125 @@
+"""A generalised linear mixed model on the rows, as a part of a mixture. `kernels.rows` has the formulas."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from longstab._typing import Bools, Floats, Ints
+from longstab.families.base import Coded, Extra
+from longstab.kernels import em, rows
+from longstab.models.chart import Chart
+from longstab.models.mixed_chart import NO_VARIANCE, loading_directions
+from longstab.parameters import Parameters, Shapes
+
+UNIT_NOISE = 3.0  # What stands for the noise's variance when that of a random effect is judged.
+
+
+class Rule(NamedTuple):
+    """How finely the random effects are integrated."""
+
+    single: int  # Points for one dimension,
+    pair: tuple[int, int]  # and for two.
+    precision: float  # Of the mode that they are centred at, in squared posterior SDs.
+
+
+# For the short runs, for a replicate, and for the fit on all subjects.
+RULES = ROUGH, PLAIN, FINE = Rule(3, (2, 2), 1.0), Rule(7, (5, 3), 0.1), Rule(21, (11, 7), 1e-9)
+
+
+@cache
+def _nodes(sizes: tuple[int, int]) -> Floats:
+    (x, first), (y, second) = (np.polynomial.hermite_e.hermegauss(size) for size in sizes)
+    x, y = (each.ravel() for each in np.meshgrid(x, y, indexing="ij"))
+    weights = np.outer(first, second).ravel()
+    return np.column_stack([x, y, np.log(weights / weights.sum()) + (x * x + y * y) / 2])
+
+
+class OutcomeRows(NamedTuple):
+    """One outcome's rows. The first axes are the fit, or 1."""
+
+    code: int
+    coded: Coded
+    offset: Floats  # fit, row
+    design: Floats  # fit, row, column: the classes' own columns, and then the shared ones
+    offsets: Ints  # subject and one more: the first row
+    extras: Sequence[Extra]
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """All outcomes' rows, levels and parameters, each one after another. The first parameter stands for none."""
+
+    values: Floats  # fit, row, variable
+    offsets: Ints  # outcome, subject and one more
+    families: Ints
+    levels: rows.Levels
+    extras: list[Extra]
+
+    @classmethod
+    def of(cls, outcomes: Sequence[OutcomeRows]) -> Table:
+        n_fits = max(len(array) for each in outcomes for array in (each.coded.y, each.offset, each.design))
+        ends = np.cumsum([each.offsets[-1] for each in outcomes])
+        values = np.zeros((n_fits, ends[-1], rows.DESIGN + outcomes[0].design.shape[2]))
+        extras, levels = [Extra.fixed(0)], list[rows.Levels]()
+        for each, own in zip(outcomes, np.split(values, ends[:-1], axis=1), strict=True):
+            own[..., rows.VALUE], own[..., rows.OFFSET], own[..., rows.DESIGN :] = (
+                each.coded.y,
+                each.offset,
+                each.design,
+            )
+            own[..., rows.LEVEL] = each.coded.level + sum(len(level.value) for level in levels)
+            places = each.coded.extras + len(extras) * bool(each.extras)
+            levels.append(rows.Levels(np.full(len(places), each.code), each.coded.values, places))
+            extras += each.extras
+        offsets = np.array([each.offsets + end - each.offsets[-1] for each, end in zip(outcomes, ends, strict=True)])
+        joined = rows.Levels(*map(np.concatenate, zip(*levels, strict=True)))
+        return cls(values, offsets, np.array([each.code for each in outcomes]), joined, extras)
+
+
+@dataclass(frozen=True, eq=False)
+class Generalised:
+    """Its parameters are ``class_mean``, ``class_zero``, and the shared ``loadings`` and ``extra``."""
+
+    table: Table
+    n_own: int  # The leading columns whose coefficients differ between classes,
+    q: int  # those that have random effects,
+    n_zero: int  # and those on which the chance of an extra zero has a curve.
+    rule: Rule
+
+    def shapes(self, k: int) -> Shapes:
+        return {
+            "class_mean": (k, self.table.values.shape[2] - rows.DESIGN),
+            "loadings": (min(self.q, 2), self.q),
+            "extra": (len(self.table.extras),),
+            "class_zero": (k, self.n_zero),
+        }
+
+    def compiled(self, parameters: Parameters, gather: em.Gather) -> rows.Rows:
+        table, rule = self.table, self.rule
+        low, high, rises = np.array([(each.low, each.high, each.rises) for each in table.extras], float).T.copy()
+        return rows.generalised_mixed(
+            *rows.lay_out(table.values, table.offsets, gather),
+            table.families,
+            *(parameters[name] for name in self.shapes(0)),
+            n_own=self.n_own,
+            levels=table.levels,
+            extras=rows.Extras(low, high, rises),
+            nodes=_nodes([(1, 1), (rule.single, 1), rule.pair][min(self.q, 2)]),
+            precision=rule.precision,
+        )
+
+
+def singular(parameters: Parameters) -> Bools:
+    """``[fit]``: whether a dimension of the random effects has no variance."""
+    return np.any(np.linalg.svd(parameters["loadings"], compute_uv=False) ** 2 < NO_VARIANCE * UNIT_NOISE, axis=1)
+
+
+def loadings_chart(parameters: Parameters) -> Chart:
+    (d, q), loadings = parameters["loadings"].shape[1:], parameters["loadings"]
+    directions = loading_directions(np.pad(loadings[0], [(0, q - d), (0, 0)]), UNIT_NOISE)[:, :d]
+    return Chart(len(directions), lambda steps: {"loadings": loadings + np.tensordot(steps, directions, 1)})
