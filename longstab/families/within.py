@@ -78,10 +78,12 @@ class Residuals:
     def of(cls, curves: Curves) -> Residuals:
         curves = curves.take(some_subjects(curves)) if len(curves.y) >= MOST_ROWS else curves
         groups, leverage = [], np.ones(len(curves.y))
-        for count in np.unique(curves.n_visits[curves.n_visits > 2]):
+        # About a line through three visits, a class's bend passes for noise. They count only where little else does.
+        fewest = 4 if np.sum(curves.n_visits > 3) >= np.sum(curves.n_visits == 3) else 3
+        for count in np.unique(curves.n_visits[curves.n_visits >= fewest]):
             rows = curves.offsets[:-1][curves.n_visits == count, None] + np.arange(count)
             times = curves.time[rows]
-            axes = _axes(times[:1] if (times == times[0]).all() else times, min(max(count - 3, 1), 3 + count // 12, 9))
+            axes = _axes(times[:1] if (times == times[0]).all() else times, min(count // 2, 3 + count // 12, 9))
             groups.append((rows, axes))
             leverage[rows] = np.sum(axes**2, axis=2)
         return cls(curves, _axes(curves.time[None], 5)[0], groups, leverage)

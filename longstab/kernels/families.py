@@ -116,12 +116,12 @@ def _censored(y: Any, eta: Any, side: Any, inverse_sd: Any) -> Any:
 
 @inlined
 def _student(y: Any, eta: Any, freedom: Any, inverse_scale: Any) -> Any:
-    """a and b are the logs of the degrees of freedom and of the scale. The curvature is that of reweighting."""
+    """a and b are the log degrees of freedom and log scale. The curvature is reweighting's, at Fisher's size."""
     z = (y - eta) * inverse_scale
     spread = freedom + z * z
     weight, log_spread = (freedom + 1.0) / spread, log(spread / freedom)
     by_freedom = 0.5 * (weight * z * z - freedom * log_spread)
-    bend = weight * inverse_scale * inverse_scale
+    bend = weight * (freedom + 1.0) / (freedom + 3.0) * inverse_scale * inverse_scale
     return -0.5 * (freedom + 1.0) * log_spread, weight * z * inverse_scale, bend, by_freedom, weight * z * z - 1.0
 
 

@@ -16,6 +16,7 @@ from longstab.kernels.samples import uniforms
 from longstab.parameters import CONVERGED, FAILED, UNCONVERGED, Parameters, renumbered
 
 THOROUGH = 5  # A mixture's reference fit has this many times the starts, and the subjects that they see.
+THOROUGH_IF_COSTLY = 2
 START_SUBJECTS = 2048
 SHORT_TOLERANCE, SHORT_STEPS = 3e-4, 60
 PEELED = (0.01, 0.05)  # Shares of the subjects, those that a fit explains worst, that start as a class of their own.
@@ -134,7 +135,8 @@ def _together(first: Parameters, second: Parameters) -> Parameters:
 
 
 def _searched(landscape: Landscape, search: Search, effort: Effort, tolerance: float) -> em.Climb:
-    k, weights, times = landscape.k, landscape.weights, THOROUGH if search.thorough else 1
+    k, weights = landscape.k, landscape.weights
+    times = 1 if not search.thorough else THOROUGH_IF_COSTLY if landscape.costly else THOROUGH
     seen = search.start_weights(weights, k)
     climber = landscape.climber(seen)
     racer = em.Climber(landscape.rough, k, seen) if landscape.rough else climber
