@@ -131,6 +131,7 @@ class ResultAccessor:
     def parameters(self, representation: str | None = None, *, level: float = 0.95, **own: Any) -> pd.DataFrame:
         """The parameters of the fit on all subjects, in the user's units.
 
+        Where an outcome's family has a link, they are on the link's scale, such as log odds.
         Standard errors and intervals take k and the model as true.
         A result of `longstab.predictors` gives its log odds.
 
@@ -398,6 +399,8 @@ class ResultAccessor:
         ax: Any = None,
     ) -> Any:
         """Observed trajectories and mean curves, with a row for each representation and a column for each cluster.
+
+        A binary outcome shows observed proportions, and counts with an exposure show rates.
 
         Parameters
         ----------

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -40,7 +41,7 @@ class StabilityClustering(ClusterMixin, BaseEstimator):
         See `longstab.stability`.
     na_values, resampling, evaluate, fraction, noise, representation_weights, outcome_weights, screen_outliers
         See `longstab.stability`.
-    covariates
+    covariates, family, exposure
         See `longstab.stability`.
 
     Attributes
@@ -92,6 +93,8 @@ class StabilityClustering(ClusterMixin, BaseEstimator):
         outcome_weights: Any = None,
         screen_outliers: bool = True,
         covariates: Any = None,
+        family: str | Mapping[Hashable, str] = "auto",
+        exposure: str | None = None,
     ) -> None:
         self.k = k
         self.id = id
@@ -118,6 +121,8 @@ class StabilityClustering(ClusterMixin, BaseEstimator):
         self.outcome_weights = outcome_weights
         self.screen_outliers = screen_outliers
         self.covariates = covariates
+        self.family = family
+        self.exposure = exposure
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Run the analysis on any data that `longstab.stability` takes. `y` is ignored."""

@@ -77,3 +77,17 @@ def dying(seed, n=300, apart=0.0, link=0.0):
     curves = (level + apart * group)[who] + (slope + apart * group)[who] * time / 4
     columns = {"id": who, "time": time, "y": curves + 0.7 * rng.normal(size=len(who)), "group": group[who]}
     return pd.DataFrame(columns | {"end": np.minimum(life, 8)[who], "died": life[who] < 8})
+
+
+def rising(kind, n=60, seed=0):
+    """Six visits, at which the second half of the subjects rise. Counts come with their `years` at risk."""
+    rng = np.random.default_rng(seed)
+    who, time = np.divmod(np.arange(6 * n), 6)
+    group, years = who >= n // 2, rng.uniform(0.5, 3, 6 * n)
+    eta = 0.4 * rng.normal(size=n)[who] + 0.5 * group * time
+    y = {
+        "binary": 1 * (rng.logistic(size=6 * n) < 2 * eta - 2),
+        "count": rng.poisson(years * np.exp(eta - 1)),
+        "skewed": np.exp(eta + 0.3 * rng.normal(size=6 * n)),
+    }[kind]
+    return pd.DataFrame({"id": who, "time": time, "y": y, "years": years, "group": group})

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from panels import rising
 from sklearn.base import BaseEstimator, clone
 from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
@@ -127,3 +128,10 @@ def test_the_users_own_parts_predict(panel):
 def test_an_unknown_representation_is_named(model, panel):
     with pytest.raises(ValueError, match="labels_from must be one of 'ols', 'bspline'"):
         clone(model).set_params(labels_from="fpca").fit(panel)
+
+
+def test_counts_with_an_exposure():
+    counts, options = rising("count"), {"family": "poisson", "exposure": "years", "representations": "ols"}
+    model = longstab.StabilityClustering(id="id", time="time", y="y", n_boot=2, rng=0, **options).fit(counts)
+    assert "Poisson counts (log link, per unit of years)" in model.result_.longstab.summary()
+    np.testing.assert_array_equal(model.predict(counts), model.labels_)

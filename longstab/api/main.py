@@ -53,8 +53,17 @@ def stability(
         array.
     clusterer : str or object, default "auto"
         "gmm", "growth", "group_based", "kmeans", an object such as ``longstab.GaussianMixture("EEE")``, or a
-        scikit-learn estimator. "auto" takes "growth" where some subjects are measured much less precisely than others,
-        and else "gmm".
+        scikit-learn estimator. "auto" takes a growth mixture for any family but the normal one, where subjects differ
+        in how noisy they are, and where some are measured much less precisely than others; and else "gmm".
+    family : str or dict, default "auto"
+        "normal", "t", "skewed" (normal after a fitted monotone link), "censored" (with a floor or a ceiling),
+        "binomial" (logit), "ordinal" (probit), "poisson", "negative_binomial" or "zip" (zero-inflated Poisson), or a
+        dict of these by outcome. "auto" chooses once, without reference to k, and the summary gives its reason. It
+        applies to ``clusterer="auto"`` and to growth mixtures; any other clusterer takes the values as they are,
+        unless a family with a link is named. Features and parameters are on the link's scale, and class curves and
+        plots in the outcome's units.
+    exposure : str, optional
+        For counts, the column of each visit's time at risk, above zero. Curves are then rates per unit of it.
     n_boot : int, default 200
         The number of replicates.
     rng : int or numpy.random.Generator, optional

@@ -30,6 +30,11 @@ def fit(data: object, *, k: int, representation: object = None, rng: Seed = None
         One of the `representations` of `longstab.stability`. The default is "ols", or "raw" for an array.
     clusterer : str or object, default "auto"
         As for `longstab.stability`. "growth" is the model of lcmm's ``hlme``, and "group_based" has no random effects.
+    family : str or dict, default "auto"
+        As for `longstab.stability`. Parameters are on the link's scale, and curves in the outcome's units. "normal"
+        takes the values as they are.
+    exposure : str, optional
+        For counts, the column of each visit's time at risk.
     groups : str, Series or array, optional
         Units such as schools or sites, whose subjects may be alike. Standard errors then come from a sandwich.
     weights, strata : str, Series or array, optional

@@ -12,7 +12,8 @@ from typing import Any
 
 _OPTIONS = (
     "id|time|y|names|sheet|sep|decimal|dayfirst|na_values|encoding|representations|representation|clusterer|n_boot|"
-    "groups|strata|weights|min_visits|since_first_visit|resampling|evaluate|fraction|noise|n_jobs|checkpoint"
+    "groups|strata|weights|min_visits|since_first_visit|resampling|evaluate|fraction|noise|n_jobs|checkpoint|"
+    "family|exposure"
 )
 # Advice from the library that reads otherwise at a shell.
 _PHRASES = {
@@ -32,6 +33,7 @@ def respell(message: str) -> str:
     for phrase, ours in _PHRASES.items():
         message = message.replace(phrase, ours)
     message = re.sub(r"\b(na_values|time|y)=\[([^]]*)\]", _with_values, message)
+    message = re.sub(r"""\b(family|exposure)=(['"])(\w+)\2""", r"--\1 \3", message)
     pattern = rf"`({_OPTIONS})`|(?<![\w'\"/-])({_OPTIONS})=(?=[ ,.](?!\d)|$)"
     return re.sub(pattern, lambda match: "--" + (match[1] or match[2]).replace("_", "-"), message)
 

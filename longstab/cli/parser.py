@@ -14,6 +14,7 @@ import longstab
 # Repeated here, since help must not wait for the library to load. A test holds them to its names.
 REPRESENTATIONS = "ols", "bspline", "fpca", "mixed", "raw", "slope", "quadratic", "cubic"
 CLUSTERERS = "auto", "gmm", "growth", "group_based", "kmeans"
+FAMILIES = "auto", "normal", "t", "skewed", "censored", "binomial", "ordinal", "poisson", "negative_binomial", "zip"
 GENERATORS = "classes", "continuum", "hidden_curvature"
 CHICKS = "data/chickweight.csv --id chick --time day --y weight"
 FITTED = "a saved result or model, or a folder of `longstab run` or `longstab fit`"
@@ -48,6 +49,14 @@ def _representations(text: str) -> list[str]:
     if unknown := [name for name in names or [text] if name not in REPRESENTATIONS]:
         raise argparse.ArgumentTypeError(f"{unknown[0]!r} is not one of {', '.join(REPRESENTATIONS)}")
     return names
+
+
+def _family(text: str) -> tuple[str, str]:
+    """FAMILY or OUTCOME=FAMILY, as the outcome (which may be empty) and the family."""
+    outcome, _, family = text.rpartition("=")
+    if (family := family.strip().lower()) not in FAMILIES:
+        raise argparse.ArgumentTypeError(f"{family!r} is not one of {', '.join(FAMILIES)}")
+    return outcome.strip(), family
 
 
 def _path(text: str) -> Path:
@@ -122,6 +131,14 @@ def _add_seed(add: Callable[..., object]) -> None:
 
 def _add_clusterer(add: Callable[..., object]) -> None:
     add("--clusterer", choices=CLUSTERERS, help="(default: auto)")
+    add(
+        "--family",
+        metavar="NAME",
+        type=_family,
+        help=f"one of {', '.join(FAMILIES)}, or OUTCOME=NAME for each of several (default: auto)",
+        **SEVERAL,
+    )
+    add("--exposure", metavar="COLUMN", help="each visit's time at risk, for counts")
     add("--covariates", metavar="FORMULA", help="effects on the trajectory to adjust for, such as 'age + drug:time'")
     add("--keep-outliers", dest="screen_outliers", action="store_false", default=None, help="fit gross outliers too")
 

@@ -32,8 +32,19 @@ def shared_options(args: Namespace) -> tuple[pd.DataFrame, dict[str, Any]]:
     options = given(args, "rng", *(field.name for field in fields(Options) if field.name not in READING)) | named
     if "representations" in options:
         options["representations"] = list(dict.fromkeys(name for names in args.representations for name in names))
+    if "family" in options:
+        options["family"] = _family(args.family)
+    others = given(args, "groups", "strata", "weights", "exposure").values()
     covariates = covariate_columns(options.get("covariates"), named.get("time"))
-    return files.read(args, named, [*given(args, "groups", "strata", "weights").values(), *covariates]), options
+    return files.read(args, named, [*others, *covariates]), options
+
+
+def _family(pairs: list[tuple[str, str]]) -> str | dict[str, str]:
+    """One name for all outcomes, or one for each outcome that is named."""
+    by_outcome = dict(pairs)
+    if len(by_outcome) < len(pairs) or ("" in by_outcome and len(pairs) > 1):
+        raise ValueError("--family takes one name, or OUTCOME=NAME once for each outcome, as in visits=poisson pain=t.")
+    return by_outcome.get("", by_outcome)
 
 
 def pipeline(args: Namespace) -> tuple[pd.DataFrame, dict[str, Any]]:

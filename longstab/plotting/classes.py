@@ -6,21 +6,19 @@ from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 import xarray as xr
-from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
 from longstab._typing import Floats
 from longstab.api import curves
+from longstab.api.stored import Stored
 from longstab.plotting.canvas import Canvas, chosen
-from longstab.plotting.curves import Outcome, name_times, shaping
-from longstab.plotting.style import GREY, cluster_colour, dot, line, plain
+from longstab.plotting.curves import Outcome, means_key, name_times, shaping, value_label
+from longstab.plotting.style import GREY, cluster_colour, line, plain
 from longstab.results import kind, settings_of, with_fits, with_subjects
 from longstab.results.text import percent
 
 MOST_COLUMNS = 3
-MEAN_POINTS = 12
 
 
 class _Band(NamedTuple):
@@ -38,6 +36,10 @@ def plot_classes(
     name, panels = str(ds["representation"].values[m]), chosen(ds, "outcome", outcomes)
     changes = list(compress(("centred", "normalised"), shaping(settings.representations[name])))
     mean, band = ds["class_curve"].values[m], _band(ds, m, level, own)
+    families = Stored(ds).families
+    if changes and any(families[outcome].has_link for outcome in panels):
+        # Without its level, a curve on a link's scale has no counterpart in the outcome's units.
+        mean = mean * np.nan
     has_curves = not np.isnan(mean).all()
     # The values as they were observed are not on the scale of centred or normalised curves.
     observed = kind(ds) != "model" and (not has_curves or (observed and not changes))
@@ -52,9 +54,12 @@ def plot_classes(
             panel.fill_between(grid, *ends, where=~np.isnan(curve), color=colour, alpha=0.2, linewidth=0, label="band")
             panel.plot(grid, curve, color=colour, linewidth=2, label=f"cluster {cluster}")
         if observed:
-            _draw_means(panel, Outcome(ds, settings.schema.y[outcome]), m, joined=not has_curves)
+            data = Outcome(ds, settings.schema.y[outcome])
+            for cluster in range(len(mean)):
+                data.draw_means(panel, m, cluster, joined=not has_curves)
         scale = f" ({', '.join(changes)})" if changes and has_curves else ""
-        panel.set(xlabel=plain(settings.schema.time_label), ylabel=plain(settings.schema.y[outcome], 40) + scale)
+        label = value_label(settings.schema.y[outcome], families[outcome])
+        panel.set(xlabel=plain(settings.schema.time_label), ylabel=plain(label, 40) + scale)
         name_times(panel, settings.schema, grid)
 
     shares = ds["class_share"].values[m]
@@ -63,8 +68,7 @@ def plot_classes(
         for cluster, share in enumerate(shares)
     ]
     if observed:
-        weighted = ", weighted by posterior" if len(shares) > 1 and ds["model_posterior"][m].notnull().any() else ""
-        keys.append(dot(f"observed mean{weighted}", GREY, markersize=4))
+        keys.append(means_key(ds, [m], [families[outcome] for outcome in panels]))
     if band.meaning and has_curves:
         keys.append(Patch(color=GREY, alpha=0.25, linewidth=0, label=band.meaning))
     notes = [f"Representation: {plain(name)}."] if ds.sizes["representation"] > 1 else []
@@ -93,21 +97,3 @@ def _band(ds: xr.Dataset, m: int, level: float, own: dict[str, object]) -> _Band
         low, high = ds["class_curve_low"].values[m], ds["class_curve_high"].values[m]
         return _Band(low, high, "95% of the replicates' curves;\nnot a confidence band")
     return _Band(blank, blank, None)
-
-
-def _draw_means(ax: Axes, data: Outcome, m: int, joined: bool) -> None:
-    """Each class's mean at each time, or in bins of time that hold equal numbers of visits.
-
-    Under the model, means weighted by posterior follow the class's curve, where those by label lie too far apart.
-    """
-    rows = ~data.ds["outlier"].values[data.owner]
-    time, y, owner = data.curves.time[rows], data.curves.y[rows], data.owner[rows]
-    bins, times = pd.factorize(time, sort=True)
-    if len(times) > 2 * MEAN_POINTS:
-        bins = np.searchsorted(np.quantile(time, np.arange(1, MEAN_POINTS) / MEAN_POINTS), time)
-    labels = data.ds["labels"].values[m, owner]
-    for cluster, membership in enumerate(data.membership(m).T):
-        weights, seen = membership[owner], np.unique(bins[labels == cluster])
-        total, *sums = (np.bincount(bins, weights * values)[seen] for values in (1, time, y))
-        look: dict[str, Any] = {"linestyle": "-" if joined else "", "markeredgecolor": "white", "markeredgewidth": 0.6}
-        ax.plot(*sums / total, marker="o", markersize=5, color=cluster_colour(cluster), label="observed", **look)

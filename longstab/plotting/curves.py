@@ -2,39 +2,52 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from longstab._typing import Floats, Ints
+from longstab.api.stored import Stored
+from longstab.families import Binomial, Family, Poisson
 from longstab.panel import Schema
 from longstab.plotting.canvas import chosen
-from longstab.plotting.style import plain
+from longstab.plotting.style import GREY, cluster_colour, dot, plain
 from longstab.results import settings_of
 from longstab.results.observations import read_panel
 from longstab.specs import Record
 
 MEAN_BINS = 20
+MEAN_POINTS = 12
 
 
 class Outcome:
-    """One outcome of a result that is `with_subjects`; by default the first."""
+    """One outcome of a result that is `with_subjects`; by default the first. With an exposure, values are rates."""
 
     def __init__(self, ds: xr.Dataset, name: Any) -> None:
         self.ds, self.position = ds, chosen(ds, "outcome", name)[0]
         settings = settings_of(ds)
         panel = read_panel(ds, settings)
         self.shaping = [shaping(record) for record in settings.representations.values()]
-        self.schema, self.curves = panel.schema, panel.outcomes[self.position]
+        self.schema, self.family = panel.schema, Stored(ds).families[self.position]
+        curves = panel.outcomes[self.position]
+        offset = np.broadcast_to(self.family.offset(curves), curves.y.shape)
+        self.at_risk, self.working = np.exp(offset), self.family.working(curves.y) - offset
+        self.curves = replace(curves, y=curves.y / self.at_risk)
         self.grid, self.owner = ds["grid_time"].values[self.position], self.curves.subject
-        self.label = self.schema.y[self.position]
+        self.label = value_label(self.schema.y[self.position], self.family)
+        self.is_binary = isinstance(self.family, Binomial)
+
+    def _rows(self, subject: int) -> slice:
+        return slice(*self.curves.offsets[subject : subject + 2])
 
     def observed(self, subject: int) -> Floats:
         """A subject's visits: (visit, time and value)."""
-        rows = slice(*self.curves.offsets[subject : subject + 2])
+        rows = self._rows(subject)
         return np.column_stack([self.curves.time[rows], self.curves.y[rows]])
 
     def membership(self, m: int) -> Floats:
@@ -47,13 +60,31 @@ class Outcome:
         used = self.ds["feature_name"].values[m] != ""
         basis = self.ds["feature_curve"].values[m, used, self.position]
         curve = self.ds["mean_curve"].values[m, self.position] + self.ds["features"].values[m, subject, used] @ basis
-        (centred, normalised), (time, y) = self.shaping[m], self.observed(subject).T
+        (centred, normalised), rows = self.shaping[m], self._rows(subject)
+        time, y = self.curves.time[rows], self.working[rows]
         if not len(y):
             return curve * np.nan
         # Back to the original scale.
         if normalised:
             curve = curve * np.sqrt(np.mean((y - centred * y.mean()) ** 2))
-        return curve + centred * np.mean(y - np.interp(time, self.grid, curve))
+        return self.family.inverse(curve + centred * np.mean(y - np.interp(time, self.grid, curve)))
+
+    def draw_means(self, ax: Axes, m: int, cluster: int, joined: bool = False) -> None:
+        """A class's mean at each time, or in bins of time that hold equal numbers of visits.
+
+        Under the model, means weighted by posterior follow the class's curve, where those by label lie too far apart.
+        """
+        rows = ~self.ds["outlier"].values[self.owner]
+        time, y, owner = self.curves.time[rows], self.curves.y[rows], self.owner[rows]
+        bins, times = pd.factorize(time, sort=True)
+        if len(times) > 2 * MEAN_POINTS:
+            bins = np.searchsorted(np.quantile(time, np.arange(1, MEAN_POINTS) / MEAN_POINTS), time)
+        weights = self.membership(m)[owner, cluster] * self.at_risk[rows]
+        seen = np.unique(bins[self.ds["labels"].values[m, owner] == cluster])
+        total, *sums = (np.bincount(bins, weights * values)[seen] for values in (1, time, y))
+        look: dict[str, Any] = {"linestyle": "-" if joined else "", "markeredgecolor": "white", "markeredgewidth": 0.6}
+        look["zorder"] = 4  # Above the curves.
+        ax.plot(*sums / total, marker="o", markersize=5, color=cluster_colour(cluster), label="observed", **look)
 
     def class_curve(self, m: int, cluster: int) -> tuple[Floats, Floats, Floats, Floats]:
         """Times, and at them a cluster's mean curve and the two ends of its band over replicates.
@@ -70,9 +101,10 @@ class Outcome:
         if not len(time):
             return time, time, time, time
         if np.isnan(mean).all() or any(self.shaping[m]):
-            visits = pd.DataFrame({"time": time, "y": self.curves.y[rows]})
-            time, mean = visits.groupby(pd.cut(time, MEAN_BINS, labels=False)).mean().to_numpy().T
-            return time, mean, mean * np.nan, mean * np.nan
+            at_risk = self.at_risk[rows]
+            visits = pd.DataFrame({"time": time, "y": self.curves.y[rows] * at_risk, "at_risk": at_risk})
+            time, y, at_risk = visits.groupby(pd.cut(time, MEAN_BINS, labels=False)).mean().to_numpy().T
+            return time, y / at_risk, y * np.nan, y * np.nan
         inside = self.grid[(self.grid > time.min()) & (self.grid < time.max())]
         time = np.concatenate([[time.min()], inside, [time.max()]])
         mean, low, high = (np.interp(time, self.grid, curve) for curve in (mean, low, high))
@@ -91,6 +123,17 @@ class Outcome:
         label, count = self.schema.time_label, axes.shape[1]
         for ax in axes[-1] if len(label) <= 18 else [axes[-1, (count - 1) // 2]]:
             ax.set_xlabel(plain(label))
+
+
+def value_label(outcome: str, family: Family) -> str:
+    return f"{outcome} per unit of {family.exposure}" if isinstance(family, Poisson) and family.exposure else outcome
+
+
+def means_key(ds: xr.Dataset, representations: list[int], families: list[Family]) -> Artist:
+    """The legend's entry for `Outcome.draw_means`."""
+    noun = "proportion" if all(isinstance(family, Binomial) for family in families) else "mean"
+    weighted = ds.sizes["cluster"] > 1 and ds["model_posterior"][representations].notnull().any()
+    return dot(f"observed {noun}{', weighted by posterior' if weighted else ''}", GREY, markersize=4)
 
 
 def name_times(ax: Axes, schema: Schema, times: Floats) -> None:

@@ -143,6 +143,8 @@ def compare_mclust(
         Run mclust with ``priorControl()``.
     **options
         The options of `longstab.stability` for the panel, the protocol and the weights, such as `min_visits`.
+        The values are taken as they are, unless `family` names one with a link: both engines then get the features on
+        that scale.
 
     Returns
     -------

@@ -55,7 +55,7 @@ def to_r(
     """Write features, draws, labels and a script with which R repeats the analysis. Writing them needs no R.
 
     ``Rscript check_longstab.R`` recomputes the decomposition from longstab's labels, and again from mclust's fits to
-    the same features and draws, and prints the differences.
+    the same features and draws, and prints the differences. Where a family has a link, the features are on its scale.
 
     Parameters
     ----------

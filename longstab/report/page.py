@@ -56,6 +56,7 @@ def _render(ds: xr.Dataset, evidence: Evidence, title: str | None) -> str:
         colours=[cluster_colour(cluster) for cluster in range(ds.sizes["cluster"])],
         finding=finding(ds, settings, evidence),
         remarks=[*summary.cautions(ds, settings), *summary.twins(settings)],
+        outcome_model=summary.outcome_model(settings),
         protocol=summary.protocol_phrase(ds, settings),
         overview=summary.table_columns(ds),
         pictures=pictures(ds, evidence),

@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from longstab.engine.settings import Settings
+from longstab.families import Censored
 from longstab.results import summary
 from longstab.results.event import event_notes
 from longstab.results.selection import kind, settings_of, with_fits
@@ -30,12 +31,14 @@ def fit_summary(ds: xr.Dataset, parameters: Callable[[], pd.DataFrame]) -> Text:
     lines = [
         f"{counted(fit['n_subjects'].item(), 'subject')}, k = {settings.k}; {settings.clusterer.description}; "
         f"{names[0]}: {settings.representations[names[0]].description}.",
+        summary.outcome_model(settings),
         summary.choice(settings),
         _criteria(fit, settings),
         "",
         *table(_clusters(fit)),
         "",
         *_parameters(parameters),
+        *_scales(settings),
         *error_notes(fit, settings),
         *_cautions(fit),
         *(summary.data_notes(whole, settings) if kind(ds) == "fit" else _without_data(fit)),
@@ -85,6 +88,14 @@ def _parameters(parameters: Callable[[], pd.DataFrame]) -> Iterator[str]:
             yield f"Flags in all rows: {summary.by_reason(flags)}."
     if (frame["part"] == "membership").any():
         yield "Membership is the log odds against cluster 0. A row without a cluster is shared by all."
+
+
+def _scales(settings: Settings) -> Iterator[str]:
+    families = {name: record.build() for name, record in settings.families.items()}
+    if linked := [name for name, family in families.items() if family.has_link]:
+        yield f"The parameters of {listed(linked)} are on the link's scale, and class curves in the outcome's units."
+    if bounded := [name for name, family in families.items() if isinstance(family, Censored)]:
+        yield f"The parameters of {listed(bounded)} are of the value without its bounds, and class curves with them."
 
 
 def error_notes(fit: xr.Dataset, settings: Settings) -> Iterator[str]:

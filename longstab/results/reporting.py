@@ -17,6 +17,7 @@ from longstab.results.text import Text, counted, listed
 from longstab.specs import Record
 
 Evidence = dict[str, xr.Dataset]
+LEARNT = "membership_terms", "families"  # A clusterer records these, and nobody sets them.
 
 
 def given_evidence(ds: xr.Dataset, **evidence: xr.Dataset | None) -> Evidence:
@@ -97,8 +98,9 @@ def _shown(value: Any) -> str:
 def _options(options: dict[str, Any]) -> str:
     """The options that are set. The description says whether curves were centred or normalised."""
     shown = {name: _shown(value) for name, value in options.items() if name not in ("center", "normalize") or value}
-    shown.pop("membership_terms", None)  # Learnt, not set.
-    return ", ".join(f"{name}={text}" for name, text in shown.items() if text not in ("None", "[]"))
+    return ", ".join(
+        f"{name}={text}" for name, text in shown.items() if name not in LEARNT and text not in ("None", "[]")
+    )
 
 
 def _with_options(component: Record) -> str:
@@ -124,6 +126,7 @@ def _pipeline(ds: xr.Dataset, settings: Settings) -> Iterator[str]:
     yield f"We used {counted(ds.sizes['representation'], 'representation')}: {described}."
     yield f"Clusters were fitted by {_with_options(settings.clusterer)}."
     yield summary.choice(settings) or ""
+    yield from summary.families(settings)
     yield from _one_fit(ds.isel(representation=0), settings) if kind(ds) == "fit" else _replicates(ds, settings)
 
 

@@ -37,6 +37,7 @@ def summary(ds: xr.Dataset) -> Text:
     lines = [
         f"{subjects_phrase(ds, settings)}, k = {settings.k}; {settings.clusterer.description}; "
         f"{protocol_phrase(ds, settings)}.",
+        outcome_model(settings),
         choice(settings),
         sources(ds, settings),
         "",
@@ -71,6 +72,26 @@ def _predictions(ds: xr.Dataset) -> Text:
     if n_rows := ds["n_unused_rows"].item():
         lines.append(f"Not used: {counted(n_rows, 'row')}.")
     return Text("\n".join([*lines, *caveats]).rstrip())
+
+
+def families(settings: Settings) -> Iterator[str]:
+    """Each outcome's family, and why if the data decided. Plain normal outcomes need no word."""
+    if not (settings.families or settings.family_reason):
+        return
+    outcomes: dict[str, list[str]] = {}
+    for name in settings.schema.y:
+        record = settings.families.get(name)
+        outcomes.setdefault(record.description if record else "normal", []).append(name)
+    each = (f"{listed(names)} as {family}" for family, names in outcomes.items())
+    yield f"The model takes {'; '.join(each)}."
+    if settings.family_reason:
+        yield f"It was chosen because {settings.family_reason}."
+
+
+def outcome_model(settings: Settings) -> str | None:
+    """`families`, with the way to overrule a choice."""
+    remedy = ['With family="normal", the values are taken as they are.'] if settings.family_reason else []
+    return " ".join([*families(settings), *remedy]) or None
 
 
 def choice(settings: Settings) -> str | None:

@@ -5,9 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from panels import COLUMNS, rising
 
 import longstab
 from longstab.cli import main, parser
+from longstab.families import FAMILIES
 from longstab.methods import choice
 from longstab.representations import names
 
@@ -76,3 +78,30 @@ def test_a_folder_never_mixes_a_fit_with_a_run(first, second, capsys):
 def test_the_command_line_has_every_short_name():
     assert set(parser.REPRESENTATIONS) == set(names.SHORT)
     assert set(parser.CLUSTERERS) == {"auto", *choice.SHORT}
+    assert set(parser.FAMILIES) == {"auto", *FAMILIES}
+
+
+def test_a_family_and_an_exposure_reach_the_fit_and_its_predictions():
+    (frame := rising("count")).to_csv("counts.csv", index=False)
+    named = ["counts.csv", "--id", "id", "--time", "time", "--y", "y", "-k", "2"]
+    assert main(["fit", *named, "--family", "poisson", "--exposure", "years"]) == 0
+    own = longstab.fit(frame, **COLUMNS, k=2, family="poisson", exposure="years", rng=0)
+    assert longstab.load("longstab-fit/result.nc").log_likelihood.item() == pytest.approx(own.log_likelihood.item())
+    assert main(["predict", "longstab-fit", "counts.csv"]) == 0
+    np.testing.assert_array_equal(pd.read_csv("predictions.csv").label, own.labels)
+
+
+def test_families_by_outcome_and_the_remedy_as_it_is_typed(capsys):
+    assert main(RUN) == 0
+    assert "With --family normal, the values" in capsys.readouterr().out
+    assert main([*RUN, "--family", "weight=normal", "--overwrite"]) == 0
+    assert longstab.results.settings_of(longstab.load("longstab-result/result.nc")).families == {}
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [(["t", "weight=t"], "once for each"), (["weight=t", "weight=zip"], "once for each"), (["mass=t"], "'mass'")],
+)
+def test_families_that_contradict_or_miss_the_outcomes_are_refused(words, message, capsys):
+    assert main([*FIT, "--family", *words]) == 1
+    assert message in capsys.readouterr().err

@@ -204,3 +204,13 @@ def test_a_failure_of_lme4_is_told_apart_by_the_likelihood():
 def test_what_lme4_cannot_fit_is_refused(options, message):
     with pytest.raises(ValueError, match=message):
         compare_lme4(CHICKS, **CHICK_COLUMNS | options)
+
+
+def test_both_engines_get_the_features_of_a_link_and_a_family_without_one_is_refused():
+    options = OPTIONS | {"representations": "ols", "n_boot": 2}
+    both = compare_mclust(CHICKS, **options, family="skewed").squeeze("representation")
+    own = longstab.stability(CHICKS, **options, family="skewed", clusterer="gmm")
+    means = (both.class_share * both.class_mean).sum("cluster")
+    np.testing.assert_allclose(means, np.tile(own.features[0].mean("subject"), (2, 1)), rtol=0.01)
+    with pytest.raises(ValueError, match="family='t'"):
+        compare_mclust(CHICKS, **options, family="t")

@@ -129,3 +129,10 @@ def test_r_calls_longstab_through_reticulate(rscript):
     ds = longstab.stability(CHICKS, **COLUMNS, k=2, n_boot=20, rng=0, n_jobs=1)
     assert float(sampling) == pytest.approx(ds.mean_sampling_variance.item())
     assert (n_representations, n, n_rows) == ("4", "50", "50")
+
+
+def test_a_result_with_a_link_exports_features_on_its_scale(tmp_path):
+    ds = longstab.stability(CHICKS, **OPTIONS | {"representations": "ols", "family": "skewed", "n_boot": 2})
+    ds.longstab.to_r(tmp_path, mclust=Mclust("VVV"))
+    written = pd.read_csv(tmp_path / "features_1.csv").query("replicate == 0")[["intercept", "slope"]]
+    np.testing.assert_allclose(written, ds.features[0], rtol=1e-6)

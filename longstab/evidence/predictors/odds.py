@@ -22,7 +22,6 @@ _MEANINGS = {
         "n_used": "subjects in the regression",
         "n_missing_covariates": "subjects left out for a missing covariate",
         "n_outliers": "subjects left out as outliers of the fit",
-        "n_zero_weight": "subjects left out for a weight of zero",
     },
     "subject": {"used": "whether the subject is in the regression"},
     "representation": dependence.MEANINGS,
@@ -90,7 +89,6 @@ def predictors(
     reasons = {
         "n_missing_covariates": values.isna().any(axis=1).to_numpy(),
         "n_outliers": ds["outlier"].values,
-        "n_zero_weight": ds["weight"].values == 0 if "weight" in ds else np.zeros(len(values), bool),
     }
     used, counts = count_used(reasons)
     design = covariate_design(formula, values, used)

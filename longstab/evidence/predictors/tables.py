@@ -20,7 +20,6 @@ DEPENDENT, FIT_KNOWN = "assumption fails", "mixture taken as known"
 _LEFT_OUT = {
     "n_missing_covariates": "with a missing covariate",
     "n_outliers": "set aside as outliers",
-    "n_zero_weight": "with a weight of zero",
 }
 
 

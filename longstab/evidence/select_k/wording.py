@@ -12,6 +12,7 @@ from longstab.evidence.controls.dataset import notes, require_whole
 from longstab.evidence.select_k.choice import CRITERIA, likelihood_choices
 from longstab.results import settings_of
 from longstab.results.event import doubts
+from longstab.results.summary import outcome_model
 from longstab.results.text import counted, listed, table
 
 NAMES = {"bic": "BIC", "icl": "ICL", "lrt": "the likelihood-ratio test", "relative_stability": "relative stability"}
@@ -33,10 +34,11 @@ COLUMNS = {
 def describe(ds: xr.Dataset) -> str:
     """Each criterion's choice, whether they agree, and the figures."""
     require_whole(ds)
-    structures = _structures(ds)
-    model = "the model changes with k" if structures else settings_of(ds).clusterer.description
+    structures, settings = _structures(ds), settings_of(ds)
+    model = "the model changes with k" if structures else settings.clusterer.description
     lines = [
         f"{counted(ds.sizes['subject'], 'subject')}, k = {listed(ds['k'].values)}; {model}.",
+        *filter(None, [outcome_model(settings)]),
         *_models(structures),
         *_choices(ds),
         *_doubts(ds),
