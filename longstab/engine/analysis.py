@@ -29,6 +29,7 @@ from longstab.models.errors import Errors
 from longstab.panel import Panel
 from longstab.parameters import Parameters
 from longstab.representations import Data, Representation, Scale, as_representations, visits_of
+from longstab.representations.adjusted import without_covariates
 from longstab.representations.bspline import residual_sd
 from longstab.representations.covariates import covariate_columns, covariate_formula
 from longstab.representations.names import DEFAULT
@@ -221,7 +222,7 @@ def specify(data: object, options: Options, k: int, least_k: int = 2, default: S
 
     sds = one_for_each(options.noise, panel.schema.y, "noise")
     if sds is None and options.resampling == "noise":
-        sds = [residual_sd(visits) for visits in outcomes]
+        sds = [residual_sd(visits) for visits in without_covariates(outcomes, covariates)[0]]
     noise = tuple(sds) if sds else None
     protocol = make_protocol(panel, options.resampling, options.evaluate, options.fraction, noise, options.draws)
     given = one_for_each(options.representation_weights, list(specs), "representation_weights")

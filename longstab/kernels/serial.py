@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from longstab._typing import Floats
+from longstab._typing import Floats, Ints
 from longstab.kernels import parts
 from longstab.kernels.jit import helper, inlined, method
 from longstab.kernels.linalg import invert
@@ -40,7 +40,9 @@ class Serial(NamedTuple):
     loadings: Floats  # class, component, random column
     serial: Floats  # 2: log λ and log ρ
     kept: Floats  # The loadings, while they are moved for a difference.
-    rows: Floats  # visit, column + 3, lane: Z, y, minus the gap, and 1 where there is a visit
+    rows: Floats  # visit of each block, column + 4, lane: Z, y, the gap, exp(−ρ gap), and 1 where there is a visit
+    bounds: Ints  # fit or 1, block + 1: where each block begins in `rows`
+    loaded: Ints  # 1: the fit whose rows these are
     state: Floats  # 2, column + 1, lane: the predictions of the process, and their errors
     log_determinant: Floats  # 1, lane
     densities: Floats  # 2, class, lane: at the parameters, and beside them
@@ -58,6 +60,7 @@ def serial(
 ) -> Serial:
     """`rows` are the design, the values and the gaps. `normal` is `inner`, or lies inside it."""
     (k, p), n = normal.mean.shape, normal.loadings.shape[1] + 3
+    bounds = np.pad(extents[:, :, 1].max(axis=2).astype(int).cumsum(axis=1), ((0, 0), (1, 0)))
     return Serial(
         *rows,
         extents,
@@ -68,7 +71,9 @@ def serial(
         normal.loadings,
         at,
         kept=np.zeros_like(normal.loadings),
-        rows=lanes(int(extents[:, :, 1].max()), p + 3),
+        rows=lanes(bounds.max(), p + 4),
+        bounds=bounds,
+        loaded=np.full(1, -1),
         state=lanes(2, p + 1),
         log_determinant=lanes(1),
         densities=lanes(2, k),
@@ -87,6 +92,30 @@ def _within(value: float, limit: float) -> float:
     return min(max(value, -limit), limit)
 
 
+@inlined
+def _rows(part: Serial, fit: int, block: int) -> Floats:
+    bounds = part.bounds[fit % len(part.bounds)]
+    return part.rows[bounds[block] : bounds[block + 1]]
+
+
+@inlined
+def _load(part: Serial, fit: int) -> None:
+    """Lay one fit's rows side by side. Each block is as long as its own longest subject, which keeps memory linear."""
+    design, values = part.design[fit % len(part.design)], part.values[fit % len(part.values)]
+    extents, p = part.extents[fit % len(part.extents)], design.shape[1]
+    for block in range(len(extents)):
+        rows = _rows(part, fit, block)
+        for lane in range(LANES):
+            for visit in range(len(rows)):
+                row, seen = int(extents[block, 0, lane]) + visit, visit < extents[block, 1, lane]
+                for i in range(p):
+                    rows[visit, i, lane] = design[row, i] if seen else 0.0
+                rows[visit, p, lane] = values[row] if seen else 0.0
+                rows[visit, p + 1, lane] = part.gaps[row] if seen else 0.0
+                rows[visit, p + 3, lane] = seen
+    part.loaded[0] = fit
+
+
 @method(parts.begin, Serial)
 def _begin(part: Serial, fit: int, held: bool) -> float:
     for j in range(2):
@@ -97,39 +126,16 @@ def _begin(part: Serial, fit: int, held: bool) -> float:
         for m in range(part.kept.shape[1]):
             for j in range(part.kept.shape[1]):
                 part.kept[c, m, j] = part.loadings[c, m, j]
+    sample = fit % max(len(part.design), len(part.values), len(part.extents))
+    if part.loaded[0] != sample:
+        _load(part, sample)
     clear(part.running)
     return parts.begin(part.inner, fit, held)
 
 
 @helper
-def _most_visits(extents: Floats) -> int:
-    most = 0.0
-    for lane in range(LANES):
-        most = max(most, extents[1, lane])
-    return int(most)
-
-
-@inlined
-def _load(part: Serial, fit: int, extents: Floats) -> None:
-    """Lay one block's rows side by side. Only here are subjects padded to one length, which keeps memory linear."""
-    design, values, rows = part.design[fit % len(part.design)], part.values[fit % len(part.values)], part.rows
-    p, blank = design.shape[1], vectors(rows)
-    for visit in range(_most_visits(extents)):
-        for i in range(p + 3):
-            blank[visit, i] = filled(0.0)
-    for lane in range(LANES):
-        first = int(extents[0, lane])
-        for visit in range(int(extents[1, lane])):
-            for i in range(p):
-                rows[visit, i, lane] = design[first + visit, i]
-            rows[visit, p, lane] = values[first + visit]
-            rows[visit, p + 1, lane] = -part.gaps[first + visit]
-            rows[visit, p + 2, lane] = 1.0
-
-
-@helper
-def _whiten(rows: Floats, n_visits: int, ratio: float, rate: float, state: Floats, sums: Any) -> Any:
-    """Write [Z y]'R⁻¹[Z y] and the number of visits. Returns log |R|."""
+def _whiten(rows: Floats, ratio: float, faster: float, state: Floats, sums: Any) -> Any:
+    """Write [Z y]'R⁻¹[Z y] and the number of visits, with ρ greater by the tiny amount `faster`. Returns log |R|."""
     visits, predicted, errors = vectors(rows), vectors(state)[0], vectors(state)[1]
     width, last = len(errors), len(sums) - 1
     for place in range(len(sums)):
@@ -137,8 +143,8 @@ def _whiten(rows: Floats, n_visits: int, ratio: float, rate: float, state: Float
     for i in range(width):
         predicted[i] = filled(0.0)
     gain, determinant, log_determinant = filled(ratio), filled(1.0), filled(0.0)
-    for visit in range(n_visits):
-        carried, seen = exp(visits[visit, width] * rate), visits[visit, width + 1]
+    for visit in range(len(visits)):
+        carried, seen = visits[visit, width + 1] * (1.0 - faster * visits[visit, width]), visits[visit, width + 2]
         variance = ratio + carried * carried * (gain - ratio)
         precision = seen / (1.0 + variance)
         gain = variance * precision  # Which is also the variance that this visit leaves.
@@ -168,10 +174,11 @@ def _densities(part: Serial, fit: int, held: bool, log_determinant: Any, densiti
 
 @method(parts.add_density, Serial)
 def _add_density(part: Serial, fit: int, block: int, held: bool, log_joint: Any) -> None:
-    extents, densities = part.extents[fit % len(part.extents), block], vectors(part.densities)[0]
-    ratio, rate, sums = math.exp(part.serial[0]), math.exp(part.serial[1]), vectors(part.sums)[0, 0]
-    _load(part, fit, extents)
-    log_determinant = _whiten(part.rows, _most_visits(extents), ratio, rate, part.state, sums)
+    rows, densities, sums = _rows(part, fit, block), vectors(part.densities)[0], vectors(part.sums)[0, 0]
+    visits, gap, rate = vectors(rows), rows.shape[1] - 3, math.exp(part.serial[1])
+    for visit in range(len(visits)):
+        visits[visit, gap + 1] = exp(visits[visit, gap] * -rate)
+    log_determinant = _whiten(rows, math.exp(part.serial[0]), 0.0, part.state, sums)
     vectors(part.log_determinant)[0] = log_determinant
     _densities(part, fit, held, log_determinant, densities)
     for c in range(len(log_joint)):
@@ -179,7 +186,7 @@ def _add_density(part: Serial, fit: int, block: int, held: bool, log_joint: Any)
 
 
 @inlined
-def _beside(part: Serial, direction: int, n_visits: int) -> Any:
+def _beside(part: Serial, direction: int, rows: Floats) -> Any:
     """Step from the parameters in one direction. Returns log |R| there. The directions must come in their order."""
     sums, loadings, q = vectors(part.sums)[0, 0], part.loadings, part.loadings.shape[1]
     log_determinant = vectors(part.log_determinant)[0]
@@ -194,8 +201,8 @@ def _beside(part: Serial, direction: int, n_visits: int) -> Any:
         log_determinant += STEP * sums[len(sums) - 1]
     if direction > q:
         ratio = math.exp(part.serial[0] + STEP * (direction == q + 1))
-        rate = math.exp(part.serial[1] + STEP * (direction == q + 2))
-        log_determinant = _whiten(part.rows, n_visits, ratio, rate, part.state, sums)
+        faster = math.exp(part.serial[1]) * STEP * (direction == q + 2)
+        log_determinant = _whiten(rows, ratio, faster, part.state, sums)
     return log_determinant
 
 
@@ -203,11 +210,11 @@ def _beside(part: Serial, direction: int, n_visits: int) -> Any:
 def _accumulate(part: Serial, fit: int, block: int, members: Any) -> None:
     parts.accumulate(part.inner, 0 * fit, 0 * fit, members)
     here, beside, scores = vectors(part.densities)[0], vectors(part.densities)[1], vectors(part.scores)
-    weight, n_visits = filled(1e-100), _most_visits(part.extents[fit % len(part.extents), block])
+    weight, rows = filled(1e-100), _rows(part, fit, block)
     for c in range(len(members)):
         weight += members[c]
     for i in range(len(scores)):
-        _densities(part, fit, fit < 0, _beside(part, i, n_visits), beside)
+        _densities(part, fit, fit < 0, _beside(part, i, rows), beside)
         change = filled(0.0)
         for c in range(len(members)):
             change += members[c] * (beside[c] - here[c])

@@ -146,7 +146,7 @@ class Adjustment(Coordinates):
 
         def curves(times: Floats) -> Curveset:
             own = axes.curves(times)
-            return Curveset(Curveset(own.origin, self._curves(times)).at(effects)[:, 0], own.axes)
+            return Curveset(own.origin + effects @ self._curves(times)[:, :, 0], own.axes)
 
         terms = replace(axes.terms, offset=axes.terms.offset + effects @ self._to_zero)
         return replace(axes, terms=terms, curves=curves, source=axes.source and self.restored(parameters, axes.source))

@@ -141,6 +141,8 @@ class Covariates(Functions):
             value = given[variable.column]
             if not pd.api.types.is_scalar(value) or pd.isna(pd.Series([value])).item():
                 raise ValueError(f"Give one value for the covariate {variable.column!r}, not {value!r}.")
+            if variable.levels is None and not (isinstance(value, Real | np.bool_) and np.isfinite(float(value))):
+                raise ValueError(f"Give a finite number for the covariate {variable.column!r}, not {value!r}.")
             return replace(variable, values=tuple(variable.read(pd.Series([value])).tolist()), shares=(1.0,))
 
         return replace(self, variables=tuple(fixed(each) if each.column in given else each for each in self.variables))
@@ -222,7 +224,7 @@ def _learn(
 
     written = terms_of(formula)
     margins = [tuple(filter(in_time, term)) for term in written if not all(map(in_time, term))]
-    whole = " + ".join([formula, *(":".join(margin) or "1" for margin in margins), "1"])
+    whole = " + ".join([formula, *(":".join(margin) for margin in margins if margin and margin not in written)])
     values = [_column(visits, each.column) for each in variables]
     with np.errstate(all="ignore"):
         data = _data(variables, values, time_names, visits.times[visits.index])

@@ -11,6 +11,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import longstab
 from longstab import GrowthMixture, Mixed
+from longstab.results import settings
 
 N, FORMULA = 90, "age + drug:time + dose"
 
@@ -148,6 +149,19 @@ def test_categories_keep_their_order_and_new_subjects_need_not_have_them_all(tmp
         model.longstab.predict(new.assign(drug="d"))
 
 
+@pytest.mark.parametrize("clusterer", ["growth", "kmeans"])
+def test_slopes_are_blind_to_a_covariate_that_is_constant_within_subjects(clusterer):
+    options = {"k": 2, "representation": "slope", "clusterer": clusterer}
+    ours, theirs = fit(CLASSES, "age", **options), fit(CLASSES, None, **options)
+    pd.testing.assert_frame_equal(ours.longstab.parameters(), theirs.longstab.parameters(), atol=1e-6)
+    pd.testing.assert_frame_equal(ours.longstab.curves(covariates={"age": 1}), theirs.longstab.curves(), atol=1e-6)
+
+
+def test_added_noise_is_what_the_covariates_leave():
+    ds = run(CLASSES, covariates=FORMULA, representations="ols", resampling="noise", n_boot=1)
+    assert settings(ds)["protocol"]["noise"] == pytest.approx(0.5, rel=0.15)
+
+
 def test_missing_covariates_are_counted():
     frame = FRAME.assign(age=FRAME.age.where(FRAME.id > 1), dose=FRAME.dose.where(FRAME.index != 99))
     model = fit(frame)
@@ -182,6 +196,7 @@ def test_a_covariate_that_cannot_be_used_is_named(formula, message):
     [
         ({"aeg": 1}, "no covariate 'aeg'"),
         ({"drug": "d"}, "do not: 'd'"),
+        ({"age": "old"}, "finite number"),
         ({"age": [1, 2]}, "one value"),
         ("age", "each name"),
     ],
@@ -198,6 +213,10 @@ def test_the_mixed_representation_takes_any_columns_and_drops_those_that_add_not
         for names in (["C", "one", "word", "months"], "age")
     )
     np.testing.assert_allclose(ours, theirs, atol=1e-6)
+    nothing, plain = (
+        fit(frame, None, representation=Mixed(covariates=names), clusterer="growth") for names in ("word", ())
+    )
+    assert nothing.log_likelihood.item() == pytest.approx(plain.log_likelihood.item())
     with pytest.raises(ValueError, match="covariates of its own"):
         fit(representation=Mixed(covariates="age"))
 
