@@ -9,7 +9,6 @@ once the kernels are compiled. Standard errors are compared where both are at on
 """
 
 import argparse
-import inspect
 import json
 import re
 import time
@@ -25,7 +24,6 @@ from longstab.api.stored import Stored
 
 SAME_OPTIMUM = 0.01
 RUNS = 3
-NORMAL = {"family": "normal"} if "family" in inspect.signature(longstab.fit).parameters else {}
 
 
 def data_of(name, folder):
@@ -98,7 +96,7 @@ def compare(reference, folder):
     data, options, seconds = data_of(reference["data"], folder), options_of(reference["call"]), []
     for _ in range(1 + RUNS):
         start = time.process_time()
-        model = longstab.fit(data, id="id", time="time", y="y", rng=0, **options, **NORMAL)
+        model = longstab.fit(data, id="id", time="time", y="y", family="normal", rng=0, **options)
         seconds.append(time.process_time() - start)
     gain = model.log_likelihood.item() - reference["log_likelihood"]
     theirs = reference.get("cpu_seconds_search", reference["cpu_seconds_one_start"])

@@ -25,7 +25,8 @@ def panel(sds, rng):
 
 
 def chooses_one(frame, clusterer):
-    bics = [longstab.fit(frame, id="id", time="time", y="y", k=k, clusterer=clusterer, rng=0).bic for k in (1, 2, 3)]
+    options = {"id": "id", "time": "time", "y": "y", "family": "normal", "clusterer": clusterer, "rng": 0}
+    bics = [longstab.fit(frame, k=k, **options).bic for k in (1, 2, 3)]
     return np.argmin(bics) == 0
 
 

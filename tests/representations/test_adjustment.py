@@ -4,13 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from panels import COLUMNS, repeated, run
+from panels import COLUMNS, repeated, run, specified
 from sklearn.cluster import AgglomerativeClustering
 from sklearn.decomposition import PCA
 from sklearn.metrics import adjusted_rand_score
 
 import longstab
 from longstab import GrowthMixture, Mixed
+from longstab.representations.adjusted import without_covariates
 from longstab.results import settings
 
 N, FORMULA = 90, "age + drug:time + dose"
@@ -160,6 +161,14 @@ def test_slopes_are_blind_to_a_covariate_that_is_constant_within_subjects(cluste
 def test_added_noise_is_what_the_covariates_leave():
     ds = run(CLASSES, covariates=FORMULA, representations="ols", resampling="noise", n_boot=1)
     assert settings(ds)["protocol"]["noise"] == pytest.approx(0.5, rel=0.15)
+
+
+def test_effects_on_a_link_are_not_taken_off_the_values_themselves():
+    frame = FRAME.assign(y=np.exp(FRAME.y / 5))
+    data = specified(frame, covariates=FORMULA, family="skewed", representations="ols", **COLUMNS).data
+    (left,), (explained,) = without_covariates(data, FORMULA)
+    np.testing.assert_array_equal(left.curves.y, data[0].curves.y)
+    assert not explained.any()
 
 
 def test_missing_covariates_are_counted():

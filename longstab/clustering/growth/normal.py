@@ -91,7 +91,8 @@ class NormalOutcomes(Observed):
         initial |= part.rows.start() if part.rows else {}
         constants = {"least_noise": least_noise, "noise_ratio": ratios}
         constants |= {"n_shared": np.full(1, 1.0 * view.n_shared)} if view.n_shared else {}
-        return Start(part, initial, constants, spaces, replace(part, n_levels=ROUGH_LEVELS) if part.n_levels else None)
+        rough = replace(part, n_levels=ROUGH_LEVELS) if part.n_levels else None
+        return Start(part, initial, constants, spaces, rough, costly=self.serial)
 
     def part(self, parameters: Parameters, view: Regression) -> Mixed:
         return self._part(view, parameters["noise_ratio"], parameters["class_loadings"].shape[2])

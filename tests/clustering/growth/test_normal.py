@@ -33,7 +33,9 @@ def panel(n=120, spread=0.0, process=0.0, factor=1.0, effect=0.0, seed=0):
 
 
 def fit(frame, clusterer, k=2, **options):
-    return longstab.fit(frame, k=k, clusterer=clusterer, screen_outliers=False, rng=0, **COLUMNS | options)
+    return longstab.fit(
+        frame, k=k, clusterer=clusterer, family="normal", screen_outliers=False, rng=0, **COLUMNS | options
+    )
 
 
 def dense_log_likelihood(frame, table):
@@ -150,7 +152,9 @@ def test_a_long_series_beside_short_ones_and_visits_at_one_time():
 
 def test_samples_from_a_fit_give_that_fit_back():
     frame = panel(600, **TRUTH)
-    analysis = specified(frame, clusterer=EVERYTHING, covariates="age", representations="ols", **COLUMNS)
+    analysis = specified(
+        frame, clusterer=EVERYTHING, covariates="age", family="normal", representations="ols", **COLUMNS
+    )
     method, fitted = analysis.methods["ols"], fit_references(analysis, 0)["ols"].kept.parameters
     generators = [np.random.default_rng(seed) for seed in range(16)]
     again = method.bind(analysis.data, analysis.everyone).simulated(fitted, generators).fit(2, search(*range(16)))
