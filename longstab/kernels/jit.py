@@ -27,7 +27,8 @@ if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-OPTIONS: Any = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+# A function inherits its first caller's `forceinline` unless it has its own.
+OPTIONS: Any = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True, "forceinline": False}
 
 
 @cache
@@ -92,7 +93,8 @@ def method(generic: Callable[..., Any], *owners: type) -> Callable[[Function], F
     """
 
     def register(function: Function) -> Function:
-        @overload(generic, jit_options=OPTIONS, strict=False)
+        # A call would copy every field of the tuple, which costs as much as the work on a block of subjects.
+        @overload(generic, jit_options=OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}, strict=False)
         def choose(owner: Any, *others: Any) -> Any:
             return function if getattr(owner, "instance_class", None) in owners else None
 
