@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import caching
+from llvmlite import ir
+from numba.core import caching, codegen, compiler
 from numba.extending import overload
 
 from longstab._files import check_writable
@@ -68,6 +69,25 @@ class _Cache(caching.FunctionCache):
             super().save_overload(sig, data)
 
 
+class _Compact(codegen.JITCodeLibrary):
+    """Code whose loops LLVM leaves as they are. Ours make a few turns, so unrolling only slows them and the compiler."""
+
+    def add_ir_module(self, ir_module: ir.Module) -> None:
+        for function in ir_module.functions:
+            if not function.is_declaration:
+                function.attributes.add("optsize")
+        super().add_ir_module(ir_module)
+
+
+class _CompactCompiler(compiler.Compiler):
+    def compile_extra(self, func: Callable[..., Any]) -> Any:
+        self.state.library = _Compact(self.state.targetctx.codegen(), func.__qualname__)
+        return super().compile_extra(func)
+
+
+INNER: Any = OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": _CompactCompiler}
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls."""
     dispatcher = numba.njit(**OPTIONS)(function)
@@ -78,7 +98,7 @@ def kernel(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call."""
-    return cast(Function, numba.njit(**OPTIONS | {"no_cpython_wrapper": True})(function))
+    return cast(Function, numba.njit(**INNER)(function))
 
 
 def inlined(function: Function) -> Function:
@@ -94,7 +114,7 @@ def method(generic: Callable[..., Any], *owners: type) -> Callable[[Function], F
 
     def register(function: Function) -> Function:
         # A call would copy every field of the tuple, which costs as much as the work on a block of subjects.
-        @overload(generic, jit_options=OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}, strict=False)
+        @overload(generic, jit_options=INNER | {"forceinline": True}, strict=False)
         def choose(owner: Any, *others: Any) -> Any:
             return function if getattr(owner, "instance_class", None) in owners else None
 
