@@ -13,7 +13,7 @@ import numpy as np
 from longstab._typing import Floats
 from longstab.kernels.jit import helper, kernel
 from longstab.kernels.parts import Both, Mixture, step
-from longstab.kernels.samples import by_subject, gather
+from longstab.kernels.samples import Drawn, by_subject
 from longstab.kernels.simd import LANES, lanes, vectors, where_equal
 from longstab.parameters import Layout, Parameters, Shapes, n_fits
 
@@ -22,7 +22,7 @@ class Gather:
     """Lays out a part's data for the subjects to whom ``weights[fit or 1, subject]`` gives a weight."""
 
     def __init__(self, weights: Floats) -> None:
-        self.weights, self.n_fits = weights, len(weights)
+        self.drawn, self.n_fits = Drawn(weights), len(weights)
 
     def expect(self, n_fits: int) -> None:
         """Note that some data differ between so many fits."""
@@ -33,8 +33,7 @@ class Gather:
     def __call__(self, values: Floats) -> Floats:
         """``values[fit or 1, subject, variable]`` as ``[fit or 1, block, variable, lane]``."""
         self.expect(len(values))
-        n_fits, n_subjects = max(len(self.weights), len(values)), self.weights.shape[1]
-        return gather(values, np.broadcast_to(self.weights, (n_fits, n_subjects))).values
+        return self.drawn.blocks(values)
 
 
 class Part(Protocol):
@@ -166,7 +165,7 @@ class Climber:
         row, blocks = np.zeros(self._layout.size), Gather(weights)
         self.parts = [part.compiled(self._layout.unpack(row), blocks) for part in parts]
         self.k, self.n_fits = k, blocks.n_fits
-        sample = gather(np.empty((1, weights.shape[1], 0)), weights)
+        sample = blocks.drawn
         membership, outcome = self.parts[0], reduce(Both, self.parts[1:])
         self._mixture = Mixture(membership, outcome, row, sample.weights, sample.n_blocks, lanes(3, k), np.zeros(k))
         self._n_blocks = sample.weights.shape[1]

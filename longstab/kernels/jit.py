@@ -70,7 +70,7 @@ class _Cache(caching.FunctionCache):
 
 
 class _Compact(codegen.JITCodeLibrary):
-    """Code whose loops LLVM leaves as they are. Ours make a few turns, so unrolling only slows them and the compiler."""
+    """Code whose loops LLVM leaves as they are. Most make a few turns, so unrolling slows them and the compiler."""
 
     def add_ir_module(self, ir_module: ir.Module) -> None:
         for function in ir_module.functions:

@@ -24,17 +24,22 @@ class Sample(NamedTuple):
 
 
 @kernel
-def _gather(values: Floats, weights: Floats, sample: Sample) -> None:
+def _select(weights: Floats, subjects: Ints, counts: Ints) -> None:
     for fit in range(len(weights)):
-        source, place = fit % len(values), 0
-        for subject in range(weights.shape[1]):
-            if weights[fit, subject] > 0:
-                block, lane = place // LANES, place % LANES
-                sample.weights[fit, block, lane] = weights[fit, subject]
-                for variable in range(values.shape[2]):
-                    sample.values[fit, block, variable, lane] = values[source, subject, variable]
-                place += 1
-        sample.n_blocks[fit] = (place + LANES - 1) // LANES
+        count = 0
+        for subject in range(weights.shape[1]):  # Without a branch, which a random draw would mislead.
+            subjects[fit, count] = subject
+            count += weights[fit, subject] > 0
+        counts[fit] = count
+
+
+@kernel
+def _gather(values: Floats, subjects: Ints, counts: Ints, blocks: Floats) -> None:
+    for fit in range(len(blocks)):
+        source, draw = fit % len(values), fit % len(counts)
+        for place in range(counts[draw]):
+            for variable in range(values.shape[2]):
+                blocks[fit, place // LANES, variable, place % LANES] = values[source, subjects[draw, place], variable]
 
 
 def plain(array: Floats) -> Floats:
@@ -42,15 +47,30 @@ def plain(array: Floats) -> Floats:
     return np.require(array, np.float64, ["C", "W"])
 
 
+class Drawn:
+    """The subjects to whom ``weights[fit or 1, subject]`` gives a weight."""
+
+    def __init__(self, weights: Floats) -> None:
+        self._subjects, self._counts = np.empty(weights.shape, np.int64), np.empty(len(weights), np.int64)
+        _select(plain(weights), self._subjects, self._counts)
+        self.n_blocks = (self._counts + LANES - 1) // LANES  # fit or 1
+        self._width = int(self.n_blocks.max())
+        self.weights = self.blocks(weights[..., None])[:, :, 0]  # fit or 1, block, lane
+
+    def blocks(self, values: Floats) -> Floats:
+        """``values[fit or 1, subject, variable]`` as ``[fit or 1, block, variable, lane]``."""
+        n_fits, n_subjects = len(self._subjects), len(self._subjects.T)
+        if values.shape[1] != n_subjects:
+            raise ValueError(f"There are values for {values.shape[1]} subjects, and weights for {n_subjects}.")
+        blocks = lanes(max(n_fits, len(values)), self._width, values.shape[2])
+        _gather(plain(values), self._subjects, self._counts, blocks)
+        return blocks
+
+
 def gather(values: Floats, weights: Floats) -> Sample:
-    """The subjects with a positive weight, from ``values[fit or 1, subject, variable]``."""
-    if values.shape[1] != weights.shape[1]:
-        raise ValueError(f"There are values for {values.shape[1]} subjects, and weights for {weights.shape[1]}.")
-    size = int(np.count_nonzero(weights > 0, axis=1).max())
-    n_fits, n_blocks = len(weights), -(-size // LANES)
-    sample = Sample(lanes(n_fits, n_blocks, values.shape[2]), lanes(n_fits, n_blocks), np.zeros(n_fits, np.int64))
-    _gather(plain(values), plain(weights), sample)
-    return sample
+    """From ``values[fit or 1, subject, variable]``, the subjects with a positive ``weights[fit, subject]``."""
+    drawn = Drawn(weights)
+    return Sample(drawn.blocks(values[: len(weights)]), drawn.weights, drawn.n_blocks)
 
 
 def by_subject(blocks: Floats, n: int) -> Floats:

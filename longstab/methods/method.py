@@ -139,13 +139,16 @@ class Bound:
 
     def _members(self, membership: Floats) -> Parameters:
         """The clusters' sizes, and their members' means where no model gives a cluster its curve."""
-        weighted = membership.mT * self.weights[:, None]
-        found = {"class_size": weighted.sum(axis=2)}
-        sizes = np.maximum(found["class_size"], 1e-300)[..., None]
+        found: Parameters = {"class_size": (self.weights[:, None] @ membership)[:, 0]}
+
+        def means(features: Features) -> Floats:
+            sizes = np.maximum(found["class_size"], 1e-300)[..., None]
+            return (membership.mT * self.weights[:, None]) @ features.values / sizes
+
         if not isinstance(self.method.clusterer, Mixture):
-            found["class_members"] = weighted @ self.view.values / sizes
+            found["class_members"] = means(self.view)
         if isinstance(self.view, Features) and self.view.source:
-            found["class_source"] = weighted @ self.view.source.values / sizes
+            found["class_source"] = means(self.view.source)
         return found
 
     def simulated(self, parameters: Parameters, generators: Sequence[np.random.Generator]) -> Bound:
