@@ -9,6 +9,7 @@ from longstab import simulate
 from longstab.engine import Options, specify
 from longstab.evidence.controls.instrument import Instrument
 from longstab.evidence.controls.population import Population
+from longstab.evidence.controls.rows import Rows
 from longstab.evidence.controls.shapes import Margin
 from longstab.evidence.controls.trials import gaps_of
 from longstab.panel import make_panel
@@ -22,7 +23,7 @@ COVARIANCE = 0.35**2 + 0.25**2 * np.outer(TIME, TIME) + 0.15**2 * np.eye(8)
 def fitted(data, y="y", kept=None, **options):
     names = {"id": "id", "time": "time", "y": y} if isinstance(data, pd.DataFrame) else {}
     panel = make_panel(data, **names, **options)
-    return Population.fit(visits_of(panel, kept), panel.groups, np.random.default_rng(0))
+    return Population.fit(Rows.of(visits_of(panel, kept)), panel.groups, np.random.default_rng(0))
 
 
 def draw(population, shape="gaussian", size=50, seed=1):

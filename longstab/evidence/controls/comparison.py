@@ -81,7 +81,7 @@ def controls(
 ) -> xr.Dataset:
     """Run the pipeline on simulated panels with and without classes, and test for a gap in density.
 
-    The panels keep the data's visits, mean curve, covariance, noise, bounds, ties and groups.
+    The panels keep the data's visits, mean curve, covariance, family, noise, bounds, ties and groups.
 
     Parameters
     ----------

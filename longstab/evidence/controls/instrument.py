@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from longstab._typing import Floats
+from longstab.families import Binomial, Censored, Family, Normal, Ordinal, Poisson
 
 TIE_TOLERANCE = 1e-9  # Of the range.
 LEAST_PILE = 3  # Equal values at an extreme that make it a bound.
@@ -18,11 +19,29 @@ NEIGHBOURS = 4
 
 @dataclass(frozen=True, eq=False)
 class Instrument:
-    """A floor and a ceiling (infinite where there is none) and, for a score, the values that it can take."""
+    """A floor and a ceiling (infinite where there is none) and, for a score, the values that it can take.
+
+    These are in the outcome's units. Latent values are on the scale of the family's link.
+    """
 
     floor: float
     ceiling: float
     levels: Floats | None
+    family: Family = field(default_factory=Normal)
+
+    @classmethod
+    def under(cls, family: Family, values: Floats) -> Instrument:
+        """The family's own levels or bounds. The values add only what it does not model, such as rounding."""
+        if isinstance(family, Binomial | Ordinal):
+            levels = np.array(family.grades if isinstance(family, Ordinal) else [family.no, family.yes])
+            return cls(levels[0], levels[-1], levels, family)
+        if isinstance(family, Poisson):
+            return cls(-np.inf, np.inf, None, family)
+        found = replace(cls.of(values), family=family)
+        if isinstance(family, Censored) and found.levels is None:
+            floor, ceiling = family.inverse(np.array([-np.inf, np.inf]))
+            return cls(floor, ceiling, None, family)
+        return found
 
     @classmethod
     def of(cls, values: Floats) -> Instrument:
@@ -39,21 +58,30 @@ class Instrument:
         pile = LEAST_PILE * np.median(counts)
         return cls(levels[0] if counts[0] >= pile else -np.inf, levels[-1] if counts[-1] >= pile else np.inf, None)
 
+    def _cuts(self, levels: Floats) -> Floats:
+        """The latent values at which one level gives way to the next."""
+        if isinstance(self.family, Ordinal):
+            return np.array([threshold.start for threshold in self.family.extras(1)[1:-1]])
+        if isinstance(self.family, Binomial):
+            return np.zeros(1)
+        return self.family.working(_midpoints(levels))
+
     def record(self, latent: Floats) -> Floats:
         """The values that the instrument shows."""
         if self.levels is None:
-            return np.clip(latent, self.floor, self.ceiling)
-        return self.levels[np.searchsorted(_midpoints(self.levels), latent)]
+            return np.clip(self.family.inverse(latent), self.floor, self.ceiling)
+        return self.levels[np.searchsorted(self._cuts(self.levels), latent)]
 
     def intervals(self, values: Floats) -> tuple[Floats, Floats]:
         """The least and the greatest latent value behind each recorded one."""
         if self.levels is None:
             margin = TIE_TOLERANCE * np.ptp(values)
             at_floor, at_ceiling = values <= self.floor + margin, values >= self.ceiling - margin
-            return np.where(at_floor, -np.inf, values), np.where(at_ceiling, np.inf, values)
-        cuts = np.concatenate([[-np.inf], _midpoints(self.levels), [np.inf]])
-        above = np.searchsorted(cuts, values)
-        return cuts[above - 1], cuts[above]
+            linked = self.family.working(values)
+            return np.where(at_floor, -np.inf, linked), np.where(at_ceiling, np.inf, linked)
+        cuts = np.concatenate([[-np.inf], self._cuts(self.levels), [np.inf]])
+        level = np.searchsorted(_midpoints(self.levels), values)
+        return cuts[level], cuts[level + 1]
 
     def __str__(self) -> str:
         if self.levels is not None:

@@ -3,6 +3,8 @@
 `models.mixed` does not serve here, even where nothing is censored. Subjects have more coefficients than visits, so the
 likelihood can peak where there is no noise and some rows have a huge variance. Plain EM from a diagonal start stops
 well short of that.
+
+Rows whose noise is not normal with one variance enter as the weighted normal values that their `Scatter` gives.
 """
 
 from __future__ import annotations
@@ -15,11 +17,13 @@ from scipy.special import ndtr, ndtri
 
 from longstab._typing import Floats
 from longstab.evidence.controls.rows import Rows
+from longstab.evidence.controls.scatter import Counts, Known
 from longstab.models.curve import Likelihood
 
 STEPS = 80
 CENSORED_STEPS = 160  # Estimates are averaged over the second half.
 SLIDING_AXES = 2
+ROUGHNESS = 0.1  # Of the variance, at the start, for a measure with a scatter.
 MAX_PRODUCTS = 250_000_000
 RANK_TOLERANCE = 1e-10
 LEAST_NOISE = 1e-8  # Of the outcome's variance.
@@ -27,7 +31,7 @@ LEAST_NOISE = 1e-8  # Of the outcome's variance.
 
 @dataclass(frozen=True, eq=False)
 class Latent:
-    """A row's latent value is ``mean + basis @ axes @ score + noise * normal``, in the outcome's own units.
+    """A row's latent value is ``mean + basis @ axes @ score + noise * error``, on the scale of its link.
 
     ``scores`` are those of the fitted subjects, drawn given their data where these leave them open. They have mean
     zero and unit covariance, and their axes come in order of variance.
@@ -44,18 +48,19 @@ def fit_latent(rows: Rows, generator: np.random.Generator) -> Latent:
     """Fit the model to the kept subjects."""
     kept, design = rows.kept, rows.design
     used = kept[rows.subject]
-    centre = np.concatenate([np.full(len(y), np.median(y)) for y in np.split(rows.y, rows.ends[:-1])])
-    y, low, high = ((values - centre) / rows.unit for values in (rows.y, *rows.intervals()))
+    centre = np.concatenate([np.full(len(y), np.median(y)) for y in np.split(rows.linked, rows.ends[:-1])])
+    y, low, high = ((values - centre) / rows.unit for values in (rows.linked, *rows.intervals()))
     mass = rows.basis.T @ used.astype(float)
 
     noise: Floats
-    if rows.complete and np.array_equal(low, high):
+    weight = np.ones(len(y))
+    if rows.complete and not rows.effects and np.array_equal(low, high):
         # The values are the coefficients, and their covariance includes the noise.
         coefficients = (design.T @ y).reshape(len(kept), -1)[kept]
         mean, noise = rows.basis @ coefficients.mean(axis=0), np.zeros(len(y))
         covariance = np.atleast_2d(np.cov(coefficients.T))
     else:
-        mean, covariance, noise, coefficients = _stochastic_em(rows, y, low, high, generator)
+        mean, covariance, noise, coefficients = _stochastic_em(rows, y, weight, centre, low, high, generator)
 
     axes, inverse = _principal_axes(covariance, mass)
     scores = (coefficients - coefficients.mean(axis=0)) @ inverse.T
@@ -65,7 +70,7 @@ def fit_latent(rows: Rows, generator: np.random.Generator) -> Latent:
     scores = scores @ (rotation / np.sqrt(np.maximum(variances, RANK_TOLERANCE))) @ rotation.T
     axes, likelihood = axes * signs, None
     if not rows.complete:
-        weighted = design.T @ sparse.diags_array(1 / np.where(noise > 0, noise, np.inf))
+        weighted = design.T @ sparse.diags_array(weight / np.where(noise > 0, noise, np.inf))
         information = (weighted @ rows.basis).toarray().reshape(len(kept), len(axes), -1)[kept]
         evidence = (weighted @ (y - mean)).reshape(len(kept), -1)[kept]
         likelihood = Likelihood(evidence @ axes, axes.T @ information @ axes)
@@ -85,33 +90,50 @@ def _principal_axes(covariance: Floats, mass: Floats) -> tuple[Floats, Floats]:
 
 
 def _stochastic_em(
-    rows: Rows, y: Floats, low: Floats, high: Floats, generator: np.random.Generator
+    rows: Rows, y: Floats, weight: Floats, centre: Floats, low: Floats, high: Floats, generator: np.random.Generator
 ) -> tuple[Floats, Floats, Floats, Floats]:
     """The rows' means, the coefficients' covariance, the rows' noise variances and a draw of the coefficients.
 
-    Each step is an exact EM step on the completed values `y`, which a Gibbs sweep then draws anew, in place.
+    Each step is an exact EM step on the completed values `y`, which a Gibbs sweep then draws anew, in place. Any
+    scatter then renews its rows' `y` and `weight`, likewise.
     """
     kept, design = rows.kept, rows.design
     n, q = len(kept), rows.basis.shape[1]
     used = kept[rows.subject]
     censored = np.flatnonzero(low < high)
     measures = [own[used[own]] for own in rows.measures]
-    grams = _grams(rows)
+    grams = _grams(rows, weight)
     mass = rows.basis.T @ used.astype(float)
     mean_basis = rows.mean_basis[np.flatnonzero(used)]
-    smoother = np.linalg.pinv((mean_basis.T @ mean_basis).toarray(), hermitian=True)
+    smoother = _smoother(mean_basis, weight[used])
 
     spread = np.zeros(len(y))
     for own, fitted_rows in zip(rows.measures, measures, strict=True):
         spread[own] = max(y[fitted_rows].var(), LEAST_NOISE)
     covariance = np.diag(rows.basis.T @ (spread * used) / np.maximum(mass, 1e-300) + LEAST_NOISE)
     variances = np.array([spread[own[0]] / 10 for own in measures])
-    mean, noise, precision = np.zeros(len(y)), np.zeros(len(y)), np.zeros(len(y))
+    mean, noise, precision = sum(rows.effects, rows.offset) / rows.unit, np.zeros(len(y)), np.zeros(len(y))
+    for number, own, scatter in rows.scattered:
+        # Curves start nearly level, and the noise as it was fitted, lest the curves take it for their own roughness.
+        level = np.sqrt(np.diag(covariance)) * (rows.basis[own].sum(axis=0) > 0)
+        covariance += (1 - ROUGHNESS) * (np.outer(level, level) - np.diag(level**2))
+        variances[number] = max((scatter.sd / rows.unit[own[0]]) ** 2, LEAST_NOISE)
+    is_count = np.array([isinstance(scatter, Counts) for scatter in rows.scatters])
+    has_scatter = np.array([scatter is not None for scatter in rows.scatters])
+    most = np.where(has_scatter, variances, np.inf)  # That noise was fitted about stiffer curves than these.
+    if rows.scattered:
+        start = mean.copy()
+        for _, own, scatter in rows.scattered:
+            start[own] = y[own] if isinstance(scatter, Counts) else start[own]
+        _reweigh(rows, y, weight, centre, variances, start, np.zeros(len(y)), pace=1)
     history: list[tuple[Floats, Floats]] = []
 
-    for _ in range(CENSORED_STEPS if len(censored) else STEPS):
+    for step in range(CENSORED_STEPS if len(censored) else STEPS):
+        if rows.scattered:
+            grams = _grams(rows, weight)
+            smoother = _smoother(mean_basis, weight[used])
         for own, variance in zip(rows.measures, variances, strict=True):
-            noise[own], precision[own] = variance, 1 / variance
+            noise[own], precision[own] = variance, weight[own] / variance
         axes, _ = _principal_axes(covariance, np.maximum(mass, 1))
         # Given its rows, a subject's scores are normal with covariance (I + A′Z′WZA)⁻¹.
         information = axes.T @ np.tensordot(1 / variances, grams, 1) @ axes
@@ -124,15 +146,26 @@ def _stochastic_em(
         residual = y - mean - design @ expected.ravel()
         extra = np.einsum("mijk,ijk->m", grams if rows.complete else grams[:, kept], uncertain)
         extra *= kept.sum() / len(uncertain)
-        variances = np.array([residual[own] @ residual[own] for own in measures]) + extra
-        variances = np.maximum(variances / [len(own) for own in measures], LEAST_NOISE)
+        squares = np.array([(weight * residual)[own] @ residual[own] for own in measures]) + extra
+        held = has_scatter if step < STEPS // 2 else is_count
+        variances = np.where(held, variances, np.clip(squares / [len(own) for own in measures], LEAST_NOISE, most))
         covariance = np.atleast_2d(np.cov(expected[kept].T, ddof=0)) + uncertain.mean(axis=0)
         shift = rows.basis @ expected[kept].mean(axis=0)
-        shift += rows.mean_basis @ (smoother @ (mean_basis.T @ residual[used]))
+        shift += rows.mean_basis @ (smoother @ (mean_basis.T @ (weight * residual)[used]))
+        for effect in rows.effects:
+            # Its size on the latent scale, by generalised least squares: an EM step would leave it to the curves.
+            weighted = precision * used * effect
+            shared = ((design.T @ weighted).reshape(n, q) @ axes)[:, None]
+            size = weighted @ effect - np.sum(shared @ uncertainty @ shared.mT)
+            shift += effect * (weighted @ residual) / (size + LEAST_NOISE * (weighted @ effect) + 1e-300)
+        if rows.scattered:
+            spreads = design @ (axes @ uncertainty @ axes.T).reshape(n * q, q)
+            doubt = rows.basis.multiply(spreads).sum(axis=1)
+            _reweigh(rows, y, weight, centre, variances, y - residual, doubt, pace=0.5)
 
         if len(censored):
             scores = _drawn(scores, uncertainty, generator)
-            curve, sd = (mean + design @ (scores @ axes.T).ravel())[censored], np.sqrt(noise[censored])
+            curve, sd = (mean + design @ (scores @ axes.T).ravel())[censored], np.sqrt((noise / weight)[censored])
             bounds = (low[censored] - curve) / sd, (high[censored] - curve) / sd
             y[censored] = curve + sd * _truncated_normal(*bounds, generator)
             for axis in range(min(SLIDING_AXES, axes.shape[1])):
@@ -146,8 +179,28 @@ def _stochastic_em(
     return mean, covariance, noise, scores[kept] @ axes.T
 
 
-def _grams(rows: Rows) -> Floats:
-    """Z′Z for each measure and subject; on a complete panel the first subject's stands for all."""
+def _smoother(basis: sparse.csr_array, weight: Floats) -> Floats:
+    return np.linalg.pinv((basis.T @ basis.multiply(weight[:, None])).toarray(), hermitian=True)
+
+
+def _reweigh(
+    rows: Rows, y: Floats, weight: Floats, centre: Floats, variances: Floats, curve: Floats, doubt: Floats, pace: float
+) -> None:
+    """Move `y` and `weight`, in place, towards what each scatter makes of curves with this mean and variance.
+
+    At full pace, the rates of subjects with hardly a count would swing to and fro.
+    """
+    for number, own, scatter in rows.scattered:
+        origin, unit = centre[own], rows.unit[own[0]]
+        value, fitted = origin + unit * y[own], origin + unit * curve[own]
+        known = Known(value, rows.y[own], rows.subject[own], fitted, unit**2 * doubt[own])
+        target, new = scatter.weighted(known, unit**2 * variances[number])
+        weight[own] = (1 - pace) * weight[own] + pace * new
+        y[own] += pace * new / weight[own] * (target - value) / unit
+
+
+def _grams(rows: Rows, weight: Floats) -> Floats:
+    """Z′WZ for each measure and subject; on a complete panel the first subject's stands for all."""
     n, q = len(rows.kept), rows.basis.shape[1]
     subjects = 1 if rows.complete else n
     if (size := len(rows.measures) * subjects * q * q) > MAX_PRODUCTS:
@@ -157,7 +210,8 @@ def _grams(rows: Rows) -> Floats:
         )
     grams = np.empty((len(rows.measures), subjects, q, q))
     for gram, own in zip(grams, rows.measures, strict=True):
-        gram[:] = (rows.design[own][:, : subjects * q].T @ rows.basis[own]).toarray().reshape(subjects, q, q)
+        weighted = rows.basis[own].multiply(weight[own, None])
+        gram[:] = (rows.design[own][:, : subjects * q].T @ weighted).toarray().reshape(subjects, q, q)
     return grams
 
 

@@ -14,7 +14,6 @@ from longstab.evidence.controls.latent import Latent, fit_latent
 from longstab.evidence.controls.rows import Rows
 from longstab.evidence.controls.shapes import Flat, Shape, Skewed, gaussian, leading, least_normal_rotation, two_classes
 from longstab.models.weibull import Spells
-from longstab.representations import Data
 
 Values = tuple[Floats, ...]  # One [panel, row] array per outcome.
 Generators = Sequence[np.random.Generator]  # One for each panel, so that none depends on the others in its batch.
@@ -34,10 +33,9 @@ class Population:
 
     @classmethod
     def fit(
-        cls, data: Data, groups: Ints | None, generator: np.random.Generator, spells: Spells | None = None
+        cls, rows: Rows, groups: Ints | None, generator: np.random.Generator, spells: Spells | None = None
     ) -> Population:
         """Fit to the fitted subjects. Panels are drawn for all."""
-        rows = Rows.of(data)
         latent = fit_latent(rows, generator)
         scores = leading(latent.scores)
         rotation = least_normal_rotation(scores)
@@ -81,13 +79,7 @@ class Population:
     def _panels(self, scores: Floats, generators: Generators) -> Values:
         coefficients = (scores @ self.latent.axes.T).reshape(len(scores), -1)
         deviations = np.ascontiguousarray((self.rows.design @ coefficients.T).T)
-        return self._recorded(self.latent.mean + self.rows.unit * deviations, generators)
-
-    def _recorded(self, curves: Floats, generators: Generators) -> Values:
-        """The one place where the latent ``curves[panel, row]`` become recorded values. It overwrites them."""
-        if self.latent.noise.any():
-            curves += self.latent.noise * _standard_normal(generators, curves.shape[1])
-        return self.rows.record(curves)
+        return self.rows.record(self.latent.mean + self.rows.unit * deviations, self.latent.noise, generators)
 
 
 def _standard_normal(generators: Generators, *shape: int) -> Floats:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,7 +11,10 @@ from scipy import sparse
 
 from longstab._typing import Bools, Floats, Ints
 from longstab.evidence.controls.instrument import TIE_TOLERANCE, Instrument
+from longstab.evidence.controls.scatter import Scatter, scatter_of
+from longstab.families import Normal, Poisson
 from longstab.representations import Data, Visits
+from longstab.representations.adjusted import without_covariates
 from longstab.splines import b_splines, breaks_of
 
 SUBJECT_DF = 10  # With fewer, a steep rise is taken for noise, and the curved control comes out too smooth.
@@ -26,39 +30,69 @@ class Rows:
     subject has the same value are ``fixed``; they belong to no measure and their rows of the bases are zero.
     """
 
-    y: Floats
+    y: Floats  # Less what is `added`.
+    linked: Floats  # row: `y` on its link's scale
+    added: Floats  # row: what covariates add to a normal outcome, once it is recorded
+    effects: tuple[Floats, ...]  # For each other outcome, about what they add to its latent values. Centred.
+    offset: Floats  # row: the log of a count's exposure. Centred.
     subject: Ints
     ends: Ints  # outcome: one past its last row
     kept: Bools  # subject: those that the controls imitate
-    unit: Floats  # row: the SD of its outcome
+    unit: Floats  # row: the SD of its outcome, on the link's scale
     fixed: Bools
     measures: tuple[Ints, ...]  # the rows of each
     instruments: tuple[Instrument, ...]  # measure
+    scatters: tuple[Scatter | None, ...]  # measure: None for normal noise with one variance
     basis: sparse.csr_array  # row, coefficient
     mean_basis: sparse.csr_array  # row, coefficient
-    complete: bool  # The basis has one indicator per time, and everyone was seen at each.
+    complete: bool  # The basis has one indicator per time, and everyone was seen at each, with the same noise.
 
     @classmethod
-    def of(cls, data: Data) -> Rows:
-        """Lay out the outcomes. Only the fitted subjects say what their instruments are."""
+    def of(cls, data: Data, covariates: str | None = None, uneven: bool = False) -> Rows:
+        """Lay out the outcomes. Only the fitted subjects say what their instruments are.
+
+        If `uneven`, each subject has a noise level of its own.
+        """
         kept, columns = data[0].fitted, data[0].schema.time_kind == "position"
-        complete = all(visits.curves.grid is not None for visits in data)
+        by_outcome = [scatter_of(visits, covariates, uneven) for visits in data]
+        complete = all(visits.curves.grid is not None for visits in data) and not any(by_outcome)
+        left, explained = without_covariates(data, covariates)
+        data = tuple(less if whole.family == Normal() else whole for whole, less in zip(data, left, strict=True))
         y = np.concatenate([visits.curves.y for visits in data])
+        linked = np.concatenate([visits.family.working(visits.curves.y) for visits in data])
         subject = np.concatenate([visits.curves.subject for visits in data])
         ends = np.cumsum([len(visits.index) for visits in data])
         used, fixed = kept[subject], np.concatenate([_constant(visits) for visits in data])
-        unit, measures = np.empty(len(y)), []
-        for visits, rows in zip(data, np.split(np.arange(len(y)), ends[:-1]), strict=True):
-            unit[rows] = y[rows[used[rows]]].std() or 1.0
+        unit, added, offset = np.zeros((3, len(y)))
+        measures, instruments, scatters, effects = [], [], [], []
+        for j, (visits, rows) in enumerate(zip(data, np.split(np.arange(len(y)), ends[:-1]), strict=True)):
+            unit[rows] = linked[rows[used[rows]]].std() or 1.0
+            offset[rows] = visits.family.offset(visits.curves)
+            offset[rows] -= offset[rows].mean()
+            if explained and visits.family == Normal():
+                added[rows] = explained[j]
+            elif explained:
+                effects.append(np.zeros(len(y)))
+                effects[-1][rows] = explained[j] - explained[j][used[rows]].mean()
             measure = np.where(fixed[rows], -1, visits.index if columns else 0)
-            measures += [rows[measure == code] for code in np.unique(measure[used[rows] & (measure >= 0)])]
+            for code in np.unique(measure[used[rows] & (measure >= 0)]):
+                own = rows[measure == code]
+                measures.append(own)
+                instruments.append(Instrument.under(visits.family, y[own[used[own]]]))
+                scatters.append(by_outcome[j])
         varying = sparse.diags_array((~fixed).astype(float))
         basis, mean_basis = (
             sparse.csr_array(varying @ sparse.block_diag([_basis(visits, df) for visits in data]))
             for df in ((len(y), 1) if complete or columns else (SUBJECT_DF, MEAN_DF))
         )
-        instruments = tuple(Instrument.of(y[rows[used[rows]]]) for rows in measures)
-        return cls(y, subject, ends, kept, unit, fixed, tuple(measures), instruments, basis, mean_basis, complete)
+        values, layout = (y, linked, added, tuple(effects), offset), (subject, ends, kept, unit, fixed)
+        return cls(*values, *layout, tuple(measures), tuple(instruments), tuple(scatters), basis, mean_basis, complete)
+
+    @cached_property
+    def scattered(self) -> list[tuple[int, Ints, Scatter]]:
+        """The measures that have a scatter: the number of each, its rows, and that scatter."""
+        each = enumerate(zip(self.measures, self.scatters, strict=True))
+        return [(number, rows, scatter) for number, (rows, scatter) in each if scatter]
 
     @cached_property
     def design(self) -> sparse.csr_array:
@@ -70,18 +104,30 @@ class Rows:
 
     def intervals(self) -> tuple[Floats, Floats]:
         """The least and the greatest latent value of each row."""
-        low, high = self.y.copy(), self.y.copy()
+        low, high = self.linked.copy(), self.linked.copy()
         for rows, instrument in zip(self.measures, self.instruments, strict=True):
             low[rows], high[rows] = instrument.intervals(self.y[rows])
         return low, high
 
-    def record(self, latent: Floats) -> tuple[Floats, ...]:
-        """Turn ``latent[panel, row]``, in place, into recorded values, and split them by outcome."""
+    def record(self, curves: Floats, sd: Floats, generators: Sequence[np.random.Generator]) -> tuple[Floats, ...]:
+        """Turn ``curves[panel, row]``, in place, into recorded values with this noise, and split them by outcome."""
+        normal = sd.copy()
+        for _, rows, _ in self.scattered:
+            normal[rows] = 0
+        for panel, generator in zip(curves, generators, strict=True):
+            if normal.any():
+                panel += normal * generator.standard_normal(len(panel))
+            if self.scattered:
+                level = generator.standard_normal(len(self.kept))[self.subject]
+                for _, rows, scatter in self.scattered:
+                    panel[rows] = scatter.draw(panel[rows], sd[rows], level[rows], generator)
         for rows, instrument in zip(self.measures, self.instruments, strict=True):
-            if np.isfinite([instrument.floor, instrument.ceiling]).any():
-                latent[:, rows] = instrument.record(latent[:, rows])
-        latent[:, self.fixed] = self.y[self.fixed]
-        return tuple(np.ascontiguousarray(part) for part in np.split(latent, self.ends[:-1], axis=1))
+            is_bounded = np.isfinite([instrument.floor, instrument.ceiling]).any()
+            if (is_bounded or instrument.family.has_link) and not isinstance(instrument.family, Poisson):
+                curves[:, rows] = instrument.record(curves[:, rows])
+        curves[:, self.fixed] = self.y[self.fixed]
+        curves += self.added
+        return tuple(np.ascontiguousarray(part) for part in np.split(curves, self.ends[:-1], axis=1))
 
 
 def _constant(visits: Visits) -> Bools:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from longstab._typing import Bools, Floats
+from longstab.clustering import GrowthMixture
 from longstab.clustering.growth.event import spells_of
 from longstab.engine import Analysis, streams
 from longstab.engine.event import event_of
@@ -18,9 +19,9 @@ from longstab.engine.runner import Samples, batches, fit_all
 from longstab.engine.streams import Entropy
 from longstab.evidence.controls.gap import Gaps, density_gaps
 from longstab.evidence.controls.population import Population, Values
+from longstab.evidence.controls.rows import Rows
 from longstab.parameters import FAILED
 from longstab.representations import with_values
-from longstab.representations.adjusted import without_covariates
 from longstab.results.pairwise import evaluated_subjects
 from longstab.statistics import adjusted_rand
 from longstab.statistics.scores import score
@@ -49,15 +50,15 @@ class Trials:
     seed: Entropy
     n_jobs: int | None
     progress: bool | None
-    explained: Values = ()  # By the covariates, in the data and in every panel.
 
     @classmethod
     def of(cls, analysis: Analysis, seed: Entropy, n_jobs: int | None, progress: bool | None) -> Trials:
         event = event_of(analysis.clusterer)
         spells = spells_of(analysis.data, event) if event else None
-        data, explained = without_covariates(analysis.data, analysis.lineup.covariates)
-        population = Population.fit(data, analysis.panel.groups, streams.generator(seed, POPULATION), spells)
-        return cls(analysis, population, seed, n_jobs, progress, explained)
+        uneven = isinstance(analysis.clusterer, GrowthMixture) and analysis.clusterer.residual == "subject"
+        rows = Rows.of(analysis.data, analysis.lineup.covariates, uneven)
+        population = Population.fit(rows, analysis.panel.groups, streams.generator(seed, POPULATION), spells)
+        return cls(analysis, population, seed, n_jobs, progress)
 
     def gaps(self, stage: int, sources: Sequence[Source], n_panels: int) -> Floats:
         """``[source, panel, representation]``."""
@@ -89,8 +90,6 @@ class Trials:
             values, classes = self.population.continuous(source, generators), None
         else:
             values, classes = self.population.discrete(*source, generators)
-        for own, explained in zip(values, self.explained, strict=False):
-            own += explained
         return measure(values, classes, seeds)
 
 

@@ -30,7 +30,10 @@ def describe(ds: xr.Dataset) -> str:
     require_whole(ds)
     settings = settings_of(ds)
     scales = [scale for scale in dict.fromkeys(own_settings(ds, ControlsSettings).scales) if scale != "continuous"]
-    kept = ["visits", "mean curve", "covariance", "noise"]
+    noise = "uneven noise" if settings.clusterer.options.get("residual") == "subject" else "noise"
+    kept = ["visits", "mean curve", "covariance", noise]
+    families = dict.fromkeys(family.type for family in settings.families.values())
+    kept += [f"family ({listed(families)})"] if families else []
     kept += [f"scale ({listed(scales, 3)})"] if scales else []
     kept += [f"groups ({settings.schema.groups})"] if settings.schema.groups else []
     kept += ["events, with a hazard that follows the curves"] if settings.clusterer.options.get("event") else []
