@@ -1,10 +1,11 @@
 """The level, power and cost of `controls`, and `select_k` beside mclust.
 
     python benchmarks/controls.py rates [--out controls.csv] [--seed 0] [--panels 200] [--n-controls 199] [--only REGEX]
+    python benchmarks/controls.py families [the same options]
     python benchmarks/controls.py article | mclust | cost
 
-`rates` adds a line to its file for each panel, and goes on from there when run again. Ragged cases get half as many
-panels. `mclust` needs Rscript with that package. `cost` is in processor time, on one thread.
+`rates` and `families` add a line to their file for each panel, and go on from there when run again. Ragged cases of
+`rates` get half as many panels. `mclust` needs Rscript with that package. `cost` is in processor time, on one thread.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import subprocess
 import time
 import zlib
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +23,8 @@ import pandas as pd
 
 import longstab
 from longstab.simulate import classes, continuum, stability_is_not_truth
+from longstab.simulate.design import EFFECT_SD, TREND, lines
+from longstab.simulate.outcomes import outcomes
 
 COLUMNS = {"id": "id", "time": "time", "y": "y"}
 DESIGNS = {"balanced": {}, "ragged": {"jitter": 0.3, "keep": (3, 8)}}
@@ -47,10 +51,33 @@ CLASSES = {
 CASES = {(design, name, 0): make for name, make in CONTINUA.items() for design in DESIGNS}
 CASES |= {(*key, at): partial(make, separation=at) for key, (make, grid) in CLASSES.items() for at in grid}
 
+KINDS = {
+    "binary": partial(outcomes, "binomial"),
+    "coin flips": lambda curves, noise, rng: rng.integers(0, 2, curves.shape),
+    "count": partial(outcomes, "poisson"),
+    "ordinal": partial(outcomes, "ordinal"),
+    "floored": partial(outcomes, "censored"),
+    "skewed": partial(outcomes, "skewed"),
+    "heavy tails": partial(outcomes, "t"),
+    "unequally noisy": lambda curves, noise, rng: rng.normal(curves, noise * rng.lognormal(0, 0.7, (len(curves), 1))),
+}
+POPULATIONS = "intercepts", "slopes", "three classes"
+PANELS_PER_CLASSES = 3  # Of one class, for each with three.
 
-def rejects(panel, n_controls, seed, look_first):
+
+def of_kind(kind, population, seed, n=200, visits=10):
+    """Random intercepts, with random slopes or flat, rising and falling classes. A fifth of visits is missed."""
+    rng, times = np.random.default_rng(seed), np.tile(np.linspace(0, 1, visits), (n, 1))
+    effects = rng.normal(0, EFFECT_SD * [1, population == "slopes"], (n, 2))
+    means = [[-0.75, 0], [-0.75, 2.5], [1.75, -2.5]] if population == "three classes" else [[0, TREND]]
+    y = KINDS[kind](lines(effects + rng.choice(means, n), times), 0.25, rng)
+    frame = pd.DataFrame({"id": np.repeat(np.arange(n), visits), "time": times.ravel(), "y": y.ravel()})
+    return frame[rng.random(len(frame)) >= 0.2]
+
+
+def rejects(panel, n_controls, seed, look_first, k=2, **options):
     """Whether p_value ≤ 0.05. A first look at a few controls stops only where the full run could not reject."""
-    run = partial(longstab.controls, panel, **COLUMNS, k=2, p_value_only=True, rng=seed, n_jobs=1)
+    run = partial(longstab.controls, panel, **COLUMNS, k=k, p_value_only=True, rng=seed, n_jobs=1, **options)
     if look_first and n_controls > FIRST_LOOK:
         ds = run(n_controls=FIRST_LOOK)
         # A corrected p-value is never below the plain one, and further panels only add to this count.
@@ -96,6 +123,33 @@ def rates(args):
     level = table.query("separation == 0").groupby(["case", "design"], sort=False)[["rejected", "bic"]].agg(percent)
     power = table.query("separation > 0").groupby(["design", "case", "separation"])["rejected"].agg(percent)
     print(level.unstack(sort=False).to_string(), power.unstack(fill_value="").to_string(), sep="\n\n")
+
+
+def families(args):
+    if not args.out.exists():
+        args.out.write_text("seed,n_controls,kind,population,panel,rejected\n", encoding="utf-8")
+
+    def results():
+        return pd.read_csv(args.out).query(f"seed == {args.seed} and n_controls == {args.n_controls}")
+
+    done = set(results()[["kind", "population", "panel"]].itertuples(index=False, name=None))
+    for number, kind, population in product(range(args.panels), KINDS, POPULATIONS):
+        case, k = f"{kind},{population}", 3 if population == "three classes" else 2
+        skipped = (kind == "coin flips" and population != "intercepts") or (k == 3 and number % PANELS_PER_CLASSES)
+        if skipped or not re.search(args.only, case) or (kind, population, number) in done:
+            continue
+        seed = [args.seed, zlib.crc32(case.encode()), number]
+        panel = of_kind(kind, population, seed)
+        rejected = rejects(panel, args.n_controls, seed, False, k, representations=["ols", "bspline"])
+        with args.out.open("a", encoding="utf-8") as file:
+            print(args.seed, args.n_controls, case, number, int(rejected), sep=",", file=file)
+
+    table = results()
+    cells = table.groupby(["kind", "population"], sort=False)["rejected"].agg(
+        lambda hits: f"{hits.sum()} of {len(hits)}"
+    )
+    print(cells.unstack(sort=False, fill_value="").to_string())
+    print("All with one class, in per cent:", percent(table.query("population != 'three classes'")["rejected"]))
 
 
 def article(_):
@@ -161,15 +215,18 @@ def cost(_):
 
 
 def main():
-    parts = {part.__name__: part for part in (rates, article, mclust, cost)}
+    parts = {part.__name__: part for part in (rates, families, article, mclust, cost)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("part", choices=parts)
-    parser.add_argument("--out", type=Path, default=Path("controls.csv"))
+    parser.add_argument("--out", type=Path, help="by default controls.csv, or families.csv")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--panels", type=int, default=200)
     parser.add_argument("--n-controls", type=int, default=199)
-    parser.add_argument("--only", default="", help="a regular expression for 'design,\"case\",separation'")
+    parser.add_argument(
+        "--only", default="", help="a regular expression for 'design,\"case\",separation' or 'kind,population'"
+    )
     args = parser.parse_args()
+    args.out = args.out or Path("families.csv" if args.part == "families" else "controls.csv")
     parts[args.part](args)
 
 

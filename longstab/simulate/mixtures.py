@@ -8,6 +8,7 @@ import pandas as pd
 from longstab._checks import check_choice, check_count, check_number
 from longstab._typing import Bools, Floats, Ints, Seed
 from longstab.simulate.design import EFFECT_SD, TREND, Design, draw_sites, lines
+from longstab.simulate.outcomes import outcomes
 
 Curve = Callable[[Floats], Floats]
 
@@ -27,6 +28,7 @@ def classes(
     sites: int | None = None,
     site_effect: float = 0.5,
     follow_site: float = 1.0,
+    family: str = "normal",
     rng: Seed = None,
 ) -> pd.DataFrame:
     """Simulate a panel with latent classes.
@@ -64,6 +66,9 @@ def classes(
         The SDs of the sites' intercepts and slopes, as a multiple of the subjects'.
     follow_site : float
         Each site draws a class. This is the chance that a subject takes it, in place of a draw of its own.
+    family : str
+        Any family of `longstab.stability` but "auto". The curves are those of the normal panel with the same other
+        arguments, and `separation` is that panel's. Only the values about them differ: see `docs/datasets.md`.
     rng : int or numpy.random.Generator, optional
         The seed. Under one seed, `jitter`, `keep` and `dropout` change the visits but not the subjects.
 
@@ -73,6 +78,7 @@ def classes(
         One row a visit: ``id``, ``time``, ``y``, the subject's true ``group``, ``site`` if there are sites, ``oracle``
         and ``dropped_out``. ``oracle`` is the most probable class given the subject's own visits and the true
         parameters (the sites' intercepts and slopes, but not their classes): the ceiling for a clustering of subjects.
+        Only the normal family has it.
 
     Examples
     --------
@@ -82,6 +88,8 @@ def classes(
     >>> halves = classes(dropout=0.5, dropout_after=2, rng=0)
     >>> sorted(set(halves.groupby("id").size()))
     [2, 8]
+    >>> sorted(set(classes(family="binomial", rng=0)["y"]))
+    [0.0, 1.0]
     """
     design = Design(n, visits, noise, jitter, keep, dropout, dropout_after)
     check_number("separation", separation)
@@ -104,7 +112,7 @@ def classes(
         known += shifts
         of_site = generator.choice(len(chances), sites, p=chances)[truth["site"]]
         truth["group"] = np.where(generator.random(n) < follow_site, of_site, truth["group"])
-    return _observe(design, truth, chances, lambda time: step * contrast(time), known, generator)
+    return _observe(design, truth, chances, lambda time: step * contrast(time), known, generator, family)
 
 
 def hidden_curvature(
@@ -173,7 +181,13 @@ def _contrast(differ: str, grid: Floats) -> Curve:
 
 
 def _observe(
-    design: Design, truth: dict[str, Ints], shares: Floats, step: Curve, known: Floats, rng: np.random.Generator
+    design: Design,
+    truth: dict[str, Ints],
+    shares: Floats,
+    step: Curve,
+    known: Floats,
+    rng: np.random.Generator,
+    family: str = "normal",
 ) -> pd.DataFrame:
     """Draw the curves of classes one ``step`` apart, about each subject's ``known`` line, and classify them."""
     effects = rng.normal(0, EFFECT_SD, (design.n, 2))
@@ -182,7 +196,10 @@ def _observe(
     time, seen = schedule.time, schedule.seen
     place = np.arange(len(shares)) - (len(shares) - 1) / 2
     gap = step(time)
-    y += lines(effects, time) + place[truth["group"], None] * gap
+    curves = lines(effects, time) + place[truth["group"], None] * gap
+    if family != "normal":
+        return schedule.frame(outcomes(family, curves + lines(known, time), design.noise, rng), truth)
+    y += curves
 
     # Class g has the mean c_g d, so its log posterior is log π_g + c_g d'V⁻¹y − c_g² d'V⁻¹d / 2 and a constant.
     signal, size = (_precision_product(gap, other, time, seen, design.noise)[:, None] for other in (y, gap))

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from longstab import simulate
+from longstab.families import FAMILIES
 
 GENERATORS = [simulate.classes, simulate.continuum, simulate.hidden_curvature]
 GRID = np.linspace(0, 1, 8)
@@ -161,3 +162,32 @@ def test_any_schedule_keeps_the_same_subjects(generate, visits, jitter, dropout,
 def test_bad_options_are_named(generate, options, message):
     with pytest.raises(ValueError, match=message):
         generate(**options)
+
+
+@pytest.mark.parametrize("family", sorted(set(FAMILIES) - {"normal"}))
+def test_each_family_is_drawn_about_the_curves_of_the_normal_panel(family):
+    options = {"n": 4000, "noise": 0.01, "keep": (6, 8), "sites": 5, "rng": 0}
+    normal, frame = simulate.classes(**options), simulate.classes(**options, family=family)
+    pd.testing.assert_frame_equal(frame.drop(columns="y"), normal.drop(columns=["y", "oracle"]))
+    curve, y = normal["y"].to_numpy(), frame["y"].to_numpy()
+    rate = np.exp(1 + curve)
+    mean, variance = {
+        "t": (curve, 4e-4),
+        "skewed": (np.exp(curve), 2e-4 * np.exp(2 * curve)),
+        "censored": (np.maximum(curve, 0), 2e-4 * (curve > 0)),
+        "binomial": (curve > 0.25, None),
+        "ordinal": (np.searchsorted([-0.15, 0.25, 0.65], curve), None),
+        "poisson": (rate, rate),
+        "negative_binomial": (rate, rate + rate**2 / 2),
+        "zip": (0.75 * rate, 0.75 * rate * (1 + 0.25 * rate)),
+    }[family]
+    if variance is None:
+        assert np.mean(y == mean) > 0.97
+    else:
+        assert abs(np.mean(y - mean)) < 4 * stats.sem(y - mean)
+        assert np.mean((y - mean) ** 2) == pytest.approx(np.mean(variance), rel=0.2)
+
+
+def test_an_unknown_family_is_refused():
+    with pytest.raises(ValueError, match="family"):
+        simulate.classes(family="auto")
