@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -56,7 +56,7 @@ class Rows:
         kept, columns = data[0].fitted, data[0].schema.time_kind == "position"
         by_outcome = [scatter_of(visits, covariates, uneven) for visits in data]
         complete = all(visits.curves.grid is not None for visits in data) and not any(by_outcome)
-        left, explained = without_covariates(data, covariates)
+        left, explained = without_covariates(tuple(map(_on_link, data)), covariates)
         data = tuple(less if whole.family == Normal() else whole for whole, less in zip(data, left, strict=True))
         y = np.concatenate([visits.curves.y for visits in data])
         linked = np.concatenate([visits.family.working(visits.curves.y) for visits in data])
@@ -128,6 +128,14 @@ class Rows:
         curves[:, self.fixed] = self.y[self.fixed]
         curves += self.added
         return tuple(np.ascontiguousarray(part) for part in np.split(curves, self.ends[:-1], axis=1))
+
+
+def _on_link(visits: Visits) -> Visits:
+    """The outcome as a normal one, on the scale on which covariates add to it."""
+    if not visits.family.has_link:
+        return visits
+    y = visits.family.working(visits.curves.y) - visits.family.offset(visits.curves)
+    return replace(visits, curves=replace(visits.curves, y=y), y=y[None], family=Normal(), _memory={})
 
 
 def _constant(visits: Visits) -> Bools:
