@@ -315,9 +315,8 @@ class ResultAccessor:
         """
         from longstab.api import without_data
         from longstab.results import save
-        from longstab.results.totals import with_totals
 
-        save(self._ds if data else without_data(with_totals(self._ds)), path)
+        save(self._ds if data else without_data(self._ds), path)
 
     def to_r(self, folder: str | os.PathLike[str], **options: Any) -> Path:
         """Write features, draws, labels and a script with which R repeats the analysis. See `longstab.r.to_r`."""

@@ -13,6 +13,7 @@ from longstab.api.stored import Stored
 from longstab.engine.records import Kept, side_by_side
 from longstab.parameters import Layout
 from longstab.results import kept, recorded
+from longstab.results.totals import with_totals
 from longstab.results.variables import labelled
 
 PERSONAL = ("subject", "subject_i", "subject_j", "observation", "left_out")
@@ -22,7 +23,7 @@ def without_data(ds: xr.Dataset) -> xr.Dataset:
     """The fits with their standard errors, and the figures that describe no one subject."""
     if results.kind(ds) == "model":
         return ds
-    stored = Stored(ds)
+    stored = Stored(with_totals(ds))
     whole, names = stored.ds, stored.names
     fits = [Kept(stored.method(name).encoding, stored.reference(name)) for name in names]
     if outside := [name for name, fit in zip(names, fits, strict=True) if not fit.is_numbers]:
@@ -41,7 +42,7 @@ def without_data(ds: xr.Dataset) -> xr.Dataset:
         arrays["boot_parameters"] = side_by_side(rows, width)
 
     model = whole.drop_vars([*kept.KEPT, *kept.ERRORS], errors="ignore").drop_dims(PERSONAL, errors="ignore")
-    model = model.assign(labelled(arrays | {"n_subjects": whole.sizes["subject"]}))
+    model = model.assign(labelled(arrays))
     # The least and the greatest value are some subject's.
     settings = replace(stored.settings, schema=replace(stored.settings.schema, y_low=(), y_high=()))
     model.attrs = results.provenance("model", {}) | {"settings": json.dumps(recorded.as_json(settings))}

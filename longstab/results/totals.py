@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import numpy as np
 import xarray as xr
-from scipy.special import entr
 
 from longstab.results.selection import kind, with_subjects
 from longstab.results.variables import labelled
-from longstab.statistics.diagnostics import bic
+from longstab.statistics.diagnostics import bic, relative_entropy
 
 
 def with_totals(ds: xr.Dataset) -> xr.Dataset:
@@ -17,14 +15,14 @@ def with_totals(ds: xr.Dataset) -> xr.Dataset:
         return ds
     whole = with_subjects(ds)
     posterior = whole["model_posterior"].values[:, ~whole["outlier"].values]
-    _, n_fitted, k = posterior.shape
+    n_fitted = posterior.shape[1]
     totals = {
         "n_subjects": whole.sizes["subject"],
         "n_outliers": whole.sizes["subject"] - n_fitted,
         "n_left_out": whole.sizes["left_out"],
         "n_penalised": whole["penalised"].values.sum(axis=1),
         "bic": bic(whole["log_likelihood"].values, whole["n_parameters"].values, n_fitted),
-        "entropy": 1 - entr(posterior).sum(axis=(1, 2)) / (n_fitted * np.log(k) or np.nan),
+        "entropy": relative_entropy(posterior),
     }
     whole = whole.assign(labelled(totals))
     return whole if "representation" in ds.dims else whole.isel(representation=0)

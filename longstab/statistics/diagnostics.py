@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy.special import entr
 
 from longstab._typing import Bools, Floats, Ints
 
@@ -15,6 +16,12 @@ HIGH_ASSOCIATION = 0.1
 def bic(log_likelihood: Floats | float, n_parameters: Floats | float, n_subjects: int) -> Floats:
     """Lower is better. As in lcmm and Mplus, the sample's size is its number of subjects."""
     return -2 * log_likelihood + n_parameters * np.log(n_subjects)
+
+
+def relative_entropy(posterior: Floats) -> Floats:
+    """From 0, if ``posterior[..., subject, cluster]`` is flat, to 1 if it leaves no doubt. NaN for one cluster."""
+    n, k = posterior.shape[-2:]
+    return 1 - entr(posterior).sum(axis=(-2, -1)) / (n * np.log(k) or np.nan)
 
 
 def nearly_empty(sizes: Ints) -> Bools:

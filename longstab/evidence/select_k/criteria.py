@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from scipy.special import entr
 
 from longstab._typing import Floats, Ints
 from longstab.statistics import diagnostics
@@ -15,14 +14,13 @@ def likelihood_criteria(
     log_likelihood: float, n_parameters: float, posterior: Floats, weights: Floats
 ) -> dict[str, Any]:
     """BIC, ICL and relative entropy, from ``posterior[subject, cluster]`` of the fitted subjects."""
-    n, k = posterior.shape
-    bic = diagnostics.bic(log_likelihood, n_parameters, n)
+    bic = diagnostics.bic(log_likelihood, n_parameters, len(posterior))
     return {
         "log_likelihood": log_likelihood,
         "n_parameters": n_parameters,
         "bic": bic,
         "icl": bic - 2 * np.sum(weights * np.log(posterior.max(axis=1))),
-        "entropy": 1 - entr(posterior).sum() / (n * np.log(k)) if k > 1 else np.nan,
+        "entropy": diagnostics.relative_entropy(posterior),
     }
 
 
