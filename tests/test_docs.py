@@ -76,6 +76,19 @@ def test_the_reference_lists_every_public_name():
     assert [name for name in longstab.__all__ if not re.search(rf"\blongstab\.{name}\b", text)] == []
 
 
+def test_imports_follow_the_layers():
+    table = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8").split("\n## ")[1]
+    layers = re.findall(r"`(\w+)`", " ".join(re.findall(r"^\|([^|]+)\|", table, re.M)))
+    for path in (ROOT / "longstab").rglob("*.py"):
+        own, text = path.relative_to(ROOT).parts[1].removesuffix(".py"), path.read_text(encoding="utf-8")
+        if own.startswith("_"):
+            continue
+        imports = re.findall(r"^ *(?:from|import) (longstab(?:\.\w+| import .+))", text, re.M)
+        above = layers[: layers.index(own) + 1]
+        assert set(re.findall(r"\w+", " ".join(imports))) & set(layers) <= set(above), path
+        assert "results" in above or "import xarray" not in text, path
+
+
 @pytest.mark.parametrize(("file", "form"), [("CITATION.cff", "\nversion: {}\n"), ("CHANGELOG.md", "\n## {}")])
 def test_the_version_is_the_same_everywhere(file, form):
     assert form.format(longstab.__version__) in (ROOT / file).read_text(encoding="utf-8")
