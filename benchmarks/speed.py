@@ -1,6 +1,6 @@
 """longstab beside the R and Python pipelines in peers/, and how it scales. Run it on an idle machine.
 
-    python benchmarks/speed.py [peers] [threads] [growth] [ragged] [startup] [scaling]
+    python benchmarks/speed.py [peers] [threads] [growth] [model] [ragged] [startup] [scaling]
 
 Times are wall-clock seconds of whole calls, on one thread unless stated. `peers` needs Rscript, mclust and lme4, and
 `growth` needs flexmix and mvtnorm.
@@ -106,6 +106,19 @@ def growth():
     }
 
 
+def model():
+    """One fit with its standard errors, and the prediction of ten new subjects beside the run that it rests on."""
+    pbcseq, columns = longstab.datasets.pbcseq(), {"id": "id", "time": "years", "y": "log_bili"}
+    one = seconds(lambda: longstab.fit(pbcseq, **columns, k=2, clusterer="growth", rng=0).longstab.parameters())
+    yield {"what": "fit, pbcseq", "seconds": one}
+    for frame, own in (pbcseq, columns), (longstab.simulate.classes(n=20_000, rng=0), COLUMNS):
+        call, new = stability(frame, **own), frame[frame["id"].isin(frame["id"].unique()[:10])]
+        call(n_boot=1)
+        start, ds = time.perf_counter(), call()
+        run, quick = time.perf_counter() - start, seconds(partial(ds.longstab.predict, new))
+        yield {"what": f"predict, {ds.sizes['subject']} subjects", "seconds": quick, "run/predict": run / quick}
+
+
 def _ragged_panels():
     for n in 150, 2000:
         yield f"{n}, missed visits", longstab.simulate.classes(n=n, visits=14, keep=(2, 14), jitter=0.3, rng=0)
@@ -151,7 +164,7 @@ def scaling():
         yield in_own_process(_at_scale, n)
 
 
-TABLES = {table.__name__: table for table in (peers, threads, growth, ragged, startup, scaling)}
+TABLES = {table.__name__: table for table in (peers, threads, growth, model, ragged, startup, scaling)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
