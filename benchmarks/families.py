@@ -54,7 +54,8 @@ def _bounded(low, high):
 
 
 def _grade_density(y, eta):
-    below, above = stats.norm.cdf([np.where(y > 0, y - 0.5, -np.inf), np.where(y < 3, y + 0.5, np.inf)], eta, 0.7)
+    cuts = np.where(y > 0, y - 0.5, -np.inf), np.where(y < 3, y + 0.5, np.inf)
+    below, above = (stats.norm.cdf(cut, eta, 0.7) for cut in cuts)
     return np.log(above - below + 1e-300)
 
 

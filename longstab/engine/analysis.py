@@ -216,7 +216,7 @@ def specify(data: object, options: Options, k: int, least_k: int = 2, default: S
     outlier = find_outliers(panel) if options.screen_outliers else np.zeros(panel.n_subjects, bool)
     k, adds_noise = check_k(k, panel, outlier, least_k), options.noise is not None or options.resampling == "noise"
     families, clusterer, reason = decide_outcomes(
-        panel, ~outlier, options.family, options.exposure, options.clusterer, specs.values(), adds_noise
+        panel, ~outlier, options.family, covariates, options.exposure, options.clusterer, specs.values(), adds_noise
     )
     outcomes = visits_of(panel, ~outlier, families)
 

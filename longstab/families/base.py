@@ -62,8 +62,8 @@ class Family(Spec):
     n_learnt: ClassVar[int] = 0  # Parameters that it has fitted once, on the full sample.
 
     @classmethod
-    def of(cls, curves: Curves, name: str) -> Self:
-        """For an outcome of which the fitted subjects have these values."""
+    def of(cls, curves: Curves, name: str, covariates: Floats | None = None) -> Self:
+        """For an outcome of which the fitted subjects have these values, and these ``covariates[row, column]``."""
         return cls()
 
     def allows(self, y: Floats) -> Bools:

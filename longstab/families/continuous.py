@@ -65,9 +65,9 @@ class Skewed(Normal):
         return [cls(float(origin), power, low, high) for power in powers for origin in origins]
 
     @classmethod
-    def of(cls, curves: Curves, name: str) -> Self:
+    def of(cls, curves: Curves, name: str, covariates: Floats | None = None) -> Self:
         """The link under which the noise within subjects is likeliest. Classes cannot sway that."""
-        residuals, links = Residuals.of(curves), cls.candidates(curves.y)
+        residuals, links = Residuals.of(curves, covariates), cls.candidates(curves.y)
         if not residuals.freedom.any():
             raise ValueError(
                 f"The link of a skewed outcome is fitted within subjects, and no subject has three values of "
@@ -141,7 +141,7 @@ class Censored(Family):
     ceiling: float | None
 
     @classmethod
-    def of(cls, curves: Curves, name: str) -> Self:
+    def of(cls, curves: Curves, name: str, covariates: Floats | None = None) -> Self:
         """An extreme at which values pile up is a bound. If neither stands out, any that repeats is."""
         y = curves.y
         floor, ceiling = piles(curves)

@@ -33,7 +33,7 @@ class Binomial(Family):
     yes: float = 1.0
 
     @classmethod
-    def of(cls, curves: Curves, name: str) -> Self:
+    def of(cls, curves: Curves, name: str, covariates: Floats | None = None) -> Self:
         if len(values := np.unique(curves.y)) != 2:
             raise ValueError(
                 f"A binomial outcome has two values, and {shown(name)} has {listed(values.tolist(), 4)}. Recode it, or "
@@ -82,7 +82,7 @@ class Ordinal(Family):
     shares: tuple[float, ...]  # In the full sample.
 
     @classmethod
-    def of(cls, curves: Curves, name: str) -> Self:
+    def of(cls, curves: Curves, name: str, covariates: Floats | None = None) -> Self:
         grades, counts = np.unique(curves.y, return_counts=True)
         if not 1 < len(grades) <= MAX_GRADES:
             raise ValueError(

@@ -32,11 +32,11 @@ def _summed(owner: Ints, values: Floats, count: int = 0) -> Floats:
     return np.bincount(owner, values, count).astype(float)
 
 
-def _axes(times: Floats, degree: int) -> Floats:
-    """Orthonormal polynomials at ``times[subject, visit]``, with zeros for those that repeated times leave out."""
+def _axes(times: Floats, degree: int, covariates: Floats) -> Floats:
+    """Orthonormal axes for polynomials in ``times[subject, visit]`` and the covariates, padded with zeros."""
     extent = np.ptp(times, axis=1, keepdims=True)
     places = 2 * (times - times.min(axis=1, keepdims=True)) / np.where(extent > 0, extent, 1) - 1
-    axes, sizes, _ = np.linalg.svd(legvander(places, degree), full_matrices=False)
+    axes, sizes, _ = np.linalg.svd(np.concatenate([legvander(places, degree), covariates], axis=2), full_matrices=False)
     return axes * (sizes > 1e-7 * sizes[:, :1])[:, None]
 
 
@@ -67,7 +67,10 @@ def scatter_likelihood(squares: Floats, freedom: Floats, owner: Ints | None = No
 
 @dataclass(frozen=True, eq=False)
 class Residuals:
-    """About the common curve, and then about a polynomial for each subject that leaves it a few degrees of freedom."""
+    """About the common curve, and then about a polynomial for each subject that leaves it a few degrees of freedom.
+
+    Each subject also has its own effects of any covariates, since those may differ between classes.
+    """
 
     curves: Curves
     common: Floats  # row, axis
@@ -75,18 +78,23 @@ class Residuals:
     leverage: Floats  # row
 
     @classmethod
-    def of(cls, curves: Curves) -> Residuals:
-        curves = curves.take(some_subjects(curves)) if len(curves.y) >= MOST_ROWS else curves
+    def of(cls, curves: Curves, covariates: Floats | None = None) -> Residuals:
+        subjects = some_subjects(curves)
+        rows = curves.rows(subjects)
+        columns = np.empty((len(rows), 0)) if covariates is None else covariates[rows]
+        columns = (columns - columns.mean(axis=0)) / np.where(np.ptp(columns, axis=0) > 0, columns.std(axis=0), 1)
+        curves = curves.take(subjects) if len(subjects) < curves.n_subjects else curves
         groups, leverage = [], np.ones(len(curves.y))
         # About a line through three visits, a class's bend passes for noise. They count only where little else does.
         fewest = 4 if np.sum(curves.n_visits > 3) >= np.sum(curves.n_visits == 3) else 3
         for count in np.unique(curves.n_visits[curves.n_visits >= fewest]):
             rows = curves.offsets[:-1][curves.n_visits == count, None] + np.arange(count)
             times = curves.time[rows]
-            axes = _axes(times[:1] if (times == times[0]).all() else times, min(count // 2, 3 + count // 12, 9))
+            shown = slice(1 if not columns.size and (times == times[0]).all() else None)
+            axes = _axes(times[shown], min(count // 2, 3 + count // 12, 9), columns[rows[shown]])
             groups.append((rows, axes))
             leverage[rows] = np.sum(axes**2, axis=2)
-        return cls(curves, _axes(curves.time[None], 5)[0], groups, leverage)
+        return cls(curves, _axes(curves.time[None], 5, columns[None])[0], groups, leverage)
 
     @property
     def freedom(self) -> Floats:

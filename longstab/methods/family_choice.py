@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from longstab._checks import check_choice
+from longstab._typing import Floats
 from longstab.clustering import GrowthMixture
 from longstab.families import (
     FAMILIES,
@@ -35,6 +36,7 @@ from longstab.models.search import Search
 from longstab.panel import Curves, Panel
 from longstab.panel.columns import listed, shown
 from longstab.representations import BSpline, visits_of
+from longstab.representations.covariates import covariates_of
 
 FamilyOption = str | Mapping[Hashable, str]
 
@@ -74,9 +76,9 @@ def _counts(panel: Panel, exposure: str | None) -> Found:
     return Found(best, f"{name} takes whole numbers from 0, and of {len(candidates)} models for those this fits best")
 
 
-def _measurements(curves: Curves, name: str, may_be_heavy: bool) -> Found:
+def _measurements(curves: Curves, name: str, covariates: Floats | None, may_be_heavy: bool) -> Found:
     """A link, a noise level for each subject, or heavy tails, by the likelihood of the residuals within subjects."""
-    residuals, found = Residuals.of(curves), Found(Normal())
+    residuals, found = Residuals.of(curves, covariates), Found(Normal())
     freedom = residuals.freedom
     squares = residuals.squares(found.family)
     if np.count_nonzero(freedom) < FEWEST_SUBJECTS or squares.sum() <= 1e-12 * np.var(curves.y) * freedom.sum():
@@ -92,7 +94,7 @@ def _measurements(curves: Curves, name: str, may_be_heavy: bool) -> Found:
     needed = max(Skewed.n_learnt * price, LEAST_LINK_GAIN * freedom.sum())
     hints = Skewed.candidates(curves.y, (0.0,), GAPS[[10, 15, 20]])
     if max(map(residuals.likelihood, hints)) > residuals.likelihood(found.family) + needed / 2:
-        link = Skewed.of(curves, name)
+        link = Skewed.of(curves, name, covariates)
         linked, still_uneven = judged(link)
         if linked > height + needed:
             found, uneven = Found(link, f"the noise of {name} changes with its level"), still_uneven
@@ -106,11 +108,11 @@ def _measurements(curves: Curves, name: str, may_be_heavy: bool) -> Found:
     return found._replace(own_noise=f"{name} is noisier in some subjects than in others")
 
 
-def _automatic(panel: Panel, exposure: str | None, on_rows: bool, alone: bool) -> Found:
+def _automatic(panel: Panel, covariates: Floats | None, exposure: str | None, on_rows: bool, alone: bool) -> Found:
     """For a panel of one outcome."""
     (curves,), (name,) = panel.outcomes, panel.schema.y
     if not on_rows:
-        return _measurements(curves, name, may_be_heavy=False)
+        return _measurements(curves, name, covariates, may_be_heavy=False)
     y = curves.y
     # A few rows tell most measurements from the rest, without sorting them all.
     few = len(np.unique(y[:: 1 + len(y) // 1000])) <= MOST_GRADES
@@ -129,7 +131,7 @@ def _automatic(panel: Panel, exposure: str | None, on_rows: bool, alone: bool) -
         return _counts(panel, None)
     if floor or ceiling:
         return Found(Censored.of(curves, name), f"values of {name} pile up at a bound")
-    return _measurements(curves, name, may_be_heavy=alone)
+    return _measurements(curves, name, covariates, may_be_heavy=alone)
 
 
 def _names(given: FamilyOption, outcomes: tuple[str, ...]) -> list[str]:
@@ -144,7 +146,7 @@ def _names(given: FamilyOption, outcomes: tuple[str, ...]) -> list[str]:
 
 
 def choose_families(
-    panel: Panel, given: FamilyOption, exposure: str | None, automatic: bool, on_rows: bool
+    panel: Panel, given: FamilyOption, formula: str | None, exposure: str | None, automatic: bool, on_rows: bool
 ) -> list[Found]:
     """For each outcome of the fitted subjects.
 
@@ -153,11 +155,14 @@ def choose_families(
     """
     found = []
     for curves, outcome, name in zip(panel.outcomes, panel.schema.y, _names(given, panel.schema.y), strict=True):
+        single, covariates = replace(panel, outcomes=(curves,), schema=replace(panel.schema, y=(outcome,))), None
+        if formula:
+            (visits,) = visits_of(single)
+            covariates = covariates_of(visits, formula).of_rows(visits)
         if name == "auto" and automatic:
-            single = replace(panel, outcomes=(curves,), schema=replace(panel.schema, y=(outcome,)))
-            found.append(_automatic(single, exposure, on_rows, alone=len(panel.outcomes) == 1))
+            found.append(_automatic(single, covariates, exposure, on_rows, alone=len(panel.outcomes) == 1))
             continue
-        family = Normal() if name == "auto" else FAMILIES[name].of(curves, outcome)
+        family = Normal() if name == "auto" else FAMILIES[name].of(curves, outcome, covariates)
         family.check(curves.y, outcome)
         found.append(Found(replace(family, exposure=exposure) if isinstance(family, Poisson) else family))
     if exposure and not any(isinstance(each.family, Poisson) for each in found):

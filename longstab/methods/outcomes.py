@@ -50,6 +50,7 @@ def decide_outcomes(
     panel: Panel,
     fitted: Bools,
     family: FamilyOption,
+    covariates: str | None,
     exposure: str | None,
     clusterer: object,
     specs: Collection[Representation],
@@ -60,7 +61,7 @@ def decide_outcomes(
     automatic = isinstance(model, GrowthMixture) and not adds_noise and all(spec.keeps_values for spec in specs)
     on_rows = isinstance(model, GrowthMixture) and not model.needs_normal
     panel = panel if fitted.all() else panel.take(np.flatnonzero(fitted))
-    found = choose_families(panel, family, exposure, automatic, on_rows)
+    found = choose_families(panel, family, covariates, exposure, automatic, on_rows)
     families = [each.family for each in found]
 
     own_noise = False

@@ -50,6 +50,13 @@ def test_a_score_that_stops_at_zero_is_no_count():
     assert family(panel(lambda eta, rng: rng.normal(6 * eta, 3).round().clip(0))) == "censored"
 
 
+def test_the_effects_of_a_covariate_are_not_taken_for_noise():
+    frame = panel(OUTCOMES["normal"]).assign(dose=np.random.default_rng(1).normal(size=300 * len(TIME)))
+    frame["y"] += frame.dose * (1 + frame.id % 2)
+    assert analysis(frame).family_reason
+    assert analysis(frame, clusterer=GrowthMixture(residual="auto", by_class="dose")).family_reason is None
+
+
 def test_a_change_from_baseline_has_no_floor():
     frame = panel(lambda eta, rng: (TIME > 0) * rng.normal(eta + 9, 0.3))
     assert family(frame) != "censored"
