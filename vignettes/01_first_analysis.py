@@ -38,13 +38,16 @@ ds.longstab.summary()
 # %% [markdown]
 # Read the summary in this order:
 #
-# 1. **Which source dominates.** The sampling variance is how much a pair's being together moves with the sample. The
+# 1. **The model.** Some countries follow their curves far more closely than others, so each gets a noise level of its
+#    own. That was chosen from the data, once, and the summary says why.
+# 2. **Which source dominates.** The sampling variance is how much a pair's being together moves with the sample. The
 #    representation variance is how much it moves with the choice of features. Here sampling is the larger.
-# 2. **The table.** It has a row for each representation, and the verdict follows its weakest cluster.
-# 3. **The notes.** They name duplicates among the representations, and any subject that was treated specially.
+# 3. **The table.** It has a row for each representation, and the verdict follows its weakest cluster.
+# 4. **The notes.** They name duplicates among the representations, and any subject that was treated specially.
 
 # %% tags=["hide-cell"]
 assert ds.sizes["representation"] == 4
+assert "a noise level for each subject" in ds.longstab.summary()
 assert ds.mean_sampling_variance > ds.mean_representation_variance
 
 # %% [markdown]

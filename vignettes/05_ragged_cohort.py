@@ -17,6 +17,9 @@
 #
 # We will test the clusters against survival, so they must not see how long a patient lived. We therefore cluster only
 # the first two years, and count deaths from then on.
+#
+# We put the usual analysis to the test: a normal model of log bilirubin. So we ask for `family="normal"`. The default
+# would also give each patient a noise level of their own.
 
 # %%
 import numpy as np
@@ -26,7 +29,7 @@ import longstab
 LANDMARK = 2
 visits = longstab.datasets.pbcseq()
 early = visits[visits.years <= LANDMARK]
-columns = {"id": "id", "time": "years", "y": "log_bili"}
+columns = {"id": "id", "time": "years", "y": "log_bili", "family": "normal"}
 n_visits = early.groupby("id").size()
 n_visits.value_counts().sort_index().rename_axis("visits").to_frame("patients").T
 

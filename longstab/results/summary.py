@@ -83,7 +83,8 @@ def families(settings: Settings) -> Iterator[str]:
         record = settings.families.get(name)
         outcomes.setdefault(record.description if record else "normal", []).append(name)
     each = (f"{listed(names)} as {family}" for family, names in outcomes.items())
-    yield f"The model takes {'; '.join(each)}."
+    own_noise = settings.clusterer.options.get("residual") == "subject"
+    yield f"The model takes {'; '.join(each)}{', with a noise level for each subject' if own_noise else ''}."
     if settings.family_reason:
         yield f"It was chosen because {settings.family_reason}."
 

@@ -21,7 +21,7 @@ def test_a_typo_is_listed_and_moves_no_one_else(design, typo):
     assert "outlier" in ds.longstab.summary()
     without = run(frame[frame.id != subject])
     np.testing.assert_array_equal(ds.labels.drop_sel(subject=subject), without.labels)
-    assert run(wild, truth="group", screen_outliers=False).recovery.min() < 0.1
+    assert run(wild, truth="group", screen_outliers=False, family="normal").recovery.min() < 0.1
 
 
 @pytest.mark.parametrize("design", [{}, RAGGED])

@@ -121,10 +121,13 @@ def test_order_units_and_threads_change_only_the_likelihoods_level(panel, two):
     np.testing.assert_allclose(moved["bic"] - two["bic"], 2 * 150 * 2 * np.log(1000), atol=0.01)
 
 
-def test_a_failed_fit_is_counted_and_never_chosen():
+@pytest.mark.parametrize("nests", [False, True])
+def test_a_failed_fit_is_counted_and_never_chosen(nests, monkeypatch):
+    """Where every start fails, a mixture that nests still has the smaller fit, with empty classes."""
+    monkeypatch.setattr(longstab.GaussianMixture, "nests", nests)
     x = np.random.default_rng(0).normal(size=(12, 3))
     ds = longstab.select_k(x, k=[4], clusterer=longstab.GaussianMixture("VVV", prior=0), n_boot=5, n_panels=2, rng=0)
-    assert ds["bic"].isnull().values.tolist() == [[False, True]]
+    assert ds["bic"].isnull().values.tolist() == [[False, not nests]]
     assert not (ds["best_k"] == 4).any()
     assert "failed, and count as one cluster" in ds.longstab.summary()
 

@@ -28,7 +28,7 @@ def means_of(printed):
 
 @pytest.fixture(scope="module")
 def result():
-    return longstab.stability(AWKWARD, **OPTIONS | {"representations": {"=a'b": "ols", "NA": "fpca"}})
+    return longstab.stability(AWKWARD, **OPTIONS | {"representations": {"=a'b": "ols", "NA": "fpca"}}, family="normal")
 
 
 @pytest.mark.parametrize(
