@@ -25,7 +25,7 @@ REFERENCE = Path(__file__).parents[1] / "reference"
 
 
 def full_fit(data, clusterer, k, representation="ols", **columns):
-    method = bound(specified(data, representations=representation, clusterer=clusterer, **columns))
+    method = bound(specified(data, representations=representation, clusterer=clusterer, family="normal", **columns))
     return method.fit(k, search(0, thorough=True)), method
 
 
