@@ -24,7 +24,9 @@ from longstab.statistics.diagnostics import bic
 
 COLUMNS = {"id": "id", "time": "time", "y": "y"}
 TIMES, SHARES = np.linspace(0, 1, 10), np.array([0.5, 0.3, 0.2])
-POINTS, WEIGHTS = np.polynomial.hermite_e.hermegauss(21)
+POINTS, WEIGHTS = np.polynomial.hermite_e.hermegauss(15)  # For noise levels.
+# For intercepts. A subject's posterior is narrower than the gaps of any such rule, which would weaken the oracle.
+GRID = np.linspace(-4.5, 4.5, 91)[:, None, None]
 
 
 class Kind(NamedTuple):
@@ -99,8 +101,8 @@ def simulate(kind, seed, n=400, missed=0.2, one_class=False, slope_sd=0.0):
         return logsumexp(np.sum(seen * stats.norm.logpdf(y, eta, noises), axis=-1), axis=0, b=WEIGHTS[:, None, None])
 
     def oracle():
-        each = [subjects(curve + kind.intercept_sd * POINTS[:, None, None]) for curve in curves]
-        return np.argmax(logsumexp(each, axis=1, b=WEIGHTS[:, None]) + np.log(SHARES)[:, None], axis=0)
+        each = [subjects(curve + kind.intercept_sd * GRID) for curve in curves]
+        return np.argmax(logsumexp(each, axis=1, b=stats.norm.pdf(GRID[:, 0])) + np.log(SHARES)[:, None], axis=0)
 
     subject, visit = np.nonzero(seen)
     return pd.DataFrame({"id": subject, "time": TIMES[visit], "y": y[seen]}), group, oracle

@@ -51,3 +51,9 @@ def checks_names(function: Callable[Arguments, Result]) -> Callable[Arguments, R
         return function(*arguments, **given)
 
     return checked
+
+
+def check_level(level: float) -> None:
+    check_number("level", level, 1)
+    if not 0 < level < 1:
+        raise ValueError(f"level must lie strictly between 0 and 1, as 0.95 does, not {level!r}.")

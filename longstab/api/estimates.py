@@ -12,7 +12,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from scipy.special import ndtri, stdtrit
 
-from longstab._checks import check_choice, check_number
+from longstab._checks import check_choice, check_level
 from longstab._typing import Bools, Floats
 from longstab.api.stored import Stored
 from longstab.methods.method import Method, absent
@@ -37,9 +37,7 @@ class _Uncertainty(NamedTuple):
 def _uncertainty(
     errors: Errors | None, function: Callable[[Parameters], Floats], parameters: Parameters, level: float
 ) -> _Uncertainty:
-    check_number("level", level, 1)
-    if not 0 < level < 1:
-        raise ValueError(f"level must lie strictly between 0 and 1, as 0.95 does, not {level!r}.")
+    check_level(level)
     if errors is None:
         shape = function(parameters).shape[1:]
         return _Uncertainty(np.full(shape, np.nan), np.ones(shape, bool), np.nan)

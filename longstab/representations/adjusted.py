@@ -50,18 +50,11 @@ def encoding_of(spec: Representation, data: Data, shares: Sequence[float] | None
 
 
 def without_covariates(data: Data, formula: str | None) -> tuple[Data, tuple[Floats, ...]]:
-    """The data less what any covariates explain in one class of splines, and that part of each outcome's rows.
-
-    An outcome with a link stays as it is, since effects do not add on its own scale.
-    """
+    """The data less what any covariates explain in one class of splines, and that part of each outcome's rows."""
     if not formula:
         return data, ()
     left, explained = [], []
     for visits in data:
-        if visits.family.has_link:
-            left.append(visits)
-            explained.append(np.zeros(len(visits.index)))
-            continue
         adjustment = Adjustment.of(visits, covariates_of(visits, formula), spline(visits, Scale.of(visits), None))
         explained.append(adjustment.explained(adjustment.fit(visits, visits.weights[None])[EFFECTS], visits)[0])
         curves = replace(visits.curves, y=visits.curves.y - explained[-1])

@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 from scipy.special import stdtrit
 
-from longstab._checks import check_choice, check_number
+from longstab._checks import check_choice, check_level
 from longstab._typing import Floats
 from longstab.evidence.outside.dependence import LEVEL, caveat
 from longstab.evidence.predictors.settings import PredictorSettings
@@ -44,9 +44,7 @@ def _keys(result: xr.Dataset) -> pd.DataFrame:
 
 def parameters(result: xr.Dataset, representation: str | None = None, level: float = 0.95) -> pd.DataFrame:
     """The corrected log odds, with the columns of a fit's ``parameters()``."""
-    check_number("level", level, 1)
-    if not 0 < level < 1:
-        raise ValueError(f"level must lie strictly between 0 and 1, as 0.95 does, not {level!r}.")
+    check_level(level)
     result = _in_shape(result)
     names = result["representation"].values.tolist()
     name = names[0] if representation is None else representation
