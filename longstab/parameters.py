@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -63,14 +64,15 @@ class Layout:
     def size(self) -> int:
         return sum(map(math.prod, self.shapes.values()))
 
+    @cached_property
+    def _places(self) -> list[tuple[str, slice, tuple[int, ...]]]:
+        ends = pairwise(accumulate(map(math.prod, self.shapes.values()), initial=0))
+        return [(name, slice(*own), shape) for (name, shape), own in zip(self.shapes.items(), ends, strict=True)]
+
     def unpack(self, rows: Floats) -> Parameters:
         """Views of ``rows[..., number]``."""
-        views, start = {}, 0
-        for name, shape in self.shapes.items():
-            stop = start + math.prod(shape)
-            views[name] = rows[..., start:stop].reshape((*rows.shape[:-1], *shape))
-            start = stop
-        return views
+        batch = rows.shape[:-1]
+        return {name: rows[..., place].reshape(batch + shape) for name, place, shape in self._places}
 
     def pack(self, parameters: Parameters, *batch: int) -> Floats:
         """Rows ``[*batch, number]``. An array is repeated where it is shared."""

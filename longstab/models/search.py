@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import accumulate, product
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -101,9 +101,11 @@ def _k_means_labels(spaces: Sequence[Floats], weights: Floats, picks: Floats) ->
 
 def _shaken(posterior: Floats, seeds: Ints, n_starts: int) -> Floats:
     """Partitions drawn from a fit's posterior at rising temperatures: the doubtful subjects move first."""
-    chance = uniforms(seeds, n_starts * posterior[0].size, start=2**48).reshape(-1, n_starts, *posterior.shape[1:])
-    tempered = posterior[:, None] ** (1 / np.geomspace(1, 100, n_starts))[:, None, None]
-    return 1.0 * np.argmax(tempered / -np.log1p(-chance), axis=3)
+    chance = uniforms(seeds, n_starts * posterior.shape[1], start=2**48).reshape(len(seeds), n_starts, -1)
+    coldness = 1 / np.geomspace(1, 100, n_starts)[:, None]
+    ends = list(accumulate(np.exp(coldness * each[:, None]) for each in np.log(posterior + 1e-300).transpose(2, 0, 1)))
+    chance *= ends.pop()
+    return sum((1.0 * (chance > end) for end in ends), np.zeros(chance.shape))
 
 
 def _splits(landscape: Landscape, smaller: Parameters, weights: Floats) -> Floats:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -55,7 +56,7 @@ class Scale(Learnt):
     def duration(self) -> float:
         return self.last - self.first or 1.0
 
-    @property
+    @cached_property
     def grid(self) -> Floats:
         """The times at which curves are reported."""
         return np.linspace(self.first, self.last, N_GRID)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -69,6 +70,10 @@ class Span(Regressor):
         """``[time, axis]``."""
         return (self.functions.continued(times, self.scale) - self.shift)[:, self.kept] @ self.to_axes
 
+    @cached_property
+    def _on_grid(self) -> Floats:
+        return self.at(self.scale.grid)
+
     def table(self, visits: Visits) -> Floats:
         """The axes at the visits' distinct times."""
         return visits.observed.remember(("table", self.key), lambda: self.at(visits.times))
@@ -98,7 +103,7 @@ class Span(Regressor):
         centre = (scale.mean * self.level + scale.sd * origin)[:, None]
 
         def curves(times: Floats) -> Curveset:
-            table = self.at(times[0]).T
+            table = (self._on_grid if np.array_equal(times[0], scale.grid) else self.at(times[0])).T
             return Curveset(centre @ table, scale.sd * table[None, :, None])
 
         coefficients = Named(self.names, scale.sd * self.units[None], centre @ self.units)

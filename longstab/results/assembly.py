@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import platform
 import zlib
+from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import version
 from typing import Any
@@ -63,19 +64,27 @@ def pair_coordinates(subjects: pd.Index, representations: Any) -> dict[str, Any]
     }
 
 
-def sign(ds: xr.Dataset) -> xr.Dataset:
-    """Put one number in both the attributes and the variables. `xr.concat` keeps only the first result's attributes."""
-    settings = json.loads(ds.attrs["settings"])
+def _signature(attributes: Mapping[Any, Any]) -> dict[str, int]:
+    settings = json.loads(attributes["settings"])
     # Without the outcome's range, so that its units change no variable.
     settings["schema"] = settings.get("schema", {}) | {"y_low": None, "y_high": None}
-    key = zlib.crc32(json.dumps(settings).encode())
-    return ds.assign(labelled({"settings_key": key})).assign_attrs(settings_key=key)
+    return {"settings_key": zlib.crc32(json.dumps(settings).encode())}
+
+
+def sign(ds: xr.Dataset) -> xr.Dataset:
+    """Put one number in both the attributes and the variables. `xr.concat` keeps only the first result's attributes."""
+    signature = _signature(ds.attrs)
+    return ds.assign(labelled(signature)).assign_attrs(signature)
+
+
+def _sized(ds: xr.Dataset) -> xr.Dataset:
+    ds.attrs["sizes"] = json.dumps(dict(sorted(ds.sizes.items())))
+    return ds
 
 
 def stamp(ds: xr.Dataset) -> xr.Dataset:
     """Record the sizes that the statistics describe, by which a slice is noticed later, and `sign` the result."""
-    ds.attrs["sizes"] = json.dumps(dict(sorted(ds.sizes.items())))
-    return sign(ds)
+    return sign(_sized(ds))
 
 
 def build(run: Run, truth: Ints | None = None) -> xr.Dataset:
@@ -113,7 +122,9 @@ def build(run: Run, truth: Ints | None = None) -> xr.Dataset:
         **pair_coordinates(coordinates["subject"], run.references),
     }
     variables = labelled(measures(arrays, run.settings) | arrays) | covariate_variables(panel)
-    return stamp(xr.Dataset(variables, coordinates, provenance("stability", recorded.as_json(run.settings))))
+    # Signed as it is made: adding a variable afterwards would align all the others again.
+    signature = _signature(attributes := provenance("stability", recorded.as_json(run.settings)))
+    return _sized(xr.Dataset(variables | labelled(signature), coordinates, attributes | signature))
 
 
 def build_fit(
