@@ -28,7 +28,7 @@ Key = tuple[Entropy, int]  # A panel's seed, and the number of a fit to it.
 
 
 def batches(analysis: Analysis, indices: range, most: int | None = None) -> list[range]:
-    size = int(np.clip(BATCH_ROWS // analysis.panel.n_visits.sum(), 1, min(BATCH_FITS, most or BATCH_FITS)))
+    size = int(np.clip(BATCH_ROWS // analysis.panel.n_visits.sum(), 1, most or BATCH_FITS))
     return [indices[start : start + size] for start in range(0, len(indices), size)]
 
 
@@ -199,7 +199,9 @@ def refit(
 ) -> Replicates:
     """Replicates 0 to count − 1, of which the first may be `earlier` ones. With `restarts`, all subjects enter each."""
     first = 0 if earlier is None else len(earlier.counts)
-    named = {f"replicates-{part.start}-{part.stop}": part for part in batches(analysis, range(first, count))}
+    # With nothing to share out or to resume, batches may be larger.
+    parts = batches(analysis, range(first, count), 2 * BATCH_FITS if n_jobs == 1 and checkpoint is None else None)
+    named = {f"replicates-{part.start}-{part.stop}": part for part in parts}
     missing = {key: part for key, part in named.items() if checkpoint is None or key not in checkpoint}
 
     def pieces() -> Iterator[tuple[slice, Replicates]]:

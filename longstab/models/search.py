@@ -153,6 +153,8 @@ def _searched(landscape: Landscape, search: Search, effort: Effort, tolerance: f
     def finish(leaders: Parameters) -> em.Climb:
         if landscape.fine:  # This likelihood is itself too rough for the last digits.
             return climber.climb(leaders, max(tolerance, effort.tol), min(SHORT_STEPS, effort.max_iter)).best()
+        if search.thorough:  # Of so many, only the best need the last digits.
+            leaders = climber.climb(leaders, effort.tol, effort.max_iter).best(2).parameters
         return climber.climb(leaders, tolerance, effort.max_iter).best()
 
     leaders = race(_k_means_labels(landscape.spaces, seen, search.picks(times * effort.n_starts, k)))
