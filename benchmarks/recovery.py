@@ -24,7 +24,7 @@ COLUMNS = {"id": "id", "time": "time", "y": "y"}
 def agreement(panel, seed, against="group", among=slice(None), **options):
     """The ARI of each representation's reference partition against a column."""
     truth = panel.groupby("id")[against].first().to_numpy(int)[among]
-    fits = fit_references(specify(panel, Options(**COLUMNS, **options), k=2), seed)
+    fits = fit_references(specify(panel, Options(**COLUMNS, family="normal", **options), k=2), seed)
     return {name: adjusted_rand(fit.labels[None, among], truth)[0] for name, fit in fits.items()}
 
 
@@ -60,7 +60,7 @@ def dropout():
 
     def followed(share, after, clusterer, seed):
         panel = continuum(dropout=share, dropout_after=after, rng=seed)
-        choice = {"auto is growth": specify(panel, Options(**COLUMNS), k=2).clusterer.name == "growth"}
+        choice = {"auto is growth": specify(panel, Options(**COLUMNS, family="normal"), k=2).clusterer.name == "growth"}
         return choice | agreement(panel, seed, "dropped_out", clusterer=clusterer)
 
     for case in [(0.5, 2), (0.2, 2), (0.1, 2), (0.05, 2), (0.02, 2), (0.5, 5), (0.5, 7)]:

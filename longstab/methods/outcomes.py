@@ -29,6 +29,12 @@ def _refuse_misfits(
     on_rows = [family.name for family in families if not family.from_sums]
     if adds_noise and (unusual := [family.name for family in families if family != Normal()]):
         raise ValueError(f"Added noise is normal, in the outcome's units, so it does not suit family={unusual[0]!r}.")
+    linked = [family.name for family in families if family.has_link]
+    if linked and (centred := [spec for spec in specs if any(spec.reshapes)]):
+        raise ValueError(
+            f"The {centred[0].describe()} does not keep the values' level or size, so its curves could not be taken "
+            f"back through the link of family={linked[0]!r}. Transform the column yourself, or leave one of them out."
+        )
     if not isinstance(clusterer, GrowthMixture):
         if unlinked := [family.name for family in families if not (family.from_sums or family.has_link)]:
             raise ValueError(

@@ -119,6 +119,7 @@ def test_a_link_that_is_asked_for_serves_any_clusterer():
         ("poisson", {"family": "poisson", "clusterer": GrowthMixture(serial="ar")}, "serial='ar' needs a normal"),
         ("poisson", {"family": "poisson", "representations": "slope"}, "least-squares slope.* does not"),
         ("poisson", {"family": "poisson", "noise": 1}, "Added noise"),
+        ("skewed", {"family": "skewed", "representations": "slope"}, "back through the link"),
         ("t", {"family": "t", "clusterer": "kmeans"}, "has no link"),
     ],
 )
