@@ -37,9 +37,6 @@ def plot_classes(
     changes = list(compress(("centred", "normalised"), shaping(settings.representations[name])))
     mean, band = ds["class_curve"].values[m], _band(ds, m, level, own)
     families = Stored(ds).families
-    if changes and any(families[outcome].has_link for outcome in panels):
-        # Without its level, a curve on a link's scale has no counterpart in the outcome's units.
-        mean = mean * np.nan
     has_curves = not np.isnan(mean).all()
     # The values as they were observed are not on the scale of centred or normalised curves.
     observed = kind(ds) != "model" and (not has_curves or (observed and not changes))

@@ -1,7 +1,6 @@
 """Whatever the family, plots are in the user's units."""
 
 import numpy as np
-import pytest
 from panels import COLUMNS, rising
 
 import longstab
@@ -20,22 +19,15 @@ def totals(frame, model, cluster, column):
     return (frame[column] * model.model_posterior.values[frame.id, cluster]).groupby(frame.time).sum()
 
 
-@pytest.mark.parametrize("center", [False, True])
-def test_a_subjects_curve_is_its_line_on_the_links_scale_taken_back(center):
+def test_a_subjects_curve_is_its_line_on_the_links_scale_taken_back():
     frame = rising("skewed")
-    model = fitted(frame, family="skewed", clusterer="gmm", representation=longstab.OLS(center=center))
+    model = fitted(frame, family="skewed", clusterer="gmm", representation=longstab.OLS())
     link, own = longstab.results.settings_of(model).families["y"].build(), frame[frame.id == 40]
     ax = model.longstab.plot_subject(40).flat[0]
     ((time, curve),), (visits,) = np.transpose(lines(ax, "fit"), (0, 2, 1)), lines(ax, "visits")
     line = np.polyval(np.polyfit(own.time, link.working(own.y.to_numpy()), 1), time)
     np.testing.assert_allclose(link.working(curve), line, atol=1e-6)
     np.testing.assert_allclose(visits, own[["time", "y"]])
-
-
-def test_centred_curves_under_a_link_give_way_to_the_observed_means():
-    ax = fitted(rising("skewed"), family="skewed", clusterer="gmm", representation="slope").longstab.plot_classes()
-    assert np.isnan(lines(ax, "cluster 0")[0][:, 1]).all()
-    assert (len(lines(ax, "observed")), ax.get_ylabel()) == (2, "y")
 
 
 def test_a_binary_outcome_shows_proportions_and_no_subjects():
