@@ -11,7 +11,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import longstab
 from longstab import GrowthMixture, Mixed
-from longstab.representations.adjusted import without_covariates
+from longstab.evidence.controls.rows import Rows
 from longstab.results import settings
 
 N, FORMULA = 90, "age + drug:time + dose"
@@ -163,12 +163,16 @@ def test_added_noise_is_what_the_covariates_leave():
     assert settings(ds)["protocol"]["noise"] == pytest.approx(0.5, rel=0.15)
 
 
-def test_effects_on_a_link_are_not_taken_off_the_values_themselves():
+def test_the_controls_find_effects_on_the_links_scale_and_leave_the_values():
     frame = FRAME.assign(y=np.exp(FRAME.y / 5))
     data = specified(frame, covariates=FORMULA, family="skewed", representations="ols", **COLUMNS).data
-    (left,), (explained,) = without_covariates(data, FORMULA)
-    np.testing.assert_array_equal(left.curves.y, data[0].curves.y)
-    assert not explained.any()
+    by_hand = frame.assign(y=data[0].family.working(frame.y.to_numpy()))
+    linked = specified(by_hand, covariates=FORMULA, family="normal", representations="ols", **COLUMNS).data
+    rows, added = Rows.of(data, FORMULA), Rows.of(linked, FORMULA).added
+    np.testing.assert_array_equal(rows.y, data[0].curves.y)
+    np.testing.assert_allclose(rows.effects[0], added - added.mean(), atol=1e-6)
+    assert added.any()
+    assert not rows.added.any()
 
 
 def test_missing_covariates_are_counted():

@@ -35,9 +35,10 @@ def with_layout(ds, layout):
 def with_array(ds, name, change):
     """The layout and the numbers still match each other."""
     layout, rows = stored(ds), {}
+    shapes = {each: tuple(shape) for each, shape in layout["shapes"].items()}
     for variable in "fit_parameters", "boot_parameters":
         own = ds[variable].values
-        arrays = Layout(layout["shapes"]).unpack(own.reshape(-1, own.shape[-1]))
+        arrays = Layout(shapes).unpack(own.reshape(-1, own.shape[-1]))
         arrays[name] = np.array([change(each) for each in arrays[name]])
         packed = Layout.of(arrays).pack(arrays, len(arrays[name]))
         rows[variable] = ds[variable].dims, packed.reshape(*own.shape[:-1], -1)
