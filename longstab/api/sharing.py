@@ -41,7 +41,8 @@ def without_data(ds: xr.Dataset) -> xr.Dataset:
         ]
         arrays["boot_parameters"] = side_by_side(rows, width)
 
-    model = whole.drop_vars([*kept.KEPT, *kept.ERRORS], errors="ignore").drop_dims(PERSONAL, errors="ignore")
+    model = whole.drop_vars([*kept.KEPT, *kept.ERRORS, "parameter"], errors="ignore")
+    model = model.drop_dims(PERSONAL, errors="ignore")
     model = model.assign(labelled(arrays))
     # The least and the greatest value are some subject's.
     settings = replace(stored.settings, schema=replace(stored.settings.schema, y_low=(), y_high=()))

@@ -119,6 +119,8 @@ def build(run: Run, truth: Ints | None = None) -> xr.Dataset:
     coordinates = _coordinates(panel, run.settings)
     coordinates |= {
         "replicate": np.arange(boot.labels.shape[1]),
+        # With an index, `xr.concat` can pad the results of clusterers that have fewer parameters.
+        "parameter": np.arange(references["fit_parameters"].shape[1]),
         **pair_coordinates(coordinates["subject"], run.references),
     }
     variables = labelled(measures(arrays, run.settings) | arrays) | covariate_variables(panel)

@@ -127,6 +127,10 @@ def sliced_dimensions(ds: xr.Dataset) -> set[str]:
 def current(ds: xr.Dataset) -> xr.Dataset:
     """The result itself, or, if it was sliced, one whose statistics describe the slice."""
     sliced = sliced_dimensions(ds)
+    if "parameter" in sliced and "fit_parameters" in ds:
+        own = json.loads(ds.attrs["sizes"])["parameter"]
+        if ds.sizes["parameter"] > own and np.isnan(ds["fit_parameters"].values[..., own:]).all():
+            return current(ds.isel(parameter=slice(own)))  # Padding from a stack of results.
     if others := sorted(sliced - {*SLICEABLE, *PAIRED}):
         raise ValueError(
             f"This result was sliced along {others[0]!r}, but its statistics can be recomputed only for a slice along "

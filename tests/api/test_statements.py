@@ -73,6 +73,16 @@ def test_units_beyond_the_limits_are_refused(column, factor):
         run(frame.assign(**{column: frame[column] * factor}))
 
 
+def test_results_of_different_clusterers_stack():
+    frame = longstab.simulate.classes(n=40, rng=0)
+    first, second = (run(frame, clusterer=name, n_boot=3) for name in ("kmeans", "gmm"))
+    both = xr.concat([first, second], "run", data_vars="all", join="outer")
+    np.testing.assert_array_equal(both.labels, [first.labels, second.labels])
+    assert both.isel(run=0).longstab.summary() == first.longstab.summary()
+    with pytest.raises(ValueError, match="settings of another"):
+        both.isel(run=1).longstab.summary()
+
+
 @pytest.mark.parametrize("analyse", [longstab.stability, longstab.select_k])
 def test_a_stack_of_results_lends_no_result_the_settings_of_another(analyse, tmp_path):
     frame, k = longstab.simulate.classes(n=40, rng=0), 2 if analyse is longstab.stability else [2, 3]

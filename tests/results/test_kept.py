@@ -42,7 +42,7 @@ def with_array(ds, name, change):
         arrays[name] = np.array([change(each) for each in arrays[name]])
         packed = Layout.of(arrays).pack(arrays, len(arrays[name]))
         rows[variable] = ds[variable].dims, packed.reshape(*own.shape[:-1], -1)
-    return with_layout(ds.drop_vars(rows).assign(rows), layout | {"shapes": Layout.of(arrays).shapes})
+    return with_layout(ds.drop_dims("parameter").assign(rows), layout | {"shapes": Layout.of(arrays).shapes})
 
 
 def other_shapes(shape):
