@@ -26,12 +26,11 @@ def _sd(term: str, noise: float) -> Extra:
 
 
 @dataclass(frozen=True)
-class Normal(Family):
-    """Normal noise."""
+class _NormalNoise(Family):
+    """Normal noise with one SD, seen through the family's `inverse`."""
 
-    name = "normal"
     code = kernel.CENSORED
-    from_sums = has_density = True
+    has_density = True
     has_link = False
 
     def extras(self, noise: float) -> list[Extra]:
@@ -39,6 +38,14 @@ class Normal(Family):
 
     def sample(self, eta: Floats, extras: Floats, generator: np.random.Generator) -> Floats:
         return self.inverse(eta + np.exp(extras[0]) * generator.standard_normal(eta.shape))
+
+
+@dataclass(frozen=True)
+class Normal(_NormalNoise):
+    """Normal noise."""
+
+    name = "normal"
+    from_sums = True
 
 
 @dataclass(frozen=True)
@@ -85,8 +92,11 @@ class Skewed(Normal):
         link = f"({distance})^{self.power:g}" if self.power else f"log({distance})"
         return f"normal after the link {'' if factor == 1 else '-' if factor == -1 else f'{factor:g} '}{link}"
 
+    def _distance(self, y: Floats) -> Floats:
+        return np.abs(np.clip(y, self.low, self.high) - self.origin)
+
     def _slope(self, y: Floats) -> Floats:
-        return np.abs(np.clip(y, self.low, self.high) - self.origin) ** (self.power - 1)
+        return self._distance(y) ** (self.power - 1)
 
     def working(self, y: Floats) -> Floats:
         inside = np.clip(y, self.low, self.high)
@@ -101,7 +111,7 @@ class Skewed(Normal):
         return y + (working - inside) / self._slope(y)
 
     def log_constant(self, y: Floats) -> Floats:
-        return (self.power - 1) * np.log(np.abs(np.clip(y, self.low, self.high) - self.origin))
+        return (self.power - 1) * np.log(self._distance(y))
 
     def mean(self, eta: Floats, variance: Floats, extras: Floats) -> Floats:
         return normal_mean(self.inverse, eta, variance + np.exp(2 * extras[0]))
@@ -130,13 +140,10 @@ class Student(Family):
 
 
 @dataclass(frozen=True)
-class Censored(Family):
+class Censored(_NormalNoise):
     """A normal value that an instrument cannot show below its floor, or above its ceiling (Tobin 1958)."""
 
     name = "censored"
-    code = kernel.CENSORED
-    has_density = True
-    has_link = False
     floor: float | None
     ceiling: float | None
 
@@ -165,9 +172,6 @@ class Censored(Family):
     def inverse(self, working: Floats) -> Floats:
         return np.clip(working, *self._bounds)
 
-    def extras(self, noise: float) -> list[Extra]:
-        return [_sd("sd", noise)]
-
     def coded(self, y: Floats) -> Coded:
         low, high = self._bounds
         return Coded(self.inverse(y), (y <= low) + 2 * (y >= high), np.array([0.0, 1, -1]), np.zeros((3, 2), int))
@@ -189,6 +193,3 @@ class Censored(Family):
     def saturated(self, eta: Floats, extras: Floats) -> Bools:
         low, high = self._bounds
         return np.maximum(low - eta, eta - high) > 4 * np.exp(extras[0])
-
-    def sample(self, eta: Floats, extras: Floats, generator: np.random.Generator) -> Floats:
-        return self.inverse(eta + np.exp(extras[0]) * generator.standard_normal(eta.shape))

@@ -110,7 +110,8 @@ class Residuals:
         """By subject, on the family's scale."""
         values, residuals = self._deviations(family), np.zeros(len(self.leverage))
         for rows, axes in self.groups:
-            residuals[rows] = values[rows] - ((values[rows][:, None] @ axes) @ axes.mT)[:, 0]
+            own = values[rows]
+            residuals[rows] = own - ((own[:, None] @ axes) @ axes.mT)[:, 0]
         return _summed(self.curves.subject, residuals**2, self.curves.n_subjects)
 
     def log_jacobian(self, family: Family) -> float:
