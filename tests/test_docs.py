@@ -22,7 +22,8 @@ from optional import require, require_bridge, require_r
 import longstab
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("vignettes/*.py"))]
+MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("docs/validation/*.md"))]
+PAGES = [*MANUAL, *sorted(ROOT.glob("vignettes/*.py"))]
 BLOCK = re.compile(
     r"^(?P<mark> *<!-- not run: .+ -->\n+)?(?P<indent> *)```python\n(?P<code>(?s:.*?))^(?P=indent)```", re.M
 )
@@ -41,7 +42,11 @@ def blocks(page):
     return found
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+def short(page):
+    return page.relative_to(ROOT).as_posix().removeprefix("docs/").removeprefix("vignettes/")
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=short)
 def test_the_examples_run(page, tmp_path, monkeypatch):
     for names in NEEDS.findall(page.read_text(encoding="utf-8")):
         for name in names.split(", "):
