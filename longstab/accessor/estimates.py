@@ -1,0 +1,130 @@
+"""The fit on all subjects, as frames in the user's units."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+
+class Estimates:
+    _ds: xr.Dataset
+
+    def parameters(self, representation: str | None = None, *, level: float = 0.95, **own: Any) -> pd.DataFrame:
+        """The parameters of the fit on all subjects, in the user's units.
+
+        Where an outcome's family has a link, they are on the link's scale, such as log odds.
+        Standard errors and intervals take k and the model as true.
+        A result of `longstab.predictors` gives its log odds.
+
+        Parameters
+        ----------
+        representation : str, optional
+            Of a `longstab.stability` result. The default is the first.
+        level : float, default 0.95
+            Of the confidence intervals.
+        **own
+            `representations` and `clusterer`, as in `predict`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With ``part``, ``outcome``, ``cluster`` (missing for a shared parameter), ``term``, ``estimate``, ``se``,
+            ``low``, ``high``, and a ``flag`` that says why a number is missing. With replicates, ``replicate_sd`` is
+            the standard deviation over those that have all their clusters.
+
+        Examples
+        --------
+        >>> import longstab
+        >>> sleep = longstab.datasets.sleepstudy()
+        >>> model = longstab.fit(sleep, id="subject", time="days", y="reaction", k=1, clusterer="growth")
+        >>> model.longstab.parameters().query("part == 'curve'")[["term", "estimate", "se"]].round(2)
+                term  estimate    se
+        0  Intercept    251.41  6.63
+        1       time     10.47  1.50
+        """
+        from longstab.results import kind
+
+        if kind(self._ds) == "predictors":
+            from longstab.evidence.predictors import parameters as log_odds
+
+            return log_odds(self._ds, representation, level)
+        from longstab.api import parameters
+
+        return parameters(self._ds, representation, level, **own)
+
+    def curves(
+        self,
+        times: Any = None,
+        representation: str | None = None,
+        *,
+        covariates: dict[str, Any] | None = None,
+        level: float = 0.95,
+        **own: Any,
+    ) -> pd.DataFrame:
+        """Each class's mean curve, with a pointwise confidence band that takes k and the model as true.
+
+        Parameters
+        ----------
+        times : array, optional
+            Numbers on the time axis, or values like those of the time column. The default is 41 points.
+        covariates : dict, optional
+            Values for columns in the analysis's `covariates`, such as ``{"age": 60}``. The others are at the fitted
+            subjects' means, and categories in their observed shares, as in ``class_curve``.
+        representation, level, **own
+            As in `parameters`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With ``cluster``, ``time``, ``estimate``, ``low`` and ``high``; ``outcome`` if there are several, and
+            ``replicate_sd`` with replicates. A curve is NaN beyond its class's follow-up, and a method without a
+            likelihood has no band.
+
+        Examples
+        --------
+        >>> import longstab
+        >>> sleep = longstab.datasets.sleepstudy()
+        >>> model = longstab.fit(sleep, id="subject", time="days", y="reaction", k=1, clusterer="growth")
+        >>> model.longstab.curves([0, 9]).round(1)
+           cluster  time  estimate    low   high
+        0        0     0     251.4  238.4  264.4
+        1        0     9     345.6  317.7  373.5
+        """
+        from longstab.api import curves
+
+        return curves(self._ds, times, representation, level, covariates, **own)
+
+    def survival(
+        self, times: Any = None, representation: str | None = None, *, level: float = 0.95, **own: Any
+    ) -> pd.DataFrame:
+        """Each class's chance of no event so far, under ``GrowthMixture(event=)``, with a pointwise confidence band.
+
+        Parameters
+        ----------
+        times : array, optional
+            In the units of the event's columns. The default is 41 points from the first entry to the last end.
+        representation, level, **own
+            As in `parameters`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With the columns of `curves`. Under delayed entry, survival counts from the first entry. It is NaN outside
+            the follow-up, and a class without events has no band.
+
+        Examples
+        --------
+        >>> import longstab
+        >>> visits = longstab.datasets.pbcseq().eval("died = status == 2")
+        >>> joint = longstab.GrowthMixture(event=("futime", "died"))
+        >>> model = longstab.fit(visits, id="id", time="years", y="log_bili", k=2, clusterer=joint, rng=0)
+        >>> model.longstab.survival([1826]).round(2)
+           cluster  time  estimate   low  high
+        0        0  1826      0.97  0.93  0.99
+        1        1  1826      0.23  0.15  0.32
+        """
+        from longstab.api import survival
+
+        return survival(self._ds, times, representation, level, **own)

@@ -1,0 +1,216 @@
+"""A result's plots and its report."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any
+
+import xarray as xr
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+
+class Figures:
+    _ds: xr.Dataset
+
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        controls: xr.Dataset | None = None,
+        select_k: xr.Dataset | None = None,
+        external: xr.Dataset | None = None,
+        *,
+        title: str | None = None,
+    ) -> Path:
+        """Write one HTML file that needs no network: the finding, figures, subjects, checklist and methods.
+
+        Parameters
+        ----------
+        path : str or path
+            An existing file is replaced, once the new one is whole.
+        controls, select_k, external : xarray.Dataset, optional
+            The results of the functions of these names, for the same data.
+        title : str, optional
+            By default it names the outcome and the time.
+
+        Returns
+        -------
+        pathlib.Path
+            The file. It holds the subjects' ids, and shows some of their trajectories.
+        """
+        from longstab.report import write_report
+
+        return write_report(self._ds, path, title, controls=controls, select_k=select_k, external=external)
+
+    def plot_classes(
+        self,
+        representation: str | None = None,
+        *,
+        outcome: Any = None,
+        level: float = 0.95,
+        observed: bool = True,
+        ax: Any = None,
+        **own: Any,
+    ) -> Any:
+        """All classes' mean curves on one axis, with their bands and shares, and a panel for each outcome.
+
+        The band is that of `curves`, which takes k and the model as true. A method without a likelihood shows the
+        spread of its replicates' curves instead, if it has replicates.
+
+        Parameters
+        ----------
+        representation, level, **own
+            As in `parameters`.
+        outcome : str or list of str, optional
+            The default is all.
+        observed : bool, default True
+            Show each class's observed means too, where the result has its data.
+
+        Examples
+        --------
+        >>> import longstab
+        >>> model = longstab.fit(longstab.datasets.chickweight(), id="chick", time="day", y="weight", k=2, rng=0)
+        >>> model.longstab.plot_classes().get_ylabel()
+        'weight'
+        """
+        from longstab.plotting.classes import plot_classes
+
+        return plot_classes(self._ds, representation, outcome, level, observed, ax, **own)
+
+    def plot_trajectories(
+        self,
+        representations: Any = None,
+        *,
+        clusters: Any = None,
+        outcome: str | None = None,
+        max_subjects: int = 50,
+        ax: Any = None,
+    ) -> Any:
+        """Observed trajectories and mean curves, with a row for each representation and a column for each cluster.
+
+        A binary outcome shows observed proportions, and counts with an exposure show rates.
+
+        Parameters
+        ----------
+        representations : str or list of str, optional
+            The default is all.
+        clusters : int or list of int, optional
+            The default is all, up to eight.
+        outcome : str, optional
+            The default is the first.
+        max_subjects : int
+            A larger cluster is shown by a sample of this size, with its share of ambiguous subjects.
+        ax : Axes or array of Axes, optional
+            One for each panel. The default is a new figure. Every plot takes this.
+
+        Returns
+        -------
+        Axes or array of Axes
+            As from ``plt.subplots``. Every plot returns this.
+
+        Examples
+        --------
+        >>> import longstab
+        >>> ds = longstab.stability(longstab.datasets.chickweight(), id="chick", time="day", y="weight", k=2, n_boot=20)
+        >>> ds.longstab.plot_trajectories("ols", clusters=0).get_xlabel()
+        'day'
+        """
+        from longstab.plotting.trajectories import plot_trajectories
+
+        return plot_trajectories(self._ds, representations, clusters, outcome, max_subjects, ax)
+
+    def plot_heatmaps(self, terms: Any = None, *, representation: str | None = None, ax: Any = None) -> Any:
+        """Every pair's co-clustering, sampling term and representation term, with the subjects in one order.
+
+        Parameters
+        ----------
+        terms : str or list of str, optional
+            Some of "coclustering", "sampling" and "representation".
+        representation : str, optional
+            Show this one's co-clustering and sampling term, not the mean over all. The order stays the same.
+        """
+        from longstab.plotting.heatmaps import plot_heatmaps
+
+        return plot_heatmaps(self._ds, terms, representation, ax)
+
+    def plot_budget(self, panels: Any = None, *, ax: Any = None) -> Any:
+        """The two terms. ``panels`` are some of "overall", "subjects" (all, by rank) and "least_stable" (by name)."""
+        from longstab.plotting.budget import plot_budget
+
+        return plot_budget(self._ds, panels, ax)
+
+    def plot_agreement(self, controls: xr.Dataset | None = None, *, indices: Any = None, ax: Any = None) -> Any:
+        """ARI and Jaccard indices over replicates.
+
+        Parameters
+        ----------
+        controls : xarray.Dataset, optional
+            A result of `longstab.controls`, whose panels without classes are drawn beside the data.
+        indices : {"ari", "jaccard"}, optional
+            The default is both.
+        """
+        from longstab.plotting.agreement import plot_agreement
+
+        return plot_agreement(self._ds, controls, indices, ax)
+
+    def plot_flow(self, representations: Any = None, *, ax: Any = None) -> Any:
+        """How subjects move between the partitions of these representations, in this order."""
+        from longstab.plotting.flow import plot_flow
+
+        return plot_flow(self._ds, representations, ax)
+
+    def plot_subject(
+        self,
+        subject: Any = None,
+        other: Any = None,
+        *,
+        representations: Any = None,
+        outcome: str | None = None,
+        ax: Any = None,
+    ) -> Any:
+        """One subject or pair in each representation: visits, fitted curve, the clusters' curves and label frequencies.
+
+        Parameters
+        ----------
+        subject, other : id, optional
+            The default is the least stable subject, alone. A fit shows posteriors, and by default the least certain.
+        representations, outcome
+            As in `plot_trajectories`.
+        """
+        from longstab.plotting.closeup import plot_subject
+
+        return plot_subject(self._ds, subject, other, representations, outcome, ax)
+
+    def plot_select_k(self, *, ax: Any = None) -> Any:
+        """On a result of `longstab.select_k`: BIC, ICL, and stability beside the controls', over k."""
+        from longstab.plotting.select_k import plot_select_k
+
+        return plot_select_k(self._ds, ax)
+
+    def plot_gap(self, *, ax: Any = None) -> Any:
+        """On a result of `longstab.controls`: subjects along the deepest gap, and its depth beside the controls'."""
+        from longstab.plotting.controls import plot_gap
+
+        return plot_gap(self._ds, ax)
+
+    def plot_power(self, *, ax: Any = None) -> Any:
+        """On a result of `longstab.controls`: how often real classes are detected, and how well they are recovered."""
+        from longstab.plotting.controls import plot_power
+
+        return plot_power(self._ds, ax)
+
+    def plot_external(self, *, contrast: str | None = None, ax: Any = None) -> Any:
+        """On a result of `longstab.external`: each model's gain, and the effects on one of ``ds.contrast``."""
+        from longstab.plotting.external import plot_external
+
+        return plot_external(self._ds, contrast, ax)
+
+    def plot_study(self, measures: Any = None, *, x: str | None = None, y: str | None = None, ax: Any = None) -> Any:
+        """On a result of `longstab.study`: ``measures`` along the parameter ``x``, or a map over ``x`` and ``y``.
+
+        Up to two more parameters make panels. `longstab.plotting.study.plot_study` gives the defaults.
+        """
+        from longstab.plotting.study import plot_study
+
+        return plot_study(self._ds, measures, x, y, ax)

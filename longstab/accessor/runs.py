@@ -1,0 +1,104 @@
+"""Slice, apply, extend and store a run."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any
+
+import xarray as xr
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+
+class Runs:
+    _ds: xr.Dataset
+
+    def select(self, representations: Any = None, subjects: Any = None) -> xr.Dataset:
+        """The result for some representations or subjects, recomputed from the labels. Nothing is refitted.
+
+        Parameters
+        ----------
+        representations : str or list of str, optional
+            Their weights are shared out again.
+        subjects : list of ids or boolean mask, optional
+            Means then run over the pairs among them.
+        """
+        from longstab.results import select
+
+        return select(self._ds, representations, subjects)
+
+    def consensus(self) -> xr.DataArray:
+        """One partition of the subjects that fits the co-clustering of all replicates and representations."""
+        from longstab.results import consensus
+
+        return consensus(self._ds)
+
+    def predict(
+        self,
+        new_data: Any,
+        *,
+        representations: Any = None,
+        clusterer: Any = None,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+        **columns: Any,
+    ) -> xr.Dataset:
+        """New subjects' ``labels`` and ``model_posterior``; with replicates, ``label_frequency`` and ``ambiguous``.
+
+        The result holds its fits' parameters, so this is one assignment. Only outside estimators are fitted again.
+
+        Parameters
+        ----------
+        new_data : DataFrame or array
+            In the form of the data that were fitted.
+        representations : dict, optional
+            By name, any objects of your own classes that the run used. A result cannot build those again.
+        clusterer : object, optional
+            The same, for the clusterer.
+        n_jobs, progress
+            As for `longstab.stability`.
+        **columns
+            ``id``, ``time`` and ``y``, where their names differ from those in the fitted data, and ``na_values``,
+            where the codes for a missing outcome do.
+        """
+        from longstab.api import predict
+
+        own = {"representations": representations, "clusterer": clusterer}
+        return predict(self._ds, new_data, n_jobs=n_jobs, progress=progress, **own, **columns)
+
+    def extend(
+        self,
+        n_boot: int,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+        *,
+        representations: Any = None,
+        clusterer: Any = None,
+    ) -> xr.Dataset:
+        """A result with ``n_boot`` more replicates, as if they had been run at first. The rest is as in `predict`."""
+        from longstab.api import extend
+
+        own = {"representations": representations, "clusterer": clusterer}
+        return extend(self._ds, n_boot, n_jobs=n_jobs, progress=progress, **own)
+
+    def save(self, path: str | os.PathLike[str], *, data: bool = True) -> None:
+        """Write a result of any kind to a compressed netCDF file, which `longstab.load` reads.
+
+        Parameters
+        ----------
+        path : str or path
+        data : bool, default True
+            With False, a result of `longstab.fit` or `longstab.stability` is saved without any subject's id, values or
+            label. What is left gives `summary`, `parameters`, `curves`, `predict` and `plot_classes`.
+        """
+        from longstab.api import without_data
+        from longstab.results import save
+
+        save(self._ds if data else without_data(self._ds), path)
+
+    def to_r(self, folder: str | os.PathLike[str], **options: Any) -> Path:
+        """Write features, draws, labels and a script with which R repeats the analysis. See `longstab.r.to_r`."""
+        from longstab.r import to_r
+
+        return to_r(self._ds, folder, **options)
