@@ -21,11 +21,11 @@ class Estimates:
         Parameters
         ----------
         representation : str, optional
-            Of a `longstab.stability` result. The default is the first.
+            Of a `longstab.stability` result. The default is that of the `recommended` partition.
         level : float, default 0.95
             Of the confidence intervals.
         **own
-            `representations` and `clusterer`, as in `predict`.
+            `representations` and `clusterer`, as in `predict`. Of several clusterers, `clusterer` names one.
 
         Returns
         -------
@@ -45,6 +45,7 @@ class Estimates:
         1       time     10.47  1.50
         """
         from longstab.results import kind
+        from longstab.results.names import named_columns
 
         if kind(self._ds) == "predictors":
             from longstab.evidence.predictors import parameters as log_odds
@@ -52,7 +53,8 @@ class Estimates:
             return log_odds(self._ds, representation, level)
         from longstab.api import parameters
 
-        return parameters(self._ds, representation, level, **own)
+        ds, name, own = self._focus(representation, own)
+        return named_columns(parameters(ds, name, level, **own), ds)
 
     def curves(
         self,
@@ -93,8 +95,10 @@ class Estimates:
         1        0     9     345.6  317.7  373.5
         """
         from longstab.api import curves
+        from longstab.results.names import named_columns
 
-        return curves(self._ds, times, representation, level, covariates, **own)
+        ds, name, own = self._focus(representation, own)
+        return named_columns(curves(ds, times, name, level, covariates, **own), ds)
 
     def survival(
         self, times: Any = None, representation: str | None = None, *, level: float = 0.95, **own: Any
@@ -126,5 +130,15 @@ class Estimates:
         1        1  1826      0.23  0.15  0.32
         """
         from longstab.api import survival
+        from longstab.results.names import named_columns
 
-        return survival(self._ds, times, representation, level, **own)
+        ds, name, own = self._focus(representation, own)
+        return named_columns(survival(ds, times, name, level, **own), ds)
+
+    def _focus(self, representation: str | None, own: dict[str, Any]) -> tuple[xr.Dataset, str, dict[str, Any]]:
+        """Where there are several clusterers, ``clusterer=`` names one. Otherwise it is an object to stand in."""
+        from longstab.results.partition import focus
+
+        rest = dict(own)
+        picks = "clusterer" in self._ds.coords and isinstance(own.get("clusterer"), str)
+        return *focus(self._ds, representation, rest.pop("clusterer") if picks else None), rest

@@ -63,9 +63,10 @@ class Runs:
             where the codes for a missing outcome do.
         """
         from longstab.api import predict
+        from longstab.results.names import named_like
 
         own = {"representations": representations, "clusterer": clusterer}
-        return predict(self._ds, new_data, n_jobs=n_jobs, progress=progress, **own, **columns)
+        return named_like(predict(self._ds, new_data, n_jobs=n_jobs, progress=progress, **own, **columns), self._ds)
 
     def extend(
         self,
@@ -78,9 +79,10 @@ class Runs:
     ) -> xr.Dataset:
         """A result with ``n_boot`` more replicates, as if they had been run at first. The rest is as in `predict`."""
         from longstab.api import extend
+        from longstab.results.names import named_like
 
         own = {"representations": representations, "clusterer": clusterer}
-        return extend(self._ds, n_boot, n_jobs=n_jobs, progress=progress, **own)
+        return named_like(extend(self._ds, n_boot, n_jobs=n_jobs, progress=progress, **own), self._ds)
 
     def save(self, path: str | os.PathLike[str], *, data: bool = True) -> None:
         """Write a result of any kind to a compressed netCDF file, which `longstab.load` reads.

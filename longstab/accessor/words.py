@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -32,6 +33,68 @@ class Words:
         if kind(self._ds) in _DESCRIBERS:
             return Text(import_module(_DESCRIBERS[kind(self._ds)]).describe(self._ds))
         return summary(self._ds)
+
+    def recommended(self) -> xr.DataArray:
+        """The labels of the one partition to report. Tables, estimates and plots use it unless told otherwise.
+
+        Each step of the rule keeps the best of the partitions that are left:
+
+        1. the one whose clusters you have named;
+        2. those that carry weight, were fitted, and have no nearly empty cluster;
+        3. those with a likelihood, and so with posteriors and standard errors;
+        4. those with the best verdict, from "stable" down;
+        5. those whose mean ARI with their clusterer's representations is within 0.1 of the highest;
+        6. the first that was listed.
+
+        Returns
+        -------
+        xarray.DataArray
+            Over ``subject``, with the coordinate ``representation``, and ``clusterer`` if there are several.
+            ``attrs["reason"]`` gives the step that decided.
+
+        Examples
+        --------
+        >>> import longstab
+        >>> panel = longstab.simulate.classes(separation=8, rng=0)
+        >>> ds = longstab.stability(panel, id="id", time="time", y="y", k=2, n_boot=20, rng=0)
+        >>> ds.longstab.recommended().representation.item()
+        'ols'
+        """
+        from longstab.results import with_subjects
+        from longstab.results.partition import recommended
+
+        ds = with_subjects(self._ds)
+        partition = recommended(ds)
+        return ds["labels"].sel(partition.index).assign_attrs(reason=partition.reason)
+
+    def name_clusters(
+        self, names: Iterable[str] | Mapping[int, str], representation: str | None = None, clusterer: str | None = None
+    ) -> xr.Dataset:
+        """The result with names for its clusters, which then appear in every summary, table and plot.
+
+        Slices, files, `extend`, `predict`, `longstab.external` and `longstab.predictors` keep them. In the Dataset,
+        labels stay numbers, and the names are the coordinate ``cluster_name``.
+
+        Parameters
+        ----------
+        names : list of str, or dict
+            In the order of the clusters, or by their numbers.
+        representation, clusterer : str, optional
+            The partition that the names describe, by default the `recommended` one. It is the recommended one from
+            then on. Another partition's clusters take the names of those that they overlap most.
+
+        Examples
+        --------
+        >>> import longstab
+        >>> visits = longstab.datasets.pbcseq()
+        >>> model = longstab.fit(visits, id="id", time="years", y="log_bili", k=2, clusterer="growth", rng=0)
+        >>> model.longstab.name_clusters(["low", "rising"]).longstab.curves([0])["cluster"].tolist()
+        ['low', 'rising']
+        """
+        from longstab.results.names import with_names
+        from longstab.results.partition import recommended
+
+        return with_names(self._ds, names, recommended(self._ds, representation, clusterer).index)
 
     def subjects(self) -> pd.DataFrame:
         """A row for each subject, the least stable first.

@@ -12,6 +12,7 @@ from longstab.engine.settings import Settings
 from longstab.families import Censored
 from longstab.results import summary
 from longstab.results.event import event_notes
+from longstab.results.partition import recommended
 from longstab.results.selection import kind, settings_of, with_fits
 from longstab.results.text import Text, counted, listed, percent, table
 from longstab.results.totals import with_totals
@@ -24,13 +25,13 @@ NEXT_STEP = (
 
 
 def fit_summary(ds: xr.Dataset, parameters: Callable[[], pd.DataFrame]) -> Text:
-    """``parameters`` gives the table of the first representation, which is the one described."""
+    """``parameters`` gives the table of the recommended partition, which is the one described."""
     whole, settings = with_fits(with_totals(ds)), settings_of(ds)
-    names = whole["representation"].values.tolist()
-    fit = whole.isel(representation=0)
+    name = recommended(whole).representation
+    fit = whole.sel(representation=name)
     lines = [
         f"{counted(fit['n_subjects'].item(), 'subject')}, k = {settings.k}; {settings.clusterer.description}; "
-        f"{names[0]}: {settings.representations[names[0]].description}.",
+        f"{name}: {settings.representations[name].description}.",
         summary.outcome_model(settings),
         summary.choice(settings),
         _criteria(fit, settings),
@@ -142,4 +143,6 @@ def _stability(whole: xr.Dataset, settings: Settings) -> Iterator[str]:
     yield f"Over {summary.protocol_phrase(whole, settings)}: {verdicts}."
     yield from summary.unfinished(whole)
     if len(names) > 1:
-        yield f"The tables are of {names[0]}. For another, summarise ds.sel(representation={str(names[1])!r})."
+        name = recommended(whole).representation
+        other = next(str(each) for each in names if each != name)
+        yield f"The tables are of {name}. For another, summarise ds.sel(representation={other!r})."

@@ -14,14 +14,11 @@ from longstab.results.event import event_notes, event_used
 from longstab.results.frames import subject_status
 from longstab.results.selection import current, kind, settings_of
 from longstab.results.text import Text, counted, listed, percent, table
+from longstab.results.verdicts import FEWEST_REPLICATES, verdicts, weakest_jaccard
 from longstab.statistics.diagnostics import is_high
 
-# A representation's verdict, from the mean Jaccard index of its weakest cluster.
-VERDICTS = ((0.85, "stable"), (0.75, "fairly stable"), (0.6, "doubtful"), (0.0, "unstable"))
 # A mean term below this is too small to be said to dominate; the terms sum to at most 0.25.
 NEGLIGIBLE = 0.005
-# No representation is called stable on fewer replicates.
-FEWEST_REPLICATES = 10
 CAVEAT = (
     "High stability does not prove classes (a continuum can be cut in the same place every time), and low stability "
     "does not prove a continuum. longstab.controls runs this pipeline on populations without classes."
@@ -186,26 +183,6 @@ def sources(ds: xr.Dataset, settings: Settings) -> str:
         f"of which {bias:.4f} is Monte Carlo bias ({scale}). Representation outweighs sampling for "
         f"{percent(ds['dominant_fraction'].item())} of {pairs}."
     )
-
-
-def weakest_jaccard(ds: xr.Dataset) -> Any:
-    """Each representation's lowest mean Jaccard index over its clusters."""
-    return np.array([pd.DataFrame(each).mean().min() for each in ds["jaccard"].values])
-
-
-def verdicts(ds: xr.Dataset) -> list[str]:
-    """A word on each representation."""
-    words = []
-    for m, jaccard in enumerate(weakest_jaccard(ds)):
-        if ds["reference_status"].values[m] == 2:
-            words.append("fit failed")
-        elif ds["nearly_empty"].values[m].any():
-            words.append("nearly empty cluster")
-        elif ds.sizes["replicate"] < FEWEST_REPLICATES or np.isnan(jaccard):
-            words.append("too few replicates")
-        else:
-            words.append(next(word for level, word in VERDICTS if jaccard >= level))
-    return words
 
 
 def _sizes(sizes: Any) -> str:

@@ -1,0 +1,35 @@
+"""A word on how well each representation's partition repeats."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from longstab._typing import Floats
+
+# From the mean Jaccard index of the weakest cluster.
+VERDICTS = ((0.85, "stable"), (0.75, "fairly stable"), (0.6, "doubtful"), (0.0, "unstable"))
+FAILED, NEARLY_EMPTY, TOO_FEW = "fit failed", "nearly empty cluster", "too few replicates"
+# No representation is called stable on fewer replicates.
+FEWEST_REPLICATES = 10
+
+
+def weakest_jaccard(ds: xr.Dataset) -> Floats:
+    """Each representation's lowest mean Jaccard index over its clusters."""
+    return np.array([pd.DataFrame(each).mean().min() for each in ds["jaccard"].values])
+
+
+def verdicts(ds: xr.Dataset) -> list[str]:
+    """For each representation of one clusterer."""
+    words = []
+    for m, jaccard in enumerate(weakest_jaccard(ds)):
+        if ds["reference_status"].values[m] == 2:
+            words.append(FAILED)
+        elif ds["nearly_empty"].values[m].any():
+            words.append(NEARLY_EMPTY)
+        elif ds.sizes["replicate"] < FEWEST_REPLICATES or np.isnan(jaccard):
+            words.append(TOO_FEW)
+        else:
+            words.append(next(word for level, word in VERDICTS if jaccard >= level))
+    return words
