@@ -15,11 +15,13 @@ from longstab.kernels.em import Evaluation
 from longstab.models.chart import Chart
 from longstab.models.estimates import Estimate
 from longstab.models.search import Search
+from longstab.panel import Panel
 from longstab.parameters import Parameters
 from longstab.representations import Curveset, Data, Encoding, Features, Regressors
 from longstab.specs import Spec
 
 MAX_K = 100
+LONGEST_MESSAGE = 500
 
 Input = Encoding | Regressors
 View = Any  # What a clusterer's input shows of the subjects: `Features`, or for a growth mixture a `Regression`.
@@ -33,6 +35,12 @@ def by_size(labels: Ints, k: int) -> Ints:
 def indicators(labels: Ints, k: int) -> Floats:
     """Hard labels as memberships."""
     return np.eye(k)[labels]
+
+
+def failure_of(error: Exception) -> str:
+    """An outside method's error, on one line."""
+    kind = "" if type(error) is ValueError and str(error) else f"{type(error).__name__}: "
+    return f"{kind}{' '.join(str(error).split())}"[:LONGEST_MESSAGE]
 
 
 @dataclass(frozen=True)
@@ -55,7 +63,8 @@ class Clusterer(Spec):
         """Fit k clusters to each row of ``weights[fit, subject]``. A fit depends on its own row and seed alone.
 
         It returns named arrays that lead with the fit. Those with a row for each cluster have names that begin with
-        ``class_``. It may add a ``status``, and the ``membership`` if `classify` would give another.
+        ``class_``. It may add a ``status``, the message of each ``failure``, and the ``membership`` if `classify`
+        would give another.
         """
         raise NotImplementedError
 
@@ -73,6 +82,15 @@ class Clusterer(Spec):
         """More such columns, which hold one value for each subject."""
         return ()
 
+    @property
+    def threadsafe(self) -> bool:
+        """Whether `fit` may run on any thread, beside other calls of it."""
+        return True
+
+    def reading(self, data: object, panel: Panel) -> Self:
+        """With whatever it needs of the user's data that their panel does not hold."""
+        return self
+
     def learn(self, data: Data) -> Self:
         """Fix, from the full sample, whatever neither a draw nor k changes."""
         return self
@@ -88,6 +106,10 @@ class Clusterer(Spec):
     def input(self, encoding: Encoding) -> Input:
         """What it reads of a representation."""
         return encoding
+
+    def shown(self, view: View, data: Data) -> View:
+        """What `fit` gets: by default, that view of the subjects alone."""
+        return view
 
     def centres(self, parameters: Parameters) -> Floats:
         """``[fit, cluster, coordinate]``: by default, the members' means."""

@@ -12,7 +12,7 @@ import pandas as pd
 from longstab._checks import check_choice
 from longstab._outside import innermost, is_functional, seeded_copy
 from longstab._typing import Floats, Ints
-from longstab.clustering.base import Clusterer, indicators
+from longstab.clustering.base import Clusterer, failure_of, indicators
 from longstab.models.search import Search
 from longstab.parameters import CONVERGED, FAILED, UNCONVERGED, Parameters
 from longstab.representations import Data, Features
@@ -190,7 +190,7 @@ class Estimator(Clusterer):
     def fit(self, features: Features, weights: Floats, k: int, search: Search) -> Parameters:
         """A fit holds the ``estimator`` itself, or None where it failed."""
         labels, status = np.zeros(weights.shape, int), np.full(len(weights), FAILED)
-        estimators = np.full(len(weights), None)
+        estimators, failures = np.full(len(weights), None), [""] * len(weights)
         for fit, (counts, seed) in enumerate(zip(weights, search.seeds, strict=True)):
             x = self._rows(features, fit)
             try:
@@ -198,11 +198,12 @@ class Estimator(Clusterer):
                 labels[fit], estimators[fit] = fitted.completed(fitted.labels, x), fitted
                 converged = getattr(innermost(fitted.estimator, -1), "converged_", True)
                 status[fit] = CONVERGED if converged else UNCONVERGED
-            except (ValueError, ArithmeticError):
+            except (ValueError, ArithmeticError) as error:
                 if search.thorough:  # On the full sample, the estimator's own message is the most useful.
                     raise
-        numbers, membership = np.arange(k)[None], indicators(labels, k)
-        return {"estimator": estimators, "class_label": numbers, "membership": membership, "status": status}
+                failures[fit] = failure_of(error)
+        found = {"membership": indicators(labels, k), "status": status, "failure": np.array(failures)}
+        return {"estimator": estimators, "class_label": np.arange(k)[None], **found}
 
     def classify(self, parameters: Parameters, features: Features) -> Floats:
         labels = np.zeros((len(parameters["estimator"]), features.values.shape[1]), int)

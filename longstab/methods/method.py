@@ -34,7 +34,7 @@ class Method:
         """Refit the representation on each row of ``weights[fit, subject]``."""
         alike = all(len(visits.y) == 1 for visits in data) and (weights == weights[0]).all()
         learnt = self.input.fit(data, weights[:1] if alike else weights)
-        return Bound(self, weights, learnt, self.input.view(learnt, data))
+        return Bound(self, weights, learnt, self.input.view(learnt, data), data)
 
     def assign(self, parameters: Parameters, data: Data) -> Floats:
         """Any subjects' membership, ``[fit, subject, cluster]``."""
@@ -74,6 +74,7 @@ class Fit:
     status: Ints  # fit
     membership: Floats  # fit, subject, cluster
     log_likelihood: Floats  # fit: NaN without a likelihood, and for a failed fit
+    failure: str = ""  # The first message of an outside method that failed.
 
     @cached_property
     def labels(self) -> Ints:
@@ -112,6 +113,7 @@ class Bound:
     weights: Floats  # fit, subject
     learnt: Parameters  # The representation's.
     view: View
+    data: Data
 
     def using(self, method: Method) -> Bound:
         """The same for a method that differs only in the clusterer's options."""
@@ -120,7 +122,8 @@ class Bound:
     def fit(self, k: int, search: Search) -> Fit:
         """Fit k clusters to each sample, and assign every subject, whatever its weight."""
         clusterer, weights = self.method.clusterer, self.weights
-        own = clusterer.fit(self.view, weights, k, search)
+        own = clusterer.fit(clusterer.shown(self.view, self.data), weights, k, search)
+        failure = str(next(filter(None, own.pop("failure", ())), ""))
         status = np.maximum(own.pop("status", CONVERGED), self.learnt["status"] + np.zeros(len(weights), int))
         membership, reported = own.pop("membership", None), own.pop("log_likelihood", None)
         parameters = {name: values for name, values in self.learnt.items() if name != "status"} | own
@@ -135,7 +138,7 @@ class Bound:
             membership = clusterer.classify(parameters, self.view)
         membership = _unless_failed(membership, parameters)
         parameters |= self._members(membership)
-        return Fit(self.method, parameters, status.astype(np.int8), membership, log_likelihood)
+        return Fit(self.method, parameters, status.astype(np.int8), membership, log_likelihood, failure)
 
     def _members(self, membership: Floats) -> Parameters:
         """The clusters' sizes, and their members' means where no model gives a cluster its curve."""

@@ -41,3 +41,29 @@ lme4_model <- function(y, X, n_random, subject, theta) {
        covariance = VarCorr(fit)$subject, sigma = sigma(fit), loglik = -c(criterion(theta), REMLcrit(fit)) / 2,
        notes = notes)
 }
+
+# A user's code on one draw. Each column comes as numbers, with the kind of vector that they stand for.
+clustered_by <- function(code, columns, k, seed, folder) {
+  decoded <- function(column) {
+    x <- replace(column$values, is.nan(column$values), NA)
+    switch(column$kind, double = x, integer = as.integer(x), logical = as.logical(x), character = column$levels[x],
+           factor = , ordered = factor(x, seq_along(column$levels), column$levels, ordered = column$kind == "ordered"),
+           time = as.POSIXct(x, tz = "UTC", origin = "1970-01-01"))
+  }
+  given <- list(frame = data.frame(lapply(columns, decoded), check.names = FALSE, stringsAsFactors = FALSE),
+                k = as.integer(k), seed = as.integer(seed))
+  former <- setwd(folder)
+  on.exit(setwd(former))
+  set.seed(seed)
+  tryCatch({
+    capture.output({
+      labels <- eval(parse(text = code), list2env(given, parent = globalenv()))
+      if (is.function(labels)) labels <- labels(given$frame, given$k, given$seed)
+    })
+    if (is.data.frame(labels) && ncol(labels) >= 2) labels <- setNames(labels[[2]], labels[[1]])
+    if (!is.atomic(labels) || !length(labels) || length(dim(labels)) > 1) {
+      stop("It must return labels named by the ids, or a data frame of ids and labels, not a ", class(labels)[1], ".")
+    }
+    list(ids = names(labels), labels = as.numeric(match(labels, unique(labels[!is.na(labels)]), nomatch = 0)))
+  }, error = function(error) list(error = conditionMessage(error)))
+}

@@ -16,10 +16,9 @@ from longstab.clustering.gaussian import NormalClasses
 from longstab.models.normal import STRUCTURES
 from longstab.models.search import Search
 from longstab.parameters import CONVERGED, FAILED, UNCONVERGED, Parameters
-from longstab.r.process import call, versions
+from longstab.r.process import LARGEST_INTEGER, call, versions
 from longstab.representations import Features
 
-LARGEST_INTEGER = 2**31 - 1  # In R.
 WITHOUT_PRIOR = ("VEE", "EVE", "VVE", "EVV")  # mclust has none for these.
 ONE_DIMENSION = {"E": "EII", "V": "VII"}
 ONE_CLASS = {"X": "EII", "XII": "EII", "XXI": "EEI", "XXX": "EEE"}

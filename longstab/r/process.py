@@ -15,18 +15,22 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-INSTALL = """longstab.r needs R, its packages mclust and lme4, and an rpy2 that fits that R. These work:
+INSTALL = """longstab.r needs R, an rpy2 that fits that R, and for the cross-checks mclust and lme4. These work:
   Debian 12 (R 4.2):    apt install r-base-core r-cran-mclust r-cran-lme4; pip install rpy2==3.5.17
   conda-forge (R 4.5):  conda install -c conda-forge r-base r-mclust r-lme4; pip install 'longstab[r]'
 R must be on the PATH, or named by R_HOME. In an R that you have, run install.packages(c("mclust", "lme4"))."""
 
-# By the id of the owning process, since a fork must not write to its parent's pipes.
-_idle: defaultdict[int, list[subprocess.Popen[bytes]]] = defaultdict(list)
+LARGEST_INTEGER = 2**31 - 1
+OWN_CODE = "clustered_by"  # The function of ``bridge.R`` that runs a user's code.
+
+# By the id of the owning process, since a fork must not write to its parent's pipes, and by whether they run users'
+# code, whose packages and options must not reach a cross-check.
+_idle: defaultdict[tuple[int, bool], list[subprocess.Popen[bytes]]] = defaultdict(list)
 
 
-def _borrow() -> subprocess.Popen[bytes]:
+def _borrow(own_code: bool = False) -> subprocess.Popen[bytes]:
     with suppress(IndexError):
-        return _idle[os.getpid()].pop()
+        return _idle[os.getpid(), own_code].pop()
     script = Path(__file__).absolute().with_name("worker.py")
     environment = os.environ | dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
     return subprocess.Popen(
@@ -51,12 +55,13 @@ def _stop(worker: subprocess.Popen[bytes]) -> None:
 @atexit.register
 def close() -> None:
     """Ask the idle workers to end, so that R tidies up. Closing a pipe would not do, since a fork may hold it too."""
-    for worker in _idle.pop(os.getpid(), []):
-        worker.communicate(pickle.dumps(None))
+    for own_code in False, True:
+        for worker in _idle.pop((os.getpid(), own_code), []):
+            worker.communicate(pickle.dumps(None))
 
 
 def call(package: str, function: str, **arguments: Any) -> Any:
-    """Attach a package and run a function of ``bridge.R``. Numbers, arrays and strings go in as R objects.
+    """Attach a package and run a function of ``bridge.R``. Numbers, arrays, strings and dicts go in as R objects.
 
     A named list comes back as a dict, NULL as None, strings as a list, and numbers as an array.
     """
@@ -64,7 +69,7 @@ def call(package: str, function: str, **arguments: Any) -> Any:
         import rpy2  # noqa: F401  (this does not start R)
     except ImportError as error:
         raise ImportError(f"{INSTALL}\nHere: {error}") from None
-    worker = _borrow()
+    worker = _borrow(function == OWN_CODE)
     assert worker.stdin
     assert worker.stdout
     try:
@@ -80,7 +85,7 @@ def call(package: str, function: str, **arguments: Any) -> Any:
     if isinstance(answer, ImportError):
         _stop(worker)
         raise ImportError(f"{INSTALL}\nHere: {answer}")
-    _idle[os.getpid()].append(worker)
+    _idle[os.getpid(), function == OWN_CODE].append(worker)
     if isinstance(answer, Exception):
         raise answer
     return answer

@@ -32,6 +32,10 @@ def _to_r(value: Any) -> Any:
     r = _r()
     if value is None:
         return r.NULL
+    if isinstance(value, dict):
+        named = r.ListSexpVector([_to_r(item) for item in value.values()])
+        named.names = r.StrSexpVector(list(value))
+        return named
     array = np.asarray(value)
     if array.dtype.kind == "U":
         return r.StrSexpVector(array.ravel().tolist())

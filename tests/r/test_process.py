@@ -38,6 +38,6 @@ def test_on_windows_ctrl_c_does_not_reach_an_idle_worker(monkeypatch):
 def test_on_windows_a_dead_worker_s_pipe_is_an_invalid_argument(monkeypatch):
     worker = MagicMock(returncode=3)
     worker.stdin.flush.side_effect = worker.__exit__.side_effect = OSError(errno.EINVAL, "Invalid argument")
-    monkeypatch.setattr(process, "_borrow", lambda: worker)
+    monkeypatch.setattr(process, "_borrow", lambda own_code: worker)
     with pytest.raises(RuntimeError, match="exit code 3"):
         process.call("mclust", "versions")
