@@ -50,22 +50,31 @@ class Figures:
         outcome: Any = None,
         level: float = 0.95,
         observed: bool = True,
+        min_subjects: int = 1,
+        k: Any = None,
         ax: Any = None,
         **own: Any,
     ) -> Any:
-        """All classes' mean curves on one axis, with their bands and shares, and a panel for each outcome.
+        """All classes' mean curves on one axis, with bands, observed means and shares, and a panel for each outcome.
 
         The band is that of `curves`, which takes k and the model as true. A method without a likelihood shows the
-        spread of its replicates' curves instead, if it has replicates.
+        spread of its replicates' curves instead, if it has replicates. So does a result of `longstab.select_k`, which
+        gets a panel for each k.
 
         Parameters
         ----------
-        representation, level, **own
-            As in `parameters`.
+        representation : str, optional
+            The default is that of the `recommended` partition, or for `longstab.select_k` the first.
         outcome : str or list of str, optional
             The default is all.
+        level, **own
+            As in `parameters`.
         observed : bool, default True
             Show each class's observed means too, where the result has its data.
+        min_subjects : int, default 1
+            Withhold the curves and means of fewer subjects than this, as a data provider may require.
+        k : int or list of int, optional
+            Of a result of `longstab.select_k`. The default is all.
 
         Examples
         --------
@@ -74,31 +83,44 @@ class Figures:
         >>> model.longstab.plot_classes().get_ylabel()
         'weight'
         """
-        from longstab.plotting.classes import plot_classes
+        from longstab.plotting.classes import plot_classes, plot_each_k
+        from longstab.results import kind
 
-        return plot_classes(self._ds, representation, outcome, level, observed, ax, **own)
+        if kind(self._ds) == "select_k":
+            return plot_each_k(self._ds, representation, outcome, k, observed, min_subjects, ax)
+        if k is not None:
+            raise ValueError("k= chooses among the fits of longstab.select_k. This result has one k, so leave it out.")
+        return plot_classes(self._ds, representation, outcome, level, observed, min_subjects, ax, **own)
+
+    def plot_survival(
+        self, representation: str | None = None, *, level: float = 0.95, ax: Any = None, **own: Any
+    ) -> Any:
+        """Under ``GrowthMixture(event=)``, the classes' `survival` on one axis. The rest is as in `plot_classes`."""
+        from longstab.plotting.classes import plot_survival
+
+        return plot_survival(self._ds, representation, level, ax, **own)
 
     def plot_trajectories(
         self,
         representations: Any = None,
         *,
         clusters: Any = None,
-        outcome: str | None = None,
+        outcome: Any = None,
         max_subjects: int = 50,
         ax: Any = None,
     ) -> Any:
-        """Observed trajectories and mean curves, with a row for each representation and a column for each cluster.
+        """Observed trajectories and mean curves: a column for each cluster, a row for each outcome and representation.
 
         A binary outcome shows observed proportions, and counts with an exposure show rates.
 
         Parameters
         ----------
         representations : str or list of str, optional
+            Or "all". The default is that of the `recommended` partition.
+        clusters : int, str or list, optional
+            Numbers or names. The default is all, up to eight.
+        outcome : str or list of str, optional
             The default is all.
-        clusters : int or list of int, optional
-            The default is all, up to eight.
-        outcome : str, optional
-            The default is the first.
         max_subjects : int
             A larger cluster is shown by a sample of this size, with its share of ambiguous subjects.
         ax : Axes or array of Axes, optional
@@ -166,7 +188,7 @@ class Figures:
         other: Any = None,
         *,
         representations: Any = None,
-        outcome: str | None = None,
+        outcome: Any = None,
         ax: Any = None,
     ) -> Any:
         """One subject or pair in each representation: visits, fitted curve, the clusters' curves and label frequencies.
@@ -175,8 +197,8 @@ class Figures:
         ----------
         subject, other : id, optional
             The default is the least stable subject, alone. A fit shows posteriors, and by default the least certain.
-        representations, outcome
-            As in `plot_trajectories`.
+        representations, outcome : str or list of str, optional
+            The default is all.
         """
         from longstab.plotting.closeup import plot_subject
 

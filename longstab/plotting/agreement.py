@@ -10,7 +10,8 @@ from matplotlib.axes import Axes
 
 from longstab._typing import Floats
 from longstab.plotting.canvas import Canvas, among, expect, name_rows, row_heights, title
-from longstab.plotting.style import GREY, INK, MARKERS, cluster_colour, cluster_keys, dot, line, plain
+from longstab.plotting.partition import cluster_keys
+from longstab.plotting.style import GREY, INK, MARKERS, cluster_colour, dot, line, plain
 from longstab.results import current
 from longstab.results.reporting import given_evidence
 
@@ -37,9 +38,9 @@ def plot_agreement(ds: xr.Dataset, controls: xr.Dataset | None, indices: Any, ax
         panel.locator_params(axis="x", nbins=6)
         title(panel, TITLES[index])
     keys = [dot("mean"), line("middle 50%", linewidth=3), line("middle 80% of replicates", linewidth=1)]
-    keys += cluster_keys(range(k)) if "jaccard" in indices else []
+    keys += cluster_keys(ds) if "jaccard" in indices else []
     note = "Grey, without classes: each control panel's mean (for Jaccard, of its weakest cluster)."
-    canvas.legend([*keys, *_control_keys(kinds)], note if kinds and canvas.own else None)
+    canvas.legend([*keys, *_control_keys(kinds)], note if kinds and canvas.own else "")
     return canvas.result()
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -18,6 +19,8 @@ from longstab.panel.columns import as_names
 from longstab.plotting.style import NORMAL, PALE, SMALL, plain
 from longstab.results import kind
 
+LETTER = 0.064  # Inches, on average, in a legend.
+NARROW_NOTE = 45  # Letters in a line of a note within a panel.
 _OFFSCREEN = ContextVar("offscreen", default=False)
 
 
@@ -54,21 +57,35 @@ class Canvas:
                 axis.label.set_fontsize(NORMAL)
                 axis.offsetText.set_fontsize(SMALL)
 
-    def legend(self, handles: Sequence[Any], note: str | None = None) -> None:
+    @classmethod
+    def wrapped(cls, ax: Any, count: int, columns: int, row: tuple[float, float]) -> Canvas:
+        """One run of panels. In a figure of our own it wraps at so many columns, into rows of ``row`` inches."""
+        if ax is not None:
+            return cls(ax, (1, count), row)
+        rows = -(-count // columns)
+        figure = _new_figure((row[0], 0.8 + rows * row[1]))
+        canvas = cls([figure.add_subplot(rows, columns, place + 1) for place in range(count)], (1, count), row)
+        canvas.own = True
+        return canvas
+
+    def legend(self, handles: Sequence[Any], *notes: str) -> None:
         """One legend below a figure of our own, or else in the last panel, where it cannot cover the user's others."""
-        last = self.axes.flat[-1]
-        style = {"handles": handles, "title": note, "fontsize": SMALL, "title_fontsize": SMALL}
+        last, note = self.axes.flat[-1], " ".join(filter(None, notes))
+        figure, style = last.figure, {"handles": handles, "fontsize": SMALL, "title_fontsize": SMALL}
         if not self.own:
-            last.legend(**style)
+            last.legend(**style, title=textwrap.fill(note, NARROW_NOTE) or None)
             return
         # Inches for an entry: its handle, the gaps, and the letters. Entries fill one column after another.
-        widths, figure = np.array([0.48 + 0.062 * len(handle.get_label()) for handle in handles]), last.figure
+        texts = [handle.get_label().splitlines() for handle in handles]
+        widths = np.array([0.48 + LETTER * max(map(len, lines), default=0) for lines in texts])
         for rows in range(1, len(handles) + 1):
             columns = np.array_split(widths, -(-len(handles) // rows))
             if sum(column.max() for column in columns) < figure.get_figwidth():
                 break
-        figure.set_figheight(figure.get_figheight() + 0.17 * (rows - 1))
-        figure.legend(**style, loc="outside lower center", ncols=len(columns), frameon=False, columnspacing=1.2)
+        lines = textwrap.wrap(note, int(figure.get_figwidth() / LETTER))
+        figure.set_figheight(figure.get_figheight() + 0.17 * (rows - 1 + len(lines[1:])))
+        style |= {"title": "\n".join(lines) or None, "ncols": len(columns), "frameon": False, "columnspacing": 1.2}
+        figure.legend(**style, loc="outside lower center")
 
     def result(self) -> Any:
         """What a plot returns: its Axes, or an array of them without dimensions of length one."""

@@ -1,96 +1,222 @@
-"""All classes' mean curves on one axis."""
+"""All classes' curves on one axis: of one fit, of each k, and of survival."""
 
 from __future__ import annotations
 
-from itertools import compress
+from collections.abc import Sequence
+from itertools import compress, product
 from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
+from longstab._checks import check_count, check_level
 from longstab._typing import Floats
-from longstab.api import curves
+from longstab.api import curves, survival
 from longstab.api.stored import Stored
-from longstab.plotting.canvas import Canvas, chosen
-from longstab.plotting.curves import Outcome, means_key, name_times, shaping, value_label
-from longstab.plotting.style import GREY, cluster_colour, line, plain
-from longstab.results import kind, settings_of, with_fits, with_subjects
+from longstab.engine.event import event_of
+from longstab.engine.settings import Settings
+from longstab.plotting.canvas import Canvas, chosen, expect, title
+from longstab.plotting.curves import draw_means, families_of, means_key, means_of, name_times, name_values, shaping
+from longstab.plotting.partition import cluster_labels, shown
+from longstab.plotting.style import GREY, SMALL, cluster_colour, cluster_marker, line, plain
+from longstab.results import kind, settings_of, with_subjects
+from longstab.results.means import Means
 from longstab.results.text import percent
 
 MOST_COLUMNS = 3
+SPREAD = "95% of the replicates' curves;\nnot a confidence band"
+CONFIDENCE = "pointwise {:g}% confidence band,\ntaking k and the model as true"
 
 
-class _Band(NamedTuple):
-    low: Floats  # cluster, outcome, grid
-    high: Floats
-    meaning: str | None
+class _Classes(NamedTuple):
+    """What is drawn of one partition."""
+
+    curves: Floats  # The estimate and the two ends of its band, cluster, outcome, grid.
+    means: Means | None
+    changes: list[str]  # What the representation does to the values.
+    withheld: bool
+
+    @property
+    def has_curves(self) -> bool:
+        return not np.isnan(self.curves[0]).all()
 
 
 def plot_classes(
-    ds: xr.Dataset, representation: str | None, outcomes: Any, level: float, observed: bool, ax: Any, **own: object
+    ds: xr.Dataset,
+    representation: str | None,
+    outcomes: Any,
+    level: float,
+    observed: bool,
+    min_subjects: int,
+    ax: Any,
+    **own: object,
 ) -> Any:
-    """One representation's class curves and bands, with a panel for each outcome."""
-    ds = with_fits(ds) if kind(ds) == "model" else with_subjects(ds)
-    settings, m = settings_of(ds), chosen(ds, "representation", representation)[0]
-    name, panels = str(ds["representation"].values[m]), chosen(ds, "outcome", outcomes)
-    changes = list(compress(("centred", "normalised"), shaping(settings.representations[name])))
-    mean, band = ds["class_curve"].values[m], _band(ds, m, level, own)
-    families = Stored(ds).families
-    has_curves = not np.isnan(mean).all()
-    # The values as they were observed are not on the scale of centred or normalised curves.
-    observed = kind(ds) != "model" and (not has_curves or (observed and not changes))
-    if not (has_curves or observed):
-        raise ValueError(f"The features of {name!r} stand for no curve, and this model has no data to show instead.")
+    """One partition's class curves and bands, with a panel for each outcome."""
+    has_data = kind(ds) != "model"
+    ds, (m, *_), note = shown(with_subjects(ds) if has_data else ds, representation)
+    settings, name, panels = settings_of(ds), str(ds["representation"].values[m]), chosen(ds, "outcome", outcomes)
+    low, high, meaning = _band(ds, m, level, own)
+    sizes = ds["cluster_size"].values[m]
+    means = means_of(ds, m) if has_data else None
+    classes = _classes(settings, name, [ds["class_curve"].values[m], low, high], means, sizes, observed, min_subjects)
 
-    canvas = _canvas(ax, len(panels))
-    for outcome, panel in zip(panels, canvas.axes.flat, strict=False):
-        grid = ds["grid_time"].values[outcome]
-        for cluster, curve in enumerate(mean[:, outcome]):
-            colour, ends = cluster_colour(cluster), (band.low[cluster, outcome], band.high[cluster, outcome])
-            panel.fill_between(grid, *ends, where=~np.isnan(curve), color=colour, alpha=0.2, linewidth=0, label="band")
-            panel.plot(grid, curve, color=colour, linewidth=2, label=f"cluster {cluster}")
-        if observed:
-            data = Outcome(ds, settings.schema.y[outcome])
-            for cluster in range(len(mean)):
-                data.draw_means(panel, m, cluster, joined=not has_curves)
-        scale = f" ({', '.join(changes)})" if changes and has_curves else ""
-        label = value_label(settings.schema.y[outcome], families[outcome])
-        panel.set(xlabel=plain(settings.schema.time_label), ylabel=plain(label, 40) + scale)
-        name_times(panel, settings.schema, grid)
-
-    shares = ds["class_share"].values[m]
-    keys: list[Any] = [
-        line(f"cluster {cluster} ({percent(share)})", cluster_colour(cluster), linewidth=2)
-        for cluster, share in enumerate(shares)
+    columns = len(panels) if len(panels) <= MOST_COLUMNS else 2
+    canvas = Canvas.wrapped(ax, len(panels), columns, (max(7, 3.6 * columns), 3.2 if columns > 1 else 3.6))
+    for outcome, panel in zip(panels, canvas.axes.flat, strict=True):
+        _draw(panel, ds, settings, classes, outcome)
+    each = zip(cluster_labels(ds), ds["class_share"].values[m], sizes, strict=True)
+    keys = [
+        _key(f"{label} ({percent(share)}, n = {size:,})", cluster, classes.means is not None)
+        for cluster, (label, share, size) in enumerate(each)
     ]
-    if observed:
-        keys.append(means_key(ds, [m], [families[outcome] for outcome in panels]))
-    if band.meaning and has_curves:
-        keys.append(Patch(color=GREY, alpha=0.25, linewidth=0, label=band.meaning))
-    notes = [f"Representation: {plain(name)}."] if ds.sizes["representation"] > 1 else []
-    if observed and has_curves and np.ptp(ds["n_visits"].values):
-        notes.append("Means are of those who were seen, so dropout can part them from the curves.")
-    canvas.legend(keys, " ".join(notes) if notes and canvas.own else None)
+    weighted = has_data and len(sizes) > 1 and bool(ds["model_posterior"][m].notnull().any())
+    keys += _other_keys(settings, panels, [classes], weighted, meaning)
+    canvas.legend(keys, note, _withheld([classes], min_subjects))
     return canvas.result()
 
 
-def _canvas(ax: Any, count: int) -> Canvas:
-    """Side by side, or in one column if they are many."""
-    if count > MOST_COLUMNS:
-        return Canvas(ax, (count, 1), (7, 1 + 2.4 * count))
-    return Canvas(ax, (1, count), (max(7, 4 * count), 4.4))
+def plot_each_k(
+    ds: xr.Dataset, representation: str | None, outcomes: Any, ks: Any, observed: bool, min_subjects: int, ax: Any
+) -> Any:
+    """A result of `select_k`: the same, with a panel for each k and outcome."""
+    ds = expect(ds, "select_k")
+    if "class_curve" not in ds:
+        raise ValueError("This result was saved without its class curves. Run longstab.select_k again.")
+    several, settings = ds.sizes["representation"] > 1, settings_of(ds)
+    ds = ds.isel(representation=chosen(ds, "representation", representation)[0], k=chosen(ds, "k", ks))
+    name, panels = ds["representation"].item(), chosen(ds, "outcome", outcomes)
+    fits = [ds.sel(k=k).isel(cluster=slice(k)) for k in ds["k"].values]
+    every = []
+    for fit in fits:
+        lines = [fit[f"class_curve{end}"].values for end in ("", "_low", "_high")]
+        means = Means(*(fit[f"mean_{part}"].values for part in ("time", "value", "members")))
+        every.append(_classes(settings, name, lines, means, fit["cluster_size"].values, observed, min_subjects))
+
+    columns = len(panels) if len(panels) > 1 else 2 if len(fits) == 4 else min(len(fits), MOST_COLUMNS)
+    canvas = Canvas.wrapped(ax, len(fits) * len(panels), columns, (max(7, 3 * columns), 2.5))
+    axes = canvas.axes.reshape(len(fits), len(panels))
+    for j, o in product(range(len(fits)), range(len(panels))):
+        _draw(axes[j, o], ds, settings, every[j], panels[o], small=True)
+        title(axes[j, o], _heading(fits[j]), SMALL)
+    for same_outcome in axes.T:
+        limits = np.array([panel.get_ylim() for panel in same_outcome])
+        for panel in same_outcome:
+            panel.set_ylim(limits.min(), limits.max())
+    has_means = any(classes.means is not None for classes in every)
+    keys = [_key(f"cluster {cluster}", cluster, has_means) for cluster in range(ds["k"].values.max())]
+    keys += _other_keys(settings, panels, every, bool(ds["bic"].notnull().any()), SPREAD)
+    notes = [f"Fitted with {plain(name)}." if several else "", "At each k, clusters are numbered by size."]
+    canvas.legend(keys, *notes, _withheld(every, min_subjects))
+    return canvas.result()
 
 
-def _band(ds: xr.Dataset, m: int, level: float, own: dict[str, object]) -> _Band:
-    """The confidence band where there is one, or else the replicates' spread."""
+def plot_survival(ds: xr.Dataset, representation: str | None, level: float, ax: Any, **own: object) -> Any:
+    """Each class's chance of no event so far."""
+    ds, (m, *_), note = shown(ds, representation)
+    frame = survival(ds, None, str(ds["representation"].values[m]), level, **own)
+    canvas = Canvas(ax, (1, 1), (7, 4))
+    panel = canvas.result()
+    for cluster, (_, rows) in enumerate(frame.groupby("cluster")):
+        _draw_curve(panel, cluster, *rows[["time", "estimate", "low", "high"]].to_numpy().T, linewidth=2)
+    *_, end, event = event_of(Stored(ds, **own).clusterer) or ()
+    panel.locator_params(nbins=6)
+    panel.set(xlabel=plain(end), ylabel=f"chance of no event ({plain(event, 24)})", ylim=(-0.02, 1.02))
+    keys = [_key(label, cluster, False) for cluster, label in enumerate(cluster_labels(ds))]
+    canvas.legend([*keys, _band_key(CONFIDENCE.format(100 * level))], note)
+    return panel
+
+
+def _classes(
+    settings: Settings,
+    name: str,
+    lines: Sequence[Floats],
+    means: Means | None,
+    sizes: Floats,
+    observed: bool,
+    fewest: int,
+) -> _Classes:
+    """Leave out what is not on one scale, and what rests on fewer than `fewest` subjects."""
+    check_count("min_subjects", fewest, 1)
+    stacked, changes = np.stack(lines), list(compress(("centred", "normalised"), shaping(settings, name)))
+    if np.isnan(stacked[0]).all():
+        changes = []
+        if means is None:
+            raise ValueError(
+                f"The features of {name!r} stand for no curve, and this model has no data to show instead."
+            )
+    elif changes or not observed:
+        means = None
+    few = (sizes > 0) & (sizes < fewest)
+    stacked[:, few] = np.nan
+    withheld = few.any()
+    if means is not None:
+        sparse = (means.n_members > 0) & (means.n_members < fewest)
+        means = means._replace(value=np.where(sparse, np.nan, means.value))
+        withheld |= sparse.any()
+    return _Classes(stacked, means, changes, bool(withheld))
+
+
+def _draw(ax: Axes, ds: xr.Dataset, settings: Settings, classes: _Classes, outcome: int, small: bool = False) -> None:
+    grid = ds["grid_time"].values[outcome]
+    for cluster in range(classes.curves.shape[1]):
+        _draw_curve(ax, cluster, grid, *classes.curves[:, cluster, outcome], linewidth=1.5 if small else 2)
+        if classes.means is not None:
+            draw_means(ax, classes.means, cluster, outcome, joined=not classes.has_curves, size=3 if small else 4.5)
+    ax.set_xlabel(plain(settings.schema.time_label, 44))
+    ax.locator_params(nbins=4 if small else 6)
+    name_times(ax, settings.schema, grid)
+    name_values(ax, settings, outcome, 28 if small else 40, classes.changes)
+
+
+def _draw_curve(ax: Axes, cluster: int, time: Floats, mean: Floats, low: Floats, high: Floats, **look: Any) -> None:
+    colour = cluster_colour(cluster)
+    ax.fill_between(time, low, high, where=~np.isnan(mean), color=colour, alpha=0.18, linewidth=0, label="band")
+    ax.plot(time, mean, color=colour, label=f"cluster {cluster}", **look)
+
+
+def _heading(fit: xr.Dataset) -> str:
+    bic, shares = fit["bic"].item(), fit["class_share"].values
+    first = f"k = {fit['k'].item()}" + ("" if np.isnan(bic) else f", BIC {bic:,.1f}")
+    return f"{first}\n{'the fit failed' if np.isnan(shares).all() else plain(', '.join(map(percent, shares)), 120, 40)}"
+
+
+def _key(label: str, cluster: int, marked: bool) -> Artist:
+    marker = cluster_marker(cluster) if marked else ""
+    return line(label, cluster_colour(cluster), linewidth=2, marker=marker, markersize=5, markeredgewidth=0)
+
+
+def _band_key(meaning: str) -> Artist:
+    return Patch(color=GREY, alpha=0.25, linewidth=0, label=meaning)
+
+
+def _other_keys(
+    settings: Settings, outcomes: list[int], every: list[_Classes], weighted: bool, meaning: str
+) -> list[Artist]:
+    keys = []
+    if any(classes.means is not None for classes in every):
+        keys.append(means_key([families_of(settings)[outcome] for outcome in outcomes], weighted))
+    if not all(np.isnan(classes.curves[1]).all() for classes in every):
+        keys.append(_band_key(meaning))
+    return keys
+
+
+def _withheld(every: list[_Classes], fewest: int) -> str:
+    withheld = any(classes.withheld for classes in every)
+    return f"Curves and means of fewer than {fewest} subjects are withheld." if withheld else ""
+
+
+def _band(ds: xr.Dataset, m: int, level: float, own: dict[str, object]) -> tuple[Floats, Floats, str]:
+    """The two ends of the confidence band where there is one, or else of the replicates' spread; and its meaning."""
+    check_level(level)
     blank = np.full(ds["class_curve"].shape[1:], np.nan)
     if ds["log_likelihood"][m].notnull():
         frame = curves(ds, None, str(ds["representation"].values[m]), level, None, **own)
         low, high = (frame[end].to_numpy().reshape(blank.shape) for end in ("low", "high"))
         if not np.isnan(low).all():
-            return _Band(low, high, f"pointwise {100 * level:g}% confidence band,\ntaking k and the model as true")
+            return low, high, CONFIDENCE.format(100 * level)
     if "class_curve_low" in ds:
-        low, high = ds["class_curve_low"].values[m], ds["class_curve_high"].values[m]
-        return _Band(low, high, "95% of the replicates' curves;\nnot a confidence band")
-    return _Band(blank, blank, None)
+        return ds["class_curve_low"].values[m], ds["class_curve_high"].values[m], SPREAD
+    return blank, blank, ""

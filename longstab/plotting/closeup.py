@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,10 @@ from matplotlib.axes import Axes
 from longstab._typing import Floats
 from longstab.plotting.canvas import Canvas, chosen, name_rows, title
 from longstab.plotting.curves import Outcome
-from longstab.plotting.style import INK, cluster_colour, cluster_keys, line, plain
+from longstab.plotting.partition import cluster_keys, shown
+from longstab.plotting.style import INK, SMALL, cluster_colour, line, plain
 from longstab.results import with_subjects
+from longstab.results.names import cluster_names, is_named
 from longstab.results.text import percent
 
 LOOKS: tuple[dict[str, Any], ...] = (
@@ -21,32 +24,29 @@ LOOKS: tuple[dict[str, Any], ...] = (
 )
 
 
-def plot_subject(ds: xr.Dataset, subject: Any, other: Any, representations: Any, outcome: str | None, ax: Any) -> Any:
+def plot_subject(ds: xr.Dataset, subject: Any, other: Any, representations: Any, outcomes: Any, ax: Any) -> Any:
     """A subject or pair: its visits and fitted curve among the clusters' curves, and below, the labels it received."""
     ds = with_subjects(ds)
     subjects = [_most_doubtful(ds)] if subject is None else chosen(ds, "subject", [subject])
     if other is not None:
         subjects += chosen(ds, "subject", [other])
-    columns, data = chosen(ds, "representation", representations), Outcome(ds, outcome)
-    size = max(7, 1 + 2 * len(columns)), 4.2
-    canvas = Canvas(ax, (2, len(columns)), size, height_ratios=[7, len(subjects)])
-    values = []
-    for m, (upper, lower) in zip(columns, canvas.axes.T, strict=True):
-        values += _draw_curves(upper, data, m, subjects)
-        if "label_frequency" in ds:
-            _draw_shares(lower, ds["label_frequency"].values[m, subjects], "label frequency")
-        else:
-            meaning = "label" if ds["log_likelihood"][m].isnull() else "posterior probability, taking the model as true"
-            _draw_shares(lower, data.membership(m)[subjects], meaning)
-        title(upper, f"{plain(ds['representation'].values[m], 24)}\n{_outcome_of(ds, m, subjects)}")
-    data.frame(canvas.axes[:1], values)
+    ds, columns, note = shown(ds, "all" if representations is None else representations)
+    every = Outcome.each(ds, outcomes)
+    size = max(7, 1 + 2 * len(columns)), 2 + 2.2 * len(every)
+    canvas = Canvas(ax, (len(every) + 1, len(columns)), size, height_ratios=[*[7] * len(every), len(subjects)])
+    for data, panels in zip(every, canvas.axes[:-1], strict=True):
+        drawn = [_draw_curves(panel, data, m, subjects) for m, panel in zip(columns, panels, strict=True)]
+        data.frame(panels[None], list(chain.from_iterable(drawn)))
+    for m, (upper, *_, lower) in zip(columns, canvas.axes.T, strict=True):
+        _draw_shares(lower, *_shares(ds, m, subjects))
+        title(upper, f"{plain(ds['representation'].values[m], 24)}\n{_outcome_of(ds, m, subjects)}", SMALL)
     names = [plain(id, 44) for id in ds.indexes["subject"][subjects]]
     keys = [
         line(f"{letter}: subject {name}", markersize=4, linewidth=1.2, **look)
         for letter, name, look in zip("AB", names, LOOKS, strict=False)
     ]
-    note = "Points are visits, thin lines their fitted curve, and thick lines the clusters' mean curves."
-    canvas.legend([*keys, *cluster_keys(range(ds.sizes["cluster"]))], note if canvas.own else None)
+    guide = "Points are visits, thin lines their fitted curve, and thick lines the clusters' mean curves."
+    canvas.legend([*keys, *cluster_keys(ds)], guide if canvas.own else "", note)
     return canvas.result()
 
 
@@ -59,11 +59,20 @@ def _most_doubtful(ds: xr.Dataset) -> int:
     return int(np.nan_to_num(doubt).round(12).argmax())
 
 
+def _shares(ds: xr.Dataset, m: int, subjects: list[int]) -> tuple[Floats, str]:
+    """``[subject, cluster]``, and what they are."""
+    if "label_frequency" in ds:
+        return ds["label_frequency"].values[m, subjects], "label frequency"
+    if ds["log_likelihood"][m].isnull():
+        return np.eye(ds.sizes["cluster"])[ds["labels"].values[m, subjects]], "label"
+    return ds["model_posterior"].values[m, subjects], "posterior probability, taking the model as true"
+
+
 def _outcome_of(ds: xr.Dataset, m: int, subjects: list[int]) -> str:
-    if len(subjects) == 1:
-        return f"assigned to cluster {ds['labels'].values[m, subjects[0]]}"
-    if "coclustering" not in ds:
-        return "assigned to clusters {} and {}".format(*ds["labels"].values[m, subjects])
+    if len(subjects) == 1 or "coclustering" not in ds:
+        names = [cluster_names(ds)[label] for label in ds["labels"].values[m, subjects]]
+        noun = "" if is_named(ds) else "cluster " if len(names) == 1 else "clusters "
+        return plain(f"assigned to {noun}{' and '.join(names)}", 84, 28)
     share = ds["coclustering"].isel(representation=m, subject_i=subjects[0], subject_j=subjects[1]).item()
     return "never evaluated together" if np.isnan(share) else f"together in {percent(share)}"
 

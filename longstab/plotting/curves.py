@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,35 +13,36 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from longstab._typing import Floats, Ints
-from longstab.api.stored import Stored
-from longstab.families import Binomial, Family, Poisson
+from longstab.engine.settings import Settings
+from longstab.families import Binomial, Family, Normal, Poisson
 from longstab.panel import Schema
 from longstab.plotting.canvas import chosen
-from longstab.plotting.style import GREY, cluster_colour, dot, plain
+from longstab.plotting.style import GREY, INK, cluster_colour, cluster_marker, dot, plain
 from longstab.results import settings_of
+from longstab.results.means import Means, observed_means
 from longstab.results.observations import read_panel
-from longstab.specs import Record
 
 MEAN_BINS = 20
-MEAN_POINTS = 12
 
 
 class Outcome:
-    """One outcome of a result that is `with_subjects`; by default the first. With an exposure, values are rates."""
+    """One outcome of a result that is `with_subjects` and has one clusterer. With an exposure, values are rates."""
 
-    def __init__(self, ds: xr.Dataset, name: Any) -> None:
-        self.ds, self.position = ds, chosen(ds, "outcome", name)[0]
-        settings = settings_of(ds)
-        panel = read_panel(ds, settings)
-        self.shaping = [shaping(record) for record in settings.representations.values()]
-        self.schema, self.family = panel.schema, Stored(ds).families[self.position]
-        curves = panel.outcomes[self.position]
+    def __init__(self, ds: xr.Dataset, position: int) -> None:
+        self.ds, self.position, self.settings = ds, position, settings_of(ds)
+        self.shaping = [shaping(self.settings, name) for name in self.settings.representations]
+        self.family = families_of(self.settings)[position]
+        curves = read_panel(ds, self.settings).outcomes[position]
         offset = np.broadcast_to(self.family.offset(curves), curves.y.shape)
         self.at_risk, self.working = np.exp(offset), self.family.working(curves.y) - offset
         self.curves = replace(curves, y=curves.y / self.at_risk)
-        self.grid, self.owner = ds["grid_time"].values[self.position], self.curves.subject
-        self.label = value_label(self.schema.y[self.position], self.family)
+        self.grid, self.owner = ds["grid_time"].values[position], self.curves.subject
         self.is_binary = isinstance(self.family, Binomial)
+
+    @classmethod
+    def each(cls, ds: xr.Dataset, names: Any) -> list[Outcome]:
+        """Those of these names; by default all."""
+        return [cls(ds, position) for position in chosen(ds, "outcome", names)]
 
     def _rows(self, subject: int) -> slice:
         return slice(*self.curves.offsets[subject : subject + 2])
@@ -49,11 +51,6 @@ class Outcome:
         """A subject's visits: (visit, time and value)."""
         rows = self._rows(subject)
         return np.column_stack([self.curves.time[rows], self.curves.y[rows]])
-
-    def membership(self, m: int) -> Floats:
-        """``[subject, cluster]``: the posterior, or without a likelihood the label as an indicator."""
-        posterior = self.ds["model_posterior"].values[m]
-        return np.eye(posterior.shape[1])[self.ds["labels"].values[m]] if np.isnan(posterior).all() else posterior
 
     def fitted(self, m: int, subject: int) -> Floats:
         """A subject's curve on the grid as a representation sees it; NaN if its features stand for no curve."""
@@ -68,23 +65,6 @@ class Outcome:
         if normalised:
             curve = curve * np.sqrt(np.mean((y - centred * y.mean()) ** 2))
         return self.family.inverse(curve + centred * np.mean(y - np.interp(time, self.grid, curve)))
-
-    def draw_means(self, ax: Axes, m: int, cluster: int, joined: bool = False) -> None:
-        """A class's mean at each time, or in bins of time that hold equal numbers of visits.
-
-        Under the model, means weighted by posterior follow the class's curve, where those by label lie too far apart.
-        """
-        rows = ~self.ds["outlier"].values[self.owner]
-        time, y, owner = self.curves.time[rows], self.curves.y[rows], self.owner[rows]
-        bins, times = pd.factorize(time, sort=True)
-        if len(times) > 2 * MEAN_POINTS:
-            bins = np.searchsorted(np.quantile(time, np.arange(1, MEAN_POINTS) / MEAN_POINTS), time)
-        weights = self.membership(m)[owner, cluster] * self.at_risk[rows]
-        seen = np.unique(bins[self.ds["labels"].values[m, owner] == cluster])
-        total, *sums = (np.bincount(bins, weights * values)[seen] for values in (1, time, y))
-        look: dict[str, Any] = {"linestyle": "-" if joined else "", "markeredgecolor": "white", "markeredgewidth": 0.6}
-        look["zorder"] = 4  # Above the curves.
-        ax.plot(*sums / total, marker="o", markersize=5, color=cluster_colour(cluster), label="observed", **look)
 
     def class_curve(self, m: int, cluster: int) -> tuple[Floats, Floats, Floats, Floats]:
         """Times, and at them a cluster's mean curve and the two ends of its band over replicates.
@@ -112,28 +92,57 @@ class Outcome:
 
     def frame(self, axes: Any, values: list[Floats]) -> None:
         """Give panels (row, column) one range that holds these values, with the user's names on the outer ones."""
+        schema = self.settings.schema
         limits = _padded(self.curves.time), _padded(np.concatenate(values))
         for (row, column), ax in np.ndenumerate(axes):
             ax.set(xlim=limits[0], ylim=limits[1])
             ax.tick_params(labelleft=column == 0, labelbottom=row == len(axes) - 1)
-            name_times(ax, self.schema, self.curves.time)
+            name_times(ax, schema, self.curves.time)
         for ax in axes[:, 0]:
-            ax.set_ylabel(plain(self.label, 54, width=18))
+            name_values(ax, self.settings, self.position, 18)
         # Under every panel, a long label would run into the next.
-        label, count = self.schema.time_label, axes.shape[1]
+        label, count = schema.time_label, axes.shape[1]
         for ax in axes[-1] if len(label) <= 18 else [axes[-1, (count - 1) // 2]]:
             ax.set_xlabel(plain(label))
 
 
-def value_label(outcome: str, family: Family) -> str:
-    return f"{outcome} per unit of {family.exposure}" if isinstance(family, Poisson) and family.exposure else outcome
+def families_of(settings: Settings) -> list[Family]:
+    records = settings.families
+    return [records[name].build() if name in records else Normal() for name in settings.schema.y]
 
 
-def means_key(ds: xr.Dataset, representations: list[int], families: list[Family]) -> Artist:
-    """The legend's entry for `Outcome.draw_means`."""
-    noun = "proportion" if all(isinstance(family, Binomial) for family in families) else "mean"
-    weighted = ds.sizes["cluster"] > 1 and ds["model_posterior"][representations].notnull().any()
-    return dot(f"observed {noun}{', weighted by posterior' if weighted else ''}", GREY, markersize=4)
+def means_of(ds: xr.Dataset, m: int) -> Means:
+    """The observed means of one representation's clusters."""
+    settings, labels, posterior = settings_of(ds), ds["labels"].values[m], ds["model_posterior"].values[m]
+    panel, families = read_panel(ds, settings), families_of(settings)
+    return observed_means(panel, families, ds.sizes["cluster"], labels, posterior, ~ds["outlier"].values)
+
+
+def draw_means(ax: Axes, means: Means, cluster: int, outcome: int, joined: bool = False, size: float = 4.5) -> None:
+    time, value = means.time[cluster, outcome], means.value[cluster, outcome]
+    look: dict[str, Any] = {"marker": cluster_marker(cluster), "markersize": size, "linestyle": "-" if joined else ""}
+    look |= {"markeredgecolor": INK, "markeredgewidth": 0.4, "zorder": 4}  # Above the curves.
+    known = ~np.isnan(value)
+    ax.plot(time[known], value[known], color=cluster_colour(cluster), label="observed", **look)
+
+
+def means_key(families: Sequence[Family], weighted: bool) -> Artist:
+    """The legend's entry for `draw_means`."""
+    nouns = dict.fromkeys("proportion" if isinstance(family, Binomial) else "mean" for family in families)
+    how = ",\nweighted by posterior" if weighted else ""
+    return dot(f"observed {' or '.join(nouns)} of those seen{how}", GREY, markersize=4)
+
+
+def name_values(ax: Axes, settings: Settings, outcome: int, width: int, changes: Sequence[str] = ()) -> None:
+    """Label the vertical axis. Whatever the two values of a binary outcome, it reads as a proportion."""
+    family, label = families_of(settings)[outcome], settings.schema.y[outcome]
+    if isinstance(family, Poisson) and family.exposure:
+        label = f"{label} per unit of {family.exposure}"
+    if isinstance(family, Binomial):
+        no, yes = family.no, family.yes
+        changes = ["proportion" if (no, yes) == (0, 1) else f"proportion of {yes:g}s"]
+        ax.yaxis.set_major_formatter(lambda value, _: f"{(value - no) / (yes - no):z.3g}")
+    ax.set_ylabel(plain(f"{label} ({', '.join(changes)})" if changes else label, 4 * width, width))
 
 
 def name_times(ax: Axes, schema: Schema, times: Floats) -> None:
@@ -141,12 +150,14 @@ def name_times(ax: Axes, schema: Schema, times: Floats) -> None:
         ticks = spread(len(names), 3)
         ax.set_xticks(ticks, [plain(names[tick], 14) for tick in ticks], rotation=30, ha="right")
     elif np.abs(times).max() >= 1000:
-        ax.locator_params(axis="x", nbins=3)
+        # Years are wide, and the panel may be one of many.
+        ax.locator_params(axis="x", nbins=3 if len(ax.figure.axes) > 1 else 6)
 
 
-def shaping(record: Record) -> tuple[bool, bool]:
+def shaping(settings: Settings, representation: str) -> tuple[bool, bool]:
     """Whether a representation leaves out each subject's level, and whether its amplitude."""
-    return bool(record.options.get("center")), bool(record.options.get("normalize"))
+    options = settings.representations[representation].options
+    return bool(options.get("center")), bool(options.get("normalize"))
 
 
 def _padded(values: Floats) -> tuple[float, float]:

@@ -12,7 +12,8 @@ from longstab.evidence.external.dataset import in_shape
 from longstab.evidence.external.settings import ExternalSettings
 from longstab.evidence.outside.dependence import LEVEL
 from longstab.plotting.canvas import Canvas, chosen, expect, name_rows, row_heights, title
-from longstab.plotting.style import GREY, INK, REPRESENTATION, SMALL, cluster_colour, cluster_keys, dot, plain
+from longstab.plotting.partition import cluster_keys, cluster_labels
+from longstab.plotting.style import GREY, INK, REPRESENTATION, SMALL, cluster_colour, dot, plain
 from longstab.results import own_settings
 from longstab.results.text import listed
 
@@ -50,13 +51,13 @@ def plot_external(ds: xr.Dataset, contrast: str | None, ax: Any) -> Any:
     gains.set_xlabel(f"gain ({options.gain})")
     levels = f": {ds['contrast'].item()}" if options.kind in ("binary", "categorical") else ""
     title(effects, plain(f"effect on {options.outcome}{levels}", 50))
-    effects.set_xlabel(f"{options.effect}, against cluster 0")
+    effects.set_xlabel(f"{options.effect},\nagainst {cluster_labels(ds)[0]}")
     note = "Lines are ± one standard error."
     if fails := [plain(str(name), 20) for m, name in enumerate(names) if _fails(ds.isel(representation=m))]:
         note += f" For {listed(fails, 2)} the correction's assumption fails, and neither effect is unbiased."
     keys = [dot(name, INK, marker) for name, (*_, marker) in EFFECTS.items() if ds["corrected"].any() or marker != "o"]
-    keys = [*(dot(*look) for look in MODELS.values()), *cluster_keys(range(1, k)), *keys]
-    canvas.legend(keys, note if canvas.own else None)
+    keys = [*(dot(*look) for look in MODELS.values()), *cluster_keys(ds, range(1, k)), *keys]
+    canvas.legend(keys, note if canvas.own else "")
     return canvas.result()
 
 

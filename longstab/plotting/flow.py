@@ -13,7 +13,8 @@ from matplotlib.colors import to_rgba
 
 from longstab._typing import Floats, Ints
 from longstab.plotting.canvas import Canvas, chosen
-from longstab.plotting.style import INK, SMALL, cluster_colour, cluster_keys, plain
+from longstab.plotting.partition import cluster_keys
+from longstab.plotting.style import INK, SMALL, cluster_colour, plain
 from longstab.results import current
 from longstab.results.text import percent
 from longstab.statistics import cross_tabulate
@@ -47,7 +48,7 @@ def plot_flow(ds: xr.Dataset, representations: Any, ax: Any) -> Any:
     axes.set(xlim=(-0.35, len(columns) - 0.65), ylim=((1.01 + GAPS) * n, -0.1 * n), yticks=[])
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
-    canvas.legend(cluster_keys(range(k)))
+    canvas.legend(cluster_keys(ds))
     return axes
 
 

@@ -13,7 +13,8 @@ from matplotlib.colors import to_rgba_array
 from longstab._typing import Floats, Ints
 from longstab.plotting.canvas import Canvas, among, chosen, title
 from longstab.plotting.curves import spread
-from longstab.plotting.style import PALE, SMALL, cluster_colour, cluster_keys, plain
+from longstab.plotting.partition import cluster_keys
+from longstab.plotting.style import PALE, SMALL, cluster_colour, plain
 from longstab.results import current, settings_of
 from longstab.results.measures import pair_source
 from longstab.statistics.pairs import pair_terms, weighted
@@ -81,7 +82,7 @@ def plot_heatmaps(ds: xr.Dataset, terms: Any, representation: str | None, ax: An
         ids = [plain(id, 16) for id in ds.indexes["subject"][order]]
         canvas.axes[0, 0].set_yticks(np.arange(n) + 0.5, ids, fontsize=SMALL - 1)
     if canvas.own:
-        canvas.legend(cluster_keys(np.unique(commonest)), _note(n, bool(np.isnan(shares).any())))
+        canvas.legend(cluster_keys(ds, np.unique(commonest)), _note(n, bool(np.isnan(shares).any())))
     return canvas.result()
 
 
@@ -115,4 +116,4 @@ def _note(n: int, unevaluated: bool) -> str:
         lines.append(f"A cell is the mean of a block of pairs{among}.")
     if unevaluated:
         lines.append("Sand: never evaluated.")
-    return "\n".join(lines)
+    return " ".join(lines)

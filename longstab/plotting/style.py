@@ -28,6 +28,11 @@ def cluster_colour(cluster: int) -> str:
     return PALETTE[cluster % len(PALETTE)]
 
 
+def cluster_marker(cluster: int) -> str:
+    """The marker of a cluster's observed means, which tells the clusters apart in a grey print."""
+    return MARKERS[cluster % len(MARKERS)]
+
+
 def plain(value: Any, most: int = 60, width: int | None = None) -> str:
     """The user's text as a label: never read as a formula, cut in the middle if long, and wrapped at ``width``."""
     text = "/".join(map(str, value)) if isinstance(value, tuple) else str(value)
@@ -48,12 +53,3 @@ def line(label: str, color: str = INK, **style: Any) -> Line2D:
 def dot(label: str, colour: str = INK, marker: str = "o", **style: Any) -> Line2D:
     """A marker for a legend."""
     return line(label, colour, marker=marker, **{"linestyle": "", "markersize": 5, **style})
-
-
-def cluster_keys(clusters: Any) -> list[Line2D]:
-    """A legend entry for each colour of these clusters."""
-    sharing: dict[str, list[str]] = {}
-    for cluster in clusters:
-        sharing.setdefault(cluster_colour(cluster), []).append(str(cluster))
-    names = {colour: ", ".join([*same[:2], "…"] if len(same) > 3 else same) for colour, same in sharing.items()}
-    return [dot(f"cluster {name}", colour, "s", markersize=7) for colour, name in names.items()]

@@ -1,4 +1,4 @@
-"""Observed trajectories, by representation and cluster."""
+"""Observed trajectories, by outcome, representation and cluster."""
 
 from __future__ import annotations
 
@@ -11,9 +11,11 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.patches import Patch
 
+from longstab._checks import check_count
 from longstab._typing import Bools, Floats, Ints
-from longstab.plotting.canvas import Canvas, chosen, title
-from longstab.plotting.curves import Outcome, means_key
+from longstab.plotting.canvas import Canvas, title
+from longstab.plotting.curves import Outcome, draw_means, means_key, means_of
+from longstab.plotting.partition import chosen_clusters, cluster_labels, shown
 from longstab.plotting.style import GREY, INK, SMALL, cluster_colour, line, plain
 from longstab.results import with_subjects
 
@@ -28,48 +30,72 @@ STYLES: dict[str, dict[str, Any]] = {
 
 
 def plot_trajectories(
-    ds: xr.Dataset, representations: Any, clusters: Any, outcome: str | None, max_subjects: int, ax: Any
+    ds: xr.Dataset, representations: Any, clusters: Any, outcomes: Any, max_subjects: int, ax: Any
 ) -> Any:
-    """Observed trajectories and mean curves: a row for each representation, a column for each cluster."""
-    ds = with_subjects(ds)
-    if not isinstance(max_subjects, int | np.integer) or max_subjects < 1:
-        raise ValueError(f"max_subjects must be a whole number of at least 1, not {max_subjects!r}.")
-    rows, data = chosen(ds, "representation", representations), Outcome(ds, outcome)
-    columns = chosen(ds, "cluster", clusters)[: MOST_CLUSTERS if clusters is None else None]
-    size = max(7, 1.2 + 1.5 * len(columns)), 1.1 + (1.6 if len(rows) > 1 else 2.4) * len(rows)
-    canvas = Canvas(ax, (len(rows), len(columns)), size)
-    # One order for all panels, so that the representations show the same subjects as far as they can.
-    order = np.random.default_rng(0).permutation(np.flatnonzero(data.curves.n_visits))
-    values, sampled = [], False
-    for (row, column), panel in np.ndenumerate(canvas.axes):
-        m, cluster = rows[row], columns[column]
-        members = order[ds["labels"].values[m, order] == cluster]
-        if data.is_binary:  # Lines between two values would hide one another.
-            data.draw_means(panel, m, cluster)
-            values.append(data.curves.y)
-        else:
-            values += _draw_subjects(panel, data, m, cluster, members, max_subjects)
-            sampled |= len(members) > max_subjects
-        values.append(_draw_cluster(panel, data, m, cluster))
-    data.frame(canvas.axes, values)
-    for m, panel in zip(rows, canvas.axes[:, 0], strict=True):
-        panel.set_ylabel(f"{plain(ds['representation'].values[m], 18)}\n{panel.get_ylabel()}")
+    """Observed trajectories and mean curves: a row for each outcome and representation, a column for each cluster."""
+    ds, rows, note = shown(with_subjects(ds), representations)
+    check_count("max_subjects", max_subjects, 1)
+    every, columns = Outcome.each(ds, outcomes), chosen_clusters(ds, clusters)
+    columns = columns[: MOST_CLUSTERS if clusters is None else None]
+    n_rows = len(every) * len(rows)
+    size = max(7, 1.2 + 1.5 * len(columns)), 1.2 + (1.8 if n_rows > 1 else 2.4) * n_rows
+    canvas = Canvas(ax, (n_rows, len(columns)), size)
+    for data, block in zip(every, np.split(canvas.axes, len(every)), strict=True):
+        _draw_outcome(block, data, rows, columns, max_subjects)
+        if len(rows) > 1 or data is every[0]:
+            _name_panels(block, ds, rows, columns, width=int(12 * (size[0] - 1) / len(columns)))
+
+    binary, has_lines = [data.family for data in every if data.is_binary], not all(data.is_binary for data in every)
     keys = [
-        *([means_key(ds, rows, [data.family])] if data.is_binary else _subject_keys(ds)),
+        *(_subject_keys(ds) if has_lines else []),
+        *([means_key(binary, bool(ds["model_posterior"][rows].notnull().any()))] if binary else []),
         line("mean curve", GREY, linewidth=2.5),
         *([Patch(color=GREY, alpha=0.25, linewidth=0, label="95% of replicates")] if "replicate" in ds.dims else []),
-        *([line("outlier", INK, linestyle=":")] if ds["outlier"].any() and not data.is_binary else []),
     ]
-    notes = [f"A sample of {max_subjects} subjects stands for a larger cluster."] if sampled else []
+    notes = [note]
+    if has_lines and ds["cluster_size"].values[rows][:, columns].max() > max_subjects:
+        notes.append(f"A sample of {max_subjects} subjects stands for a larger cluster.")
     if len(columns) < ds.sizes["cluster"]:
         notes.append(f"{len(columns)} of {ds.sizes['cluster']} clusters are shown.")
-    canvas.legend(keys, " ".join(notes) or None)
+    canvas.legend(keys, *notes)
     return canvas.result()
+
+
+def _draw_outcome(axes: Any, data: Outcome, rows: list[int], columns: list[int], max_subjects: int) -> None:
+    # One order for all panels, so that they show the same subjects as far as they can.
+    order = np.random.default_rng(0).permutation(data.ds.sizes["subject"])
+    order = order[data.curves.n_visits[order] > 0]
+    values = []
+    for m, panels in zip(rows, axes, strict=True):
+        means = means_of(data.ds, m) if data.is_binary else None
+        for cluster, panel in zip(columns, panels, strict=True):
+            if means:  # Lines between two values would hide one another.
+                draw_means(panel, means, cluster, data.position)
+                values.append(data.curves.y)
+            else:
+                members = order[data.ds["labels"].values[m, order] == cluster]
+                values += _draw_subjects(panel, data, m, cluster, members, max_subjects)
+            values.append(_draw_cluster(panel, data, m, cluster))
+    data.frame(axes, values)
+
+
+def _name_panels(axes: Any, ds: xr.Dataset, rows: list[int], columns: list[int], width: int) -> None:
+    labels = cluster_labels(ds, width)
+    for m, panels in zip(rows, axes, strict=True):
+        if len(rows) > 1:
+            panels[0].set_ylabel(f"{plain(ds['representation'].values[m], 18)}\n{panels[0].get_ylabel()}")
+        for cluster, panel in zip(columns, panels, strict=True):
+            members = ds["labels"].values[m] == cluster
+            doubt = f", {ds['ambiguous'].values[m, members].sum():,} ambiguous" if "ambiguous" in ds else ""
+            counts = f"n = {members.sum():,}{doubt}"
+            counts = counts if len(counts) <= width else counts.replace(", ", "\n")
+            title(panel, f"{labels[cluster]}\n{counts}", SMALL)
 
 
 def _subject_keys(ds: xr.Dataset) -> list[Artist]:
     ambiguous = [line("ambiguous subject", INK, linewidth=0.8, linestyle="--")] if "ambiguous" in ds else []
-    return [line("subject", GREY, **STYLES["subject"]), *ambiguous]
+    outlier = [line("outlier", INK, linestyle=":")] if ds["outlier"].any() else []
+    return [line("subject", GREY, **STYLES["subject"]), *ambiguous, *outlier]
 
 
 def _sample(ambiguous: Bools, most: int) -> Ints:
@@ -94,13 +120,10 @@ def _draw_subjects(ax: Axes, data: Outcome, m: int, cluster: int, members: Ints,
 
 
 def _draw_cluster(ax: Axes, data: Outcome, m: int, cluster: int) -> Floats:
-    """Draw the title, the band and the mean curve, and return the last."""
+    """Draw the band and the mean curve, and return the last."""
     time, mean, low, high = data.class_curve(m, cluster)
     colour = cluster_colour(cluster)
     ax.fill_between(time, low, high, color=colour, alpha=0.22, linewidth=0, zorder=0.5, label="band")
     ax.plot(time, mean, color="white", linewidth=4.2, zorder=3)
     ax.plot(time, mean, color=colour, linewidth=2.4, zorder=3, label="mean curve")
-    everyone = data.ds["labels"].values[m] == cluster
-    doubt = f"\n{data.ds['ambiguous'].values[m, everyone].sum():,} ambiguous" if "ambiguous" in data.ds else ""
-    title(ax, f"cluster {cluster}, n = {everyone.sum():,}{doubt}", SMALL)
     return mean

@@ -59,4 +59,9 @@ def _points(time: Floats) -> Ints:
     points, times = pd.factorize(time, sort=True)
     if len(times) <= MOST_POINTS:
         return points
-    return np.searchsorted(np.quantile(time, np.arange(1, N_BINS) / N_BINS), time)
+    # One bin after another, so that a time which many share, such as the baseline, leaves no sliver behind it.
+    ends, done, edges = np.cumsum(np.bincount(points)), 0, []
+    for left in range(N_BINS, 1, -1):
+        edges.append(np.searchsorted(ends, done + (len(time) - done) / left))
+        done = ends[edges[-1]]
+    return np.searchsorted(edges, points)

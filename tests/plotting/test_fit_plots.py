@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from panels import dying
 from sklearn.decomposition import PCA
 
 import longstab
@@ -36,7 +37,8 @@ def test_the_classes_show_the_curves_with_their_bands_and_shares(fit, tmp_path):
         for cluster, curve in fit.longstab.curves(level=0.8).groupby("cluster"):
             np.testing.assert_allclose(lines(ax, f"cluster {cluster}")[0], curve[["time", "estimate"]])
             np.testing.assert_allclose(band(ax, cluster), curve[["low", "high"]].T)
-            assert f"cluster {cluster} ({fit.class_share[cluster].item():.0%})" in legend(ax)
+            share, size = fit.class_share[cluster].item(), np.sum(fit.labels.values == cluster)
+            assert f"cluster {cluster} ({share:.0%}, n = {size})" in legend(ax)
         assert "80% confidence band, taking k and the model as true" in legend(ax)
         assert bool(lines(ax, "observed")) == (result is fit)
 
@@ -64,6 +66,31 @@ def test_each_outcome_has_a_panel():
     assert [ax.get_ylabel() for ax in axes] == ["y", "z"]
     np.testing.assert_allclose(band(axes[1], 1), curves[["low", "high"]].T)
     assert model.longstab.plot_classes(outcome="z").get_ylabel() == "z"
+    assert [ax.get_ylabel() for ax in model.longstab.plot_trajectories()[:, 0]] == ["y", "z"]
+    for ax, outcome in zip(model.longstab.plot_subject(7), "yz", strict=False):
+        np.testing.assert_allclose(lines(ax, "visits")[0], both.loc[both.id == 7, ["time", outcome]])
+
+
+def test_what_rests_on_few_subjects_can_be_withheld(fit):
+    late = PANEL[(PANEL.time < 1) | (PANEL.id < 4)]
+    model = longstab.fit(late, **COLUMNS)
+    ax = model.longstab.plot_classes(min_subjects=5)
+    assert [len(each) for each in lines(ax, "observed")] == [7, 7]
+    assert "fewer than 5 subjects are withheld" in " ".join(ax.figure.legends[0].get_title().get_text().split())
+    ax = fit.longstab.plot_classes(min_subjects=fit.cluster_size.max().item())
+    small = fit.cluster_size.argmin("cluster").item()
+    assert [np.isnan(lines(ax, f"cluster {c}")[0][:, 1]).all() for c in (small, 1 - small)] == [True, False]
+    assert not ax.collections[small].get_paths()
+
+
+def test_survival_is_drawn_with_its_band():
+    joint = longstab.GrowthMixture(event=("end", "died"))
+    model = longstab.fit(dying(0, n=100, apart=3), clusterer=joint, **COLUMNS)
+    ax = model.longstab.plot_survival(level=0.8)
+    for cluster, curve in model.longstab.survival(level=0.8).groupby("cluster"):
+        np.testing.assert_allclose(lines(ax, f"cluster {cluster}")[0], curve[["time", "estimate"]])
+        np.testing.assert_allclose(band(ax, cluster), curve[["low", "high"]].T)
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("end", "chance of no event (died)")
 
 
 def test_curves_on_another_scale_are_not_set_beside_the_observed_values():
@@ -78,7 +105,7 @@ def test_a_transformers_classes_are_drawn():
 
 def test_the_plots_of_subjects_speak_of_no_replicates(fit):
     axes = fit.longstab.plot_trajectories()
-    assert [ax.get_title() for ax in axes] == [f"cluster {c}, n = {n}" for c, n in enumerate(np.bincount(fit.labels))]
+    assert [ax.get_title() for ax in axes] == [f"cluster {c}\nn = {n}" for c, n in enumerate(np.bincount(fit.labels))]
     assert legend(axes[0]) == "subject mean curve"
     _, lower = fit.longstab.plot_subject()
     least_certain = fit.longstab.subjects().iloc[0]

@@ -32,7 +32,7 @@ def together(ds):
 
 
 def test_each_panel_holds_its_clusters_visits_with_the_ambiguous_marked(ds):
-    for (m, cluster), ax in np.ndenumerate(ds.longstab.plot_trajectories()):
+    for (m, cluster), ax in np.ndenumerate(ds.longstab.plot_trajectories("all")):
         members = ds["labels"].values[m] == cluster
         for kind, flag in ("subject", False), ("ambiguous", True):
             expected = [visits(ds, i).tolist() for i in np.flatnonzero(members & (ds["ambiguous"].values[m] == flag))]
@@ -41,6 +41,25 @@ def test_each_panel_holds_its_clusters_visits_with_the_ambiguous_marked(ds):
         assert mean.get_ydata() == pytest.approx(np.flatnonzero(members).mean())
         assert mean.get_color() == cluster_colour(cluster)
         assert f"n = {members.sum()}" in ax.get_title()
+
+
+def test_plots_of_one_partition_show_the_recommended_one(ds):
+    named = ds.longstab.name_clusters(["low", "middle", "high"], representation="bspline")
+    sizes = ds["cluster_size"].sel(representation="bspline").values
+    assert sizes.tolist() != ds["cluster_size"].values[0].tolist()
+    titles = [ax.get_title() for ax in named.longstab.plot_trajectories(clusters=["high", 0])]
+    assert [title.split(",")[0] for title in titles] == [f"high\nn = {sizes[2]}", f"low\nn = {sizes[0]}"]
+
+
+@pytest.mark.parametrize("plot", sorted({*PLOTS} - {"budget"}))
+def test_names_stand_for_numbers_and_stay_text(ds, plot):
+    names = ["$a_b$", "_hidden", "<b>x</b>"]
+    drawn = {
+        text: formula
+        for text, formula, *_ in texts(getattr(ds.longstab.name_clusters(names).longstab, f"plot_{plot}")())
+    }
+    assert [drawn[name] for name in names] == [False] * 3
+    assert not any("cluster 0" in text for text in drawn)
 
 
 def test_a_large_cluster_is_sampled_with_its_share_of_ambiguous_subjects():
@@ -197,9 +216,10 @@ def test_a_label_is_never_a_formula_and_never_too_long(text, most):
 
 
 @pytest.mark.parametrize("plot", PLOTS)
-def test_no_labels_clash_with_six_clusters_and_long_ids(plot):
+def test_no_labels_clash_with_six_clusters_and_long_names(plot):
     ids = pd.Index([f"university-hospital-of-the-north/ward-7/patient-{i:06}" for i in range(90)])
     ds = build(made_up_run(n=90, k=6, m=4, ids=ids))
+    ds = ds.longstab.name_clusters([f"persistently high, with a late and steep decline {c}" for c in range(6)])
     assert clashes(getattr(ds.longstab, f"plot_{plot}")()) == []
 
 

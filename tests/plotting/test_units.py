@@ -42,6 +42,12 @@ def test_a_binary_outcome_shows_proportions_and_no_subjects():
     assert 0 <= curve[:, 1].min() < curve[:, 1].max() <= 1
 
 
+def test_a_binary_outcome_reads_as_a_proportion_whatever_its_codes():
+    ax = fitted(rising("binary").eval("y = 1 + 4 * y")).longstab.plot_classes()
+    assert ax.get_ylabel() == "y (proportion of 5s)"
+    assert ax.yaxis.get_major_formatter().format_ticks([1, 2, 5]) == ["0", "0.25", "1"]
+
+
 def test_counts_with_an_exposure_show_rates():
     frame = rising("count")
     model, own = fitted(frame, family="poisson", exposure="years"), frame[frame.id == 40]

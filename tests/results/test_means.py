@@ -27,11 +27,11 @@ def test_means_are_weighted_by_posterior_and_survey_weight_without_the_outliers(
             assert means.n_members[cluster, 0, point] == seen.id[members].nunique()
 
 
-def test_irregular_visits_fall_in_bins_of_equal_size():
-    time = np.random.default_rng(0).exponential(size=120)
+def test_irregular_visits_fall_in_bins_of_equal_size_after_a_shared_baseline():
+    time = np.append(np.zeros(21), np.random.default_rng(0).exponential(size=99))
     panel = make_panel(pd.DataFrame({"id": range(120), "time": time, "y": time**2}), id="id", time="time", y="y")
     means = observed_means(panel, [Normal()], 1, np.zeros(120, int), None, np.ones(120, bool))
-    bins = np.sort(time).reshape(12, 10)
-    np.testing.assert_allclose(means.time[0, 0, :12], bins.mean(axis=1))
-    np.testing.assert_allclose(means.value[0, 0, :12], (bins**2).mean(axis=1))
-    assert means.n_members[0, 0].tolist() == [10] * 12 + [0] * 12
+    bins = np.sort(time)[21:].reshape(11, 9)
+    np.testing.assert_allclose(means.time[0, 0, 1:12], bins.mean(axis=1))
+    np.testing.assert_allclose(means.value[0, 0, 1:12], (bins**2).mean(axis=1))
+    assert means.n_members[0, 0].tolist() == [21] + [9] * 11 + [0] * 12

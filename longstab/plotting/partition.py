@@ -1,0 +1,66 @@
+"""The partition that a plot shows, and what its clusters are called."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import xarray as xr
+from matplotlib.lines import Line2D
+
+from longstab.panel.columns import as_names
+from longstab.plotting.canvas import chosen
+from longstab.plotting.style import cluster_colour, dot, plain
+from longstab.results import with_fits
+from longstab.results.names import cluster_names, is_named
+from longstab.results.partition import recommended
+
+LONGEST_NAME = 48
+
+
+class Shown(NamedTuple):
+    ds: xr.Dataset  # With one clusterer.
+    rows: list[int]  # The positions of the representations.
+    note: str  # Which of the result's partitions these are; empty if they are all.
+
+
+def shown(ds: xr.Dataset, representations: Any) -> Shown:
+    """The recommended partition, or these representations, or "all", under the recommended clusterer."""
+    ds = with_fits(ds)
+    everyone = isinstance(representations, str) and representations == "all"
+    rows = chosen(ds, "representation", None if everyone else representations)
+    only = str(ds["representation"].values[rows[0]]) if len(rows) == 1 else None
+    partition = recommended(ds, only)
+    if representations is None:
+        rows = chosen(ds, "representation", partition.representation)
+    parts = [partition.clusterer] if partition.clusterer else []
+    parts += [partition.representation] if len(rows) == 1 < ds.sizes["representation"] else []
+    if partition.clusterer:
+        ds = with_fits(ds.sel(clusterer=partition.clusterer))
+    why = " (recommended)" if representations is None else ""
+    return Shown(ds, rows, f"Fitted with {' on '.join(map(plain, parts))}{why}." if parts else "")
+
+
+def cluster_labels(ds: xr.Dataset, width: int | None = None) -> list[str]:
+    """The user's names, or else "cluster 0" and so on."""
+    return [plain(name, LONGEST_NAME, width) for name in cluster_names(ds, "cluster {}")]
+
+
+def chosen_clusters(ds: xr.Dataset, wanted: Any) -> list[int]:
+    """Their positions, by number or by name."""
+    if wanted is not None and is_named(ds):
+        numbers = {name: number for number, name in enumerate(cluster_names(ds))}
+        wanted = [numbers.get(each, each) for each in as_names(wanted)]
+    return chosen(ds, "cluster", wanted)
+
+
+def cluster_keys(ds: xr.Dataset, clusters: Iterable[int] | None = None) -> list[Line2D]:
+    """A legend entry for each colour of these clusters; by default of all."""
+    names, sharing = cluster_names(ds), dict[str, list[str]]()
+    for cluster in range(len(names)) if clusters is None else clusters:
+        sharing.setdefault(cluster_colour(cluster), []).append(plain(names[cluster], LONGEST_NAME))
+    noun = "" if is_named(ds) else "cluster "
+    return [
+        dot(noun + ", ".join([*same[:2], "…"] if len(same) > 3 else same), colour, "s", markersize=7)
+        for colour, same in sharing.items()
+    ]
