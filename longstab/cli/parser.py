@@ -12,7 +12,7 @@ from typing import Any
 import longstab
 
 # Repeated here, since help must not wait for the library to load. A test holds them to its names.
-REPRESENTATIONS = "ols", "bspline", "fpca", "mixed", "raw", "slope", "quadratic", "cubic"
+REPRESENTATIONS = "ols", "bspline", "fpca", "mixed", "raw", "slope", "quadratic", "cubic", "dtw"
 CLUSTERERS = "auto", "gmm", "growth", "group_based", "kmeans"
 FAMILIES = "auto", "normal", "t", "skewed", "censored", "binomial", "ordinal", "poisson", "negative_binomial", "zip"
 GENERATORS = "classes", "continuum", "hidden_curvature"

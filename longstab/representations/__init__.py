@@ -3,6 +3,7 @@
 from longstab.representations.base import Representation
 from longstab.representations.basis import Basis
 from longstab.representations.bspline import BSpline
+from longstab.representations.dtw import DTW
 from longstab.representations.encoder import Encoder
 from longstab.representations.encoding import Encoding
 from longstab.representations.features import Axes, Curveset, Features, Named
@@ -17,6 +18,7 @@ from longstab.representations.transformer import Transformer
 from longstab.representations.visits import Data, Visits, visits_of, with_values
 
 __all__ = [
+    "DTW",
     "FPCA",
     "OLS",
     "Axes",

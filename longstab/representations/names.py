@@ -8,6 +8,7 @@ from typing import Any
 from longstab.representations.base import Representation
 from longstab.representations.basis import POLYNOMIALS, Basis
 from longstab.representations.bspline import BSpline
+from longstab.representations.dtw import DTW
 from longstab.representations.fpca import FPCA
 from longstab.representations.mixed import Mixed
 from longstab.representations.ols import OLS, Slope
@@ -15,7 +16,7 @@ from longstab.representations.raw import Raw
 from longstab.representations.transformer import Transformer
 
 SHORT: dict[str, Representation] = {spec.name: spec for spec in (OLS(), BSpline(), FPCA(), Mixed(), Raw(), Slope())}
-SHORT |= {"quadratic": Basis(POLYNOMIALS[1]), "cubic": Basis(POLYNOMIALS[2])}
+SHORT |= {"quadratic": Basis(POLYNOMIALS[1]), "cubic": Basis(POLYNOMIALS[2]), "dtw": DTW()}
 DEFAULT = ("ols", "bspline", "fpca", "mixed")
 
 

@@ -12,9 +12,10 @@ from longstab._outside import is_functional, seeded_copy
 from longstab._typing import Bools, Floats
 from longstab.parameters import FAILED, Parameters, prefixed, within
 from longstab.representations.base import Representation
+from longstab.representations.curveless import curveless_axes
 from longstab.representations.encoder import Encoder
 from longstab.representations.encoding import Encoding
-from longstab.representations.features import Axes, Curveset, Features, Named
+from longstab.representations.features import Axes, Features
 from longstab.representations.raw import Raw, Values
 from longstab.representations.scale import Scale
 from longstab.representations.visits import Visits
@@ -81,14 +82,8 @@ class Transformed(Encoder):
         return values
 
     def axes(self, parameters: Parameters) -> Axes:
-        d, source = parameters["width"].max(), self.inner.axes(within(INNER, parameters))
-
-        def curves(times: Floats) -> Curveset:
-            blank = np.full((1, d, *times.shape), np.nan)
-            return Curveset(blank[:, 0], blank)
-
-        named = Named(tuple(f"feature_{j + 1}" for j in range(d)), np.eye(d)[None], np.zeros((1, 1, d)))
-        return Axes(named, named, curves, source.grid, source.source or source, moves=True)
+        names = [f"feature_{j + 1}" for j in range(parameters["width"].max())]
+        return curveless_axes(names, self.inner.axes(within(INNER, parameters)))
 
     def penalised(self, visits: Visits) -> Bools:
         return self.inner.penalised((visits,))

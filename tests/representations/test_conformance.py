@@ -10,7 +10,7 @@ from sklearn.decomposition import PCA
 
 from longstab import FPCA, OLS, Basis, BSpline, Mixed, Raw, Slope, Transformer
 from longstab.panel import make_panel
-from longstab.representations import visits_of, with_values
+from longstab.representations import DTW, visits_of, with_values
 from longstab.simulate import classes
 from longstab.specs import from_record
 
@@ -27,6 +27,8 @@ SPECS = [
     Mixed(covariates="group"),
     Transformer(PCA(2), of=OLS()),
     Raw(),
+    DTW(),
+    DTW(0.2, center=True),
 ]
 CASES = [(spec, keep) for spec in SPECS for keep in (None, (1, 8)) if spec != Raw() or not keep]
 pytestmark = pytest.mark.parametrize(("spec", "keep"), CASES, ids=[f"{s.describe()}-{keep}" for s, keep in CASES])
@@ -46,6 +48,8 @@ def encoded(spec, frame, weights):
 
 
 def test_a_subject_drawn_twice_counts_twice(spec, keep):
+    if isinstance(spec, DTW):
+        pytest.skip("The copies would give other landmarks. test_dtw.py checks this with the same ones.")
     frame = classes(n=N, keep=keep, rng=0)
     counts = COUNTS[0].astype(int)
     weighted, penalised = encoded(spec, frame, COUNTS[:1])
