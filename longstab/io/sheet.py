@@ -22,15 +22,15 @@ _NUMBER = re.compile(r"[-+−(]?[.,]?\d[\d.,\s]*(?:[eE][-+]?\d+)?\)?")
 _TOTAL = re.compile(r"(?:grand |sub)?(?:totals?|sum|summe|gesamt|mean|average|median|sd|count):?", re.IGNORECASE)
 
 
-def _fold(name: Any) -> str:
+def fold(name: Any) -> str:
     """A column name without its letter case and its way of separating words."""
     return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", str(name))).strip().casefold()
 
 
 def count_names(rows: Iterable[Iterable[Any]], names: Iterable[str]) -> int:
     """The most of these names that any one row holds."""
-    wanted = [_fold(name) for name in names]
-    folded = (set(map(_fold, row)) for row in rows) if wanted else ()
+    wanted = [fold(name) for name in names]
+    folded = (set(map(fold, row)) for row in rows) if wanted else ()
     return max(
         (sum(name in row or bool(run_ends(name, row.__contains__)) for name in wanted) for row in folded), default=0
     )
@@ -38,7 +38,7 @@ def count_names(rows: Iterable[Iterable[Any]], names: Iterable[str]) -> int:
 
 def _place(name: str, header: list[str], roles: dict[str, str]) -> list[int]:
     exact = [i for i, label in enumerate(header) if label == name]
-    return exact or [i for i, label in enumerate(header) if _fold(label) == _fold(name) and label not in roles]
+    return exact or [i for i, label in enumerate(header) if fold(label) == fold(name) and label not in roles]
 
 
 def rename(table: pd.DataFrame, roles: dict[str, str]) -> tuple[pd.DataFrame, dict[str, str]]:
