@@ -49,9 +49,22 @@ def test_a_gap_that_the_clusters_miss_is_pointed_out(panel):
     assert "Your clusters do not follow it" in ds.longstab.summary()
 
 
-def test_p_value_counts_the_least_favourable_controls_panels():
+def test_each_control_stops_at_its_fifth_panel_that_reaches_the_datas_gap():
     ds = run(simulate.continuum("uniform", rng=0), representations="ols", n_controls=60, p_value_only=True)
-    assert ds["p_value"] == ((ds["control_gap"] >= ds["gap"]).sum("draw").max() + 1) / 61
+    reached, size = (ds["control_gap"] >= ds["gap"]).values[:, 0], ds["n_drawn"].values
+    stopped = size < 60
+    assert 0 < stopped.sum() < 3
+    assert (reached[stopped].sum(axis=1) == 5).all()
+    assert reached[stopped, size[stopped] - 1].all()
+    np.testing.assert_array_equal(ds["control_gap"].count("draw")[:, 0], size)
+    np.testing.assert_allclose(ds["control_p_value"], np.where(stopped, 5 / size, (reached.sum(axis=1) + 1) / 61))
+    assert ds["p_value"] == ds["control_p_value"].max()
+
+
+def test_the_panels_that_power_needs_do_not_move_the_p_value():
+    quick, whole = (run(simulate.continuum(rng=0), n_controls=99, p_value_only=only) for only in (True, False))
+    assert quick["n_drawn"].min() < whole["n_drawn"].min() == 59
+    xr.testing.assert_equal(quick["representation_p_value"], whole["representation_p_value"])
 
 
 @pytest.mark.parametrize("kind", [{"kind": "lognormal", "along": "mix"}, {"floor": 0.4}, {"max_score": 4, **RAGGED}])

@@ -39,6 +39,20 @@ def test_controls_keep_the_mean_curve_and_covariance(shape):
     np.testing.assert_allclose(np.cov(controls.T), np.cov(wide.T), atol=0.006)
 
 
+@pytest.mark.parametrize("decimals", [0, 9], ids=["score", "continuous"])
+def test_hundreds_of_visits_keep_their_variance_and_serial_correlation_in_few_axes(decimals):
+    rng = np.random.default_rng(0)
+    x = (rng.normal(size=(130, 300)).cumsum(axis=1) / 5 + rng.normal(0, 2, (130, 300))).round(decimals)
+    population = fitted(x)
+    controls = draw(population, size=20)[0].reshape(-1, 300)
+    assert population.latent.axes.shape[1] <= 100
+    for lag in 1, 10, 100:
+        assert np.var(controls[:, lag:] - controls[:, :-lag]) == pytest.approx(
+            np.var(x[:, lag:] - x[:, :-lag]), rel=0.05
+        )
+    assert controls.mean(axis=1).var() == pytest.approx(x.mean(axis=1).var(), rel=0.1)
+
+
 def test_a_ragged_panel_gives_its_mean_curve_noise_and_variance():
     frame = simulate.continuum(n=1500, **RAGGED, rng=0)
     time = frame["time"].to_numpy()

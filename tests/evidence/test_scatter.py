@@ -34,7 +34,7 @@ def panel(family, added=0.0, n=N):
 def controls_of(frame, **options):
     """``[outcome][panel, subject, visit]``."""
     analysis = specify(frame, Options(**COLUMNS | options, representations="ols", screen_outliers=False), 2)
-    values = Trials.of(analysis, 0, 1, False).population.continuous("gaussian", np.random.default_rng(1).spawn(20))
+    values = Trials.of({2: analysis}, 0).population.continuous("gaussian", np.random.default_rng(1).spawn(20))
     return [each.reshape(20, -1, VISITS) for each in values]
 
 

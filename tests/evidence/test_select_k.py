@@ -3,14 +3,11 @@ import re
 import numpy as np
 import pytest
 import xarray as xr
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy import stats
 from sklearn.mixture import GaussianMixture
 
 import longstab
 from longstab import simulate
-from longstab.evidence.select_k.likelihood_ratio import sequential_p_value
 
 COLUMNS = {"id": "id", "time": "time", "y": "y"}
 SMALL = {"k": 3, "representations": "ols", "n_boot": 12, "n_lrt": 19, "n_panels": 4, "rng": 0, "n_jobs": 1}
@@ -38,6 +35,8 @@ def test_criteria_agree_with_scikit_learn(ours, theirs):
     x = longstab.represent(frame, **COLUMNS, representation="ols").to_numpy()
     fits = [GaussianMixture(k, covariance_type=theirs, tol=1e-12, reg_covar=0, random_state=0).fit(x) for k in (1, 2)]
     np.testing.assert_allclose(ds["bic"], [fit.bic(x) for fit in fits], atol=1e-3)
+    np.testing.assert_allclose(ds["aic"], [fit.aic(x) for fit in fits], atol=1e-3)
+    np.testing.assert_allclose(ds["bic"] - ds["sabic"], ds["n_parameters"] * np.log(24 * 150 / 152))
 
     order = np.argsort(-fits[1].weights_)
     posterior, shares = fits[1].predict_proba(x)[:, order], fits[1].weights_[order]
@@ -88,6 +87,25 @@ def test_stability_is_that_of_stability(panel, two):
     assert two["pac"].sel(k=3).item() == pytest.approx(np.mean((together > 0.1) & (together < 0.9)))
     np.testing.assert_allclose(two["jaccard"].sel(k=3), ds["jaccard"].mean("replicate"))
     np.testing.assert_allclose(two["ari"].sel(k=3), ds["ari"].mean("replicate"))
+    for name in "class_share", "class_curve", "class_curve_low", "class_curve_high":
+        np.testing.assert_allclose(two[name].sel(k=3), ds[name], err_msg=name)
+    np.testing.assert_allclose(two["mean_value"].sel(k=1)[0, 0, 0, :8], panel.groupby("time")["y"].mean())
+
+
+def test_by_default_only_a_k_that_may_be_chosen_gets_all_replicates_and_panels(panel):
+    lean, full = (run(panel, k=4, n_lrt=0, n_boot=b, n_panels=p) for b, p in [(None, None), (100, 10)])
+    xr.testing.assert_equal(lean["best_k"], full["best_k"])
+    xr.testing.assert_allclose(lean.sel(k=2), full.sel(k=2))
+    assert lean["n_replicates"].sel(k=4) == 25
+    assert lean["control_ari"].sel(k=4).count("panel").values.tolist() == [[2, 2]]
+    xr.testing.assert_allclose(lean["control_ari"][..., :2], full["control_ari"][..., :2])
+
+
+def test_the_short_search_for_an_overwhelming_statistic_changes_no_p_value(panel, monkeypatch):
+    short = run(panel, **BARE | {"n_lrt": 99})
+    monkeypatch.setattr("longstab.evidence.select_k.likelihood_ratio.FAR_BEYOND", np.inf)
+    assert short["lrt_p_value"].sel(k=2) == 0.01
+    xr.testing.assert_equal(run(panel, **BARE | {"n_lrt": 99}), short)
 
 
 def test_a_growth_mixture_on_ragged_visits():
@@ -104,20 +122,12 @@ def test_the_likelihood_ratio_test_holds_its_level():
     assert stats.binomtest(np.sum(p <= 0.25), 40, 0.25).pvalue > 0.01
 
 
-@given(st.integers(1, 60))
-def test_the_sequential_p_value_is_the_chance_of_stopping_so_soon(hit):
-    # Under the null the chance of reaching is uniform, so the count in L - 1 samples is beta-binomial.
-    reached = [False] * hit + [True] * 10 + [False, True]
-    p, samples = sequential_p_value(reached)
-    assert samples == hit + 10
-    assert p == pytest.approx(stats.betabinom.cdf(9, samples - 1, 1, 1))
-    assert sequential_p_value(reached[: hit + 3]) == (4 / (hit + 4), hit + 3)
-
-
 def test_order_units_and_threads_change_only_the_likelihoods_level(panel, two):
     moved = run(panel.sample(frac=1, random_state=0).assign(y=lambda frame: 1000 * frame["y"] + 5), n_jobs=2)
-    levels = ["log_likelihood", "bic", "icl"]
-    xr.testing.assert_allclose(moved.drop_vars(levels), two.drop_vars(levels), rtol=1e-3)
+    levels = ["log_likelihood", "aic", "bic", "sabic", "icl"]
+    for name in "class_curve", "class_curve_low", "class_curve_high", "mean_value":
+        moved[name] = (moved[name] - 5) / 1000
+    xr.testing.assert_allclose(moved.drop_vars(levels), two.drop_vars(levels), rtol=1e-3, atol=1e-4)
     np.testing.assert_allclose(moved["bic"] - two["bic"], 2 * 150 * 2 * np.log(1000), atol=0.01)
 
 

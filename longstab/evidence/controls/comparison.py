@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from itertools import product
 from typing import Any
@@ -11,34 +12,39 @@ import xarray as xr
 
 from longstab._checks import check_count, check_number
 from longstab._typing import Floats, Ints, Seed
-from longstab.engine import Options, fit_references, refit, specify
+from longstab.engine import Options, fit_references, specify
 from longstab.engine.options import takes
-from longstab.engine.streams import entropy_of
+from longstab.engine.records import side_by_side
 from longstab.evidence.controls import trials as stages
-from longstab.evidence.controls.calibration import LEVEL, p_values
+from longstab.evidence.controls.calibration import LEVEL, Tally, n_reaching, p_values
 from longstab.evidence.controls.dataset import assemble
-from longstab.evidence.controls.trials import MAX_PANELS, N_BOOT, Trials, gaps_of
+from longstab.evidence.controls.replicates import Budget, Cell, fitted_as, stability_of
+from longstab.evidence.controls.trials import MAX_PANELS, Draw, Source, Trials, draws, gaps_of
 from longstab.evidence.controls.wording import verdict
-from longstab.parameters import FAILED
-from longstab.results.pairwise import evaluated_subjects
+from longstab.evidence.controls.work import Arrays, Plan, Work
 from longstab.statistics import adjusted_rand
 from longstab.statistics.diagnostics import nearly_empty
-from longstab.statistics.scores import score
 
 LEAST_CONTROLS = 19  # With fewer, no p-value reaches 0.05.
 MAX_SEPARATION = 100
-POWER_PANELS = 3  # Times n_panels: a gap costs far less than a clustering.
-POWER_PIECE = 10
+POWER_CONTROLS = 59  # Panels of each continuous control, at least, against which the discrete ones are tested.
+POWER_PANELS = 8  # Times n_panels: a gap costs far less than a clustering.
+UNANIMOUS = 14  # If all of so many panels are found, the power is above 0.8 at the 5 % level.
+SCORES, COUNTS = ("ari", "jaccard"), ("n_fits", "n_failed")
 
 MEANINGS = {
     "": {"p_value": "against the least favourable unimodal control, corrected for trying several representations"},
-    "control": {"control_p_value": "against this control, corrected for trying several representations"},
+    "control": {
+        "control_p_value": "against this control, corrected for trying several representations",
+        "n_drawn": "panels of this control whose gap was measured",
+    },
     "representation": {
         "representation_p_value": "against the least favourable control, corrected for trying several representations",
         "gap": "depth of the valley in density, as a log-likelihood ratio",
         "gap_agreement": "adjusted Rand index of the partition against the components beside the gap",
         "ari": "mean adjusted Rand index over replicates",
         "jaccard": "mean Jaccard index of the weakest cluster",
+        "n_replicates": "replicates behind ari and jaccard",
         "nearly_empty": "a cluster is too small to be called repeatable",
         "n_fits": "fits of the clusterer",
         "n_failed": "fits of the clusterer that failed",
@@ -55,6 +61,7 @@ MEANINGS = {
     "share separation": {
         "power": "share of panels with two classes whose p-value is at most 0.05",
         "power_se": "Monte Carlo standard error of the power",
+        "power_panels": "panels behind the power",
     },
     "share separation representation": {
         "recovery": "mean adjusted Rand index of the partition against the true classes",
@@ -70,13 +77,14 @@ def controls(
     k: int,
     n_controls: int = 199,
     n_boot: int | None = None,
-    n_panels: int = 20,
+    n_panels: int = 5,
     separations: Sequence[float] = (2, 3, 4, 5, 6),
     shares: Sequence[float] = (0.5, 0.2),
     p_value_only: bool = False,
     rng: Seed = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
     **options: Any,
 ) -> xr.Dataset:
     """Run the pipeline on simulated panels with and without classes, and test for a gap in density.
@@ -85,14 +93,15 @@ def controls(
 
     Parameters
     ----------
-    data, id, time, y, k, representations, clusterer, rng, n_jobs, progress
+    data, id, time, y, k, representations, clusterer, rng, n_jobs, progress, checkpoint
         As for `longstab.stability`.
     n_controls : int, default 199
-        Panels of each continuous control behind ``p_value``, which is at least 1 / (n_controls + 1).
-    n_boot : int, default 100
-        Replicates for the data's stability.
-    n_panels : int, default 20
-        Panels of each control that are clustered. Power rests on three times as many.
+        The most panels of each continuous control behind ``p_value``, which is at least 1 / (n_controls + 1). A
+        control stops once its p-value is sure to exceed 0.05.
+    n_boot : int, optional
+        Replicates for the data's stability. By default 100, or 25 where those show that the clusters do not repeat.
+    n_panels : int, default 5
+        Panels of each control that are clustered. Power rests on up to eight times as many.
     separations : sequence of float
         Distances between the two classes of the discrete controls, in within-class standard deviations.
     shares : sequence of float
@@ -100,7 +109,7 @@ def controls(
     p_value_only : bool, default False
         Leave out stability and the discrete controls. ``p_value`` is the same.
     **options
-        The other options of `longstab.stability`, such as `groups` and `na_values`, but not `checkpoint` or `truth`.
+        The other options of `longstab.stability`, such as `groups` and `na_values`, but not `truth`.
 
     Returns
     -------
@@ -111,7 +120,7 @@ def controls(
     --------
     >>> import longstab
     >>> cloud = longstab.simulate.stability_is_not_truth().continuous
-    >>> longstab.controls(cloud, k=2, clusterer="kmeans", n_controls=39, n_panels=5, rng=0).attrs["verdict"]
+    >>> longstab.controls(cloud, k=2, clusterer="kmeans", n_controls=39, rng=0).attrs["verdict"]
     'repeatable, no evidence of classes'
     """
     check_count("n_controls", n_controls, LEAST_CONTROLS, MAX_PANELS)
@@ -120,20 +129,22 @@ def controls(
     analysis = specify(data, Options(**options), k)
     remedy = "Its simulated panels are simple random samples. Without weights, it tests the sample as it was drawn."
     analysis.panel.schema.refuse_weights("longstab.controls", remedy)
-    n_boot, seed = analysis.n_replicates(n_boot, N_BOOT), entropy_of(rng)
-    trials = Trials.of(analysis, seed, n_jobs, progress)
-    names = list(trials.population.shapes)
-    labels = np.array([fit.labels for fit in fit_references(analysis, seed, n_jobs).values()])
+    budget = Budget.of_replicates(analysis, n_boot)
+    work = Work.of("controls", analysis, rng, n_jobs, progress, checkpoint)
+    trials = Trials.of({analysis.k: analysis}, work.seed)
+    labels = np.array([fit.labels for fit in fit_references(analysis, work.seed, n_jobs).values()])
 
     gap, position, component = map(np.concatenate, zip(*gaps_of(analysis), strict=True))
-    control_gaps = trials.gaps(stages.GAPS, names, n_controls)
-    adjusted = np.array([p_values(gap, each) for each in control_gaps])
+    names, least = list(trials.population.shapes), 0 if p_value_only else min(POWER_CONTROLS, n_controls)
+    tests = {name: _test(trials, place, name, gap, Budget(least, n_controls)) for place, name in enumerate(names)}
+    adjusted, control_gaps = zip(*work.run(trials.perform, tests).values(), strict=True)
     arrays = {
-        "p_value": adjusted.min(axis=1).max(),
-        "control_p_value": adjusted.min(axis=1),
-        "representation_p_value": adjusted.max(axis=0),
+        "p_value": np.min(adjusted, axis=1).max(),
+        "control_p_value": np.min(adjusted, axis=1),
+        "representation_p_value": np.max(adjusted, axis=0),
+        "n_drawn": np.array([len(each) for each in control_gaps]),
         "gap": gap,
-        "control_gap": control_gaps.mT,
+        "control_gap": side_by_side([each.T for each in control_gaps], n_controls),
         "position": np.full(labels.shape, np.nan),
         "labels": labels,
         "gap_agreement": adjusted_rand(labels[:, ~analysis.outlier], component),
@@ -145,11 +156,12 @@ def controls(
     coordinates = {"control": names}
     if not p_value_only:
         coordinates |= grid
-        for part in _stability(trials, labels, n_boot, n_panels), _discrete(trials, control_gaps, n_panels, **grid):
-            arrays |= part | {count: arrays[count] + part[count] for count in ("n_fits", "n_failed")}
+        stability = _stability(trials, work, labels, budget, n_panels)
+        for part in stability, _discrete(trials, work, control_gaps, n_panels, **grid):
+            arrays |= part | {count: arrays[count] + part[count] for count in COUNTS}
     scales = [str(instrument) for instrument in trials.population.rows.instruments]
-    sizes = {"n_controls": int(n_controls), "n_boot": n_boot, "n_panels": int(n_panels)}
-    ds = assemble("controls", analysis, MEANINGS, arrays, coordinates, **sizes, scales=scales, rng=seed)
+    sizes = {"n_controls": int(n_controls), "n_boot": budget.most, "n_panels": int(n_panels)}
+    ds = assemble("controls", analysis, MEANINGS, arrays, coordinates, **sizes, scales=scales, rng=work.seed)
     return ds.assign_attrs(verdict=verdict(ds))
 
 
@@ -162,37 +174,71 @@ def _grid(name: str, given: Any, most: float) -> Any:
     return [float(value) for value in dict.fromkeys(values)]
 
 
-def _stability(trials: Trials, labels: Ints, n_boot: int, n_panels: int) -> dict[str, Any]:
+def _test(trials: Trials, place: int, control: str, observed: Floats, budget: Budget) -> Plan[tuple[Floats, Floats]]:
+    """Each representation's p-value against one control, and that control's gaps."""
+    tally, gaps = Tally(budget.most), np.empty((0, len(observed)))
+    while (size := max(tally.next_size(), budget.least)) > len(gaps):
+        more = yield from trials.gaps([Draw(stages.GAPS, place, control, each) for each in range(len(gaps), size)])
+        gaps = np.vstack([gaps, more])
+        tally.counts += [n_reaching(observed, gaps[: count + 1]) for count in range(len(tally.counts), size)]
+    return tally.p_value, gaps[: max(tally.n_samples.max(), budget.least)]
+
+
+def _by_representation(trials: Trials, found: dict[Cell, Arrays]) -> Arrays:
+    """Stacked, with each duplicate given the figures of the one that was fitted for it."""
+    each = [found[Cell(name, trials.analysis.k)] for name in fitted_as(trials.analysis).values()]
+    return {name: np.array([own[name] for own in each]) for name in each[0]}
+
+
+def _clustered(trials: Trials, work: Work, panels: list[Draw], n_boot: int) -> Arrays:
+    """``[representation, panel]``."""
+    cells = (Cell(name, trials.analysis.k) for name in fitted_as(trials.analysis).values())
+    plans = {cell: trials.fits(panels, cell, n_boot) for cell in cells}
+    return _by_representation(trials, work.run(trials.perform, plans))
+
+
+def _stability(trials: Trials, work: Work, labels: Ints, budget: Budget, n_panels: int) -> Arrays:
     """The data's stability, and that of panels without classes."""
-    analysis, k = trials.analysis, trials.analysis.k
-    boot = refit(analysis, trials.seed, n_boot, n_jobs=trials.n_jobs, progress=trials.progress)
-    evaluated = evaluated_subjects(boot.counts, analysis.protocol.evaluate)
-    own = [score(*fits, evaluated, k).mean() for fits in zip(boot.labels, boot.status, labels, strict=True)]
-    fits = trials.fits(stages.STABILITY, list(trials.population.shapes), n_panels, [analysis])
-    return {
-        "ari": np.array([each.ari for each in own]),
-        "jaccard": np.fmin.reduce([each.jaccard for each in own], axis=1),
+    k, names = trials.analysis.k, list(trials.population.shapes)
+    references = {Cell(name, k): own for name, own in zip(fitted_as(trials.analysis).values(), labels, strict=True)}
+    own = _by_representation(trials, stability_of(trials.analyses, references, budget, work))
+    fits = _clustered(trials, work, draws(stages.STABILITY, names, range(n_panels)), stages.CONTROL_REPLICATES)
+    return own | {
+        "jaccard": np.fmin.reduce(own["jaccard"], axis=1),
         "nearly_empty": nearly_empty(np.array([np.bincount(each, minlength=k) for each in labels])).any(axis=1),
-        "control_ari": fits["ari"][..., 0].mT,
-        "control_jaccard": fits["jaccard"][..., 0].mT,
-        "n_fits": n_boot + fits["n_fits"].sum(axis=(0, 1, 3)),
-        "n_failed": np.sum(boot.status == FAILED, axis=1) + fits["n_failed"].sum(axis=(0, 1, 3)),
+        **{f"control_{name}": fits[name].reshape(len(labels), -1, n_panels).swapaxes(0, 1) for name in SCORES},
+        **{count: own[count] + fits[count].sum(axis=1) for count in COUNTS},
     }
 
 
-def _discrete(trials: Trials, control_gaps: Floats, n_panels: int, share: Any, separation: Any) -> dict[str, Any]:
+def _discrete(
+    trials: Trials, work: Work, control_gaps: Sequence[Floats], n_panels: int, share: Any, separation: Any
+) -> Arrays:
     """What the test and the clusterer make of panels with two classes."""
-    cells, shape = [cell[::-1] for cell in product(share, separation)], (len(share), len(separation), -1)
-    gaps = trials.gaps(stages.POWER, cells, POWER_PANELS * n_panels)
-    # In pieces, since each compares all its panels with all controls.
-    pieces = np.array_split(gaps, -(-gaps.shape[1] // POWER_PIECE), axis=1)
-    p = np.hstack([np.max([p_values(piece, each).min(axis=-1) for each in control_gaps], axis=0) for piece in pieces])
-    power = np.mean(p.reshape(shape) <= LEVEL, axis=-1)
-    fits = trials.fits(stages.RECOVERY, cells, n_panels, [trials.analysis], n_boot=1)
+    sources, shape = [cell[::-1] for cell in product(share, separation)], (len(share), len(separation))
+    plan = _power(trials, sources, control_gaps, POWER_PANELS * n_panels)
+    found = work.run(trials.perform, {"power": plan})["power"]
+    power, size = np.nanmean(found, axis=1).reshape(shape), np.isfinite(found).sum(axis=1).reshape(shape)
+    fits = _clustered(trials, work, draws(stages.RECOVERY, sources, range(n_panels)), n_boot=1)
     return {
         "power": power,
-        "power_se": np.sqrt(power * (1 - power) / gaps.shape[1]),
-        "recovery": fits["recovery"].mean(axis=1).reshape(shape),
-        "discrete_ari": fits["ari"].mean(axis=1).reshape(shape),
-        **{count: fits[count].sum(axis=(0, 1, 3)) for count in ("n_fits", "n_failed")},
+        "power_se": np.sqrt(power * (1 - power) / size),
+        "power_panels": size,
+        "recovery": fits["recovery"].T.reshape(*shape, n_panels, -1).mean(axis=2),
+        "discrete_ari": fits["ari"].T.reshape(*shape, n_panels, -1).mean(axis=2),
+        **{count: fits[count].sum(axis=1) for count in COUNTS},
     }
+
+
+def _power(trials: Trials, sources: Sequence[Source], control_gaps: Sequence[Floats], most: int) -> Plan[Floats]:
+    """``[source, panel]``: 1 where the test rejects. A source whose first panels all agree has NaN for the others."""
+    # A Monte Carlo test uses all of its level only with 19, 39, 59 or so on controls.
+    step = round(1 / LEVEL)
+    nulls = [each[: (len(each) + 1) // step * step - 1] if len(each) >= step else each for each in control_gaps]
+    found, first = np.full((len(sources), most), np.nan), min(max(UNANIMOUS, most // POWER_PANELS), most)
+    for numbers in range(first), range(first, most):
+        is_open = np.ptp(found[:, :first], axis=1) != 0
+        if panels := [each for each in draws(stages.POWER, sources, numbers) if is_open[each.place]]:
+            for panel, gaps in zip(panels, (yield from trials.gaps(panels)), strict=True):
+                found[panel.place, panel.number] = all(p_values(gaps, null).min() <= LEVEL for null in nulls)
+    return found

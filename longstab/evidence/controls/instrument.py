@@ -58,6 +58,11 @@ class Instrument:
         pile = LEAST_PILE * np.median(counts)
         return cls(levels[0] if counts[0] >= pile else -np.inf, levels[-1] if counts[-1] >= pile else np.inf, None)
 
+    @property
+    def is_bounded(self) -> bool:
+        """As every score is."""
+        return bool(np.isfinite([self.floor, self.ceiling]).any())
+
     def _cuts(self, levels: Floats) -> Floats:
         """The latent values at which one level gives way to the next."""
         if isinstance(self.family, Ordinal):

@@ -24,6 +24,7 @@ STEPS = 80
 CENSORED_STEPS = 160  # Estimates are averaged over the second half.
 SLIDING_AXES = 2
 ROUGHNESS = 0.1  # Of the variance, at the start, for a measure with a scatter.
+MOST_AXES, POWER_STEPS = 100, 2  # On a complete grid. What further axes would hold becomes independent noise.
 MAX_PRODUCTS = 250_000_000
 RANK_TOLERANCE = 1e-10
 LEAST_NOISE = 1e-8  # Of the outcome's variance.
@@ -50,19 +51,18 @@ def fit_latent(rows: Rows, generator: np.random.Generator) -> Latent:
     used = kept[rows.subject]
     centre = np.concatenate([np.full(len(y), np.median(y)) for y in np.split(rows.linked, rows.ends[:-1])])
     y, low, high = ((values - centre) / rows.unit for values in (rows.linked, *rows.intervals()))
-    mass = rows.basis.T @ used.astype(float)
 
-    noise: Floats
     weight = np.ones(len(y))
-    if rows.complete and not rows.effects and np.array_equal(low, high):
-        # The values are the coefficients, and their covariance includes the noise.
+    if rows.exact:  # The values are the coefficients, and their covariance includes the noise.
         coefficients = (design.T @ y).reshape(len(kept), -1)[kept]
-        mean, noise = rows.basis @ coefficients.mean(axis=0), np.zeros(len(y))
-        covariance = np.atleast_2d(np.cov(coefficients.T))
+        mean = rows.basis @ coefficients.mean(axis=0)
+        span, coefficients, left = _leading_part(coefficients - coefficients.mean(axis=0))
+        axes, inverse = _principal_axes(np.atleast_2d(np.cov(coefficients.T)), np.ones(span.shape[1]))
+        axes, noise = span @ axes, rows.basis @ left
     else:
         mean, covariance, noise, coefficients = _stochastic_em(rows, y, weight, centre, low, high, generator)
+        axes, inverse = _principal_axes(covariance, rows.basis.T @ used.astype(float))
 
-    axes, inverse = _principal_axes(covariance, mass)
     scores = (coefficients - coefficients.mean(axis=0)) @ inverse.T
     # Signs follow the skew, so that they do not hang on rounding.
     signs = np.where((scores**3).sum(axis=0) < 0, -1, 1)
@@ -75,6 +75,23 @@ def fit_latent(rows: Rows, generator: np.random.Generator) -> Latent:
         evidence = (weighted @ (y - mean)).reshape(len(kept), -1)[kept]
         likelihood = Likelihood(evidence @ axes, axes.T @ information @ axes)
     return Latent(centre + rows.unit * mean, axes, rows.unit * np.sqrt(noise), scores * signs, likelihood)
+
+
+def _leading_part(centred: Floats) -> tuple[Floats, Floats, Floats]:
+    """An orthonormal span of at most MOST_AXES, the subjects' coordinates in it, and each column's variance left over.
+
+    Subspace iteration is linear in the values. It need not converge, since every column keeps its variance anyway.
+    """
+    n, q = centred.shape
+    if q <= MOST_AXES:
+        return np.eye(q), centred, np.zeros(q)
+    loadings = centred[np.linspace(0, n - 1, min(n, MOST_AXES)).astype(int)].T
+    for _ in range(POWER_STEPS):
+        scores = np.linalg.qr(centred @ loadings)[0]
+        loadings = centred.T @ scores
+    span, triangle = np.linalg.qr(loadings)
+    left = np.sum(centred**2, axis=0) - np.sum(loadings**2, axis=1)
+    return span, scores @ triangle.T, np.maximum(left, 0) / (n - 1)
 
 
 def _principal_axes(covariance: Floats, mass: Floats) -> tuple[Floats, Floats]:
@@ -103,6 +120,9 @@ def _stochastic_em(
     censored = np.flatnonzero(low < high)
     measures = [own[used[own]] for own in rows.measures]
     grams = _grams(rows, weight)
+    owner = np.zeros(q, int)  # Each coefficient's measure.
+    for number, own in enumerate(rows.measures):
+        owner[rows.basis[own].indices] = number
     mass = rows.basis.T @ used.astype(float)
     mean_basis = rows.mean_basis[np.flatnonzero(used)]
     smoother = _smoother(mean_basis, weight[used])
@@ -126,9 +146,11 @@ def _stochastic_em(
         for _, own, scatter in rows.scattered:
             start[own] = y[own] if isinstance(scatter, Counts) else start[own]
         _reweigh(rows, y, weight, centre, variances, start, np.zeros(len(y)), pace=1)
-    history: list[tuple[Floats, Floats]] = []
+    counts = kept.sum(keepdims=True) if rows.complete else 1.0 * kept  # The subjects for whom each Gram matrix stands.
+    n_steps, n_averaged = (CENSORED_STEPS, CENSORED_STEPS // 2) if len(censored) else (STEPS, 1)
+    mean_sum, covariance_sum = np.zeros(len(y)), np.zeros((q, q))
 
-    for step in range(CENSORED_STEPS if len(censored) else STEPS):
+    for step in range(n_steps):
         if rows.scattered:
             grams = _grams(rows, weight)
             smoother = _smoother(mean_basis, weight[used])
@@ -136,20 +158,18 @@ def _stochastic_em(
             noise[own], precision[own] = variance, weight[own] / variance
         axes, _ = _principal_axes(covariance, np.maximum(mass, 1))
         # Given its rows, a subject's scores are normal with covariance (I + A′Z′WZA)⁻¹.
-        information = axes.T @ np.tensordot(1 / variances, grams, 1) @ axes
+        information = axes.T @ grams @ (axes / variances[owner, None])
         uncertainty = np.linalg.inv(np.eye(axes.shape[1]) + information)
         evidence = (design.T @ (precision * (y - mean))).reshape(n, q) @ axes
         scores = (uncertainty @ evidence[:, :, None])[:, :, 0]
         expected, uncertain = scores @ axes.T, axes @ uncertainty @ axes.T
-        uncertain = uncertain if rows.complete else uncertain[kept]
 
         residual = y - mean - design @ expected.ravel()
-        extra = np.einsum("mijk,ijk->m", grams if rows.complete else grams[:, kept], uncertain)
-        extra *= kept.sum() / len(uncertain)
+        extra = np.bincount(owner, counts @ np.einsum("ijk,ijk->ij", grams, uncertain), len(measures))
         squares = np.array([(weight * residual)[own] @ residual[own] for own in measures]) + extra
         held = has_scatter if step < STEPS // 2 else is_count
         variances = np.where(held, variances, np.clip(squares / [len(own) for own in measures], LEAST_NOISE, most))
-        covariance = np.atleast_2d(np.cov(expected[kept].T, ddof=0)) + uncertain.mean(axis=0)
+        covariance = np.atleast_2d(np.cov(expected[kept].T, ddof=0)) + np.tensordot(counts, uncertain, 1) / kept.sum()
         shift = rows.basis @ expected[kept].mean(axis=0)
         shift += rows.mean_basis @ (smoother @ (mean_basis.T @ (weight * residual)[used]))
         for effect in rows.effects:
@@ -159,7 +179,7 @@ def _stochastic_em(
             size = weighted @ effect - np.sum(shared @ uncertainty @ shared.mT)
             shift += effect * (weighted @ residual) / (size + LEAST_NOISE * (weighted @ effect) + 1e-300)
         if rows.scattered:
-            spreads = design @ (axes @ uncertainty @ axes.T).reshape(n * q, q)
+            spreads = design @ uncertain.reshape(n * q, q)
             doubt = rows.basis.multiply(spreads).sum(axis=1)
             _reweigh(rows, y, weight, centre, variances, y - residual, doubt, pace=0.5)
 
@@ -171,12 +191,13 @@ def _stochastic_em(
             for axis in range(min(SLIDING_AXES, axes.shape[1])):
                 _slide(rows, y, low, high, scores[:, axis], rows.basis @ axes[:, axis], generator)
         mean = mean + shift
-        history = [*history[-CENSORED_STEPS // 2 :], (mean, covariance)] if len(censored) else [(mean, covariance)]
+        if step >= n_steps - n_averaged:
+            mean_sum += mean
+            covariance_sum += covariance
 
     if not len(censored):
         scores = _drawn(scores, uncertainty, generator)
-    mean, covariance = (np.mean(part, axis=0) for part in zip(*history, strict=True))
-    return mean, covariance, noise, scores[kept] @ axes.T
+    return mean_sum / n_averaged, covariance_sum / n_averaged, noise, scores[kept] @ axes.T
 
 
 def _smoother(basis: sparse.csr_array, weight: Floats) -> Floats:
@@ -200,19 +221,16 @@ def _reweigh(
 
 
 def _grams(rows: Rows, weight: Floats) -> Floats:
-    """Z′WZ for each measure and subject; on a complete panel the first subject's stands for all."""
+    """Z′WZ for each subject, with a block for each measure. On a complete panel the first one stands for all."""
     n, q = len(rows.kept), rows.basis.shape[1]
     subjects = 1 if rows.complete else n
-    if (size := len(rows.measures) * subjects * q * q) > MAX_PRODUCTS:
+    if (size := subjects * q * q) > MAX_PRODUCTS:
         raise ValueError(
             f"The controls' model of {n:,} subjects with {q:,} coefficients each would take {8e-9 * size:,.0f} GB an "
             f"array, and the limit is {8e-9 * MAX_PRODUCTS:.0f} GB. Use fewer subjects, outcomes or columns."
         )
-    grams = np.empty((len(rows.measures), subjects, q, q))
-    for gram, own in zip(grams, rows.measures, strict=True):
-        weighted = rows.basis[own].multiply(weight[own, None])
-        gram[:] = (rows.design[own][:, : subjects * q].T @ weighted).toarray().reshape(subjects, q, q)
-    return grams
+    design = rows.design[:, :q] if rows.complete else rows.design
+    return (design.T @ rows.basis.multiply(weight[:, None])).toarray().reshape(subjects, q, q)
 
 
 def _drawn(means: Floats, covariances: Floats, generator: np.random.Generator) -> Floats:

@@ -19,6 +19,7 @@ from longstab.splines import b_splines, breaks_of
 
 SUBJECT_DF = 10  # With fewer, a steep rise is taken for noise, and the curved control comes out too smooth.
 MEAN_DF = 12
+MOST_TIMES = 40  # With a coefficient each, where EM is needed. Its steps are cubic in the coefficients.
 LEAST_FIXED = 10  # Equal values at one time that make it a constant, such as a change from baseline at baseline.
 
 
@@ -26,8 +27,8 @@ LEAST_FIXED = 10  # Equal values at one time that make it a constant, such as a 
 class Rows:
     """The rows of all outcomes, one outcome after another.
 
-    A *measure* has one instrument and one noise variance: an outcome, or a column of a plain array. Rows at which every
-    subject has the same value are ``fixed``; they belong to no measure and their rows of the bases are zero.
+    A *measure* has one instrument and one noise variance: an outcome, or a column of a narrow array. Rows at which
+    every subject has the same value are ``fixed``; they belong to no measure and their rows of the bases are zero.
     """
 
     y: Floats  # Less what is `added`.
@@ -45,7 +46,8 @@ class Rows:
     scatters: tuple[Scatter | None, ...]  # measure: None for normal noise with one variance
     basis: sparse.csr_array  # row, coefficient
     mean_basis: sparse.csr_array  # row, coefficient
-    complete: bool  # The basis has one indicator per time, and everyone was seen at each, with the same noise.
+    complete: bool  # Everyone was seen at each time, with the same noise.
+    exact: bool  # And the values are the latent ones. The basis then has one indicator per time.
 
     @classmethod
     def of(cls, data: Data, covariates: str | None = None, uneven: bool = False) -> Rows:
@@ -53,7 +55,8 @@ class Rows:
 
         If `uneven`, each subject has a noise level of its own.
         """
-        kept, columns = data[0].fitted, data[0].schema.time_kind == "position"
+        kept = data[0].fitted
+        columns = data[0].schema.time_kind == "position" and len(data[0].times) <= MOST_TIMES
         by_outcome = [scatter_of(visits, covariates, uneven) for visits in data]
         complete = all(visits.curves.grid is not None for visits in data) and not any(by_outcome)
         left, explained = without_covariates(tuple(map(_on_link, data)), covariates)
@@ -80,13 +83,15 @@ class Rows:
                 measures.append(own)
                 instruments.append(Instrument.under(visits.family, y[own[used[own]]]))
                 scatters.append(by_outcome[j])
+        exact = complete and not effects and not any(instrument.is_bounded for instrument in instruments)
+        sizes = (len(y), 1) if exact else (MOST_TIMES, 1) if complete or columns else (SUBJECT_DF, MEAN_DF)
         varying = sparse.diags_array((~fixed).astype(float))
         basis, mean_basis = (
-            sparse.csr_array(varying @ sparse.block_diag([_basis(visits, df) for visits in data]))
-            for df in ((len(y), 1) if complete or columns else (SUBJECT_DF, MEAN_DF))
+            sparse.csr_array(varying @ sparse.block_diag([_basis(visits, df) for visits in data])) for df in sizes
         )
         values, layout = (y, linked, added, tuple(effects), offset), (subject, ends, kept, unit, fixed)
-        return cls(*values, *layout, tuple(measures), tuple(instruments), tuple(scatters), basis, mean_basis, complete)
+        by_measure = tuple(measures), tuple(instruments), tuple(scatters)
+        return cls(*values, *layout, *by_measure, basis, mean_basis, complete, exact)
 
     @cached_property
     def scattered(self) -> list[tuple[int, Ints, Scatter]]:
@@ -122,8 +127,7 @@ class Rows:
                 for _, rows, scatter in self.scattered:
                     panel[rows] = scatter.draw(panel[rows], sd[rows], level[rows], generator)
         for rows, instrument in zip(self.measures, self.instruments, strict=True):
-            is_bounded = np.isfinite([instrument.floor, instrument.ceiling]).any()
-            if (is_bounded or instrument.family.has_link) and not isinstance(instrument.family, Poisson):
+            if (instrument.is_bounded or instrument.family.has_link) and not isinstance(instrument.family, Poisson):
                 curves[:, rows] = instrument.record(curves[:, rows])
         curves[:, self.fixed] = self.y[self.fixed]
         curves += self.added

@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 
-from longstab._typing import Bools, Floats
+from longstab._typing import Floats, Ints
 from longstab.clustering import GrowthMixture
 from longstab.clustering.growth.event import spells_of
 from longstab.engine import Analysis, streams
 from longstab.engine.event import event_of
-from longstab.engine.parallel import map_tasks
-from longstab.engine.runner import Samples, batches, fit_all
+from longstab.engine.runner import Samples, batches
 from longstab.engine.streams import Entropy
 from longstab.evidence.controls.gap import Gaps, density_gaps
 from longstab.evidence.controls.population import Population, Values
+from longstab.evidence.controls.replicates import Cell
 from longstab.evidence.controls.rows import Rows
+from longstab.evidence.controls.work import Arrays, Plan, joined
 from longstab.parameters import FAILED
 from longstab.representations import with_values
 from longstab.results.pairwise import evaluated_subjects
@@ -28,9 +29,23 @@ from longstab.statistics.scores import score
 
 POPULATION, GAPS, STABILITY, POWER, RECOVERY, LIKELIHOOD_RATIO = range(100, 106)  # Stages of random streams.
 MAX_PANELS = 100_000
-N_BOOT, CONTROL_REPLICATES = 100, 8
+CONTROL_REPLICATES = 8
 
 Source = str | tuple[float, float]  # A continuous control's name, or a discrete one's separation and share.
+
+
+class Draw(NamedTuple):
+    """A simulated panel. It has a seed of its own, so that nothing depends on the others in its batch."""
+
+    stage: int
+    place: int  # Of its source, among those of the stage.
+    source: Source
+    number: int
+
+
+def draws(stage: int, sources: Sequence[Source], numbers: range) -> list[Draw]:
+    """These panels of each source in turn."""
+    return [Draw(stage, place, source, number) for place, source in enumerate(sources) for number in numbers]
 
 
 def gaps_of(analysis: Analysis, values: Values | None = None) -> list[Gaps]:
@@ -43,85 +58,86 @@ def gaps_of(analysis: Analysis, values: Values | None = None) -> list[Gaps]:
 
 @dataclass(frozen=True, eq=False)
 class Trials:
-    """A population that imitates the data. What is measured on its panels comes as arrays that lead with the panel."""
+    """A population that imitates the data. `gaps` and `fits` are steps of a plan, whose tasks go to `perform`."""
 
-    analysis: Analysis
+    analyses: Mapping[int, Analysis]  # By k.
     population: Population
     seed: Entropy
-    n_jobs: int | None
-    progress: bool | None
 
     @classmethod
-    def of(cls, analysis: Analysis, seed: Entropy, n_jobs: int | None, progress: bool | None) -> Trials:
+    def of(cls, analyses: Mapping[int, Analysis], seed: Entropy) -> Trials:
+        analysis = analyses[max(analyses)]
         event = event_of(analysis.clusterer)
         spells = spells_of(analysis.data, event) if event else None
         uneven = isinstance(analysis.clusterer, GrowthMixture) and analysis.clusterer.residual == "subject"
         rows = Rows.of(analysis.data, analysis.lineup.covariates, uneven)
         population = Population.fit(rows, analysis.panel.groups, streams.generator(seed, POPULATION), spells)
-        return cls(analysis, population, seed, n_jobs, progress)
+        return cls(analyses, population, seed)
 
-    def gaps(self, stage: int, sources: Sequence[Source], n_panels: int) -> Floats:
-        """``[source, panel, representation]``."""
-        return self._run(partial(_gaps, self.analysis), stage, sources, n_panels)["gap"]
+    @property
+    def analysis(self) -> Analysis:
+        return self.analyses[max(self.analyses)]
 
-    def fits(
-        self,
-        stage: int,
-        sources: Sequence[Source],
-        n_panels: int,
-        analyses: Sequence[Analysis],
-        n_boot: int = CONTROL_REPLICATES,
-    ) -> dict[str, Any]:
-        """ari, jaccard, n_fits, n_failed and any recovery, each ``[source, panel, representation, k]``."""
-        return self._run(partial(_fits, analyses, n_boot), stage, sources, n_panels)
+    def gaps(self, panels: Sequence[Draw]) -> Plan[Floats]:
+        """``[panel, representation]``."""
+        pieces = yield [(batch, None, 0) for batch in self._batches(panels, 1)]
+        return joined(pieces)["gap"]
 
-    def _run(self, measure: Callable[..., Any], stage: int, sources: Sequence[Source], n_panels: int) -> dict[str, Any]:
-        tasks = [(*source, batch) for source in enumerate(sources) for batch in batches(self.analysis, range(n_panels))]
-        parts = list(map_tasks(partial(self._batch, measure, stage), tasks, self.n_jobs, self.progress))
-        joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        return {name: values.reshape(len(sources), n_panels, *values.shape[1:]) for name, values in joined.items()}
+    def fits(self, panels: Sequence[Draw], cell: Cell, n_boot: int = CONTROL_REPLICATES) -> Plan[Arrays]:
+        """ari, jaccard, recovery, n_fits and n_failed of each panel."""
+        pieces = yield [(batch, cell, n_boot) for batch in self._batches(panels, n_boot)]
+        return joined(pieces)
 
-    def _batch(self, measure: Callable[..., Any], stage: int, task: tuple[int, Source, range]) -> Any:
-        """Each panel has a seed of its own, so that nothing depends on the size of a batch."""
-        number, source, batch = task
-        seeds = [streams.child(self.seed, stage, number, panel) for panel in batch]
-        generators = [streams.generator(seed, POPULATION) for seed in seeds]
-        if isinstance(source, str):
-            values, classes = self.population.continuous(source, generators), None
-        else:
-            values, classes = self.population.discrete(*source, generators)
-        return measure(values, classes, seeds)
+    def _batches(self, panels: Sequence[Draw], fits_each: int) -> list[tuple[Draw, ...]]:
+        size = max(len(batches(self.analysis, range(len(panels) * fits_each))[0]) // fits_each, 1)
+        return [tuple(panels[start : start + size]) for start in range(0, len(panels), size)]
+
+    def perform(self, task: tuple[Sequence[Draw], Cell | None, int]) -> Arrays:
+        panels, cell, n_boot = task
+        seeds = [streams.child(self.seed, panel.stage, panel.place, panel.number) for panel in panels]
+        values, classes = self._simulated(panels, seeds)
+        if cell is None:
+            return {"gap": np.stack([found.gap for found in gaps_of(self.analysis, values)], axis=1)}
+        return _protocol(self.analyses[cell.k], cell.representation, n_boot, values, classes, seeds)
+
+    def _simulated(self, panels: Sequence[Draw], seeds: Sequence[Entropy]) -> tuple[Values, Ints]:
+        """The panels' values, and their subjects' classes."""
+        values, classes = [], []
+        for source, own in groupby(zip(panels, seeds, strict=True), lambda pair: pair[0].source):
+            generators = [streams.generator(seed, POPULATION) for _, seed in own]
+            if isinstance(source, str):
+                values.append(self.population.continuous(source, generators))
+                classes.append(np.zeros((len(generators), self.analysis.panel.n_subjects), bool))
+            else:
+                drawn, members = self.population.discrete(source[0], source[1], generators)
+                values.append(drawn)
+                classes.append(members)
+        return tuple(map(np.concatenate, zip(*values, strict=True))), np.concatenate(classes).astype(np.int8)
 
 
-def _gaps(analysis: Analysis, values: Values, *_: Any) -> dict[str, Floats]:
-    return {"gap": np.stack([found.gap for found in gaps_of(analysis, values)], axis=1)}
+def _protocol(
+    analysis: Analysis, name: str, n_boot: int, values: Values, classes: Ints, seeds: Sequence[Entropy]
+) -> Arrays:
+    """On each panel of a batch: a fit on all subjects, and then the replicates."""
 
+    def fitted(samples: Samples) -> Arrays:
+        fit = samples.bind(analysis, name).fit(analysis.k, samples.search)
+        return {"labels": fit.labels, "status": fit.status, "counts": samples.counts}
 
-def _fits(
-    analyses: Sequence[Analysis], n_boot: int, values: Values, classes: Bools | None, seeds: Sequence[Entropy]
-) -> dict[str, Any]:
-    """The protocol on each panel of a batch: a fit on all subjects, and then the replicates."""
-    first = analyses[0]
-    labels = np.empty((1 + n_boot, len(seeds), len(first.methods), len(analyses), first.panel.n_subjects), np.int8)
-    status, counts = (
-        np.empty(labels.shape[:-1], np.int8),
-        np.empty((1 + n_boot, len(seeds), 1, 1, labels.shape[-1]), int),
-    )
-    for b in range(1 + n_boot):
-        if b:
-            samples = Samples.drawn(first, [(seed, b - 1) for seed in seeds], values)
-        else:
-            samples = Samples.whole(first, streams.REFERENCE, [(seed, 0) for seed in seeds], values)
-        counts[b, :, 0, 0] = samples.counts
-        for m, fits in enumerate(fit_all(analyses, samples)):
-            for j, fit in enumerate(fits):
-                labels[b, :, m, j], status[b, :, m, j] = fit.labels, fit.status
+    def replicates(batch: range) -> Samples:
+        numbers, panels = np.divmod(batch, len(seeds))
+        keys = [(seeds[panel], int(number)) for number, panel in zip(numbers, panels, strict=True)]
+        return Samples.drawn(analysis, keys, [outcome[panels] for outcome in values])
 
-    evaluated = evaluated_subjects(np.broadcast_to(counts[1:], labels[1:].shape), first.protocol.evaluate)
-    largest = max(each.k for each in analyses)
-    ari, jaccard = score(labels[1:], np.maximum(status[1:], status[0]), labels[0], evaluated, largest).mean()
-    measures = {"ari": ari, "jaccard": np.fmin.reduce(jaccard, axis=-1)}
-    measures |= {"n_fits": np.full(ari.shape, 1 + n_boot), "n_failed": np.sum(status == FAILED, axis=0)}
-    if classes is not None:
-        measures["recovery"] = adjusted_rand(labels[0], np.broadcast_to(classes[:, None, None], labels[0].shape) * 1)
-    return measures
+    whole = fitted(Samples.whole(analysis, streams.REFERENCE, [(seed, 0) for seed in seeds], values))
+    boot = joined([fitted(replicates(batch)) for batch in batches(analysis, range(n_boot * len(seeds)))])
+    labels, status, counts = (each.reshape(n_boot, len(seeds), *each.shape[1:]) for each in boot.values())
+    evaluated = evaluated_subjects(counts, analysis.protocol.evaluate)
+    ari, jaccard = score(labels, np.maximum(status, whole["status"]), whole["labels"], evaluated, analysis.k).mean()
+    return {
+        "ari": ari,
+        "jaccard": np.fmin.reduce(jaccard, axis=-1),
+        "recovery": adjusted_rand(whole["labels"], classes),
+        "n_fits": np.full(len(seeds), 1 + n_boot),
+        "n_failed": np.sum(status == FAILED, axis=0) + (whole["status"] == FAILED),
+    }

@@ -7,14 +7,15 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
+from longstab._typing import Floats
 from longstab.evidence.controls.calibration import LEVEL
 from longstab.evidence.controls.dataset import notes, require_whole
+from longstab.evidence.controls.replicates import REPEATABLE
 from longstab.results import own_settings, settings_of
 from longstab.results.kinds import ControlsSettings
-from longstab.results.summary import FEWEST_REPLICATES
 from longstab.results.text import counted, listed, percent, table
+from longstab.results.verdicts import FEWEST_REPLICATES
 
-REPEATABLE = 0.75  # Mean Jaccard index of the weakest cluster.
 ENOUGH_POWER = 0.8
 LOW_AGREEMENT = 0.5
 
@@ -71,6 +72,11 @@ def _repeatability(ds: xr.Dataset) -> str:
     return f"repeatable only in {_names(repeatable)}" if repeatable.any() else "not repeatable"
 
 
+def _usual(values: xr.DataArray) -> Floats:
+    """The 10th and 90th percentile over panels, by the rule that does not narrow them when panels are few."""
+    return np.quantile(values, [0.1, 0.9], axis=-1, method="weibull")
+
+
 def _columns(ds: xr.Dataset) -> dict[str, list[str]]:
     def cells(values: xr.DataArray, digits: int = 2) -> list[str]:
         return [f"{value:.{digits}f}" for value in values.values]
@@ -79,7 +85,7 @@ def _columns(ds: xr.Dataset) -> dict[str, list[str]]:
     if "jaccard" in ds:
         columns |= {"ARI": cells(ds["ari"]), "min Jaccard": cells(ds["jaccard"])}
         for control in ds["control"].values:
-            low, high = np.quantile(ds["control_jaccard"].sel(control=control), [0.1, 0.9], axis=-1)
+            low, high = _usual(ds["control_jaccard"].sel(control=control))
             columns[control] = [f"{a:.2f}-{b:.2f}" for a, b in zip(low, high, strict=True)]
     return columns | {"gap": cells(ds["gap"], 1), "p": cells(ds["representation_p_value"], 3)}
 
@@ -93,7 +99,7 @@ def _segmentation(ds: xr.Dataset) -> Iterator[str]:
     if ds["nearly_empty"].any():
         yield f"A cluster is nearly empty in {_names(ds['nearly_empty'])}."
     yield "The table gives each control's 10th to 90th percentile of that index."
-    matched = repeatable & (ds["control_jaccard"].quantile(0.9, "panel").max("control") >= ds["jaccard"])
+    matched = repeatable & (ds["jaccard"] <= _usual(ds["control_jaccard"])[1].max(axis=0))
     if matched.any():
         yield f"Populations without classes can be as repeatable in {_names(matched)}."
 
@@ -101,9 +107,10 @@ def _segmentation(ds: xr.Dataset) -> Iterator[str]:
 def _density(ds: xr.Dataset) -> Iterator[str]:
     p_value, found = ds["p_value"].item(), ds["representation_p_value"] <= LEVEL
     corrected = f", corrected for {ds.sizes['representation']} representations" if found.size > 1 else ""
+    most = f"{'up to ' if ds['control_gap'].isnull().any() else ''}{ds.sizes['draw']:,}"
     yield (
         f"{'yes' if p_value <= LEVEL else 'no evidence'}. p = {p_value:.3g} against these unimodal controls (the least "
-        f"favourable of {ds.sizes['control']}, with {ds.sizes['draw']:,} panels each{corrected})."
+        f"favourable of {ds.sizes['control']}, with {most} panels each{corrected})."
     )
     if found.any():
         yield f"The gap shows in {_names(found)}."

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from longstab.evidence.controls.calibration import LEVEL
-from longstab.evidence.controls.wording import REPEATABLE
+from longstab.evidence.controls.replicates import REPEATABLE
 
 CRITERIA = ("bic", "icl", "lrt", "relative_stability")
 

@@ -10,16 +10,24 @@ from longstab._typing import Floats, Ints
 from longstab.statistics import diagnostics
 
 
+def information_criteria(log_likelihood: Any, n_parameters: Any, n_subjects: int) -> dict[str, Any]:
+    """AIC, BIC and Sclove's (1987) sample-size adjusted BIC, of numbers or arrays."""
+    return {
+        "aic": -2 * log_likelihood + 2 * n_parameters,
+        "bic": diagnostics.bic(log_likelihood, n_parameters, n_subjects),
+        "sabic": -2 * log_likelihood + n_parameters * np.log((n_subjects + 2) / 24),
+    }
+
+
 def likelihood_criteria(
     log_likelihood: float, n_parameters: float, posterior: Floats, weights: Floats
 ) -> dict[str, Any]:
-    """BIC, ICL and relative entropy, from ``posterior[subject, cluster]`` of the fitted subjects."""
-    bic = diagnostics.bic(log_likelihood, n_parameters, len(posterior))
-    return {
+    """Those, ICL and relative entropy, from ``posterior[subject, cluster]`` of the fitted subjects."""
+    criteria = information_criteria(log_likelihood, n_parameters, len(posterior))
+    return criteria | {
         "log_likelihood": log_likelihood,
         "n_parameters": n_parameters,
-        "bic": bic,
-        "icl": bic - 2 * np.sum(weights * np.log(posterior.max(axis=1))),
+        "icl": criteria["bic"] - 2 * np.sum(weights * np.log(posterior.max(axis=1))),
         "entropy": diagnostics.relative_entropy(posterior),
     }
 

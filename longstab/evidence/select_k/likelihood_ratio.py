@@ -2,44 +2,93 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
 import numpy as np
 
 from longstab._typing import Floats
 from longstab.engine import Analysis, streams
 from longstab.engine.runner import batches
-from longstab.engine.streams import Entropy
-from longstab.methods import Bound, Fit, Search
+from longstab.evidence.controls.calibration import Tally
+from longstab.evidence.controls.trials import LIKELIHOOD_RATIO
+from longstab.evidence.controls.work import Arrays, Plan, Work, joined
+from longstab.methods import Bound, Search
+from longstab.parameters import Parameters
 
-ENOUGH = 10  # Simulated statistics at least as large as the observed one.
-BATCH = 16
-
-
-def sequential_p_value(reached: list[bool]) -> tuple[float, int]:
-    """Besag and Clifford's (1991) p-value, and the samples behind it, from whether each reached the observed value."""
-    hits = np.flatnonzero(reached)
-    if len(hits) >= ENOUGH:
-        return ENOUGH / (hits[ENOUGH - 1] + 1), int(hits[ENOUGH - 1] + 1)
-    return (len(hits) + 1) / (len(reached) + 1), len(reached)
+FIRST_LOOK = 10
+# A statistic so many times the largest of the first samples needs no close search to be told from the others.
+FAR_BEYOND, FEW_STARTS = 2, 2
+DATA = range(1)  # The samples are numbered from 1.
 
 
-def bootstrap_test(
-    analysis: Analysis, bound: Bound, null: Fit, statistic: float, most: int, seed: Entropy
-) -> dict[str, float]:
-    """Test the fit `null` against ``analysis.k`` components, on at most `most` samples from it."""
+class Hypothesis(NamedTuple):
+    representation: str
+    k: int
+    null_k: int
+    without_event: bool
 
-    def likelihoods(samples: Bound, numbers: range) -> Floats:
-        search = Search(streams.seeds(seed, streams.STARTS, numbers))
-        return np.array([samples.fit(k, search).log_likelihood for k in (null.k, analysis.k)])
 
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """Two nested fits to the data."""
+
+    analysis: Analysis
+    bound: Bound
+    null: Parameters
+    statistic: float
+
+
+def bootstrap_tests(comparisons: Mapping[Hypothesis, Comparison], most: int, work: Work) -> dict[Hypothesis, Arrays]:
+    """Each on at most `most` samples from its smaller fit."""
+    plans = {hypothesis: _plan(hypothesis, each, most) for hypothesis, each in comparisons.items()}
+    return work.run(partial(_likelihoods, comparisons, work.seed), plans)
+
+
+def _likelihoods(
+    comparisons: Mapping[Hypothesis, Comparison], seed: streams.Entropy, task: tuple[Hypothesis, range, int | None]
+) -> Arrays:
+    hypothesis, numbers, most_starts = task
+    own, seed = comparisons[hypothesis], streams.child(seed, LIKELIHOOD_RATIO, hypothesis.k)
+    samples, search = own.bound, Search(streams.seeds(seed, streams.STARTS, numbers))
+    if numbers != DATA:
+        samples = samples.simulated(own.null, [streams.generator(seed, streams.DRAWS, b) for b in numbers])
+    if most_starts and hasattr(samples.method.clusterer, "n_starts"):
+        samples = samples.using(
+            replace(samples.method, clusterer=replace(samples.method.clusterer, n_starts=most_starts))
+        )
+    sizes = hypothesis.null_k, hypothesis.k
+    return {"log_likelihood": np.column_stack([samples.fit(k, search).log_likelihood for k in sizes])}
+
+
+def _plan(hypothesis: Hypothesis, comparison: Comparison, most: int) -> Plan[Arrays]:
+    def fitted(numbers: range, most_starts: int | None = None) -> Plan[Floats]:
+        """``[sample, model]``."""
+        pieces = yield [(hypothesis, batch, most_starts) for batch in batches(comparison.analysis, numbers)]
+        return joined(pieces)["log_likelihood"]
+
+    def statistics(found: Floats) -> Floats:
+        return 2 * (found[:, 1] - found[:, 0])
+
+    samples = yield from fitted(range(1, FIRST_LOOK + 1))
+    far, most_starts = FAR_BEYOND * np.abs(statistics(samples)).max(), None
     # The data's fits had a longer search than the samples' get. That must not count as evidence.
-    found = likelihoods(bound, range(1))
-    observed, reached = np.fmin(statistic, 2 * (found[1, 0] - found[0, 0])), list[bool]()
-    for batch in batches(analysis, range(1, most + 1), BATCH):
-        samples = bound.simulated(null.parameters, [streams.generator(seed, streams.DRAWS, b) for b in batch])
-        found = np.hstack([found, likelihoods(samples, batch)])
-        reached = list(~(2 * (found[1, 1:] - found[0, 1:]) < observed))  # A failed fit counts as reaching.
-        if sum(reached) >= ENOUGH:
+    if comparison.statistic > far and statistics(data := (yield from fitted(DATA, FEW_STARTS))) > far:
+        most_starts = FEW_STARTS
+    else:
+        data = yield from fitted(DATA)
+    observed, tally = np.fmin(comparison.statistic, statistics(data)), Tally(most)
+    while True:
+        tally.counts = list(np.cumsum(~(statistics(samples) < observed)))  # A failed fit counts as reaching.
+        if (size := most if most_starts else tally.next_size()) == len(samples):
             break
-    p_value, n_samples = sequential_p_value(reached)
-    failed = np.isnan(found[:, : 1 + n_samples])
-    return {"lrt_p_value": p_value, "lrt_samples": n_samples, "n_fits": failed.size, "n_failed": failed.sum()}
+        samples = np.vstack([samples, (yield from fitted(range(len(samples) + 1, size + 1), most_starts))])
+    failed = np.isnan(np.vstack([data, samples[: tally.n_samples]]))
+    return {
+        "lrt_p_value": tally.p_value,
+        "lrt_samples": tally.n_samples,
+        "n_fits": failed.size,
+        "n_failed": failed.sum(),
+    }

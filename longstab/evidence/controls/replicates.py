@@ -1,0 +1,91 @@
+"""The data's own stability, from no more replicates than its verdict needs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from longstab._typing import Floats, Ints
+from longstab.engine import Analysis
+from longstab.engine.runner import Samples, batches, class_curves
+from longstab.engine.streams import Entropy
+from longstab.evidence.controls.work import Arrays, Plan, Work, joined
+from longstab.parameters import FAILED
+from longstab.results.measures import _percentiles as percentiles
+from longstab.results.pairwise import evaluated_subjects
+from longstab.statistics import align, pac
+from longstab.statistics.diagnostics import nearly_empty
+from longstab.statistics.scores import score
+
+REPEATABLE = 0.75  # Mean Jaccard index of the weakest cluster.
+N_BOOT, FIRST_LOOK = 100, 25
+CLEARLY = 3  # Monte Carlo standard errors.
+
+
+class Cell(NamedTuple):
+    representation: str
+    k: int
+
+
+def fitted_as(analysis: Analysis) -> dict[str, str]:
+    return {name: name for name in analysis.methods}
+
+
+class Budget(NamedTuple):
+    """So many in any case, and the most where a verdict is still open."""
+
+    least: int
+    most: int
+
+    @classmethod
+    def of_replicates(cls, analysis: Analysis, n_boot: int | None) -> Budget:
+        """A number that the user gave is drawn in full."""
+        most = analysis.n_replicates(n_boot, N_BOOT)
+        return cls(FIRST_LOOK if n_boot is None and analysis.protocol.given is None else most, most)
+
+
+def stability_of(
+    analyses: Mapping[int, Analysis], references: Mapping[Cell, Ints], budget: Budget, work: Work, in_full: bool = False
+) -> dict[Cell, Arrays]:
+    """ari, jaccard and the counts of fits; `in_full`, also pac and the bands of the classes' curves."""
+    plans = {cell: _plan(analyses[cell.k], cell, labels, budget, in_full) for cell, labels in references.items()}
+    return work.run(partial(_refit, analyses, work.seed), plans)
+
+
+def _refit(analyses: Mapping[int, Analysis], seed: Entropy, task: tuple[Cell, range]) -> Arrays:
+    (name, k), indices = task
+    analysis = analyses[k]
+    samples = Samples.drawn(analysis, [(seed, index) for index in indices])
+    bound = samples.bind(analysis, name)
+    fit = bound.fit(k, samples.search)
+    curves = class_curves(analysis, fit, bound.weights)
+    return {"labels": fit.labels, "status": fit.status, "drawn": samples.counts > 0, "curves": curves}
+
+
+def _plan(analysis: Analysis, cell: Cell, reference: Ints, budget: Budget, in_full: bool) -> Plan[Arrays]:
+    pieces: list[Arrays] = []
+    is_hopeless = nearly_empty(np.bincount(reference, minlength=cell.k)).any()
+    for indices in range(budget.least), range(budget.least, budget.most):
+        pieces += yield [(cell, batch) for batch in batches(analysis, indices)]
+        boot = joined(pieces)
+        evaluated = evaluated_subjects(boot["drawn"], analysis.protocol.evaluate)
+        scores = score(boot["labels"], boot["status"], reference, evaluated, cell.k)
+        if indices.stop == budget.most or is_hopeless or _clearly_short(scores.jaccard):
+            break
+    size, failed = len(boot["status"]), np.sum(boot["status"] == FAILED)
+    found = scores.mean()._asdict() | {"n_replicates": size, "n_fits": size, "n_failed": failed}
+    if in_full:
+        found["pac"] = pac(boot["labels"], evaluated=evaluated)
+        aligned = boot["curves"][np.arange(size)[:, None], align(boot["labels"], reference, cell.k)]
+        low, high = percentiles(aligned[None], 0.025, 0.975)
+        found |= {"class_curve_low": low[0], "class_curve_high": high[0]}
+    return found
+
+
+def _clearly_short(jaccard: Floats) -> bool:
+    """Whether some cluster's mean of ``jaccard[replicate, cluster]`` would stay below the bar with more replicates."""
+    known = (own[np.isfinite(own)] for own in jaccard.T)
+    return any(own.mean() + CLEARLY * own.std(ddof=1) / len(own) ** 0.5 < REPEATABLE for own in known if len(own) > 1)
