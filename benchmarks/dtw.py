@@ -3,12 +3,15 @@
 A subject's peaks have height 1 and SD 0.05, and lie anywhere from 0.15 to 0.85, at least 0.25 apart. Noise has SD 0.1.
 A balanced panel has 30 visits from 0 to 1. In a ragged one each visit moves by up to half a gap, and a subject keeps a
 random 20 to 30 of them. In a sparse one a subject has 15 to 25 visits at uniform times, which can miss a peak.
+Two peaks have twice the area of one, which the mean level shows. With equal areas, a lone peak is twice as wide.
 """
 
 import argparse
+from itertools import product
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics import adjusted_rand_score
 
 import longstab
 
@@ -26,19 +29,17 @@ def visit_times(design, rng):
     return times
 
 
-def panel(design, rng):
+def panel(design, equal_areas, rng):
     subjects = []
     for subject, peaks in enumerate(rng.integers(1, 3, N)):
         places = np.sort(rng.uniform(0.15, 0.85 - APART * (peaks - 1), peaks)) + APART * np.arange(peaks)
-        times = visit_times(design, rng)
-        y = np.exp(-0.5 * ((times[:, None] - places) / WIDTH) ** 2).sum(axis=1) + rng.normal(0, NOISE, len(times))
+        times, width = visit_times(design, rng), WIDTH * (2 / peaks if equal_areas else 1)
+        y = np.exp(-0.5 * ((times[:, None] - places) / width) ** 2).sum(axis=1) + rng.normal(0, NOISE, len(times))
         subjects.append(pd.DataFrame({"id": subject, "time": times, "y": y, "peaks": peaks}))
     return pd.concat(subjects)
 
 
 def recovery(frame, representation, clusterer):
-    from sklearn.metrics import adjusted_rand_score
-
     options = {"id": "id", "time": "time", "y": "y", "family": "normal", "k": 2, "rng": 0}
     model = longstab.fit(frame, representation=representation, clusterer=clusterer, **options)
     return adjusted_rand_score(frame.groupby("id")["peaks"].first(), model.labels.values.ravel())
@@ -46,15 +47,15 @@ def recovery(frame, representation, clusterer):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--panels", type=int, default=20)
+    parser.add_argument("--panels", type=int, default=10)
     n_panels = parser.parse_args().panels
-    print(f"| panel | clusterer | {' | '.join(REPRESENTATIONS)} |\n{'|---' * (2 + len(REPRESENTATIONS))}|")
-    for design in "balanced", "ragged", "sparse":
-        frames = [panel(design, np.random.default_rng(seed)) for seed in range(n_panels)]
+    print(f"| peaks | visits | clusterer | {' | '.join(REPRESENTATIONS)} |\n{'|---' * (3 + len(REPRESENTATIONS))}|")
+    for equal_areas, design in product([False, True], ["balanced", "ragged", "sparse"]):
+        frames = [panel(design, equal_areas, np.random.default_rng(seed)) for seed in range(n_panels)]
         for clusterer in "auto", "kmeans":
             scores = np.array([[recovery(frame, name, clusterer) for frame in frames] for name in REPRESENTATIONS])
             cells = [f"{row.mean():.2f} ± {row.std(ddof=1) / np.sqrt(n_panels):.2f}" for row in scores]
-            print(f"| {design} | {clusterer} | {' | '.join(cells)} |", flush=True)
+            print(f"| equal {'areas' if equal_areas else 'widths'} | {design} | {clusterer} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
