@@ -75,8 +75,8 @@ class NormalClasses(Mixture):
 class GaussianMixture(NormalClasses):
     """A Gaussian mixture on features: ``"gmm"``.
 
-    It works in the subspace in which the features vary. Starts alternate between k-means on fitted curves and on
-    whitened features. Each runs briefly, and the best are finished.
+    It works in the subspace in which the features vary. The first starts come from k-means, on fitted curves and on
+    whitened features. Later ones move one class of the best fit so far. Each runs briefly, and the best are finished.
 
     Parameters
     ----------
@@ -84,8 +84,9 @@ class GaussianMixture(NormalClasses):
         One of mclust's 14 names, from "EII" to "VVV". By default it is chosen once, for all representations: "VVV"
         where each class has two subjects for each of its parameters, else "EEE", or "EII" on fitted curves if even that
         is too rich. "auto" takes the one with the lowest BIC on the full sample, summed over the representations.
-    n_starts : int, default 10
-        The reference fit has five times as many.
+    n_starts : int, optional
+        By default, each replicate tries starts until its best optimum has been found three times, and 40 at most. A
+        number is spent in full on each replicate, and five times over on the reference fit.
     prior : float, default 1
         The weight, in subjects, of a prior that draws each covariance toward the total one over k^(2/d). It has no
         units, and keeps a class from collapsing on repeated subjects. 0 gives maximum likelihood.
@@ -108,7 +109,7 @@ class GaussianMixture(NormalClasses):
     name = "gmm"
     retraces = nests = True
     covariance: str | None = None
-    n_starts: int = 10
+    n_starts: int | None = None
     prior: float = 1.0
     tol: float = 1e-5
     max_iter: int = 1000
@@ -118,7 +119,8 @@ class GaussianMixture(NormalClasses):
         if self.covariance is not None:
             check_choice("covariance", self.covariance, ("auto", *STRUCTURES))
         object.__setattr__(self, "prior", 1.0 * self.prior if isinstance(self.prior, bool) else self.prior)
-        check_count("n_starts", self.n_starts, 1)
+        if self.n_starts is not None:
+            check_count("n_starts", self.n_starts, 1)
         check_number("prior", self.prior)
         check_number("tol", self.tol)
         check_count("max_iter", self.max_iter, 1)

@@ -2,27 +2,36 @@
 
 from __future__ import annotations
 
+import copy
 import math
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
-from longstab._typing import Floats
+from longstab._typing import Floats, Ints
 from longstab.kernels.jit import helper, kernel
 from longstab.kernels.parts import Both, Mixture, step
 from longstab.kernels.samples import Drawn, by_subject
 from longstab.kernels.simd import LANES, lanes, vectors, where_equal
 from longstab.parameters import Layout, Parameters, Shapes, n_fits
 
+Array = TypeVar("Array", Floats, Ints)
+
+# Python sees Ctrl-C only between calls of a kernel. A first call takes steps over so many blocks times parameters, and
+# later ones last about so many seconds. Neither affects the results.
+FIRST_STINT, STINT_SECONDS = 2**22, 0.25
+
 
 class Gather:
     """Lays out a part's data for the subjects to whom ``weights[fit or 1, subject]`` gives a weight."""
 
-    def __init__(self, weights: Floats) -> None:
-        self.drawn, self.n_fits = Drawn(weights), len(weights)
+    def __init__(self, weights: Floats, lengths: Ints | None = None) -> None:
+        self.drawn, self.n_fits = Drawn(weights, lengths), len(weights)
+        self.climbs = np.zeros(1, np.int64)  # How many have begun. What a part remembers between steps belongs to one.
 
     def expect(self, n_fits: int) -> None:
         """Note that some data differ between so many fits."""
@@ -37,7 +46,7 @@ class Gather:
 
 
 class Part(Protocol):
-    """A term of a mixture's log-density, with its data."""
+    """A term of a mixture's log-density, with its data. One that works on rows gives each subject's ``lengths``."""
 
     def shapes(self, k: int) -> Shapes:
         """Of its parameters in one fit."""
@@ -68,42 +77,74 @@ def _leap(theta: Floats, one: Floats, two: Floats, reach: float, target: Floats)
     return length
 
 
+class Race(NamedTuple):
+    """Lets climbs end early, and spares those that are not needed. The climbs keep its arrays up to date."""
+
+    record: Floats  # fit: the greatest height so far
+    finds: Floats  # fit: how many climbs have got there
+    alike: float  # Heights that differ by less belong to one optimum. A climb ends within a fifth of that.
+    hope: float  # A climb ends if so many cycles like its last would leave it below the record.
+    enough: float  # Finds after which no other climb begins.
+
+    @classmethod
+    def new(cls, n_fits: int, alike: float = 0.0, hope: float = math.inf) -> Race:
+        """By default, every climb runs its course."""
+        return cls(np.full(n_fits, -np.inf), np.zeros(n_fits), float(alike), float(hope), math.inf)
+
+
 class _Plan(NamedTuple):
-    labels: Floats  # fit, start, block, lane
+    fits: Ints  # The sample that each row of starts belongs to.
+    labels: Floats  # row, start, block, lane
     n_held: int  # Steps with each subject held in the class of its label,
     n_plain: int  # then plain steps,
     max_cycles: int  # then cycles of three accelerated ones.
     tolerance: float
+    race: Race
+    begun: Ints  # See `Gather`.
+
+
+class _Progress(NamedTuple):
+    """How far each climb has got. All are ``[row, start]``."""
+
+    first: Floats  # The objective before the first cycle.
+    level: Floats
+    gain: Floats
+    reach: Floats  # Of the next leap. It is 0 until the climb has begun.
+    cycles: Floats
 
 
 @kernel
-def _climb(mixture: Mixture, plan: _Plan, thetas: Floats, record: Floats, outputs: Floats, scratch: Floats) -> None:
-    one, two, far = scratch[0], scratch[1], scratch[2]
+def _climb(
+    mixture: Mixture, plan: _Plan, thetas: Floats, at: _Progress, outputs: Floats, work: Floats, done: int, stint: int
+) -> int:
+    """Go on after `done` climbs, for about `stint` steps. It returns how many are done then."""
+    one, two, far = work[0], work[1], work[2]
+    race = plan.race
     held, free = plan.n_held >= 0, plan.n_held < 0  # Literal True and False would each compile `step` again.
-    for fit in range(thetas.shape[0]):
-        subjects = outputs[fit % len(outputs)]
-        for start in range(thetas.shape[1]):
-            theta = thetas[fit, start]
-            if plan.n_held:
-                members, labels = vectors(subjects), vectors(plan.labels)
-                for block in range(labels.shape[2]):
-                    for c in range(len(mixture.sizes)):
-                        members[block, c] = where_equal(labels[fit, start, block], c, 1.0)
+    while done < at.level.size and stint > 0:
+        row, start = done // thetas.shape[1], done % thetas.shape[1]
+        fit, theta, subjects = plan.fits[row], thetas[row, start], outputs[row % len(outputs)]
+        level, reach = at.level[row, start], at.reach[row, start]
+        if race.finds[row] >= race.enough:
+            level = -math.inf
+        elif not reach:
+            plan.begun[0] += 1
+            members, labels = vectors(subjects), vectors(plan.labels)
+            for block in range(labels.shape[2]):
+                for c in range(len(mixture.sizes)):
+                    members[block, c] = where_equal(labels[row, start, block], c, 1.0)
             for count in range(plan.n_held + plan.n_plain):
                 step(mixture, fit, subjects, held if count < plan.n_held else free, theta, theta[: len(one)])
-
-            level = record[fit, start, 2] = step(mixture, fit, subjects, free, theta, one)
+            level = at.first[row, start] = step(mixture, fit, subjects, free, theta, one)
             for earlier in range(start):
-                if abs(record[fit, earlier, 2] - level) < 1e-11:  # The same start again.
+                if abs(at.first[row, earlier] - level) < 1e-11:  # The same start again.
                     level = -math.inf
-            gain, reach = math.inf, 4.0
-            for _ in range(plan.max_cycles):
-                if gain < plan.tolerance or not level > -math.inf:
-                    break
-                before = level
-                level = step(mixture, fit, subjects, free, one, two)
-                if not level > -math.inf:
-                    break
+            at.gain[row, start], reach = math.inf, 4.0
+            stint -= plan.n_held + plan.n_plain + 1
+        else:
+            before = level
+            level = step(mixture, fit, subjects, free, one, two)
+            if level > -math.inf:
                 length = _leap(theta, one, two, reach, far)
                 # A step after the leap brings it back inside the model's constraints.
                 landed = step(mixture, fit, subjects, free, far, theta)
@@ -116,9 +157,18 @@ def _climb(mixture: Mixture, plan: _Plan, thetas: Floats, record: Floats, output
                     _copy(two, theta)
                     level = step(mixture, fit, subjects, free, theta, one)
                     reach = 1 + length / 4
-                gain = abs(level - before)
-            record[fit, start, 0] = level if level > -math.inf else -math.inf
-            record[fit, start, 1] = gain
+                at.gain[row, start] = abs(level - before)
+            at.cycles[row, start] += 1
+            stint -= 3
+        level = level if level > -math.inf else -math.inf
+        at.level[row, start], at.reach[row, start] = level, reach
+        gain, short = at.gain[row, start], race.record[row] - level
+        ended = gain < plan.tolerance or at.cycles[row, start] >= plan.max_cycles or level == -math.inf
+        if ended or gain * race.hope < short or abs(short) < race.alike / 5:
+            done += 1
+            race.finds[row] = 1 if short < -race.alike else race.finds[row] + (short < race.alike)
+            race.record[row] = level if short < 0 else race.record[row]
+    return done
 
 
 @dataclass(frozen=True)
@@ -126,15 +176,29 @@ class Climb:
     """Where each start of each fit ended."""
 
     parameters: Parameters  # fit, start, ...
-    objective: Floats  # fit, start: per unit of weight; −inf where the start failed, or repeated an earlier one
+    objective: Floats  # fit, start: per unit of weight; −inf where the start failed, was spared, or repeated another
     gain: Floats  # fit, start: the change of the objective over the last three steps
 
     def best(self, count: int = 1) -> Climb:
         """The highest starts. Among those that differ only by rounding, the earlier wins."""
         order = np.argsort(1e-9 * np.arange(self.objective.shape[1]) - self.objective, axis=1, kind="stable")
-        kept = np.arange(len(order))[:, None], order[:, :count]
+        return self.only((np.arange(len(order))[:, None], order[:, :count]))
+
+    def only(self, kept: Ints | tuple[Ints, Ints]) -> Climb:
+        """Some fits, or some of their starts."""
         parameters = {name: values[kept] for name, values in self.parameters.items()}
         return Climb(parameters, self.objective[kept], self.gain[kept])
+
+    def put(self, fits: Ints, other: Climb) -> None:
+        """Replace some fits, in place."""
+        self.objective[fits], self.gain[fits] = other.objective, other.gain
+        for name, values in self.parameters.items():
+            values[fits] = other.parameters[name]
+
+    def beside(self, other: Climb) -> Climb:
+        """With more starts of the same fits."""
+        both = {name: np.hstack([values, other.parameters[name]]) for name, values in self.parameters.items()}
+        return Climb(both, np.hstack([self.objective, other.objective]), np.hstack([self.gain, other.gain]))
 
     @property
     def first(self) -> Parameters:
@@ -162,20 +226,35 @@ class Climber:
 
     def __init__(self, parts: Sequence[Part], k: int, weights: Floats) -> None:
         self._layout = Layout({name: shape for part in parts for name, shape in part.shapes(k).items()})
-        row, blocks = np.zeros(self._layout.size), Gather(weights)
+        lengths = [own for part in parts if (own := getattr(part, "lengths", None)) is not None]
+        row, blocks = np.zeros(self._layout.size), Gather(weights, sum(lengths) if lengths else None)
         self.parts = [part.compiled(self._layout.unpack(row), blocks) for part in parts]
         self.k, self.n_fits = k, blocks.n_fits
-        sample = blocks.drawn
+        sample, self._begun = blocks.drawn, blocks.climbs
         membership, outcome = self.parts[0], reduce(Both, self.parts[1:])
         self._mixture = Mixture(membership, outcome, row, sample.weights, sample.n_blocks, lanes(3, k), np.zeros(k))
-        self._n_blocks = sample.weights.shape[1]
+        self._n_blocks, self.fits, self._drawn = sample.weights.shape[1], np.arange(self.n_fits), sample
 
-    def _run(self, thetas: Floats, plan: _Plan, n_outputs: int, moving: bool) -> tuple[Floats, Floats]:
+    def only(self, fits: Ints) -> Self:
+        """The same for some of the fits."""
+        some = copy.copy(self)
+        some.n_fits, some.fits = len(fits), self.fits[fits]
+        return some
+
+    def _run(self, thetas: Floats, plan: _Plan, n_outputs: int, moving: bool) -> tuple[_Progress, Floats]:
+        at, outputs = _Progress(*np.zeros((5, *thetas.shape[:2]))), lanes(n_outputs, self._n_blocks, self.k + 1)
+        scratch, done = np.zeros((3, self._layout.size * moving)), 0
+        stint = FIRST_STINT / (self._n_blocks * self._layout.size + 1)
+        while done < at.level.size:
+            began = time.perf_counter()
+            done = _climb(self._mixture, plan, thetas, at, outputs, scratch, done, 1 + int(stint))
+            stint *= min(8, STINT_SECONDS / (time.perf_counter() - began + 1e-9))
+        return at, outputs
+
+    def _samples(self, thetas: Floats) -> Ints:
         if self.n_fits not in (1, len(thetas)):
             raise ValueError(f"There are parameters for {len(thetas)} fits, and data for {self.n_fits}.")
-        record, outputs = np.empty((*thetas.shape[:2], 3)), lanes(n_outputs, self._n_blocks, self.k + 1)
-        _climb(self._mixture, plan, thetas, record, outputs, np.zeros((3, self._layout.size * moving)))
-        return record, outputs
+        return self.fits if self.n_fits == len(thetas) else np.arange(len(thetas))
 
     def climb(
         self,
@@ -185,6 +264,7 @@ class Climber:
         labels: Floats | None = None,
         n_held: int = 1,
         n_plain: int = 0,
+        race: Race | None = None,
     ) -> Climb:
         """Run accelerated EM from ``starts[name][fit, start]`` until three steps together gain less than `tolerance`.
 
@@ -197,24 +277,43 @@ class Climber:
         else:
             shapes.append(labels.shape[:2])
         thetas = self._layout.pack(starts, *np.max(shapes, axis=0))
-        plan = _Plan(self._in_lanes(labels), n_held, n_plain, -(-max_steps // 3), float(tolerance))
-        record, _ = self._run(thetas, plan, 1, moving=True)
-        return Climb(self._layout.unpack(thetas), record[..., 0], record[..., 1])
+        cycles = -(-max_steps // 3)
+        plan = _Plan(
+            self._samples(thetas),
+            self._in_lanes(labels),
+            n_held,
+            n_plain,
+            cycles,
+            float(tolerance),
+            race or Race.new(len(thetas)),
+            self._begun,
+        )
+        at, _ = self._run(thetas, plan, 1, moving=True)
+        return Climb(self._layout.unpack(thetas), at.level, at.gain)
+
+    def _own(self, values: Array) -> Array:
+        return values[self.fits] if len(values) > 1 else values
 
     def _in_lanes(self, labels: Floats) -> Floats:
         if padding := self._n_blocks * LANES - labels.shape[2]:
             labels = np.concatenate([labels, np.zeros((*labels.shape[:2], padding))], axis=2)
+        if self._drawn.order is not None and labels.size:
+            labels = np.take_along_axis(labels, self._own(self._drawn.order)[:, None], axis=2)
         return np.require(labels, np.float64, ["C", "W"]).reshape(*labels.shape[:2], self._n_blocks, LANES)
 
     def evaluate(self, parameters: Parameters) -> Evaluation:
         """One E step at ``parameters[name][fit]``."""
         thetas = self._layout.pack(parameters, max(self.n_fits, n_fits(parameters)))[:, None]
-        plan = _Plan(self._in_lanes(np.empty((0, 0, 0))), 0, 0, 0, 0.0)
-        record, outputs = self._run(thetas, plan, len(thetas), moving=False)
-        outputs[np.isinf(record[:, 0, 0]), :, -1] = np.nan
+        plan = _Plan(
+            self._samples(thetas), self._in_lanes(np.empty((0, 0, 0))), 0, 0, 0, 0.0, Race.new(len(thetas)), self._begun
+        )
+        at, outputs = self._run(thetas, plan, len(thetas), moving=False)
+        outputs[np.isinf(at.level[:, 0]), :, -1] = np.nan
         subjects = by_subject(outputs, self._n_blocks * LANES)
-        weights = self._mixture.weights.reshape(len(self._mixture.weights), -1)
-        log_prior = record[:, 0, 0] * weights.sum(axis=1) - np.vecdot(subjects[..., -1], weights)
+        weights = self._own(self._mixture.weights).reshape(-1, subjects.shape[1])
+        log_prior = at.level[:, 0] * weights.sum(axis=1) - np.vecdot(subjects[..., -1], weights)
+        if self._drawn.order is not None:
+            subjects = np.take_along_axis(subjects, self._own(self._drawn.order).argsort()[..., None], axis=1)
         return Evaluation(subjects[..., -1], subjects[..., :-1], log_prior)
 
 

@@ -48,14 +48,26 @@ def plain(array: Floats) -> Floats:
 
 
 class Drawn:
-    """The subjects to whom ``weights[fit or 1, subject]`` gives a weight."""
+    """The subjects to whom ``weights[fit or 1, subject]`` gives a weight.
 
-    def __init__(self, weights: Floats) -> None:
+    A block of rows costs as much as its longest subject. Given their `lengths`, subjects are laid out shortest first,
+    and ``order[fit or 1]`` says which of them, counted in their own order, is in each lane.
+    """
+
+    def __init__(self, weights: Floats, lengths: Ints | None = None) -> None:
         self._subjects, self._counts = np.empty(weights.shape, np.int64), np.empty(len(weights), np.int64)
         _select(plain(weights), self._subjects, self._counts)
         self.n_blocks = (self._counts + LANES - 1) // LANES  # fit or 1
         self._width = int(self.n_blocks.max())
+        self.order = None if lengths is None else self._sort(lengths)
         self.weights = self.blocks(weights[..., None])[:, :, 0]  # fit or 1, block, lane
+
+    def _sort(self, lengths: Ints) -> Ints:
+        keys = np.full((len(self._counts), self._width * LANES), np.inf)
+        for subjects, count, own in zip(self._subjects, self._counts, keys, strict=True):
+            own[:count] = lengths[subjects[:count]]
+            subjects[:count] = subjects[np.argsort(own[:count], kind="stable")]
+        return np.argsort(keys, kind="stable")
 
     def blocks(self, values: Floats) -> Floats:
         """``values[fit or 1, subject, variable]`` as ``[fit or 1, block, variable, lane]``."""

@@ -40,6 +40,10 @@ class Mixed:
     proportional: bool = False  # The classes' covariances, which are not shared, differ by a factor alone.
     rows: SerialRows | None = None  # What the sums are made of. It adds the parameter ``serial``.
 
+    @property
+    def lengths(self) -> Ints | None:
+        return np.diff(self.rows.offsets) if self.rows else None
+
     def shapes(self, k: int) -> Shapes:
         p = n_columns(self.sums)
         shapes: Shapes = {"class_log_noise": (k,), "class_mean": (k, p), "class_loadings": (k, self.q, self.q)}

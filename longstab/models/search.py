@@ -1,25 +1,52 @@
-"""The search that mixtures share: many short runs from k-means starts, of which the best are finished."""
+"""The search that mixtures share: short runs until the best optimum has been found often enough, then long ones."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, product
-from typing import Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
 from longstab._typing import Floats, Ints
 from longstab.kernels import em
-from longstab.kernels.lloyd import Lloyd
 from longstab.kernels.samples import uniforms
+from longstab.models import starts
 from longstab.parameters import CONVERGED, FAILED, UNCONVERGED, Parameters, renumbered
 
-THOROUGH = 5  # A mixture's reference fit has this many times the starts, and the subjects that they see.
+THOROUGH = 5  # A mixture's reference fit has this many times the `n_starts`, and the subjects that they see.
 THOROUGH_IF_COSTLY = 2
 START_SUBJECTS = 2048
 SHORT_TOLERANCE, SHORT_STEPS = 3e-4, 60
-PEELED = (0.01, 0.05)  # Shares of the subjects, those that a fit explains worst, that start as a class of their own.
+HOPE = 10  # A short run ends if so many cycles like its last would leave it below the best so far.
+
+
+class Budget(NamedTuple):
+    """What a search may spend."""
+
+    k_means: int  # The first starts. The others move a class of the best fit so far.
+    most: int  # Starts in all.
+    finds: float  # Of the best optimum, after which it stops. k-means tends to repeat itself, and counts once.
+    alike: float  # Short runs whose mean log-likelihoods differ by less have found the same optimum.
+    leaders: int  # The best short runs, which are finished.
+    shaken: int = 0  # Starts from the posterior of the best finished fit.
+
+    def rounds(self) -> Iterator[Ints]:
+        """The numbers of the moves. Early rounds are short, so that later moves build on what they find."""
+        used = self.k_means
+        while used < self.most:
+            size = min(max(4, 2 * used // 3), 16, self.most - used)
+            yield np.arange(size) + used - self.k_means
+            used += size
+
+
+BUDGETS = {  # By whether the search is thorough, and whether its steps are costly.
+    (False, False): Budget(6, 40, 3, 1e-3, 2),
+    (False, True): Budget(4, 14, 3, 1e-3, 1),
+    (True, False): Budget(16, 160, 10, 3e-4, 6, shaken=12),
+    (True, True): Budget(6, 40, 4, 3e-4, 2, shaken=4),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +57,17 @@ class Search:
     thorough: bool = False  # As for the fit on all subjects.
     labels: Ints | None = None  # fit, subject: find the parameters behind these partitions, and look nowhere else
     smaller: Parameters | None = None  # The one fit with a cluster fewer, which this one must not fall below.
+    most_starts: int | None = None  # For fits that need only be rough.
+
+    def budget(self, n_starts: int | None, k: int, costly: bool) -> Budget:
+        """A given number of starts is spent in full."""
+        budget = BUDGETS[self.thorough, costly]
+        if n_starts:
+            most = n_starts * (1 if not self.thorough else THOROUGH_IF_COSTLY if costly else THOROUGH)
+            budget = budget._replace(k_means=max(4, most // 4), most=most, finds=math.inf)
+        most = 1 if k == 1 else min(budget.most, self.most_starts or budget.most)
+        k_means, leaders = min(budget.k_means, most), min(budget.leaders, (most + 3) // 4)
+        return budget._replace(k_means=k_means, most=most, leaders=leaders, shaken=budget.shaken * (k > 1))
 
     def start_weights(self, weights: Floats, k: int) -> Floats:
         """The weights that starts see. In a large sample, they are those of a random part."""
@@ -55,7 +93,7 @@ class Effort(Protocol):
     """A clusterer's options for the search."""
 
     @property
-    def n_starts(self) -> int: ...
+    def n_starts(self) -> int | None: ...
     @property
     def tol(self) -> float: ...
     @property
@@ -67,7 +105,7 @@ class Landscape:
     """A mixture's likelihood on a batch of weighted samples, and where climbs on it begin.
 
     A climb takes `n_held` steps from the `initial` parameters, with the subjects held in a partition. Partitions come
-    from k-means in each of the `spaces` in turn.
+    from k-means in each of the `spaces` in turn, and from neighbours in the last, which is whitened.
     """
 
     parts: Sequence[em.Part]
@@ -78,50 +116,16 @@ class Landscape:
     n_held: int = 1
     rough: Sequence[em.Part] = ()  # A cheaper likelihood with the same parameters, for the short runs.
     fine: Sequence[em.Part] = ()  # A more exact one, for the last climb.
-    costly: bool = False  # Steps are so dear that only the most promising starts get a short run.
+    costly: bool = False  # Steps are so dear that it gets fewer starts.
 
     def climber(self, weights: Floats) -> em.Climber:
         return em.Climber(self.parts, self.k, weights)
 
-    def climb_from(self, labels: Floats, climber: em.Climber, tolerance: float, max_steps: int) -> em.Climb:
-        return climber.climb(em.one_start(self.initial), tolerance, max_steps, labels, self.n_held)
-
-
-def _k_means_labels(spaces: Sequence[Floats], weights: Floats, picks: Floats) -> Floats:
-    """Between fitted curves k-means follows the widest direction. On whitened features it finds shapes that differ."""
-    spaces, found = spaces[: picks.shape[1]], []
-    for turn, space in enumerate(spaces):
-        points = Lloyd(space, weights)
-        found.append(points.iterate(points.seed(picks[:, turn :: len(spaces)]), 10, patience=0.01).labels)
-    labels = np.empty((*picks.shape[:2], found[0].shape[2]))
-    for turn, own in enumerate(found):
-        labels[:, turn :: len(spaces)] = own
-    return labels
-
-
-def _shaken(posterior: Floats, seeds: Ints, n_starts: int) -> Floats:
-    """Partitions drawn from a fit's posterior at rising temperatures: the doubtful subjects move first."""
-    chance = uniforms(seeds, n_starts * posterior.shape[1], start=2**48).reshape(len(seeds), n_starts, -1)
-    coldness = 1 / np.geomspace(1, 100, n_starts)[:, None]
-    ends = list(accumulate(np.exp(coldness * each[:, None]) for each in np.log(posterior + 1e-300).transpose(2, 0, 1)))
-    chance *= ends.pop()
-    return sum((1.0 * (chance > end) for end in ends), np.zeros(chance.shape))
-
-
-def _splits(landscape: Landscape, smaller: Parameters, weights: Floats) -> Floats:
-    """Partitions that add a class to a smaller fit: half of one of its own, or the subjects that it fits worst."""
-    last, drawn = landscape.k - 1, weights[0] > 0
-    found = em.evaluate(landscape.parts, smaller, last, len(drawn))
-    labels, rank = (
-        found.posterior[0, drawn].argmax(axis=1),
-        np.argsort(np.argsort(found.log_density[0, drawn].round(9))),
-    )
-    moved = [rank < max(2, share * len(rank)) for share in PEELED]
-    for space, c in product(landscape.spaces, np.unique(labels)):
-        deviations = (labels == c)[:, None] * (space[0, drawn] - space[0, drawn][labels == c].mean(axis=0))
-        along = deviations @ np.linalg.eigh(deviations.T @ deviations)[1][:, -1]
-        moved.append(along * np.sign(np.sum(along**3)) > 0)
-    return np.where(moved, last, labels)[None].astype(float)
+    def climb_from(
+        self, labels: Floats, climber: em.Climber, tolerance: float, max_steps: int, race: em.Race | None = None
+    ) -> em.Climb:
+        initial = {name: values[climber.fits] if len(values) > 1 else values for name, values in self.initial.items()}
+        return climber.climb(em.one_start(initial), tolerance, max_steps, labels, self.n_held, race=race)
 
 
 def _nested(landscape: Landscape, smaller: Parameters) -> Parameters:
@@ -132,42 +136,59 @@ def _nested(landscape: Landscape, smaller: Parameters) -> Parameters:
     return em.one_start(start | membership.without_last(start))
 
 
-def _together(first: Parameters, second: Parameters) -> Parameters:
-    return {name: np.concatenate([values, second[name]], axis=1) for name, values in first.items()}
+def _explored(
+    landscape: Landscape, search: Search, racer: em.Climber, seen: Floats, budget: Budget, brief: tuple[float, int]
+) -> em.Climb:
+    """The best short runs. Each fit goes on from round to round while its best optimum is in doubt."""
+    k, spaces, doubtful = landscape.k, landscape.spaces, np.arange(len(seen))
+    race = em.Race.new(len(seen), budget.alike, HOPE)
+    labels = starts.k_means(spaces, seen, search.picks(budget.k_means, k))
+    leaders = landscape.climb_from(labels, racer, *brief, race)
+    if search.smaller:
+        labels = starts.splits(em.evaluate(landscape.parts, search.smaller, k - 1, seen.shape[1]), spaces, seen)
+        leaders = leaders.beside(landscape.climb_from(labels, racer, *brief, race))
+    leaders = leaders.best(budget.leaders)
+    if budget.most == budget.k_means:
+        return leaders
+
+    moves = starts.Moves(spaces[-1], seen, search.seeds)
+    race = race._replace(finds=np.minimum(race.finds, 1), enough=float(budget.finds))
+    for turns in budget.rounds():
+        some, best = racer.only(doubtful), leaders.only(doubtful)
+        labels = moves.of(some.evaluate(best.first).posterior, doubtful, turns)
+        leaders.put(doubtful, best.beside(landscape.climb_from(labels, some, *brief, race)).best(budget.leaders))
+        left = race.finds < race.enough
+        if not left.any():
+            break
+        doubtful, race = doubtful[left], race._replace(record=race.record[left], finds=race.finds[left])
+    return leaders
 
 
 def _searched(landscape: Landscape, search: Search, effort: Effort, tolerance: float) -> em.Climb:
     k, weights = landscape.k, landscape.weights
-    times = 1 if not search.thorough else THOROUGH_IF_COSTLY if landscape.costly else THOROUGH
-    seen = search.start_weights(weights, k)
+    budget, seen = search.budget(effort.n_starts, k, landscape.costly), search.start_weights(weights, k)
     climber = landscape.climber(seen)
     racer = em.Climber(landscape.rough, k, seen) if landscape.rough else climber
+    brief = max(SHORT_TOLERANCE, tolerance), min(SHORT_STEPS, effort.max_iter)
 
-    def race(labels: Floats, count: int = 2 * times) -> Parameters:
-        brief = max(SHORT_TOLERANCE, tolerance), min(SHORT_STEPS, effort.max_iter)
-        if landscape.costly:
-            hopeful = landscape.climb_from(labels, racer, 0, 0).best(3 * count // 2).parameters
-            return racer.climb(hopeful, *brief).best(count // 2).parameters
-        return landscape.climb_from(labels, racer, *brief).best(count).parameters
+    def finish(leaders: em.Climb) -> em.Climb:
+        # With a finer likelihood to come, this one is too rough for the last digits.
+        steps = brief[1] if landscape.fine else effort.max_iter
+        race = em.Race.new(len(seen), effort.tol, HOPE**2)
+        leaders = climber.climb(leaders.parameters, effort.tol, steps, race=race)
+        if search.thorough and not landscape.fine:  # Of so many, only the best need the last digits.
+            leaders = climber.climb(leaders.best(2).parameters, tolerance, steps)
+        return leaders.best()
 
-    def finish(leaders: Parameters) -> em.Climb:
-        if landscape.fine:  # This likelihood is itself too rough for the last digits.
-            return climber.climb(leaders, max(tolerance, effort.tol), min(SHORT_STEPS, effort.max_iter)).best()
-        if search.thorough:  # Of so many, only the best need the last digits.
-            leaders = climber.climb(leaders, effort.tol, effort.max_iter).best(2).parameters
-        return climber.climb(leaders, tolerance, effort.max_iter).best()
-
-    leaders = race(_k_means_labels(landscape.spaces, seen, search.picks(times * effort.n_starts, k)))
-    if search.smaller:
-        leaders = _together(leaders, race(_splits(landscape, search.smaller, seen), 2))
-    end = finish(leaders)
-    if search.thorough and k > 1:  # k-means never proposes classes that overlap, or that differ in a few subjects.
-        leaders = race(_shaken(climber.evaluate(end.first).posterior, search.seeds, times * effort.n_starts))
-        end = finish(_together(end.parameters, leaders))
+    end = finish(_explored(landscape, search, racer, seen, budget, brief))
+    if budget.shaken:  # No move proposes classes that differ in a few subjects.
+        labels = starts.shaken(climber.evaluate(end.first).posterior, search.seeds, budget.shaken)
+        runs = landscape.climb_from(labels, racer, *brief, em.Race.new(len(seen), budget.alike, HOPE))
+        end = finish(end.beside(runs.best(budget.leaders // 2)))
     # On all subjects. Even where the starts saw them all, one more climb gets past some plateaus.
     if landscape.fine or seen is not weights:
         climber = em.Climber(landscape.fine or landscape.parts, k, weights)
-    if search.thorough or seen is not weights or not landscape.costly:
+    if search.thorough or seen is not weights or budget.leaders > 1:
         end = climber.climb(end.parameters, tolerance, effort.max_iter)
     if search.smaller:
         nested = climber.climb(_nested(landscape, search.smaller))

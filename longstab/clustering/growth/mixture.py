@@ -80,7 +80,7 @@ class GrowthMixture(Mixture):
     random: str = "all"
     covariance: str = "shared"
     residual: str = "shared"
-    n_starts: int = 10
+    n_starts: int | None = None
     tol: float = 1e-5
     max_iter: int = 1000
     _: KW_ONLY
@@ -95,7 +95,8 @@ class GrowthMixture(Mixture):
         check_choice("random", self.random, RANDOM)
         check_choice("covariance", self.covariance, ("shared", "class", "proportional"))
         check_choice("residual", self.residual, ("auto", "shared", "class", "subject"))
-        check_count("n_starts", self.n_starts, 1)
+        if self.n_starts is not None:
+            check_count("n_starts", self.n_starts, 1)
         check_number("tol", self.tol)
         check_count("max_iter", self.max_iter, 1)
         if self.serial is not None:

@@ -114,7 +114,7 @@ def test_a_saved_result_predicts_and_extends_with_the_terms_that_it_learnt(tmp_p
     np.testing.assert_allclose(one.model_posterior, ds.model_posterior.sel(subject=[5]))
     np.testing.assert_array_equal(loaded.longstab.extend(2).boot_labels, run(PBC, n_boot=6, **options).boot_labels)
     assert odds(loaded).replicate_sd.gt(0).all()
-    assert "membership=center(age) + sex]" in loaded.longstab.methods()
+    assert "center(age) + sex" in loaded.longstab.methods()
 
 
 def test_the_likelihood_ratio_test_finds_evident_classes_and_more_never_fit_worse():

@@ -1,0 +1,81 @@
+"""The search spends its starts where the optimum is in doubt, and no fit depends on another."""
+
+import numpy as np
+import pytest
+from sklearn.mixture import GaussianMixture
+
+from longstab.kernels import em
+from longstab.models.normal import Normal
+from longstab.models.search import BUDGETS, Landscape, Search, _searched
+from longstab.models.shares import Shares
+
+
+class Effort:
+    tol, max_iter = 1e-5, 1000
+
+    def __init__(self, n_starts=None):
+        self.n_starts = n_starts
+
+
+class Counted(Normal):
+    """Keeps the count of climbs where the tests can read it."""
+
+    counts = []  # noqa: RUF012
+
+    def compiled(self, parameters, gather):
+        self.counts.append(gather.climbs)
+        return super().compiled(parameters, gather)
+
+
+def landscape_of(x, weights, k, structure="VVV", kind=Normal):
+    d = x.shape[1]
+    part = kind(x[None], np.full(1, d), structure, np.eye(d)[None] / k, 1e-3)
+    return Landscape([Shares(), part], k, weights, Shares.start(k) | part.start(k), [x[None], x[None]])
+
+
+def searched(landscape, seeds, n_starts=None, **options):
+    return _searched(landscape, Search(np.array(seeds, np.uint64), **options), Effort(n_starts), Effort.tol)
+
+
+def cloud(separation, n=150, seed=0):
+    x = np.random.default_rng(seed).normal(size=(n, 3)) + separation * np.eye(3)[np.arange(n) % 3]
+    return (x - x.mean(axis=0)) / x.std(axis=0)
+
+
+def n_climbs(x, *arguments, **options):
+    searched(landscape_of(x, np.ones((1, len(x))), 3, kind=Counted), [1], *arguments, **options)
+    return Counted.counts[-1].item()
+
+
+def test_clear_classes_take_few_starts_and_a_cloud_many():
+    assert n_climbs(cloud(12)) < BUDGETS[False, False].most / 2 < n_climbs(cloud(0))
+
+
+def test_a_given_number_of_starts_is_spent_in_full_and_a_cap_holds():
+    assert n_climbs(cloud(12), 60) >= 60
+    assert n_climbs(cloud(0), most_starts=2) == 2 + 1  # And the one that finishes the better.
+
+
+@pytest.mark.parametrize("n_starts", [None, 1, 7, 30])
+def test_a_fit_does_not_depend_on_its_batch(n_starts):
+    x, weights = cloud(2), 1.0 * np.random.default_rng(1).multinomial(150, np.full(150, 1 / 150), 6)
+    together = searched(landscape_of(x, weights, 3), range(6), n_starts)
+    for fit in range(6):
+        alone = searched(landscape_of(x, weights[[fit]], 3), [fit], n_starts)
+        np.testing.assert_array_equal(alone.first["class_mean"][0], together.first["class_mean"][fit])
+
+
+def test_a_class_inside_another_is_found():
+    rng = np.random.default_rng(0)
+    x = np.vstack([rng.normal(size=(170, 2)), rng.normal(0.3, 0.1, (30, 2))])
+    truth = GaussianMixture(2, means_init=[[0, 0], [0.3, 0.3]], precisions_init=[np.eye(2), 100 * np.eye(2)], tol=1e-8)
+    found = searched(landscape_of(x, np.ones((20, 200)), 2), range(20))
+    np.testing.assert_allclose(found.objective, truth.fit(x).score(x), atol=2e-3)
+
+
+def test_a_climb_is_the_same_however_often_it_pauses(monkeypatch):
+    landscape = landscape_of(cloud(1), np.ones((2, 150)), 3)
+    whole = searched(landscape, [0, 1])
+    monkeypatch.setattr(em, "FIRST_STINT", 1)
+    monkeypatch.setattr(em, "STINT_SECONDS", 1e-12)
+    np.testing.assert_array_equal(searched(landscape, [0, 1]).first["class_mean"], whole.first["class_mean"])
