@@ -51,7 +51,7 @@ def made_up_run(n=40, n_boot=30, k=2, m=3, evaluate="all", noise=0.3, differ=0.3
             curves[index], shares[index] = classes(labels[index])
         counts = np.array([np.bincount(rng.integers(0, n, n), minlength=n).astype(np.int8) for _ in range(count)])
         status, parameters = np.zeros((m, count), np.int8), np.empty((m, count, 0))
-        return Replicates(counts.reshape(count, n), labels, status, curves, shares, parameters)
+        return Replicates(counts.reshape(count, n), labels, status, curves, shares, parameters, np.full(m, ""))
 
     def portrait(d):
         names = tuple(f"x{j}" for j in range(d))

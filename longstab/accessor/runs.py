@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import xarray as xr
 
+from longstab._checks import check_choice
+
 if TYPE_CHECKING:
     from pathlib import Path
 
@@ -14,8 +16,8 @@ if TYPE_CHECKING:
 class Runs:
     _ds: xr.Dataset
 
-    def select(self, representations: Any = None, subjects: Any = None) -> xr.Dataset:
-        """The result for some representations or subjects, recomputed from the labels. Nothing is refitted.
+    def select(self, representations: Any = None, subjects: Any = None, clusterers: Any = None) -> xr.Dataset:
+        """The result for some representations, subjects or clusterers, from the labels. Nothing is refitted.
 
         Parameters
         ----------
@@ -23,13 +25,15 @@ class Runs:
             Their weights are shared out again.
         subjects : list of ids or boolean mask, optional
             Means then run over the pairs among them.
+        clusterers : str or list of str, optional
+            With one, the result has the shape of a run with that clusterer alone.
         """
         from longstab.results import select
 
-        return select(self._ds, representations, subjects)
+        return select(self._ds, representations, subjects, clusterers)
 
     def consensus(self) -> xr.DataArray:
-        """One partition of the subjects that fits the co-clustering of all replicates and representations."""
+        """One partition of the subjects that fits the co-clustering of all replicates and methods."""
         from longstab.results import consensus
 
         return consensus(self._ds)
@@ -55,7 +59,8 @@ class Runs:
         representations : dict, optional
             By name, any objects of your own classes that the run used. A result cannot build those again.
         clusterer : object, optional
-            The same, for the clusterer.
+            The same, for the clusterer. For several, the list that the run was given, or a dict by name. A name
+            alone asks for that clusterer's labels only.
         n_jobs, progress
             As for `longstab.stability`.
         **columns
@@ -65,8 +70,12 @@ class Runs:
         from longstab.api import predict
         from longstab.results.names import named_like
 
+        ds = self._ds
+        if isinstance(clusterer, str) and "clusterer" in ds.dims:
+            check_choice("clusterer", clusterer, ds["clusterer"].values.tolist())
+            ds, clusterer = ds.sel(clusterer=clusterer), None
         own = {"representations": representations, "clusterer": clusterer}
-        return named_like(predict(self._ds, new_data, n_jobs=n_jobs, progress=progress, **own, **columns), self._ds)
+        return named_like(predict(ds, new_data, n_jobs=n_jobs, progress=progress, **own, **columns), ds)
 
     def extend(
         self,

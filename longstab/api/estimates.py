@@ -22,6 +22,7 @@ from longstab.models.weibull import at_bounds, hazard_since
 from longstab.panel.times import scaled_times
 from longstab.parameters import Parameters
 from longstab.results.kept import blaming_the_file
+from longstab.results.members import needs_model
 
 BOUNDARY, UNDETERMINED = "on a boundary", "not determined"
 NO_LIKELIHOOD, TOO_LARGE = "no likelihood", f"over {MAX_PARAMETERS} parameters"
@@ -72,6 +73,7 @@ def _estimates(method: Method, parameters: Parameters) -> list[Estimate]:
 @blaming_the_file()
 def parameters(ds: xr.Dataset, representation: str | None = None, level: float = 0.95, **own: object) -> pd.DataFrame:
     """See ``ds.longstab.parameters``."""
+    needs_model(ds, "parameters")
     stored = Stored(ds, **own)
     name = _chosen(stored, representation)
     method, fitted, errors = stored.method(name), stored.reference(name), stored.errors(name)

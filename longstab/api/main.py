@@ -5,20 +5,19 @@ from __future__ import annotations
 import os
 from typing import Any
 
-import numpy as np
-import pandas as pd
 import xarray as xr
 
 from longstab import results
-from longstab._typing import Ints, Seed
-from longstab.engine import Options, fit_references, refit, specify
+from longstab._typing import Seed
+from longstab.engine import Options, refit
 from longstab.engine.checkpoint import Checkpoint
+from longstab.engine.classes import known_classes
+from longstab.engine.groundwork import Groundwork
 from longstab.engine.options import Labels, takes
 from longstab.engine.records import Run
+from longstab.engine.rivals import closest, fit_rivals
+from longstab.engine.runner import fit_references_of_each
 from longstab.engine.streams import entropy_of
-from longstab.panel import Panel
-from longstab.panel.columns import column, labels
-from longstab.panel.subjects import by_id, subject_ids
 
 N_RESTARTS = 10
 
@@ -27,16 +26,17 @@ N_RESTARTS = 10
 def stability(
     data: object,
     *,
-    k: int,
+    k: int | None = None,
     n_boot: int | None = None,
     rng: Seed = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     truth: Labels = None,
+    labels: Labels | os.PathLike[str] = None,
     **options: Any,
 ) -> xr.Dataset:
-    """Measure how a clustering of trajectories moves with the sample, and with the representation.
+    """Measure how a clustering of trajectories moves with the sample, the representation and the clusterer.
 
     Parameters
     ----------
@@ -46,15 +46,17 @@ def stability(
         The columns of the subject, the time and the outcome. `id` and `y` may be lists. For a wide frame, `y`
         lists the outcome's columns, and `time` may list a number or a column of times for each.
     k : int
-        The number of clusters, from 2 to 100.
+        The number of clusters, from 2 to 100. Only `labels` can take its place.
     representations : list or dict, optional
         Names ("ols", "bspline", "fpca", "mixed", "quadratic", "cubic", "raw", "slope"), patsy formulas in time, objects
         such as ``longstab.BSpline(df=6)``, or outside transformers. The default is the first four, or "raw" for an
         array.
-    clusterer : str or object, default "auto"
-        "gmm", "growth", "group_based", "kmeans", an object such as ``longstab.GaussianMixture("EEE")``, or a
-        scikit-learn estimator. "auto" takes a growth mixture for any family but the normal one, where subjects differ
-        in how noisy they are, and where some are measured much less precisely than others; and else "gmm".
+    clusterer : str, object, list or dict, default "auto"
+        "gmm", "growth", "group_based", "kmeans", an object such as ``longstab.GaussianMixture("EEE")``, a scikit-learn
+        estimator, or a function of frame, k and seed. "auto" takes a growth mixture for any family but the normal one,
+        where subjects differ in how noisy they are, and where some are measured much less precisely than others; and
+        else "gmm". Several run on the same draws, and the result gains the dimension ``clusterer``. "all" stands for
+        "growth", "group_based" and "kmeans", or for "gmm" and "kmeans" if a representation has no basis in time.
     family : str or dict, default "auto"
         "normal", "t", "skewed" (normal after a fitted monotone link), "censored" (with a floor or a ceiling),
         "binomial" (logit), "ordinal" (probit), "poisson", "negative_binomial" or "zip" (zero-inflated Poisson), or a
@@ -110,6 +112,9 @@ def stability(
         A folder for finished replicates. The same call resumes from it.
     truth : str, Series or array, optional
         Known classes, as a column, by id, or in the order of the sorted ids. It adds ``recovery`` to the result.
+    labels : str, Series, array or path, optional
+        A partition made elsewhere, given as `truth` is or as a file of ids and classes. It becomes the reference, and
+        the replicates show how far they support it. By default they use the built-in clusterer that comes closest.
 
     Returns
     -------
@@ -125,40 +130,27 @@ def stability(
     (4, 50, 50)
     """
     # Make the choices that the data decide, once.
-    analysis = specify(data, Options(**options), k)
-    n_boot, classes = analysis.n_replicates(n_boot), _truth(truth, data, analysis.panel)
-    folder = Checkpoint(checkpoint, results.identity(analysis), rng) if checkpoint else None
+    ground = Groundwork.of(data, Options(**options), k, labels)
+    named, rivals = closest(ground, n_jobs) if ground.partition else (ground.analyses(), {})
+    analyses = list(named.values())
+    n_boot = analyses[0].n_replicates(n_boot, n_clusterers=len(analyses))
+    classes = known_classes(truth, data, ground.panel)
+    folder = Checkpoint(checkpoint, results.identity(named), rng) if checkpoint else None
     seed = entropy_of(rng) if folder is None else folder.seed
 
-    # Fit every method on all subjects.
-    references = fit_references(analysis, seed, n_jobs)
+    # Fit every method on all subjects. One clusterer is also held against its rivals, once.
+    references = fit_references_of_each([each.described for each in analyses], seed, n_jobs)
+    if len(analyses) == 1 and not rivals:
+        rivals = fit_rivals(ground, analyses[0], seed)
     # For each replicate: draw subjects, refit everything from fresh starts, and assign every subject.
-    replicates = refit(analysis, seed, n_boot, checkpoint=folder, n_jobs=n_jobs, progress=progress)
+    replicates = refit(analyses, seed, n_boot, checkpoint=folder, n_jobs=n_jobs, progress=progress)
     # The same without a draw shows how much of the movement is the optimiser's.
-    restarts = refit(analysis, seed, N_RESTARTS, restarts=True, n_jobs=n_jobs)
+    restarts = refit(analyses, seed, N_RESTARTS, restarts=True, n_jobs=n_jobs)
 
     # Compare the partitions.
-    settings = analysis.settings(n_boot, seed)
-    run = Run(
-        analysis.panel, analysis.outlier, analysis.grid, references, analysis.weights, replicates, restarts, settings
-    )
-    return results.build(run, classes)
-
-
-def _truth(truth: Any, data: Any, panel: Panel) -> Ints | None:
-    """Each subject's known class as a code, or −1."""
-    if truth is None:
-        return None
-    if isinstance(data, pd.DataFrame):
-        has_ids = panel.schema.id and set(panel.schema.id) <= set(map(str, labels(data)))
-        if not pd.api.types.is_list_like(truth):
-            truth = column(data, truth, "truth")
-        if isinstance(truth, pd.Series) and truth.index.equals(data.index) and has_ids:
-            truth = truth.set_axis(subject_ids(data, list(panel.schema.id)))
-    if isinstance(truth, pd.Series | dict):
-        truth = by_id(truth, panel.ids, "truth")
-    if np.shape(truth) != (panel.n_subjects,):
-        raise ValueError(
-            f"truth must name a column, be indexed by id, or hold a class for each of the {panel.n_subjects} subjects."
-        )
-    return pd.factorize(pd.Series(truth), sort=True)[0]
+    parts = zip(analyses, references, replicates.split(len(named)), restarts.split(len(named)), strict=True)
+    runs = [
+        Run(each.panel, each.outlier, each.grid, fits, each.weights, boot, again, each.settings(n_boot, seed), rivals)
+        for each, fits, boot, again in parts
+    ]
+    return results.build(dict(zip(named, runs, strict=True)), classes)

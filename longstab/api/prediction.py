@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -31,7 +33,8 @@ from longstab.statistics import label_frequency
 OWN = ("representations", "clusterer", "n_jobs", "progress")
 
 
-def _assigned(stored: Stored, data: Data, name: str) -> dict[str, Any]:
+def _assigned(members: Sequence[Stored], data: Data, task: tuple[int, str]) -> dict[str, Any]:
+    stored, name = members[task[0]], task[1]
     method, reference = stored.method(name), stored.reference(name)
     with blaming_the_file(TypeError):
         membership = method.assign(reference, data)[0]
@@ -52,15 +55,15 @@ def _assigned(stored: Stored, data: Data, name: str) -> dict[str, Any]:
     return found
 
 
-def _reading(schema: Schema, clusterer: Clusterer, data: object) -> tuple[Schema, bool | None]:
+def _reading(schema: Schema, clusterers: Sequence[Clusterer], data: object) -> tuple[Schema, bool | None]:
     """How to read new subjects, and whether their event counts. One that is still to come has no columns."""
-    if not (event := event_of(clusterer)):
+    if not (events := [event for each in clusterers if (event := event_of(each))]):
         return schema, None
     names = column_labels(data) if isinstance(data, pd.DataFrame) else getattr(data, "variables", None)
-    if set(event[-2:]) & set(map(str, names or getattr(data, "columns", ()))):
+    if {name for event in events for name in event[-2:]} & set(map(str, names or getattr(data, "columns", ()))):
         return schema, True
-    rest = without_event(clusterer)
-    unused = set(event) - {*rest.columns, *rest.traits}
+    used = {name for rest in map(without_event, clusterers) for name in (*rest.columns, *rest.traits)}
+    unused = {name for event in events for name in event} - used
     covariates, traits = (tuple(n for n in own if n not in unused) for own in (schema.covariates, schema.traits))
     return replace(schema, covariates=covariates, traits=traits), False
 
@@ -77,26 +80,31 @@ def predict(
 ) -> xr.Dataset:
     """Assign new subjects under the fit on all subjects, and under each replicate's. See ``ds.longstab.predict``."""
     check_names("predict", columns, ("id", "time", "y", "na_values", *OWN))
-    stored = Stored(ds, representations, clusterer)
-    schema, event_used = _reading(stored.settings.schema, stored.clusterer, new_data)
+    results.needs_model(ds, "predict")
+    members = list(Stored.each(whole := results.with_fits(ds), representations, clusterer).values())
+    first = members[0]
+    schema, event_used = _reading(first.settings.schema, [stored.clusterer for stored in members], new_data)
     new = make_panel(new_data, like=schema, **columns)
-    for family, curves, name in zip(stored.families, new.outcomes, new.schema.y, strict=True):
-        family.check(curves.y, name)
+    for stored in members:
+        for family, curves, name in zip(stored.families, new.outcomes, new.schema.y, strict=True):
+            family.check(curves.y, name)
     # Threads pay only where fits have to be repeated, or subjects are many.
-    jobs = 1 if stored.keeps_all and new.n_subjects < 1000 else n_jobs
-    parts = list(map_tasks(partial(_assigned, stored, visits_of(new)), stored.names, jobs, progress))
-    arrays = {name: np.array([part[name] for part in parts]) for name in parts[0]} | {
+    jobs = 1 if all(stored.keeps_all for stored in members) and new.n_subjects < 1000 else n_jobs
+    tasks = product(range(len(members)), first.names)
+    parts = list(map_tasks(partial(_assigned, members, visits_of(new)), tasks, jobs, progress))
+    grid = whole["reference_status"].shape
+    arrays = {name: np.reshape([part[name] for part in parts], grid + own.shape) for name, own in parts[0].items()} | {
         "n_visits": new.n_visits,
         "event_used": event_used,
         "left_out_reason": new.left_out.to_numpy(dtype=str),
         "n_unused_rows": sum(new.unused_rows.values()),
     }
     coordinates = {
-        "representation": stored.ds["representation"].values,
+        **{factor: whole[factor].values for factor in whole["reference_status"].dims},
         "subject": plain_index(new.ids),
-        "cluster": np.arange(stored.settings.k),
+        "cluster": np.arange(first.settings.k),
         "left_out": plain_index(new.left_out.index if len(new.left_out) else new.ids[:0]),
     }
-    attributes = results.provenance("predict", results.settings(stored.ds))
+    attributes = results.provenance("predict", results.settings(whole))
     predicted = results.sign(xr.Dataset(labelled(arrays), coordinates, attributes))
     return predicted if "representation" in ds.dims else predicted.isel(representation=0)

@@ -10,7 +10,8 @@ import xarray as xr
 from longstab import results
 from longstab._checks import check_count
 from longstab.api.stored import MOST_MOVED, Stored, not_repeated
-from longstab.engine import refit
+from longstab.engine import Analysis, refit
+from longstab.engine.records import Run
 from longstab.statistics import align
 
 
@@ -25,18 +26,26 @@ def extend(
 ) -> xr.Dataset:
     """The result with `n_boot` more replicates. See ``ds.longstab.extend``."""
     check_count("n_boot", n_boot, 1)
-    run = results.run_of(ds)
-    if run.settings.protocol.resampling == "given":
+    runs = results.runs_of(ds := results.current(ds))
+    settings, earlier = results.settings_of(ds), results.replicates_of(ds)
+    if settings.protocol.resampling == "given":
         raise ValueError("This result was made from your own draws. Run longstab.stability again with more of them.")
-    analysis, seed = Stored(ds, representations, clusterer).analysis, run.settings.rng
-    total = analysis.n_replicates(len(run.replicates.counts) + n_boot)
+    analyses = [stored.analysis for stored in Stored.each(ds, representations, clusterer).values()]
+    total = analyses[0].n_replicates(len(earlier.counts) + n_boot, n_clusterers=len(analyses))
     # Nothing but its labels shows that an outside object is the one that made the result.
-    if representations is not None or not analysis.clusterer.retraces:
-        for again, stored in zip(refit(analysis, seed, 1).labels, run.replicates.labels[:, 0], strict=True):
-            align(again, stored, analysis.k)
-            if np.mean(again != stored) > MOST_MOVED:
-                raise not_repeated()
-    replicates = refit(analysis, seed, total, earlier=run.replicates, n_jobs=n_jobs, progress=progress)
-    restarts = replace(run.restarts, labels=run.restarts.labels.copy())
-    run = replace(run, replicates=replicates, restarts=restarts, settings=replace(run.settings, n_boot=total))
-    return results.build(run, ds["truth"].values if "truth" in ds else None)
+    for analysis, run in zip(analyses, runs.values(), strict=True):
+        if representations is not None or not analysis.clusterer.retraces:
+            _check_repeats(analysis, run)
+    replicates = refit(analyses, settings.rng, total, earlier=earlier, n_jobs=n_jobs, progress=progress)
+    for (name, run), own in zip(list(runs.items()), replicates.split(len(runs)), strict=True):
+        restarts = replace(run.restarts, labels=run.restarts.labels.copy())
+        runs[name] = replace(run, replicates=own, restarts=restarts, settings=replace(run.settings, n_boot=total))
+    return results.build(runs, ds["truth"].values if "truth" in ds else None)
+
+
+def _check_repeats(analysis: Analysis, run: Run) -> None:
+    trial = refit(analysis, run.settings.rng, 1)
+    for again, failure, stored in zip(trial.labels, trial.failures, run.replicates.labels[:, 0], strict=True):
+        align(again, stored, analysis.k)
+        if np.mean(again != stored) > MOST_MOVED:
+            raise not_repeated(failure)

@@ -14,19 +14,23 @@ import numpy as np
 import xarray as xr
 
 from longstab import results
+from longstab._checks import check_choice
 from longstab._typing import Ints
-from longstab.clustering import Clusterer, Estimator
+from longstab.clustering import Clusterer, Estimator, Function
+from longstab.clustering.given import Given
 from longstab.engine import Analysis, streams
 from longstab.engine.records import Kept
 from longstab.engine.runner import Samples, batches
 from longstab.families import Family, Normal
 from longstab.methods import Choice, Lineup, Method, Search, as_clusterer
+from longstab.methods.choice import ALL, named_clusterers
 from longstab.models.errors import MAX_PARAMETERS, Errors
 from longstab.panel import Panel
 from longstab.parameters import Parameters, renumbered, take
 from longstab.representations import Representation, Transformer, as_representation, visits_of
 from longstab.representations.adjusted import encoding_of
 from longstab.results import kept
+from longstab.results.selection import fits_of
 from longstab.specs import Record, Spec
 from longstab.statistics import align
 
@@ -35,10 +39,11 @@ MOST_MOVED = 0.02
 BATCH_LABELS = 2**20  # Fits times new subjects.
 
 
-def not_repeated() -> ValueError:
+def not_repeated(failure: str = "") -> ValueError:
     return ValueError(
         "Repeating this result's fits did not give its labels. The clusterer is another one or is not seeded, or the "
         "software has changed. Run longstab.stability again, and go on from that result."
+        + (f" The fit failed: {failure}" if failure else "")
     )
 
 
@@ -46,7 +51,7 @@ def _built(record: Record, given: Spec | None, option: str) -> Spec:
     """From the record, which has the choices that the full sample decided; an outside object is taken as given."""
     if given is not None and given.name != record.type:
         raise ValueError(f"This result was made with {record.description}, and {option} is {given.describe()}.")
-    if isinstance(given, Estimator | Transformer):
+    if isinstance(given, Estimator | Function | Transformer):
         return given
     try:
         return record.build()
@@ -60,19 +65,38 @@ def _built(record: Record, given: Spec | None, option: str) -> Spec:
 
 
 class Stored:
-    """Of a result of `stability` or `fit`. The last two arguments stand in for objects that it cannot build again."""
+    """Of a result of `stability` or `fit`, with one clusterer or at the one that `clusterer` names.
+
+    Otherwise the two arguments stand in for objects that it cannot build again.
+    """
 
     def __init__(self, ds: xr.Dataset, representations: object = None, clusterer: object = None) -> None:
-        self.ds = results.with_fits(ds)
-        self.settings = results.settings_of(self.ds)
+        self._whole = self.ds = results.with_fits(ds)
+        if "clusterer" in self.ds.dims and isinstance(clusterer, str):
+            check_choice("clusterer", clusterer, self.ds["clusterer"].values.tolist())
+            self.ds, clusterer = fits_of(self.ds, clusterer), None
+        self.settings = results.settings_of(results.one_clusterer(self.ds, "This"))
         self.names = [str(name) for name in self.ds["representation"].values]
         self._representations = representations if isinstance(representations, Mapping) else {}
         self._clusterer = clusterer
         self._references: dict[str, Kept] = {}
 
+    @classmethod
+    def each(cls, ds: xr.Dataset, representations: object = None, clusterer: object = None) -> dict[str, Stored]:
+        """For each clusterer of the result. Stand-ins for them come as the run was given them, or by name."""
+        if "clusterer" not in (ds := results.with_fits(ds)).dims:
+            return {"": cls(ds, representations, clusterer)}
+        members = {name: cls(ds, representations, name) for name in ds["clusterer"].values.tolist()}
+        for name, given in named_clusterers("all" if clusterer is None else clusterer, ALL).items():
+            if name in members and not isinstance(given, str):
+                members[name]._clusterer = given
+        return members
+
     @cached_property
     def clusterer(self) -> Clusterer:
-        given = None if self._clusterer is None else as_clusterer(self._clusterer)
+        given = None
+        if self._clusterer is not None:
+            given = as_clusterer(next(iter(named_clusterers(self._clusterer, ALL).values())))
         return as_clusterer(_built(self.settings.clusterer, given, "clusterer="))
 
     def _representation(self, name: str) -> Representation:
@@ -95,24 +119,33 @@ class Stored:
 
     @cached_property
     def _panel(self) -> Panel:
-        return results.panel_of(self.ds)
+        return results.panel_of(self._whole)
 
     @cached_property
-    def families(self) -> list[Family]:
+    def _fitted_families(self) -> list[Family]:
         records = self.settings.families
         return [records[name].build() if name in records else Normal() for name in self.settings.schema.y]
+
+    @property
+    def families(self) -> list[Family]:
+        """Of the result's features and curves. Those of a partition from elsewhere are of the values as they are."""
+        return [Normal()] * len(self.settings.schema.y) if self.settings.given_labels else self._fitted_families
+
+    def _lineup(self, families: list[Family]) -> Lineup:
+        data, shares = visits_of(self._panel, ~self.ds["outlier"].values, families), self.settings.outcome_weights
+        covariates = self.settings.covariates
+        specs = {name: self._representation(name) for name in self.names}
+        fits = {name: self._kept(name) if families == self.families else None for name in specs}
+        encodings = {
+            name: fit.encoding if fit else encoding_of(specs[name], data, shares, covariates)
+            for name, fit in fits.items()
+        }
+        return Lineup(data, specs, encodings, covariates)
 
     @cached_property
     def lineup(self) -> Lineup:
         """The representations on the result's data."""
-        data, shares = visits_of(self._panel, ~self.ds["outlier"].values, self.families), self.settings.outcome_weights
-        covariates = self.settings.covariates
-        specs = {name: self._representation(name) for name in self.names}
-        encodings = {
-            name: fit.encoding if (fit := self._kept(name)) else encoding_of(spec, data, shares, covariates)
-            for name, spec in specs.items()
-        }
-        return Lineup(data, specs, encodings, covariates)
+        return self._lineup(self.families)
 
     def analysis_with(self, clusterer: Clusterer) -> Analysis:
         return Analysis(
@@ -120,12 +153,23 @@ class Stored:
         ).decided()
 
     @cached_property
+    def _described(self) -> Clusterer:
+        """What made the result's own clusters."""
+        if not (names := self.settings.given_labels):
+            return self.clusterer
+        return Given(self.ds["labels"].values[0] if "labels" in self.ds else np.empty(0, np.int8), tuple(names))
+
+    @cached_property
     def analysis(self) -> Analysis:
         """The analysis that made the result."""
-        return self.analysis_with(self.clusterer)
+        described = self.analysis_with(self._described)
+        if not self.settings.given_labels:
+            return described
+        lineup = self._lineup(self._fitted_families)
+        return replace(described, lineup=lineup, general=Choice(self.clusterer, None), partition=described).decided()
 
     def method(self, name: str) -> Method:
-        return Method(self._reference(name).encoding, self.clusterer)
+        return Method(self._reference(name).encoding, self._described)
 
     def reference(self, name: str) -> Parameters:
         """The fit on all subjects, with the result's cluster numbers."""
@@ -137,10 +181,10 @@ class Stored:
         return self._references[name]
 
     def _found_reference(self, name: str) -> Kept:
-        samples = Samples.whole(self.analysis, streams.REFERENCE, [(self.settings.rng, 0)])
+        samples = Samples.whole(self.analysis.described, streams.REFERENCE, [(self.settings.rng, 0)])
         labels = self.ds["labels"].values[[self.names.index(name)]]
         parameters = self._found(name, samples, replace(samples.search, thorough=True, labels=labels))
-        return Kept(self.analysis.methods[name].encoding, parameters)
+        return Kept(self.analysis.described.methods[name].encoding, parameters)
 
     def replicates(self, name: str, n_subjects: int = 1) -> Iterator[Parameters]:
         """The replicates' fits, in order, in batches that suit so many subjects."""
@@ -156,13 +200,15 @@ class Stored:
 
     def _found(self, name: str, samples: Samples, search: Search) -> Parameters:
         """The parameters behind the search's labels. A clusterer that cannot start from labels runs as it did."""
-        analysis, labels = self.analysis, search.labels
+        analysis, labels = self.analysis.described, search.labels
         assert labels is not None
         fit = samples.bind(analysis, name).fit(analysis.k, search)
+        if analysis.given:
+            return fit.parameters
         found: Ints = fit.labels.copy()
         former = np.concatenate([align(row[None], own, analysis.k) for row, own in zip(found, labels, strict=True)])
         if not self.clusterer.retraces and np.mean(found != labels) > MOST_MOVED:
-            raise not_repeated()
+            raise not_repeated(fit.failure)
         return renumbered(fit.parameters, former)
 
     def errors(self, name: str) -> Errors | None:

@@ -1,6 +1,7 @@
 """Replicates × methods → fits."""
 
-from longstab.engine.analysis import Analysis, specify
+from longstab.engine.analysis import Analysis
+from longstab.engine.groundwork import specify
 from longstab.engine.options import Options
 from longstab.engine.runner import fit_references, refit
 

@@ -1,39 +1,31 @@
-"""An analysis: the data, and every choice that stays fixed over replicates."""
+"""An analysis: the data, one clusterer, and every choice that stays fixed over replicates."""
 
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from longstab._checks import check_count, check_number
+from longstab._checks import check_count
 from longstab._typing import Bools, Floats
-from longstab.clustering import Clusterer, GrowthMixture
+from longstab.clustering import Clusterer
 from longstab.clustering.base import MAX_K
+from longstab.clustering.given import Given
 from longstab.engine.follow_up import FollowUp
-from longstab.engine.options import Options
-from longstab.engine.outliers import find_outliers
 from longstab.engine.settings import Settings
 from longstab.engine.streams import Entropy
 from longstab.families import Normal
-from longstab.methods import Choice, Lineup, Method, as_clusterer
-from longstab.methods.outcomes import decide_outcomes
+from longstab.methods import Choice, Lineup, Method
 from longstab.methods.weighting import Kinship, shared_weights
 from longstab.models.errors import Errors
 from longstab.panel import Panel
 from longstab.parameters import Parameters
-from longstab.representations import Data, Representation, Scale, as_representations, visits_of
-from longstab.representations.adjusted import without_covariates
-from longstab.representations.bspline import residual_sd
-from longstab.representations.covariates import covariate_columns, covariate_formula
-from longstab.representations.names import DEFAULT
-from longstab.resampling import Protocol, make_protocol
+from longstab.representations import Data, Scale
+from longstab.resampling import Protocol
 from longstab.specs import Record
 
 MAX_REPLICATES, MAX_LABELS = 100_000, 2 * 10**10
@@ -50,6 +42,7 @@ class Analysis:
     outcome_weights: list[float] | None = None
     screen_outliers: bool = True
     family_reason: str | None = None
+    partition: Analysis | None = None  # One that the user brought, which the replicates are then held against.
 
     @property
     def data(self) -> Data:
@@ -76,6 +69,20 @@ class Analysis:
     def methods(self) -> dict[str, Method]:
         return self.lineup.methods(self.clusterer)
 
+    @cached_property
+    def fitted_as(self) -> dict[str, str]:
+        """For each representation, the first one that poses the same problem. Its fits stand for both."""
+        return self.lineup.fitted_as(self.clusterer)
+
+    @property
+    def described(self) -> Analysis:
+        """The analysis whose clusters a result describes."""
+        return self.partition or self
+
+    @property
+    def given(self) -> Given | None:
+        return self.described.clusterer if isinstance(self.described.clusterer, Given) else None
+
     def at(self, k: int) -> Analysis:
         """The analysis that the same options give with this k."""
         return replace(self, k=k).decided()
@@ -85,6 +92,7 @@ class Analysis:
 
     def decided(self) -> Analysis:
         """Itself, once its choices are made: threads and workers must not each make them again."""
+        assert self.fitted_as
         assert self.methods
         return self
 
@@ -126,6 +134,7 @@ class Analysis:
             unused_rows={reason: int(count) for reason, count in self.panel.unused_rows.items()},
             n_boot=n_boot,
             rng=rng,
+            given_labels=list(self.given.names) if self.given else None,
         )
 
     def errors(self, name: str, parameters: Parameters) -> Errors | None:
@@ -133,7 +142,7 @@ class Analysis:
         surface = self.methods[name].bind(self.data, self.everyone).surface(parameters)
         return surface.errors(self.panel.units, self.panel.strata) if surface else None
 
-    def n_replicates(self, n_boot: int | None, default: int = 200) -> int:
+    def n_replicates(self, n_boot: int | None, default: int = 200, n_clusterers: int = 1) -> int:
         """As many as were asked for, or as the user's own draws, or else the default."""
         given = self.protocol.given
         if n_boot is None:
@@ -143,17 +152,17 @@ class Analysis:
             raise ValueError(
                 f"n_boot={n_boot}, but draws holds {len(given)} replicates. Give draws for all, and no n_boot."
             )
-        if (size := int(n_boot) * self.panel.n_subjects * (len(self.methods) + 1)) > MAX_LABELS:
+        if (size := int(n_boot) * self.panel.n_subjects * (n_clusterers * len(self.methods) + 1)) > MAX_LABELS:
             raise ValueError(
                 f"The labels and counts of {n_boot:,} replicates would take {size / 1e9:,.0f} GB, and the limit is "
-                f"{MAX_LABELS / 1e9:.0f} GB. Lower n_boot, or use fewer subjects or representations."
+                f"{MAX_LABELS / 1e9:.0f} GB. Lower n_boot, or use fewer subjects or methods."
             )
         return int(n_boot)
 
     def digest(self) -> str:
-        """A fingerprint of the data, and of any draws that were given."""
+        """A fingerprint of the data, and of any draws or labels that were given."""
         parts = [*_subject_hashes(self.panel), self.panel.groups, self.panel.strata, self.protocol.given]
-        parts.append(self.panel.weights)
+        parts += [self.panel.weights, *([self.given.labels] if self.given else [])]
         parts += [
             pd.util.hash_pandas_object(c.covariates).values for c in self.panel.outcomes if c.covariates is not None
         ]
@@ -180,54 +189,3 @@ def check_k(k: Any, panel: Panel, outlier: Bools, least: int = 2) -> int:
             "Lower k, or check that id names the subject."
         )
     return int(k)
-
-
-def one_for_each(given: Any, names: Sequence[str], option: str, positive: bool = False) -> list[float] | None:
-    """A mapping or a sequence of numbers, as a list in the order of `names`."""
-    if given is None:
-        return None
-    values = [given] * len(names) if isinstance(given, Real | str) else list(given)
-    if isinstance(given, Mapping | pd.Series):
-        by_name = {str(name): value for name, value in given.items()}
-        values = [by_name[name] for name in names] if set(by_name) == set(names) else []
-    if len(values) != len(names):
-        raise ValueError(f"{option} needs one number for each of {list(names)}, not {given!r}.")
-    for value in values:
-        check_number(f"Each of {option}", value)
-    if not (all(values) if positive else any(values)):
-        raise ValueError(f"{option} must be above zero, not {given!r}.")
-    return [float(value) for value in values]
-
-
-def columns_of(specs: Sequence[Representation | Clusterer]) -> list[str]:
-    return list(dict.fromkeys(column for spec in specs for column in spec.columns))
-
-
-def specify(data: object, options: Options, k: int, least_k: int = 2, default: Sequence[str] = DEFAULT) -> Analysis:
-    """Check the options against the data, and make the choices that the full sample decides."""
-    specs = {} if options.representations is None else as_representations(options.representations)
-    named = as_clusterer(options.clusterer)
-    design = {"groups": options.groups, "strata": options.strata, "weights": options.weights}
-    covariates = covariate_formula(options.covariates, named.by_class if isinstance(named, GrowthMixture) else None)
-    columns = [*covariate_columns(covariates, options.time), *columns_of([*specs.values(), named])]
-    columns += [options.exposure] if options.exposure else []
-    panel = options.panel(data, list(dict.fromkeys(columns)), named.traits, **design)
-    specs = specs or as_representations("raw" if panel.schema.layout == "array" else default)
-    outlier = find_outliers(panel) if options.screen_outliers else np.zeros(panel.n_subjects, bool)
-    k, adds_noise = check_k(k, panel, outlier, least_k), options.noise is not None or options.resampling == "noise"
-    families, clusterer, reason = decide_outcomes(
-        panel, ~outlier, options.family, covariates, options.exposure, options.clusterer, specs.values(), adds_noise
-    )
-    outcomes = visits_of(panel, ~outlier, families)
-
-    sds = one_for_each(options.noise, panel.schema.y, "noise")
-    if sds is None and options.resampling == "noise":
-        sds = [residual_sd(visits) for visits in without_covariates(outcomes, covariates)[0]]
-    noise = tuple(sds) if sds else None
-    protocol = make_protocol(panel, options.resampling, options.evaluate, options.fraction, noise, options.draws)
-    given = one_for_each(options.representation_weights, list(specs), "representation_weights")
-    shares = one_for_each(options.outcome_weights, panel.schema.y, "outcome_weights", positive=True)
-
-    lineup = Lineup.of(outcomes, specs, shares, covariates)
-    general = lineup.clusterer(clusterer)
-    return Analysis(panel, lineup, general, k, protocol, given, shares, bool(options.screen_outliers), reason).decided()

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from longstab._typing import Bools, Floats, Ints
 from longstab.engine.event import EventFindings
@@ -14,7 +15,7 @@ from longstab.engine.settings import Settings
 from longstab.methods import Fit
 from longstab.methods.lineup import Portrait
 from longstab.panel.model import Panel
-from longstab.parameters import Layout, Parameters
+from longstab.parameters import FAILED, Layout, Parameters
 from longstab.representations import Encoding
 
 # A replicate with more parameters than this, as of a mixture on hundreds of raw values, keeps only its labels. Its
@@ -69,9 +70,24 @@ class Reference:
     event: EventFindings | None = None
 
 
+class Rival(NamedTuple):
+    """Another clusterer's one fit on all subjects."""
+
+    labels: Ints  # subject
+    status: int
+    representation: str
+
+    @classmethod
+    def failed(cls, n_subjects: int, representation: str) -> Rival:
+        return cls(np.zeros(n_subjects, np.int8), FAILED, representation)
+
+
 @dataclass(frozen=True, eq=False)
 class Replicates:
-    """Refits of every method. A failed fit puts every subject in one cluster."""
+    """Refits of every method. A failed fit puts every subject in one cluster.
+
+    The methods of several clusterers follow one another on the axis of the representations.
+    """
 
     counts: Ints  # replicate, subject
     labels: Ints  # representation, replicate, subject (int8)
@@ -79,6 +95,12 @@ class Replicates:
     class_curves: Floats  # representation, replicate, cluster, outcome, grid (NaN outside the class's follow-up)
     class_shares: Floats  # representation, replicate, cluster
     parameters: Floats  # representation, replicate, number: laid out as the reference's, and all NaN if not kept
+    failures: NDArray[np.str_]  # representation: the first message of an outside method that failed, or ""
+
+    def split(self, n_clusterers: int) -> list[Replicates]:
+        """Views of each clusterer's own."""
+        parts = {name: np.split(values, n_clusterers) for name, values in vars(self).items() if name != "counts"}
+        return [replace(self, **{name: each[c] for name, each in parts.items()}) for c in range(n_clusterers)]
 
     def kept_like(self, earlier: Replicates) -> Replicates:
         """With parameters only where the earlier replicates have theirs."""
@@ -90,7 +112,7 @@ class Replicates:
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """A finished run. ``restarts`` are refits on all subjects that differ in the clusterer's starts alone."""
+    """One clusterer's finished run. ``restarts`` are refits on all subjects that differ in its starts alone."""
 
     panel: Panel
     outlier: Bools  # subject: kept out of all fitting, and still assigned
@@ -100,3 +122,4 @@ class Run:
     replicates: Replicates
     restarts: Replicates
     settings: Settings
+    rivals: dict[str, Rival] = field(default_factory=dict)

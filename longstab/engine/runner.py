@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from joblib.parallel import get_active_backend
 
 from longstab._typing import Floats, Ints
 from longstab.clustering.base import by_size
+from longstab.clustering.given import Given
 from longstab.engine import streams
 from longstab.engine.analysis import Analysis
 from longstab.engine.checkpoint import Checkpoint
@@ -19,7 +21,8 @@ from longstab.engine.records import Kept, Reference, Replicates, rows_of, side_b
 from longstab.engine.streams import Entropy
 from longstab.methods import Bound, Fit, Method, Search
 from longstab.parameters import FAILED, Parameters
-from longstab.representations import Data, with_values
+from longstab.representations import Data, Regressors, with_values
+from longstab.statistics import align
 
 # A batch spreads Python's overhead over many fits. It stays small enough for the cache, and for a prompt Ctrl-C.
 BATCH_ROWS, BATCH_FITS = 2**17, 50
@@ -66,7 +69,9 @@ class Samples:
 
     def bind(self, analysis: Analysis, name: str) -> Bound:
         """One method, with its representation refitted on each sample."""
-        return analysis.methods[name].bind(self.data, self.counts * analysis.everyone)
+        # Clusterers of one run may take the outcomes by different families, and then no values are replaced.
+        alike = all(own.family == other.family for own, other in zip(self.data, analysis.data, strict=True))
+        return analysis.methods[name].bind(self.data if alike else analysis.data, self.counts * analysis.everyone)
 
 
 def _search(stage: int, keys: Sequence[Key]) -> Search:
@@ -84,11 +89,35 @@ def with_noise(data: Data, sds: Sequence[float] | None, keys: Sequence[Key]) -> 
     return with_values(data, values)
 
 
+def _reads_as(method: Method, other: Method) -> bool:
+    """Whether two clusterers read the same of one representation, so that it is fitted once for both."""
+    here, there = method.input, other.input
+    if isinstance(here, Regressors) and isinstance(there, Regressors):
+        return method.encoding is other.encoding and here.by_class == there.by_class
+    return here is there
+
+
+def _bound(bounds: list[Bound], method: Method, bind: Callable[[], Bound]) -> Bound:
+    """One of these if it serves the method, and else a new one, which joins them."""
+    if not (bound := next((each for each in bounds if _reads_as(each.method, method)), None)):
+        bounds.append(bound := bind())
+    return bound.using(method)
+
+
 def fit_all(analyses: Sequence[Analysis], samples: Samples) -> Iterator[list[Fit]]:
-    """For each method in turn, its fits under analyses that differ in k alone."""
+    """For each representation in turn, its fits under analyses that differ in k or in the clusterer alone."""
+    needed_again: dict[tuple[int, str], Fit] = {}
     for name in analyses[0].methods:
-        bound = samples.bind(analyses[0], name)
-        yield [bound.using(each.methods[name]).fit(each.k, samples.search) for each in analyses]
+        bounds, fits = list[Bound](), []
+        for number, each in enumerate(analyses):
+            method, first = each.methods[name], each.fitted_as[name]
+            if first == name:
+                fits.append(_bound(bounds, method, partial(samples.bind, each, name)).fit(each.k, samples.search))
+            else:
+                fits.append(replace(needed_again[number, first], method=method))
+            if list(each.fitted_as.values()).count(name) > 1:
+                needed_again[number, name] = fits[-1]
+        yield fits
 
 
 class Ladders:
@@ -97,13 +126,13 @@ class Ladders:
     A mixture with k classes also starts from the one with k − 1, so that within a structure more never fit worse.
     """
 
-    def __init__(self, analysis: Analysis, name: str, seed: Entropy) -> None:
-        self.bound = analysis.methods[name].bind(analysis.data, analysis.everyone)
+    def __init__(self, analysis: Analysis, name: str, seed: Entropy, bound: Bound | None = None) -> None:
+        self.bound = bound or analysis.methods[name].bind(analysis.data, analysis.everyone)
         self._search = Search(streams.seeds(seed, streams.REFERENCE, [0]), thorough=True)
         self._rungs: dict[str, list[Fit]] = {}
 
     def fit(self, method: Method, k: int) -> Fit:
-        """Its clusters are numbered by decreasing size."""
+        """Its clusters are numbered by decreasing size, unless the user has numbered them."""
         if not method.clusterer.nests:
             return self._fit(method, k, None)
         rungs = self._rungs.setdefault(repr(method.clusterer), [])
@@ -114,7 +143,7 @@ class Ladders:
 
     def _fit(self, method: Method, k: int, smaller: Parameters | None) -> Fit:
         fit = self.bound.using(method).fit(k, replace(self._search, smaller=smaller))
-        return fit.renumbered(by_size(fit.labels[0], k)[None])
+        return fit if isinstance(method.clusterer, Given) else fit.renumbered(by_size(fit.labels[0], k)[None])
 
 
 def class_curves(analysis: Analysis, fit: Fit, weights: Floats) -> Floats:
@@ -131,13 +160,13 @@ def _event(analysis: Analysis, ladders: Ladders, fit: Fit) -> EventFindings | No
     return EventFindings.of(ladders.bound, fit.parameters, analysis.panel.groups, analysis.grid.shape[1], without)
 
 
-def _reference(analysis: Analysis, seed: Entropy, name: str) -> Reference:
-    ladders = Ladders(analysis, name, seed)
+def _reference(analysis: Analysis, ladders: Ladders, name: str) -> Reference:
     fit = ladders.fit(analysis.methods[name], analysis.k)
     if fit.status[0] == FAILED:
         raise ValueError(
             f"The {analysis.clusterer.describe()} could not be fitted to {name!r} with k={analysis.k}, even on all "
             "subjects. Lower k, or use a simpler clusterer, or one with a prior."
+            + (f" Its error was: {fit.failure}" if fit.failure else "")
         )
     return Reference(
         labels=fit.labels[0],
@@ -153,41 +182,84 @@ def _reference(analysis: Analysis, seed: Entropy, name: str) -> Reference:
     )
 
 
+def _references(analyses: Sequence[Analysis], seed: Entropy, name: str) -> dict[tuple[int, str], Reference]:
+    """By the number of the analysis: the references on one representation, and on those that it stands for."""
+    bounds, found = list[Bound](), {}
+    for number, each in enumerate(analyses):
+        if each.fitted_as[name] != name:
+            continue
+        method = each.methods[name]
+        bound = _bound(bounds, method, partial(method.bind, each.data, each.everyone))
+        found[number, name] = reference = _reference(each, Ladders(each, name, seed, bound), name)
+        for other in (other for other, first in each.fitted_as.items() if first == name != other):
+            kept = reference.kept and reference.kept._replace(encoding=each.methods[other].encoding)
+            found[number, other] = replace(reference, portrait=each.lineup.portrait(other), kept=kept)
+    return found
+
+
+def _jobs(analyses: Sequence[Analysis], n_jobs: int | None) -> int | None:
+    """Unless more is asked for, a clusterer that is not safe on threads stays on the caller's."""
+    if n_jobs is not None or all(each.clusterer.threadsafe for each in analyses):
+        return n_jobs
+    return get_active_backend(prefer=None, require=None)[1] or 1
+
+
+def fit_references_of_each(
+    analyses: Sequence[Analysis], seed: Entropy, n_jobs: int | None = 1
+) -> list[dict[str, Reference]]:
+    """For analyses that differ in the clusterer alone: each method, fitted on all subjects."""
+    names = list(analyses[0].methods)
+    parts = map_tasks(partial(_references, analyses, seed), names, _jobs(analyses, n_jobs), progress=False)
+    found = {key: reference for part in parts for key, reference in part.items()}
+    return [{name: found[number, name] for name in names} for number in range(len(analyses))]
+
+
 def fit_references(analysis: Analysis, seed: Entropy, n_jobs: int | None = 1) -> dict[str, Reference]:
     """Each method, fitted on all subjects."""
-    fits = map_tasks(partial(_reference, analysis, seed), analysis.methods, n_jobs, progress=False)
-    return dict(zip(analysis.methods, fits, strict=True))
+    return fit_references_of_each([analysis], seed, n_jobs)[0]
 
 
-def _refit_batch(analysis: Analysis, seed: Entropy, restarts: bool, indices: range) -> Replicates:
-    keys = [(seed, index) for index in indices]
-    samples = Samples.whole(analysis, streams.RESTARTS, keys) if restarts else Samples.drawn(analysis, keys)
-    weights = samples.counts * analysis.everyone
-    # One at a time, so that no memberships outlive a fit.
+def _kept(analysis: Analysis, fit: Fit, partition: Fit | None, weights: Floats) -> tuple[object, ...]:
+    """What `Replicates` holds of a fit. Curves and shares are those of the user's `partition`, if there is one."""
+    labels, described = fit.labels, partition or fit
+    if partition:
+        align(labels := labels.copy(), partition.labels[0], fit.k)
+    curves = class_curves(analysis, described, weights)
+    return labels, fit.status, curves, described.shares, rows_of(described), fit.failure
+
+
+def _refit_batch(analyses: Sequence[Analysis], seed: Entropy, restarts: bool, indices: range) -> Replicates:
+    first, keys = analyses[0], [(seed, index) for index in indices]
+    samples = Samples.whole(first, streams.RESTARTS, keys) if restarts else Samples.drawn(first, keys)
+    weights, partition = samples.counts * first.everyone, [first.partition] if first.partition else []
+    # One representation at a time, so that no memberships outlive their fits.
     kept = [
-        (fit.labels, fit.status, class_curves(analysis, fit, weights), fit.shares, rows_of(fit))
-        for (fit,) in fit_all([analysis], samples)
+        [_kept(each, fit, fits[-1] if partition else None, weights) for each, fit in zip(analyses, fits, strict=False)]
+        for fits in fit_all([*analyses, *partition], samples)
     ]
-    labels, status, curves, shares, rows = zip(*kept, strict=True)
-    return Replicates(
-        samples.counts, np.array(labels), np.array(status), np.array(curves), np.array(shares), side_by_side(rows)
-    )
+    by_method = (method for clusterer in zip(*kept, strict=True) for method in clusterer)
+    labels, status, curves, shares, rows, failures = zip(*by_method, strict=True)
+    arrays = np.array(labels), np.array(status), np.array(curves), np.array(shares)
+    return Replicates(samples.counts, *arrays, side_by_side(rows), np.array(failures))
 
 
 def _collect(pieces: Iterator[tuple[slice, Replicates]], size: int) -> Replicates:
     """Write pieces into their places as they come, so that they are never all held twice."""
-    whole: dict[str, Ints] = {}
+    whole, failures = dict[str, Ints](), {}
     for place, piece in pieces:
-        for name, part in vars(piece).items():
+        parts = dict(vars(piece))
+        failures[place.start] = parts.pop("failures")
+        for name, part in parts.items():
             axis = 0 if name == "counts" else 1
             if name not in whole:
                 whole[name] = np.empty((*part.shape[:axis], size, *part.shape[axis + 1 :]), part.dtype)
             whole[name].swapaxes(0, axis)[place] = part.swapaxes(0, axis)
-    return Replicates(**whole)  # type: ignore[arg-type]
+    by_method = zip(*(failures[start] for start in sorted(failures)), strict=True)
+    return Replicates(**whole, failures=np.array([next(filter(None, own), "") for own in by_method]))  # type: ignore[arg-type]
 
 
 def refit(
-    analysis: Analysis,
+    analysis: Analysis | Sequence[Analysis],
     seed: Entropy,
     count: int,
     *,
@@ -197,17 +269,22 @@ def refit(
     n_jobs: int | None = 1,
     progress: bool | None = False,
 ) -> Replicates:
-    """Replicates 0 to count − 1, of which the first may be `earlier` ones. With `restarts`, all subjects enter each."""
+    """Replicates 0 to count − 1, of which the first may be `earlier` ones. With `restarts`, all subjects enter each.
+
+    Several analyses, which differ in the clusterer alone, get the same draws.
+    """
+    analyses = [analysis] if isinstance(analysis, Analysis) else analysis
+    n_jobs = _jobs(analyses, n_jobs)
     first = 0 if earlier is None else len(earlier.counts)
     # With nothing to share out or to resume, batches may be larger.
-    parts = batches(analysis, range(first, count), 2 * BATCH_FITS if n_jobs == 1 and checkpoint is None else None)
+    parts = batches(analyses[0], range(first, count), 2 * BATCH_FITS if n_jobs == 1 and checkpoint is None else None)
     named = {f"replicates-{part.start}-{part.stop}": part for part in parts}
     missing = {key: part for key, part in named.items() if checkpoint is None or key not in checkpoint}
 
     def pieces() -> Iterator[tuple[slice, Replicates]]:
         if earlier is not None:
-            yield slice(first), earlier
-        fresh = map_tasks(partial(_refit_batch, analysis, seed, restarts), missing.values(), n_jobs, progress)
+            yield slice(0, first), earlier
+        fresh = map_tasks(partial(_refit_batch, analyses, seed, restarts), missing.values(), n_jobs, progress)
         for (key, part), piece in zip(missing.items(), fresh, strict=True):
             if checkpoint is not None:
                 checkpoint[key] = vars(piece)

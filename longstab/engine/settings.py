@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from longstab.engine.streams import Entropy
 from longstab.panel import Schema
 from longstab.resampling import Protocol
 from longstab.specs import Record
+
+# The settings in which the clusterers of one run may differ.
+OWN = ("representations", "clusterer", "covariates", "families", "family_reason", "duplicates", "near_duplicates")
+
+
+def _among(groups: list[list[str]], names: Sequence[str]) -> list[list[str]]:
+    kept = ([name for name in group if name in names] for group in groups)
+    return [group for group in kept if len(group) > 1]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,3 +40,41 @@ class Settings:
     rng: Entropy = 0
     versions: dict[str, str] = field(default_factory=dict)  # Of the software that made the result.
     selected_from: int | None = None  # The number of fitted subjects, in a slice of them.
+    given_labels: list[str] | None = None  # The user's names for the classes of a partition that was made elsewhere.
+    clusterers: dict[str, Settings] = field(default_factory=dict)  # Each one's own, where there are several.
+
+    @classmethod
+    def crossing(cls, members: Mapping[str, Settings]) -> Settings:
+        """Of a run with these clusterers. Beside them it has the first one's, and the duplicates common to all."""
+        first, *others = members.values()
+        duplicates = first.duplicates
+        for other in others:
+            duplicates = [group for own in other.duplicates for group in _among(duplicates, own)]
+        return replace(first, duplicates=duplicates, clusterers=dict(members) if others else {})
+
+    def of_representations(self, names: Sequence[str]) -> Settings:
+        """Of one clusterer, with only these."""
+        return replace(
+            self,
+            representations={name: self.representations[name] for name in names},
+            duplicates=_among(self.duplicates, names),
+            near_duplicates=_among(self.near_duplicates, names),
+        )
+
+    @property
+    def ignoring_link(self) -> list[str]:
+        """The clusterers that take the values as they are, while another has a family for them."""
+        if not any(own.families for own in self.clusterers.values()):
+            return []
+        return [name for name, own in self.clusterers.items() if not own.families or own.clusterer.type == "function"]
+
+    @property
+    def ignoring_representation(self) -> list[str]:
+        """The clusterers to which several representations are all one. A function sees none for those it is given."""
+        if len(self.representations) < 2:
+            return []
+        return [
+            name
+            for name, own in self.clusterers.items()
+            if own.clusterer.type == "function" or own.duplicates == [list(own.representations)]
+        ]

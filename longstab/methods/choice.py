@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from longstab._checks import check_choice
 from longstab._typing import Floats
 from longstab.clustering.base import Clusterer
 from longstab.clustering.estimator import Estimator
+from longstab.clustering.function import Function
 from longstab.clustering.gaussian import GaussianMixture
 from longstab.clustering.geometry import whitener
 from longstab.clustering.growth import GrowthMixture
@@ -17,9 +18,10 @@ from longstab.clustering.growth.normal import noise_ratios
 from longstab.clustering.kmeans import KMeans
 from longstab.kernels.sums import unpacked
 from longstab.models.mixed_fit import fit_mixed
-from longstab.representations import Data, Encoding, Regressors
+from longstab.representations import Data, Encoding, Regressors, Representation
 
 SHORT = {"gmm": GaussianMixture(), "growth": GrowthMixture(), "group_based": GrowthMixture("none"), "kmeans": KMeans()}
+ALL = ("growth", "group_based", "kmeans")  # With random effects, without them, and by distance.
 
 # "auto" takes the growth mixture if many subjects have twice the typical variance, or any have five times it. One
 # subject alone never decides. The simulations behind this are in docs/clusterers.md.
@@ -69,11 +71,55 @@ def is_auto(given: object) -> bool:
 
 
 def as_clusterer(given: object) -> Clusterer:
-    """A clusterer as it is, one by its short name, and an outside estimator in its adapter."""
+    """A clusterer as it is, one by its short name, and an outside estimator or a function in its adapter."""
     if isinstance(given, str):
-        check_choice("clusterer", given := given.strip().lower(), ("auto", *SHORT))
+        check_choice("clusterer", given := given.strip().lower(), ("auto", *SHORT, "all"))
+        if given == "all":
+            raise ValueError("This takes one clusterer, and 'all' stands for several. Name one of them.")
         return SHORT["gmm" if given == "auto" else given]
-    return given if isinstance(given, Clusterer) else Estimator(given)
+    if isinstance(given, Clusterer):
+        return given
+    is_function = callable(given) and not isinstance(given, type) and not hasattr(given, "fit")
+    return Function(given) if is_function else Estimator(given)  # type: ignore[arg-type]
+
+
+def suited(representations: Collection[Representation], needs_model: bool) -> list[str]:
+    """The members of "all" that apply. Without a basis in time, a mixture on features stands in for the models."""
+    if not all(spec.has_basis and not spec.feature_weights for spec in representations):
+        return ["gmm", "kmeans"]
+    return [name for name in ALL if isinstance(SHORT[name], GrowthMixture) or not needs_model]
+
+
+def short_name(clusterer: Clusterer) -> str:
+    if isinstance(clusterer, GrowthMixture) and clusterer.random == "none":
+        return "group_based"
+    if isinstance(clusterer, Estimator):
+        return type(clusterer.estimator).__name__
+    return clusterer.label if isinstance(clusterer, Function) else clusterer.name
+
+
+def named_clusterers(given: object, everything: Sequence[str]) -> dict[str, object]:
+    """One clusterer, a list, or a mapping from names, in which "all" stands for `everything`.
+
+    In a list, an object whose name is taken gets a number.
+    """
+    named: dict[str, object] = {}
+    if isinstance(given, Mapping):
+        named = {str(name): item for name, item in given.items()}
+    else:
+        items = given if isinstance(given, list | tuple) else [given]
+        words = [item.strip().lower() if isinstance(item, str) else None for item in items]
+        reserved = {*words, *(everything if "all" in words else ())}
+        for item, word in zip(items, words, strict=True):
+            if word is not None:
+                named |= {name: name for name in (everything if word == "all" else [word])}
+                continue
+            stem = short_name(as_clusterer(item))
+            candidates = (stem, *(f"{stem}_{number}" for number in range(2, len(items) + 2)))
+            named[next(name for name in candidates if name not in named and name not in reserved)] = item
+    if not named:
+        raise ValueError("clusterer is empty. Give at least one, or leave it out for 'auto'.")
+    return named
 
 
 def choose(given: object, encodings: Sequence[Encoding], data: Data, weights: Floats) -> tuple[Clusterer, str | None]:

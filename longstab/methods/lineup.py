@@ -7,13 +7,16 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+
 from longstab._typing import Bools, Floats
 from longstab.clustering import Clusterer
 from longstab.methods.choice import choose
 from longstab.methods.method import Method
 from longstab.methods.weighting import Kinship, families, near_duplicates
-from longstab.representations import Data, Encoding, Features, Representation
+from longstab.representations import Data, Encoding, Features, Regressors, Representation
 from longstab.representations.adjusted import encoding_of
+from longstab.representations.span import Span
 
 
 class Choice(NamedTuple):
@@ -85,6 +88,23 @@ class Lineup:
 
     def methods(self, clusterer: Clusterer) -> dict[str, Method]:
         return {name: Method(encoding, clusterer) for name, encoding in self.encodings.items()}
+
+    def fitted_as(self, clusterer: Clusterer) -> dict[str, str]:
+        """For each representation, the first that shows this clusterer the same numbers in every draw."""
+        methods, first = self.methods(clusterer), dict[str, str]()
+        for name, method in methods.items():
+            first[name] = next((other for other in first if self._same_sums(methods[other], method)), name)
+        return first
+
+    def _same_sums(self, *methods: Method) -> bool:
+        """A model of the visits sees only its basis, and no draw changes a span."""
+        spans = [each.input.bases if isinstance(each.input, Regressors) else (None,) for each in methods]
+        if not all(isinstance(span, Span) for own in spans for span in own):
+            return False
+        if len({tuple(tuple(span.degree) for span in own if span) for own in spans}) > 1:
+            return False
+        here, there = (each.bind(self.data, self.everyone).view.sums for each in methods)
+        return all(a.shape == b.shape and np.allclose(a, b, 1e-12, 1e-12) for a, b in zip(here, there, strict=True))
 
     def kinship(self, clusterer: Clusterer) -> Kinship:
         views = {

@@ -2,7 +2,8 @@
 
 from longstab.results.assembly import build, build_fit, identity, provenance, sign
 from longstab.results.frames import consensus, pairs, subjects, write_subjects
-from longstab.results.inverses import panel_of, replicates_of, run_of
+from longstab.results.inverses import panel_of, replicates_of, run_of, runs_of
+from longstab.results.members import by_clusterer, matched_labels, needs_model, one_clusterer, pooled_frequency
 from longstab.results.selection import (
     current,
     kind,
@@ -10,6 +11,7 @@ from longstab.results.selection import (
     select,
     settings,
     settings_of,
+    terms_of,
     with_fits,
     with_subjects,
 )
@@ -20,23 +22,30 @@ __all__ = [
     "Text",
     "build",
     "build_fit",
+    "by_clusterer",
     "consensus",
     "current",
     "identity",
     "kind",
     "load",
+    "matched_labels",
+    "needs_model",
+    "one_clusterer",
     "own_settings",
     "pairs",
     "panel_of",
+    "pooled_frequency",
     "provenance",
     "replicates_of",
     "run_of",
+    "runs_of",
     "save",
     "select",
     "settings",
     "settings_of",
     "sign",
     "subjects",
+    "terms_of",
     "with_fits",
     "with_subjects",
     "write_subjects",

@@ -7,13 +7,15 @@ import json
 import numpy as np
 import xarray as xr
 
-from longstab.engine.records import Reference, Replicates, Run
+from longstab.engine.records import Reference, Replicates, Rival, Run
 from longstab.methods.lineup import Portrait
 from longstab.panel.model import Panel
 from longstab.results.event import read_event
 from longstab.results.kept import read_kept
+from longstab.results.measures import by_method
+from longstab.results.members import one_clusterer
 from longstab.results.observations import read_panel
-from longstab.results.selection import current, kind, settings_of, with_fits
+from longstab.results.selection import current, fits_of, kind, settings_of, with_fits
 
 
 def _of_all_subjects(ds: xr.Dataset) -> xr.Dataset:
@@ -44,29 +46,52 @@ def replicates_of(ds: xr.Dataset) -> Replicates:
             "This result was sliced along 'replicate', and no longer holds replicates 0, 1, 2, ... in order, so its "
             "run cannot be taken up again. Use the whole result, or its first replicates."
         )
-    names = "boot_counts", "boot_labels", "fit_status", "boot_class_curve", "boot_class_share"
+    grid = ds["fit_status"].shape[:-1]
+    names = "boot_labels", "fit_status", "boot_class_curve", "boot_class_share"
     parameters = ds["boot_parameters"].values if "boot_parameters" in ds else np.empty((*ds["fit_status"].shape, 0))
-    return Replicates(*(ds[name].values for name in names), parameters=parameters)  # type: ignore[misc]
+    failures = ds["first_failure"].values.astype(str) if "first_failure" in ds else np.full(grid, "")
+    arrays = *(ds[name].values for name in names), parameters, failures
+    return Replicates(ds["boot_counts"].values, *(by_method(values, grid) for values in arrays))
 
 
 def run_of(ds: xr.Dataset) -> Run:
-    """A run that builds this result again. Of the restarts, a result keeps only the labels and the status."""
+    """A run that builds the result of one clusterer again."""
+    (run,) = runs_of(one_clusterer(ds, "This")).values()
+    return run
+
+
+def runs_of(ds: xr.Dataset) -> dict[str, Run]:
+    """Each clusterer's run. Of the restarts, a result keeps only the labels and the status."""
     ds = current(ds)
+    members = {name: fits_of(ds, name) for name in settings_of(ds).clusterers} or {"": ds}
+    panel, replicates = panel_of(ds), replicates_of(ds).split(len(members))
+    return {name: _run(own, panel, boot) for (name, own), boot in zip(members.items(), replicates, strict=True)}
+
+
+def _run(ds: xr.Dataset, panel: Panel, replicates: Replicates) -> Run:
     labels = ds["restart_labels"].values
     curves = np.full((*labels.shape[:2], *ds["class_curve"].shape[1:]), np.nan)
     counts = np.ones(labels.shape[1:], ds["boot_counts"].dtype)
+    unkept = curves, curves[..., 0, 0], curves[:, :, :0, 0, 0], np.full(len(labels), "")
     return Run(
-        panel=panel_of(ds),
+        panel=panel,
         outlier=ds["outlier"].values,
         grid=ds["grid_time"].values,
         references={str(name): _reference(ds, m) for m, name in enumerate(ds["representation"].values)},
         weights=ds["representation_weight"].values,
-        replicates=replicates_of(ds),
-        restarts=Replicates(
-            counts, labels, ds["restart_status"].values, curves, curves[..., 0, 0], curves[:, :, :0, 0, 0]
-        ),
+        replicates=replicates,
+        restarts=Replicates(counts, labels, ds["restart_status"].values, *unkept),
         settings=settings_of(ds),
+        rivals=_rivals(ds),
     )
+
+
+def _rivals(ds: xr.Dataset) -> dict[str, Rival]:
+    if "rival" not in ds.dims:
+        return {}
+    names = "rival", "rival_labels", "rival_status", "rival_representation"
+    each = zip(*(ds[name].values for name in names), strict=True)
+    return {str(name): Rival(labels, int(status), str(on)) for name, labels, status, on in each}
 
 
 def _reference(ds: xr.Dataset, m: int) -> Reference:

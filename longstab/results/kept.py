@@ -70,6 +70,9 @@ def read_kept(ds: xr.Dataset, m: int) -> Kept | None:
         layout = Layout({name: tuple(shape) for name, shape in stored["shapes"].items()})
         encoding = from_record(stored["encoding"])
     _check_layout(layout, row := ds["fit_parameters"].values[[m]], ds.sizes["cluster"])
+    # A stack of results may have padded the rows, and nothing else changes their length.
+    if not layout.size <= json.loads(ds.attrs.get("sizes", "{}")).get("parameter", row.size) <= row.size:
+        raise changed("fit_parameters has another length than it had")
     if not isinstance(encoding, Encoding):
         raise changed("fit_layout holds no representation")
     return Kept(encoding, layout.unpack(row))
@@ -111,4 +114,4 @@ def read_errors(ds: xr.Dataset, m: int, parameters: Parameters) -> Errors | None
     rows = ds["error_axes"].values[m]
     used = ~np.isnan(rows[:, 0])
     axes = {name: values for name, values in Layout.of(parameters).unpack(rows[used]).items() if values.any()}
-    return Errors(axes, ds["error_determined"].values[m, used], float(freedom))
+    return Errors(axes, ds["error_determined"].values[m, used].astype(bool), float(freedom))

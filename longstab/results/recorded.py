@@ -9,7 +9,7 @@ from typing import Any, TypeVar, get_type_hints
 
 import numpy as np
 
-from longstab.engine.settings import Settings
+from longstab.engine.settings import OWN, Settings
 from longstab.panel import Schema
 from longstab.resampling import Protocol
 from longstab.specs import Record
@@ -32,8 +32,11 @@ def as_json(settings: Settings) -> dict[str, Any]:
         },
         "schema": asdict(settings.schema),
     }
-    if settings.selected_from is None:
-        del values["selected_from"]
+    members = {name: as_json(own) for name, own in settings.clusterers.items()}
+    values["clusterers"] = {name: {key: own[key] for key in OWN} for name, own in members.items()}
+    for name in "selected_from", "given_labels", "clusterers":
+        if not values[name]:
+            del values[name]
     return values
 
 
@@ -62,5 +65,8 @@ def read(form: type[Form], values: dict[str, Any]) -> Form:
 
 
 def from_json(values: dict[str, Any]) -> Settings:
+    shared: dict[str, Any] = values | {"clusterers": {}}
+    members = {name: from_json(shared | own) for name, own in values.get("clusterers", {}).items()}
     # select_k records all its candidates, and the clusterer of the largest.
-    return read(Settings, values | {"k": int(np.max(values["k"])), "reason": values["clusterer"]["reason"]})
+    decided = {"k": int(np.max(values["k"])), "reason": values["clusterer"]["reason"], "clusterers": members}
+    return read(Settings, values | decided)

@@ -15,14 +15,16 @@ from longstab._typing import Floats
 from longstab.engine.settings import Settings
 from longstab.methods.weighting import shared_weights
 from longstab.results import recorded
-from longstab.results.assembly import pair_coordinates, stamp
+from longstab.results.assembly import pair_coordinates, sign, stamp
 from longstab.results.measures import measures
 from longstab.results.pairwise import PAIRWISE
-from longstab.results.variables import DIMENSIONS, OPTIONAL, labelled
+from longstab.results.variables import CROSSED, DIMENSIONS, EVENT, OPTIONAL, RIVALS, TERMS, dimensions, labelled
 
-SLICEABLE = ("representation", "subject", "replicate")
-PAIRED = ("subject_i", "subject_j", "representation_i", "representation_j")
-HOW_TO_SLICE = "Start from the whole result, and use ds.longstab.select(representations=, subjects=) or ds.sel()."
+SLICEABLE = {"clusterer": 1, "representation": 1, "subject": 2, "replicate": 1}  # With the fewest that may be left.
+# No statistic depends on the length of these, which a stack of results may have changed.
+PADDED = ("parameter", "axis", "rival")
+PAIRED = tuple(f"{dimension}_{side}" for dimension in ("subject", "representation", "clusterer") for side in "ij")
+HOW_TO_SLICE = "Start from the whole result, and use ds.longstab.select() or ds.sel()."
 NO_DATA = (
     "This model was saved without its data, which this needs. Use the result that it came from. The model itself has "
     "summary, parameters, curves, predict and plot_classes."
@@ -57,8 +59,16 @@ def settings(ds: xr.Dataset) -> dict[str, Any]:
 
 
 def settings_of(ds: xr.Dataset) -> Settings:
-    """The settings that an analysis was made with."""
-    return recorded.from_json(settings(ds))
+    """The settings that an analysis was made with. At one of several clusterers, they are that one's."""
+    whole = recorded.from_json(settings(ds))
+    if whole.clusterers and "clusterer" in ds.coords and ds["clusterer"].ndim == 0:
+        return whole.clusterers[ds["clusterer"].item()]
+    return whole
+
+
+def terms_of(ds: xr.Dataset) -> tuple[str, ...]:
+    """The terms of the variance that a `current` result has."""
+    return TERMS if "clusterer" in ds.dims else TERMS[:2]
 
 
 def own_settings(ds: xr.Dataset, form: type[recorded.Form]) -> recorded.Form:
@@ -76,7 +86,8 @@ def with_fits(ds: xr.Dataset) -> xr.Dataset:
         )
     if "cluster" not in ds.dims or not np.array_equal(ds["cluster"].values, np.arange(settings_of(ds).k)):
         raise ValueError("This model was sliced along 'cluster', and its fit needs them all. Use the whole result.")
-    return _in_shape(ds)
+    ds = _in_shape(ds)
+    return fits_of(ds, ds["clusterer"].item()) if ds.sizes.get("clusterer") == 1 else ds
 
 
 def with_subjects(ds: xr.Dataset) -> xr.Dataset:
@@ -84,7 +95,7 @@ def with_subjects(ds: xr.Dataset) -> xr.Dataset:
     if kind(ds) == "model":
         raise ValueError(NO_DATA)
     if kind(ds) == "fit":
-        sizes = json.loads(ds.attrs["sizes"])
+        sizes = _sizes(ds)
         sliced = [dimension for dimension, size in sizes.items() if ds.sizes.get(dimension) != size]
         if sliced or not np.array_equal(ds["subject_position"].values, np.arange(sizes["subject"])):
             raise ValueError(
@@ -92,6 +103,11 @@ def with_subjects(ds: xr.Dataset) -> xr.Dataset:
                 "whole. Use it as longstab.fit returned it, and select from the frames that it gives."
             )
     return with_fits(ds)
+
+
+def _sizes(ds: xr.Dataset) -> dict[str, int]:
+    """Those that the statistics describe."""
+    return {name: size for name, size in json.loads(ds.attrs["sizes"]).items() if name not in PADDED}
 
 
 def sliced_dimensions(ds: xr.Dataset) -> set[str]:
@@ -104,18 +120,19 @@ def sliced_dimensions(ds: xr.Dataset) -> set[str]:
         )
     if kind(ds) != "stability":
         raise ValueError(f"This needs a result of longstab.stability, but the Dataset is from {kind(ds)}.")
-    names, needed = list(settings_of(ds).representations), (*DIMENSIONS, *SLICEABLE, "cluster")
-    if missing := [name for name in needed if name not in ds.variables and name not in OPTIONAL]:
+    whole = recorded.from_json(settings(ds))
+    absent = OPTIONAL if whole.clusterers else (*OPTIONAL, *CROSSED, "clusterer")
+    needed = (name for name in (*DIMENSIONS, *SLICEABLE, "cluster") if name not in absent)
+    if missing := [name for name in needed if name not in ds.variables]:
         raise ValueError(f"This result has lost variables, among them {missing[0]!r}. {HOW_TO_SLICE}")
-    sizes = json.loads(ds.attrs["sizes"])
+    sizes = _sizes(ds)
     sliced = {dimension for dimension, size in sizes.items() if ds.sizes.get(dimension) != size}
     orders: dict[str, tuple[str, Any]] = {
-        "representation": ("representation", names),
-        "representation_i": ("representation_i", names),
-        "representation_j": ("representation_j", names),
         "subject": ("subject_position", np.arange(sizes["subject"])),
         "cluster": ("cluster", np.arange(sizes["cluster"])),
     }
+    for factor, levels in ("representation", whole.representations), ("clusterer", whole.clusterers):
+        orders |= {name: (name, list(levels)) for name in (factor, f"{factor}_i", f"{factor}_j") if levels}
     for dimension, (name, order) in orders.items():
         if dimension not in sliced and not np.array_equal(ds.variables[name].values, order):
             sliced.add(dimension)
@@ -127,30 +144,44 @@ def sliced_dimensions(ds: xr.Dataset) -> set[str]:
 def current(ds: xr.Dataset) -> xr.Dataset:
     """The result itself, or, if it was sliced, one whose statistics describe the slice."""
     sliced = sliced_dimensions(ds)
-    if "parameter" in sliced and "fit_parameters" in ds:
-        own = json.loads(ds.attrs["sizes"])["parameter"]
-        if ds.sizes["parameter"] > own and np.isnan(ds["fit_parameters"].values[..., own:]).all():
-            return current(ds.isel(parameter=slice(own)))  # Padding from a stack of results.
     if others := sorted(sliced - {*SLICEABLE, *PAIRED}):
         raise ValueError(
             f"This result was sliced along {others[0]!r}, but its statistics can be recomputed only for a slice along "
-            f"representation, subject or replicate. {HOW_TO_SLICE}"
+            f"clusterer, representation, subject or replicate. {HOW_TO_SLICE}"
         )
     if sliced:
         return _recomputed(_in_shape(ds.drop_dims(PAIRED, errors="ignore").drop_vars(PAIRED, errors="ignore")), sliced)
     return _in_shape(ds)
 
 
-def select(ds: xr.Dataset, representations: Any = None, subjects: Any = None) -> xr.Dataset:
-    """The result for some representations or subjects, recomputed from its labels. Nothing is refitted."""
+def select(ds: xr.Dataset, representations: Any = None, subjects: Any = None, clusterers: Any = None) -> xr.Dataset:
+    """The result for some representations, subjects or clusterers, recomputed from its labels. Nothing is refitted."""
     sliced_dimensions(ds)
-    ds = ds if all(dimension in ds.dims for dimension in SLICEABLE) else current(ds)
+    ds = ds if all(dimension in ds.dims for dimension in SLICEABLE if dimension in ds.coords) else current(ds)
     chosen = {}
+    if clusterers is not None:
+        if "clusterer" not in ds.dims:
+            raise ValueError(f"This result has one clusterer, the {settings_of(ds).clusterer.description}.")
+        chosen["clusterer"] = _positions(ds, "clusterer", clusterers)
     if representations is not None:
         chosen["representation"] = _positions(ds, "representation", representations)
     if subjects is not None:
         chosen["subject"] = np.sort(_positions(ds, "subject", subjects))
     return current(ds.isel(chosen))
+
+
+def fits_of(ds: xr.Dataset, clusterer: str) -> xr.Dataset:
+    """One of several clusterers, under its own settings. It lacks the figures that pool the methods."""
+    ds = ds.sel(clusterer=clusterer)
+    own = json.dumps(recorded.as_json(settings_of(ds)))
+    absent = ["clusterer", "clusterer_i", "clusterer_j", *CROSSED, *(name for name in DIMENSIONS if _is_pooled(name))]
+    absent += EVENT if "event_freedom" in ds and ds["event_freedom"].isnull().all() else ()
+    absent += ["first_failure"] if "first_failure" in ds and not any(ds["first_failure"].values) else ()
+    return sign(ds.drop_vars(absent, errors="ignore").assign_attrs(settings=own))
+
+
+def _is_pooled(name: str) -> bool:
+    return "dominant" in name or ("_variance" in name and not name.startswith("between"))
 
 
 def _positions(ds: xr.Dataset, dimension: str, wanted: Any) -> Any:
@@ -174,52 +205,60 @@ def _positions(ds: xr.Dataset, dimension: str, wanted: Any) -> Any:
 
 
 def _in_shape(ds: xr.Dataset) -> xr.Dataset:
-    """Undo scalar selections and transpositions, so that each variable has its documented dimensions."""
+    """Undo scalar selections, transpositions and stacking, so that each variable has its documented dimensions."""
     scalars = [dimension for dimension in SLICEABLE if dimension not in ds.dims and dimension in ds.coords]
     restored: dict[Hashable, Any] = {name: ds.variables[name].set_dims(name) for name in scalars}
-    for name, dims in DIMENSIONS.items():
+    for name in DIMENSIONS:
+        dims = dimensions(name, "clusterer" in ds.coords)
         if name in ds.variables and name not in PAIRWISE and ds.variables[name].dims != dims:
             variable = ds.variables[name]
             if set(variable.dims) != set(dims) - set(scalars):
                 raise ValueError(f"{name} has the dimensions {variable.dims} instead of {dims}. {HOW_TO_SLICE}")
             restored[name] = variable.set_dims(dims).copy()
-    return ds.drop_vars(scalars).assign(restored) if restored else ds
+    return _own_rivals(ds.drop_vars(scalars).assign(restored) if restored else ds)
+
+
+def _own_rivals(ds: xr.Dataset) -> xr.Dataset:
+    """A stack of results gives each the rivals of the others too, as NaN."""
+    if "rival_status" not in ds or ds["rival_status"].dtype.kind != "f":
+        return ds
+    ds = ds.dropna("rival", subset=["rival_status"])
+    whole_numbers = [name for name in RIVALS if name not in ("rival_ari", "rival_representation")]
+    return ds.assign(ds[whole_numbers].astype(int)) if ds.sizes["rival"] else ds.drop_dims("rival")
 
 
 def _recomputed(ds: xr.Dataset, sliced: set[str]) -> xr.Dataset:
-    for dimension, fewest in zip(SLICEABLE, (1, 2, 1), strict=True):
-        if ds.sizes[dimension] < fewest:
+    for dimension in (dimension for dimension in SLICEABLE if dimension in ds.dims):
+        if ds.sizes[dimension] < SLICEABLE[dimension]:
             raise ValueError(
-                f"This slice has {ds.sizes[dimension]} along {dimension!r}, and needs at least {fewest}. "
+                f"This slice has {ds.sizes[dimension]} along {dimension!r}, and needs at least {SLICEABLE[dimension]}. "
                 "For one subject's figures, use ds.longstab.subjects().loc[id] on the whole result."
             )
         if not ds.indexes[dimension].is_unique:
             raise ValueError(f"This slice repeats a {dimension}. Select each one once.")
-    chosen = replace(settings_of(ds), n_boot=ds.sizes["replicate"])
-    names = ds["representation"].values.tolist()
-    if "representation" in sliced:
-        chosen = replace(
-            chosen,
-            representations={name: chosen.representations[name] for name in names},
-            duplicates=_among(chosen.duplicates, names),
-            near_duplicates=_among(chosen.near_duplicates, names),
-        )
-        ds = ds.assign(labelled({"representation_weight": _weights(ds, chosen)}))
+    if ds.sizes.get("clusterer") == 1:
+        ds = fits_of(ds, ds["clusterer"].item())
+    whole, names = settings_of(ds), ds["representation"].values.tolist()
+    changes: dict[str, Any] = {"n_boot": ds.sizes["replicate"]}
     if "subject" in sliced:
-        n_before = json.loads(ds.attrs["sizes"])["subject"]
-        chosen = replace(chosen, selected_from=chosen.selected_from or n_before)
+        n_before = _sizes(ds)["subject"]
+        changes["selected_from"] = whole.selected_from or n_before
         ds = _own_observations(ds, n_before)
+    members = {"": whole}
+    if whole.clusterers:
+        members = {name: whole.clusterers[name] for name in ds["clusterer"].values.tolist()}
+    members = {name: replace(own.of_representations(names), **changes) for name, own in members.items()}
+    chosen = Settings.crossing(members)
+    if sliced & {"representation", "clusterer"}:
+        weights = {"representation_weight": np.mean([_weights(ds, own) for own in members.values()], axis=0)}
+        weights |= {"clusterer_weight": np.full(len(members), 1 / len(members))} if chosen.clusterers else {}
+        ds = ds.assign(labelled(weights))
     arrays = {str(name): v.values for name, v in ds.variables.items() if name in DIMENSIONS and name not in PAIRWISE}
     # Whether a cluster is nearly empty is a fact about the fit, whoever is looked at afterwards.
     fresh = measures(arrays, chosen) | {"nearly_empty": None}
     ds = ds.drop_vars([name for name, values in fresh.items() if values is not None], errors="ignore")
-    ds = ds.assign_coords(pair_coordinates(ds.indexes["subject"], names)).assign(labelled(fresh))
+    ds = ds.assign_coords(pair_coordinates(ds.indexes["subject"], chosen)).assign(labelled(fresh))
     return stamp(ds.assign_attrs(settings=json.dumps(recorded.as_json(chosen))))
-
-
-def _among(groups: list[list[str]], names: list[str]) -> list[list[str]]:
-    kept = ([name for name in group if name in names] for group in groups)
-    return [group for group in kept if len(group) > 1]
 
 
 def _weights(ds: xr.Dataset, chosen: Settings) -> Floats:

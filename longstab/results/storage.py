@@ -95,7 +95,7 @@ def load(path: str | os.PathLike[str]) -> xr.Dataset:
         ds = ds.drop_vars(name + EXACT)
         ds = ds.assign_coords({name: restored}) if name in ds.coords else ds.assign({name: restored})
     if kind(ds) == "stability" and "coclustering" not in ds:
-        ds = ds.assign_coords(pair_coordinates(plain_index(ds.indexes["subject"]), ds["representation"].values))
+        ds = ds.assign_coords(pair_coordinates(plain_index(ds.indexes["subject"]), settings_of(ds)))
         ds = ds.assign(labelled(pairwise_arrays(pair_source(ds, settings_of(ds)))))
     # Format 1 lacks the signature, and the fits' parameters, which are found again when they are needed.
     return sign(ds) if ds.attrs["format_version"] == 1 else ds

@@ -14,13 +14,13 @@ def with_totals(ds: xr.Dataset) -> xr.Dataset:
     if kind(ds) == "model":
         return ds
     whole = with_subjects(ds)
-    posterior = whole["model_posterior"].values[:, ~whole["outlier"].values]
-    n_fitted = posterior.shape[1]
+    posterior = whole["model_posterior"].values[..., ~whole["outlier"].values, :]
+    n_fitted = posterior.shape[-2]
     totals = {
         "n_subjects": whole.sizes["subject"],
         "n_outliers": whole.sizes["subject"] - n_fitted,
         "n_left_out": whole.sizes["left_out"],
-        "n_penalised": whole["penalised"].values.sum(axis=1),
+        "n_penalised": whole["penalised"].values.sum(axis=-1),
         "bic": bic(whole["log_likelihood"].values, whole["n_parameters"].values, n_fitted),
         "entropy": relative_entropy(posterior),
     }

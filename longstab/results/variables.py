@@ -4,21 +4,23 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
-# Keyed by dimensions.
+TERMS = ("sampling", "representation", "clusterer", "interaction")  # With one clusterer, the first two.
+DOMINANT = {"representation": "dominant_fraction", "clusterer": "clusterer_dominant_fraction"}
+_PAIR_SE = "standard error from sampling pairs; 0 if exact"
+
+# Keyed by dimensions. With several clusterers, those that begin with a representation have ``clusterer`` before it.
 _MEANINGS = {
     "": {
-        "mean_sampling_variance": "sampling term, mean over pairs",
-        "mean_representation_variance": "representation term, mean over pairs",
-        "dominant_fraction": "share of pairs whose representation term exceeds their sampling term",
-        "mean_representation_variance_bias": "upward Monte Carlo bias of the mean representation term",
-        "mean_sampling_variance_se": "Monte Carlo standard error of the mean sampling term",
-        "mean_representation_variance_se": "Monte Carlo standard error of the mean representation term",
-        "dominant_fraction_se": "Monte Carlo standard error of the dominant fraction",
-        "mean_sampling_variance_pair_se": "standard error from sampling pairs; 0 if exact",
-        "mean_representation_variance_pair_se": "standard error from sampling pairs; 0 if exact",
-        "dominant_fraction_pair_se": "standard error from sampling pairs; 0 if exact",
+        **{f"mean_{t}_variance": f"{t} term, mean over pairs" for t in TERMS},
+        **{f"mean_{t}_variance_bias": f"upward Monte Carlo bias of the mean {t} term" for t in TERMS[1:]},
+        **{f"mean_{t}_variance_se": f"Monte Carlo standard error of the mean {t} term" for t in TERMS},
+        **{f"mean_{t}_variance_pair_se": _PAIR_SE for t in TERMS},
+        **{name: f"share of pairs whose {t} term exceeds their sampling term" for t, name in DOMINANT.items()},
+        **{f"{name}_se": f"Monte Carlo standard error of the {name.replace('_', ' ')}" for name in DOMINANT.values()},
+        **{f"{name}_pair_se": _PAIR_SE for name in DOMINANT.values()},
         "n_pairs": "pairs behind the dominant fraction",
         "unevaluated_fraction": "share of pairs that no replicate evaluates",
         "n_unused_rows": "input rows that hold no analysed value",
@@ -30,8 +32,10 @@ _MEANINGS = {
     },
     "representation subject_i subject_j": {"coclustering": "share of replicates that put the pair together"},
     "subject_i subject_j": {
-        "sampling_variance": "mean over representations of C (1 - C)",
+        "sampling_variance": "mean over methods of C (1 - C)",
         "representation_variance": "variance over representations of C",
+        "clusterer_variance": "variance over clusterers of C, once averaged over representations",
+        "interaction_variance": "variance of C that neither representation nor clusterer explains alone",
         "pair_evaluations": "replicates that evaluate the pair",
     },
     "representation": {
@@ -42,6 +46,7 @@ _MEANINGS = {
         "visits_association": "adjusted R squared of the rank of the number of visits on the clusters",
         "follow_up_association": "adjusted R squared of the rank of the length of follow-up on the clusters",
         "reference_status": "0 converged, 1 unconverged, 2 failed",
+        "first_failure": "message of the first refit that failed",
         "bic": "Bayesian information criterion; lower is better",
         "entropy": "relative entropy of the posterior; 1 if no subject is in doubt",
         "n_penalised": "subjects whose visits do not determine their coefficients",
@@ -59,9 +64,21 @@ _MEANINGS = {
         "between_sampling_variance": "mean sampling term for these two representations alone",
         "between_representation_variance": "mean representation term for these two representations alone",
     },
+    "clusterer": {"clusterer_weight": "weight in means over clusterers"},
+    "clusterer cluster": {"matched_cluster": "the first clusterer's cluster that this one matches"},
+    "representation clusterer_i clusterer_j": {
+        "between_clusterer_ari": "adjusted Rand index of two reference partitions"
+    },
+    "rival": {
+        "rival_representation": "representation on which the rival clusterer was fitted",
+        "rival_status": "0 converged, 1 unconverged, 2 failed",
+        "rival_moved": "subjects that the rival places otherwise than the first reference partition",
+        "rival_ari": "adjusted Rand index of the rival against the first reference partition",
+    },
+    "rival subject": {"rival_labels": "the rival's one fit on all subjects, aligned to the first reference partition"},
+    "rival cluster": {"rival_cluster_size": "subjects in the rival's cluster"},
     "subject": {
-        "subject_sampling_variance": "sampling term, mean over partners",
-        "subject_representation_variance": "representation term, mean over partners",
+        **{f"subject_{t}_variance": f"{t} term, mean over partners" for t in TERMS},
         "n_visits": "observed outcome values",
         "follow_up": "time from the first visit to the last",
         "outlier": "kept out of all fitting, and still assigned",
@@ -124,20 +141,43 @@ _MEANINGS = {
 }
 DIMENSIONS = {name: tuple(dims.split()) for dims, names in _MEANINGS.items() for name in names}
 MEANINGS = {name: meaning for names in _MEANINGS.values() for name, meaning in names.items()}
+# Those that only several clusterers have, and those that a clusterer has only if it models an event.
+CROSSED = (*(name for name in DIMENSIONS if "clusterer" in name or "interaction" in name), "matched_cluster")
+EVENT = (
+    "event_statistic",
+    "event_freedom",
+    "event_p_value",
+    "bic_gain_without_event",
+    "survival_time",
+    "class_survival",
+)
+RIVALS = tuple(name for name in DIMENSIONS if name.startswith("rival_"))
 OPTIONAL = (
-    *("pair_evaluations", "recovery", "truth", "group", "stratum", "weight"),
+    *("pair_evaluations", "recovery", "truth", "group", "stratum", "weight", "first_failure", "event_used"),
     *("settings_key", "fit_layout", "fit_parameters", "boot_parameters"),  # Not in format 1.
     *("bic", "error_axes", "error_determined", "error_freedom"),  # Only in a fit or a model.
     *("entropy", "n_subjects", "n_outliers", "n_left_out", "n_penalised"),  # Only in a model.
-    *("event_used", "event_statistic", "event_freedom", "event_p_value", "bic_gain_without_event"),  # With an event.
-    *("survival_time", "class_survival"),
+    *EVENT,
+    *RIVALS,
 )
+
+
+def is_by_method(name: str) -> bool:
+    """Whether each clusterer has its own."""
+    by_representation = DIMENSIONS[name][:1] in (("representation",), ("representation_i",))
+    return by_representation and name not in ("representation_weight", *CROSSED)
+
+
+def dimensions(name: str, crossed: bool) -> tuple[str, ...]:
+    return ("clusterer",) * (crossed and is_by_method(name)) + DIMENSIONS[name]
 
 
 def labelled(arrays: dict[str, Any]) -> dict[str, xr.Variable]:
     """Give arrays the dimensions and description of their names. One that is None is left out."""
     return {
-        name: xr.Variable(DIMENSIONS[name], values, {"long_name": MEANINGS[name]})
+        name: xr.Variable(
+            dimensions(name, np.ndim(values) > len(DIMENSIONS[name])), values, {"long_name": MEANINGS[name]}
+        )
         for name, values in arrays.items()
         if values is not None
     }

@@ -76,15 +76,16 @@ def test_recovery_skips_unknown_classes():
 @pytest.mark.parametrize("k", [2, 3, 7])
 def test_added_replicates_equal_the_uninterrupted_run(k):
     def part(run, which):
-        arrays = (getattr(run.replicates, field.name) for field in fields(Replicates))
+        arrays = (getattr(run.replicates, field.name) for field in fields(Replicates)[:-1])
         return [np.array(a[which] if position == 0 else a[:, which]) for position, a in enumerate(arrays)]
 
     whole, again = (made_up_run(n=10, k=k, noise=1) for _ in range(2))
-    first = build(replace(again, replicates=Replicates(*part(again, slice(11)))))
+    first = build(replace(again, replicates=Replicates(*part(again, slice(11)), again.replicates.failures)))
     resumed = results.run_of(first)
     later = replace(again, replicates=again.replicates.kept_like(resumed.replicates))
     both = zip(part(resumed, slice(None)), part(later, slice(11, None)), strict=True)
-    joined = Replicates(*(np.concatenate(pair, axis=min(position, 1)) for position, pair in enumerate(both)))
+    arrays = (np.concatenate(pair, axis=min(position, 1)) for position, pair in enumerate(both))
+    joined = Replicates(*arrays, again.replicates.failures)
     xr.testing.assert_identical(build(replace(resumed, replicates=joined)), build(whole))
 
 
@@ -182,5 +183,6 @@ def test_a_large_result_never_builds_the_square_unasked(tmp_path):
 
 
 def test_every_variable_is_documented():
-    page = (Path(__file__).parents[2] / "docs" / "results.md").read_text(encoding="utf-8")
+    docs = Path(__file__).parents[2] / "docs"
+    page = "".join((docs / name).read_text(encoding="utf-8") for name in ("results.md", "comparing.md"))
     assert [name for name in DIMENSIONS if f"`{name}`" not in page] == []

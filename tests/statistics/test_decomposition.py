@@ -10,6 +10,7 @@ from made_up import noisy_labels
 
 from longstab.statistics import consensus, decompose, instability, pac, pairs, products, standard_errors
 from longstab.statistics.diagnostics import is_high, nearly_empty, rank_association
+from longstab.statistics.factors import Factors
 
 
 def close(found, expected):
@@ -30,15 +31,14 @@ shapes = {
 }
 
 
-def check_means(found, shares, weights):
-    sampling, representation = brute_force.terms(shares, weights)
-    close(found.sampling, brute_force.over_pairs(sampling))
-    close(found.representation, brute_force.over_pairs(representation))
-    close(found.subject_sampling, brute_force.over_partners(sampling))
-    close(found.subject_representation, brute_force.over_partners(representation))
+def check_means(found, shares, weights, clusterer_weights=None):
+    terms = brute_force.terms(shares, weights, clusterer_weights)
+    close(found.means, [brute_force.over_pairs(term) for term in terms])
+    close(found.by_subject, [brute_force.over_partners(term) for term in terms])
+    shares = shares.reshape(-1, *shares.shape[-2:])
     for a, b in np.ndindex(found.between_sampling.shape):
         expected = [brute_force.over_pairs(term) for term in brute_force.terms(shares[[a, b]], [1, 1])]
-        close([found.between_sampling[a, b], found.between_representation[a, b]], expected)
+        close([found.between_sampling[a, b], found.between_methods[a, b]], expected)
 
 
 @pytest.mark.parametrize("masked", [False, True])
@@ -62,16 +62,72 @@ def test_every_mean_matches_brute_force(masked, seed, m, b, n, k):
         same = (labels[:, :, i] == labels[:, :, j])[:, evaluated[:, i] & evaluated[:, j]]
         if same.shape[1] > 1:
             biases.append(np.sum(centring * np.cov(same)) / same.shape[1])
-    close(found.representation_bias, np.mean(biases))
+    close(found.bias[0], np.mean(biases))
 
 
-@given(**shapes)
-def test_the_two_terms_add_up_to_the_total_variance(seed, m, b, n, k):
-    labels, weights, _ = draw(seed, m, b, n, k)
+def crossed(seed, c, m, b, n, k):
+    """Labels of c clusterers, and both sets of weights, of which some may be zero."""
+    labels, _, rng = draw(seed, c * m, b, n, k)
+    w, v = (rng.dirichlet(np.ones(size)) * (rng.permutation(size) < max(size - seed % 2, 1)) for size in (m, c))
+    return labels.reshape(c, m, b, n), w / w.sum(), v / v.sum(), rng
+
+
+@pytest.mark.parametrize("masked", [False, True])
+@given(c=st.integers(1, 3), **shapes | {"m": st.integers(1, 3), "n": st.integers(8, 14)})
+def test_the_four_terms_and_their_bias_match_brute_force(masked, seed, c, m, b, n, k):
+    labels, w, v, rng = crossed(seed, c, m, b, n, k)
+    evaluated = rng.random((b, n)) < 0.6 if masked else np.ones((b, n), bool)
+    evaluated[:, :2] = True
+    shares = brute_force.coclustering(labels, evaluated)
+    found = decompose(labels, w, evaluated if masked else None, v)
+    check_means(found, shares, w, v)
+    sampling, *others = brute_force.terms(shares, w, v)
+    close(found.dominant, [brute_force.over_pairs((term > sampling + 1e-12) + 0 * sampling) for term in others])
+
+    biases = []
+    for i, j in combinations(range(n), 2):
+        same = 1.0 * (labels[..., i] == labels[..., j])[..., evaluated[:, i] & evaluated[:, j]]
+        if (count := same.shape[-1]) > 1:
+            deviations = same - same.mean(axis=-1, keepdims=True)
+            biases.append(np.sum(brute_force.terms(deviations, w, v)[1:], axis=1) / (count * (count - 1)))
+    close(found.bias, np.mean(biases, axis=0))
+
+
+@given(c=st.integers(1, 3), **shapes)
+def test_the_terms_add_up_to_the_total_variance(seed, c, m, b, n, k):
+    labels, w, v, _ = crossed(seed, c, m, b, n, k)
+    labels = labels.reshape(-1, b, n)
     shares = pairs.Packed.of(labels, k, np.arange(n)).coclustering(next(pairs.rectangle(n, 0, n)))
     close(shares, brute_force.coclustering(labels))
+    weights = np.outer(v, w).ravel()
     mean = np.average(shares, axis=0, weights=weights)
-    close(sum(pairs.pair_terms(shares, weights)), mean * (1 - mean))
+    for factors in Factors.of((c, m), w, v), Factors.of((c * m,), weights, None):
+        close(factors.split(shares).sum(axis=0), mean * (1 - mean))
+
+
+def test_the_four_terms_stay_exact_when_pairs_are_sampled_and_methods_repeat(monkeypatch):
+    monkeypatch.setattr(pairs, "ALL_PAIRS_LIMIT", 10)
+    labels, w, v, _ = crossed(0, 3, 3, 19, 60, 3)
+    labels[0, 2] = labels[2, 1] = labels[0, 0]
+    check_means(decompose(labels, w, None, v), brute_force.coclustering(labels), w, v)
+
+
+def test_the_bias_and_errors_of_the_four_terms_by_simulation():
+    rng = np.random.default_rng(0)
+    base = rng.beta(0.4, 0.4, 30)
+    chances = np.array([base, np.where(np.arange(30) < 8, 1 - base, base), base**2, base**0.5])
+    shares = chances[:, :, None] * chances[:, None] + (1 - chances[:, :, None]) * (1 - chances[:, None])
+    w, v, runs, errors = np.array([0.7, 0.3]), np.array([0.5, 0.5]), [], []
+    for _ in range(200):
+        labels = paired_refits(rng, 60, chances).reshape(2, 2, 60, 30)
+        found = decompose(labels, w, None, v)
+        runs.append([found.means[1:], found.bias])
+        errors.append(standard_errors(labels, w, None, v)[1:4])
+    means, biases = np.moveaxis(runs, 1, 0)
+    truth = [brute_force.over_pairs(term) for term in brute_force.terms(shares.reshape(2, 2, 30, 30), w, v)[1:]]
+    assert np.all(np.abs(np.mean(means - biases, axis=0) - truth) < 3 * means.std(axis=0) / np.sqrt(len(runs)))
+    ratio = np.sqrt(np.mean(np.square(errors), axis=0)) / means.std(axis=0)
+    assert np.all((ratio > 0.85) & (ratio < 1.4)), ratio
 
 
 @pytest.mark.parametrize(("k", "digits"), [(2, 1), (2, 8), (3, 5), (4, 4), (16, 2), (100, 1)])
@@ -119,7 +175,7 @@ def test_bias_and_standard_errors_by_simulation(masked):
     for _ in range(200):
         labels, evaluated = paired_refits(rng, 60, chances), rng.random((60, 30)) < 0.63 if masked else None
         found = decompose(labels, weights, evaluated)
-        runs.append([found.sampling, found.representation, found.dominant_fraction, found.representation_bias])
+        runs.append([found.sampling, found.representation, found.dominant_fraction, found.bias[0]])
         errors.append(standard_errors(labels, weights, evaluated))
     runs, truth = np.array(runs), brute_force.over_pairs(brute_force.terms(shares, weights)[1])
     margin = 3 * runs[:, 1].std() / np.sqrt(len(runs))

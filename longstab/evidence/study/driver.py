@@ -31,7 +31,7 @@ MAX_RUNS = 1_000_000
 OPTIONS = {
     name: parameter.default
     for name, parameter in inspect.signature(stability).parameters.items()
-    if name not in ("data", "draws", "rng", "n_jobs", "progress", "checkpoint")
+    if name not in ("data", "draws", "labels", "rng", "n_jobs", "progress", "checkpoint")
 }
 
 

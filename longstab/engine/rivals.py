@@ -1,0 +1,84 @@
+"""What other clusterers make of all subjects."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from longstab.clustering import GrowthMixture
+from longstab.engine import streams
+from longstab.engine.analysis import Analysis
+from longstab.engine.groundwork import Groundwork
+from longstab.engine.records import Rival
+from longstab.engine.runner import Samples, fit_references
+from longstab.engine.streams import Entropy
+from longstab.methods import Choice, Lineup
+from longstab.methods.choice import SHORT, is_auto, short_name
+from longstab.statistics import adjusted_rand
+
+# What a fit raises when the data do not suit it. NumPy's LinAlgError is a ValueError.
+UNSUITED = (ValueError, ArithmeticError)
+
+
+def _lineup(ground: Groundwork, analysis: Analysis, name: str, representation: str) -> Lineup:
+    """A rival takes the outcomes as the run does, where that needs no other choice, and no other kind of kernel."""
+    families, is_model = [visits.family for visits in analysis.data], isinstance(SHORT[name], GrowthMixture)
+    if is_model:
+        keeps = isinstance(analysis.clusterer, GrowthMixture) or all(family.from_sums for family in families)
+    else:
+        keeps = ground.options.family != "auto" and all(family.has_link for family in families)
+    return ground.lineup(families if keeps else (), only=[representation])
+
+
+def _rival(ground: Groundwork, analysis: Analysis, seed: Entropy, name: str) -> Rival:
+    representation = next(iter(analysis.methods))
+    try:
+        lineup = _lineup(ground, analysis, name, representation)
+        own = Analysis(analysis.panel, lineup, lineup.clusterer(name), analysis.k, analysis.protocol)
+        samples = Samples.whole(own, streams.RESTARTS, [(seed, 0)])
+        fit = samples.bind(own, representation).fit(own.k, samples.search)
+    except UNSUITED:
+        return Rival.failed(analysis.panel.n_subjects, representation)
+    return Rival(fit.labels[0], int(fit.status[0]), representation)
+
+
+def fit_rivals(ground: Groundwork, analysis: Analysis, seed: Entropy) -> dict[str, Rival]:
+    """The other members of "all", each fitted once on the first representation, with a replicate's search."""
+    names = sorted(set(ground.suited) - {short_name(analysis.clusterer)})
+    return {name: _rival(ground, analysis, seed, name) for name in names}
+
+
+def _candidates(ground: Groundwork) -> list[str]:
+    """Every built-in clusterer that applies. The default comes last, since it is often one of the others."""
+    on_features = ["gmm"] if "kmeans" in ground.suited else []
+    return [*sorted({*ground.suited, *on_features}), "auto"]
+
+
+def closest(ground: Groundwork, n_jobs: int | None) -> tuple[dict[str, Analysis], dict[str, Rival]]:
+    """For a partition that the user brings: the analyses that are to support it, and every built-in clusterer's fit.
+
+    Each is shown on the representation that comes closest. Unless the user named a clusterer, the closest is taken.
+    """
+    assert ground.partition
+    rivals, analyses, agreement = dict[str, Rival](), dict[str, Analysis](), dict[str, float]()
+    for name in _candidates(ground):
+        try:
+            analysis = ground.analysis(name, beside_a_model=True)
+            if any((a.clusterer, a.lineup) == (analysis.clusterer, analysis.lineup) for a in analyses.values()):
+                continue
+            # As with every choice that the data decide, the seed has no say.
+            fits = fit_references(analysis, 0, n_jobs)
+        except UNSUITED:
+            rivals[name] = Rival.failed(ground.panel.n_subjects, next(iter(ground.specs)))
+            continue
+        each = adjusted_rand(np.array([fit.labels for fit in fits.values()]), ground.partition.labels)
+        best = list(fits)[each.argmax()]
+        rivals[name] = Rival(fits[best].labels, fits[best].status, best)
+        analyses[name], agreement[name] = analysis, each.max()
+    rivals = dict(sorted(rivals.items()))
+    if not (analyses and is_auto(ground.options.clusterer)):
+        return ground.analyses(), rivals
+    name = max(sorted(agreement), key=agreement.__getitem__)
+    reason = f"of the built-in clusterers it comes closest to your partition (ARI {agreement[name]:.2f})"
+    return {name: replace(analyses[name], general=Choice(analyses[name].general.clusterer, reason)).decided()}, rivals
