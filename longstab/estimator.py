@@ -16,6 +16,7 @@ from longstab import api, results
 from longstab._checks import check_choice, checks_names
 from longstab._typing import Floats, Ints, Seed
 from longstab.clustering import Clusterer, Estimator
+from longstab.methods.choice import ALL, named_clusterers
 from longstab.panel.codes import NaValues
 from longstab.panel.layouts import as_long
 from longstab.panel.subjects import encode_ids
@@ -35,8 +36,9 @@ class StabilityClustering(ClusterMixin, BaseEstimator):
         The number of clusters.
     id, time, y : str, optional
         The columns of a long frame. An array, as from a pipeline, needs none.
-    labels_from : str, optional
-        The name of the representation whose labels are returned. The default is the first.
+    labels_from : str or tuple of str, optional
+        The representation whose labels are returned or, with several clusterers, ``(clusterer, representation)``. The
+        default is the first of each.
     representations, clusterer, n_boot, rng, n_jobs, progress, groups, strata, weights, min_visits, since_first_visit
         See `longstab.stability`.
     na_values, resampling, evaluate, fraction, noise, representation_weights, outcome_weights, screen_outliers
@@ -72,7 +74,7 @@ class StabilityClustering(ClusterMixin, BaseEstimator):
         id: Any = None,
         time: Any = None,
         y: Any = None,
-        labels_from: str | None = None,
+        labels_from: str | tuple[str, str] | None = None,
         representations: Any = None,
         clusterer: Any = "auto",
         n_boot: int = 200,
@@ -129,10 +131,15 @@ class StabilityClustering(ClusterMixin, BaseEstimator):
         data, options = self._checked(X, reset=True), self.get_params(deep=False)
         del options["labels_from"]
         ds = api.stability(data, **options)
-        names = ds["representation"].values.tolist()
-        check_choice("labels_from", name := names[0] if self.labels_from is None else self.labels_from, names)
-        self.result_, self._name = ds, name
-        self.labels_, self.label_frequency_ = self._by_row(ds, data, None)
+        asked = self.labels_from if isinstance(self.labels_from, tuple | list) else (None, self.labels_from)
+        self._method = {}
+        for factor, name in zip(("clusterer", "representation"), asked, strict=True):
+            if factor in ds.dims:
+                names = ds[factor].values.tolist()
+                self._method[factor] = names[0] if name is None else name
+                check_choice("labels_from", self._method[factor], names)
+        self.result_ = ds
+        self.labels_, self.label_frequency_ = self._by_row(ds.sel(self._method), data, None)
         return self
 
     def predict(self, X: Any) -> Ints:
@@ -158,21 +165,23 @@ class StabilityClustering(ClusterMixin, BaseEstimator):
         return X
 
     def _assign(self, ds: xr.Dataset, X: Any) -> tuple[Ints, Floats]:
-        data, ds = self._checked(X, reset=False), results.select(ds, self._name)
+        data, ds = self._checked(X, reset=False), results.current(ds.sel(self._method))
+        named = named_clusterers(self.clusterer, ALL)
+        clusterer = named.get(self._method.get("clusterer", next(iter(named))))
         # A result can build longstab's own parts again, with the choices made on the full sample, but not the user's.
-        outside = isinstance(self.clusterer, Estimator) or not isinstance(self.clusterer, str | Clusterer)
+        outside = isinstance(clusterer, Estimator) or not isinstance(clusterer, str | Clusterer)
         new = api.predict(
             ds,
             data,
             representations={name: spec for name, spec in self._specs().items() if isinstance(spec, Transformer)},
-            clusterer=self.clusterer if outside else None,
+            clusterer=clusterer if outside else None,
             n_jobs=self.n_jobs,
             progress=self.progress,
         )
-        return self._by_row(new, data, results.settings_of(ds).schema)
+        return self._by_row(new.isel(representation=0), data, results.settings_of(ds).schema)
 
     def _by_row(self, ds: xr.Dataset, data: Any, like: Any) -> tuple[Ints, Floats]:
-        """Labels and their frequencies in the order of the data, from a result in the order of the sorted ids."""
+        """Labels and their frequencies in the order of the data, from one method's in the order of the sorted ids."""
         id, time, y = (None, None, None) if like else (self.id, self.time, self.y)
         others = [name for name in (self.groups, self.strata, self.weights) if isinstance(name, str) and not like]
         others += [column for spec in self._specs().values() for column in spec.columns]
@@ -183,9 +192,8 @@ class StabilityClustering(ClusterMixin, BaseEstimator):
         elif long.layout != "long":
             codes = pd.unique(codes)
         rows = np.append(ds.indexes["subject"].get_indexer(ids), -1)[codes]
-        own = ds.sel(representation=self._name)
-        labels = np.append(own["labels"].values.astype(np.int64), -1)
-        return labels[rows], np.pad(own["label_frequency"].values, [(0, 1), (0, 0)], constant_values=np.nan)[rows]
+        labels = np.append(ds["labels"].values.astype(np.int64), -1)
+        return labels[rows], np.pad(ds["label_frequency"].values, [(0, 1), (0, 0)], constant_values=np.nan)[rows]
 
     def _specs(self) -> dict[str, Any]:
         return {} if self.representations is None else as_representations(self.representations)

@@ -47,7 +47,7 @@ def test_it_holds_the_result_of_stability(model, panel):
 
 
 def test_it_takes_every_option_that_is_not_tied_to_one_data_set():
-    tied = {"data", "draws", "checkpoint", "truth"}
+    tied = {"data", "draws", "checkpoint", "truth", "labels"}
     assert (
         set(StabilityClustering().get_params()) - {"labels_from"}
         == set(signature(longstab.stability).parameters) - tied
@@ -135,3 +135,15 @@ def test_counts_with_an_exposure():
     model = longstab.StabilityClustering(id="id", time="time", y="y", n_boot=2, rng=0, **options).fit(counts)
     assert "Poisson counts (log link, per unit of years)" in model.result_.longstab.summary()
     np.testing.assert_array_equal(model.predict(counts), model.labels_)
+
+
+def test_with_several_clusterers_the_labels_are_those_of_one_method():
+    panel = longstab.simulate.classes(n=40, separation=1, rng=0)
+    options = {"id": "id", "time": "time", "y": "y", "n_boot": 3, "rng": 0, "representations": ["ols", "bspline"]}
+    several = ["group_based", KMeans(n_init=1)]
+    for labels_from, clusterer, name in (None, several[0], "ols"), (("KMeans", "bspline"), several[1], "bspline"):
+        model = StabilityClustering(clusterer=several, labels_from=labels_from, **options).fit(panel)
+        alone = StabilityClustering(clusterer=clusterer, labels_from=name, **options).fit(panel)
+        assert model.result_.sizes["clusterer"] == 2
+        np.testing.assert_array_equal(model.labels_, alone.labels_)
+        np.testing.assert_array_equal(model.predict_frequency(panel), alone.label_frequency_)

@@ -36,6 +36,9 @@ from longstab.statistics import align
 
 # Rounding may move a few subjects when a fit is repeated. More than this share means that it is another fit.
 MOST_MOVED = 0.02
+FEWER_COLUMNS = (
+    "A function now gets only the columns that the result keeps: name others in longstab.Function(columns=)."
+)
 BATCH_LABELS = 2**20  # Fits times new subjects.
 
 
@@ -43,7 +46,7 @@ def not_repeated(failure: str = "") -> ValueError:
     return ValueError(
         "Repeating this result's fits did not give its labels. The clusterer is another one or is not seeded, or the "
         "software has changed. Run longstab.stability again, and go on from that result."
-        + (f" The fit failed: {failure}" if failure else "")
+        + (f" The fit failed: {failure.rstrip('.')}. {FEWER_COLUMNS}" if failure else "")
     )
 
 

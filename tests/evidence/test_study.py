@@ -217,3 +217,23 @@ def test_mistakes_are_refused_before_any_run(tmp_path, change, message):
     with pytest.raises(ValueError, match=message):
         quick(**{"generator": hidden_curvature, "checkpoint": tmp_path / "runs"} | change)
     assert not (tmp_path / "runs").exists()
+
+
+def test_several_clusterers_give_each_one_its_own_measures_and_the_four_terms(tmp_path):
+    design = longstab.simulate.classes, {"separation": [1, 4], "n": 30}
+    options = {"clusterer": ["kmeans", longstab.GrowthMixture("none")], "n_boot": 4, "seeds": 2}
+    ds, alone = quick(*design, **options, checkpoint=tmp_path), quick(*design, n_boot=4, seeds=2)
+    assert ds.recovery.dims == ("separation", "clusterer", "representation")
+    for name in "seed_recovery", "seed_ari", "seed_jaccard", "seed_ambiguous":
+        np.testing.assert_array_equal(ds[name].sel(clusterer="kmeans"), alone[name])
+    assert "mean_clusterer_variance" not in alone
+
+    rng = ds.rng.sel(separation=1, seed=1).item()
+    panel, pipeline = longstab.simulate.classes(n=30, separation=1, rng=rng), PIPELINE | options
+    del pipeline["seeds"]
+    run = longstab.stability(panel, id="id", time="time", y="y", rng=rng, **pipeline)
+    assert ds.seed_mean_interaction_variance.sel(separation=1, seed=1) == run.mean_interaction_variance
+    assert {"recovery: group_based on ols", "clusterer", "interaction"} <= set(ds.longstab.table())
+    assert "Clusterer kmeans: k-means" in ds.sel(clusterer="kmeans").longstab.summary()
+    assert "The clusterer outweighs sampling" in ds.longstab.summary()
+    assert quick(*design, **options, checkpoint=tmp_path).identical(ds)

@@ -19,12 +19,14 @@ from longstab.api import stability
 from longstab.engine.analysis import MAX_REPLICATES
 from longstab.engine.checkpoint import Checkpoint
 from longstab.engine.parallel import map_tasks
+from longstab.engine.settings import Settings
 from longstab.engine.streams import entropy_of
 from longstab.evidence.study.dataset import RESERVED, build
 from longstab.evidence.study.grid import Cell, Grid, panel_rng
 from longstab.evidence.study.runs import Experiment
 from longstab.methods import as_clusterer
 from longstab.representations import as_representations
+from longstab.results import settings_of
 
 MAX_RUNS = 1_000_000
 # What a study passes on to `stability`, with the defaults.
@@ -111,7 +113,8 @@ def study(
     _check_options(options, generator)
     experiment = Experiment(generator, {"id": id, "time": time, "y": y}, truth, k, {"n_boot": n_boot, **options})
     cells, entropy = design.cells(), entropy_of(rng)
-    pipeline = _record(experiment, _rehearse(experiment, cells))
+    trial = _rehearse(experiment, cells)
+    pipeline = _record(experiment, list(trial.representations))
 
     folder = None
     if checkpoint:
@@ -129,7 +132,7 @@ def study(
     name = getattr(getattr(generator, "func", generator), "__name__", type(generator).__name__)
     settings = {"generator": name, "grid": design.levels, "fixed": design.fixed, **pipeline, "rng": entropy}
     rngs = [task[1] for task in tasks.values()]
-    return build(design, numbers, rngs, [runs[name] for name in tasks], settings)
+    return build(design, numbers, rngs, [runs[name] for name in tasks], settings, list(trial.clusterers))
 
 
 def _check_options(options: Iterable[str], generator: Callable[..., Any]) -> None:
@@ -152,19 +155,18 @@ def _seeds(seeds: Any) -> Sequence[int]:
     return list(map(int, numbers))
 
 
-def _rehearse(experiment: Experiment, cells: list[Cell]) -> list[str]:
-    """The representations' names. Raises now, and not hours later, if a cell has no panel or the options fit none."""
-    names: list[str] = []
-    errors = []
+def _rehearse(experiment: Experiment, cells: list[Cell]) -> Settings:
+    """Those of one panel's run. Raises now, and not hours later, if a cell has no panel or the options fit none."""
+    settings, errors = None, []
     for cell in cells:
         panel = experiment.simulate(cell, 0)
         try:
-            names = names or experiment.analyse(cell, panel, 0, n_boot=1)["representation"].values.tolist()
+            settings = settings or settings_of(experiment.analyse(cell, panel, 0, n_boot=1))
         except ValueError as error:
             errors.append(error)
-    if not names:
+    if not settings:
         raise errors[0]
-    return names
+    return settings
 
 
 def _record(experiment: Experiment, names: list[str]) -> dict[str, Any]:
@@ -172,13 +174,19 @@ def _record(experiment: Experiment, names: list[str]) -> dict[str, Any]:
     options = {**OPTIONS, **experiment.columns, "truth": experiment.truth, "k": experiment.k, **experiment.options}
     given = options.pop("representations")
     specs, clusterer = as_representations(names if given is None else given), options.pop("clusterer")
-    if not isinstance(clusterer, str):
-        clusterer = as_clusterer(clusterer).record()
     return {
         **json.loads(json.dumps(options, default=_listed)),
         "representations": {name: spec.record() for name, spec in specs.items()},
-        "clusterer": clusterer,
+        "clusterer": _recorded(clusterer),
     }
+
+
+def _recorded(clusterer: object) -> object:
+    if isinstance(clusterer, Mapping):
+        return {str(name): _recorded(each) for name, each in clusterer.items()}
+    if isinstance(clusterer, list | tuple):
+        return [_recorded(each) for each in clusterer]
+    return clusterer if isinstance(clusterer, str) else as_clusterer(clusterer).record()
 
 
 def _listed(value: Any) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,6 +38,14 @@ MEASURES = {
     "dominant_fraction": Measure(
         "dominant pairs", "share of pairs whose representation term exceeds their sampling term"
     ),
+    "mean_clusterer_variance": Measure("clusterer", "clusterer term, mean over pairs"),
+    "mean_interaction_variance": Measure("interaction", "interaction term, mean over pairs"),
+    "mean_clusterer_variance_bias": Measure("clusterer bias", "upward Monte Carlo bias of the clusterer term"),
+    "mean_interaction_variance_bias": Measure("interaction bias", "upward Monte Carlo bias of the interaction term"),
+    "clusterer_excess": Measure("clusterer excess", "clusterer term less its bias and the sampling term"),
+    "clusterer_dominant_fraction": Measure(
+        "clusterer-dominant pairs", "share of pairs whose clusterer term exceeds their sampling term"
+    ),
 }
 EXCESS = "representation_excess"
 TERMS = ["mean_sampling_variance", "mean_representation_variance"]
@@ -61,6 +70,21 @@ def available(ds: xr.Dataset) -> list[str]:
     return [name for name in MEASURES if f"seed_{name}" in ds]
 
 
+def terms(ds: xr.Dataset) -> list[str]:
+    """Two, or four if the study ran several clusterers."""
+    return [name for name in available(ds) if name.endswith("_variance")]
+
+
+def by_method(ds: xr.Dataset) -> dict[str, xr.Dataset]:
+    """The study at each representation, or at each clusterer on each."""
+    factors = ["clusterer"] * ("seed_clusterer_excess" in ds) + ["representation"]
+    methods = {}
+    for levels in product(*(np.ravel(ds[name]).tolist() for name in factors)):
+        at = {name: level for name, level in zip(factors, levels, strict=True) if name in ds.dims}
+        methods[" on ".join(levels)] = ds.sel(at)
+    return methods
+
+
 def _by_seed(ds: xr.Dataset, measure: str) -> xr.DataArray:
     values = ds[f"seed_{measure}"].astype(float)
     return values if "seed" in values.dims else values.expand_dims("seed")
@@ -79,8 +103,8 @@ def estimate(ds: xr.Dataset, measure: str, over: Collection[str] = ()) -> tuple[
     return mean.sum(list(over), skipna=False) / n_cells, variance.sum(list(over), skipna=False) ** 0.5 / n_cells
 
 
-def leader(ds: xr.Dataset) -> xr.DataArray:
-    """+1 in cells where representation dominates and −1 where sampling does, by a t test over seeds at 5 %; else 0."""
-    mean, error = estimate(ds, EXCESS)
-    margin = error * stdtrit(_by_seed(ds, EXCESS).count("seed") - 1, 0.975)
+def leader(ds: xr.Dataset, excess: str = EXCESS) -> xr.DataArray:
+    """+1 in cells where a term outweighs sampling, −1 where it falls short, by a t test over seeds at 5 %; else 0."""
+    mean, error = estimate(ds, excess)
+    margin = error * stdtrit(_by_seed(ds, excess).count("seed") - 1, 0.975)
     return 1 * (mean > margin) - 1 * (mean < -margin)

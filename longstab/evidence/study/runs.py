@@ -13,8 +13,10 @@ import xarray as xr
 
 from longstab.api import stability
 from longstab.evidence.study.grid import Cell
+from longstab.evidence.study.measures import MEASURES
 from longstab.results import settings_of
-from longstab.results.summary import n_distinct, weakest_jaccard
+from longstab.results.summary import n_distinct
+from longstab.results.verdicts import weakest_jaccard
 from longstab.statistics import adjusted_rand
 
 
@@ -72,23 +74,28 @@ class Experiment:
 
 
 def _kept(ds: xr.Dataset) -> dict[str, Any]:
-    settings = settings_of(ds)
-    terms = "mean_sampling_variance", "mean_representation_variance", "mean_representation_variance_bias"
-    as_they_are = *terms, "dominant_fraction", "recovery", "sampling_instability", "restart_instability"
-    sampling, representation, bias = (ds[name].item() for name in terms)
-    status = np.column_stack([ds["reference_status"], ds["fit_status"], ds["restart_status"]])
+    settings, grid = settings_of(ds), ds["reference_status"].shape
+    status = np.concatenate([ds[name].values.ravel() for name in ("reference_status", "fit_status", "restart_status")])
+    ari = pd.DataFrame(ds["ari"].values.reshape(-1, ds.sizes["replicate"])).mean(axis=1)
+    jaccard = [weakest_jaccard(ds.sel(clusterer=name)) for name in settings.clusterers] or weakest_jaccard(ds)
+    described = [own.clusterer.description for own in settings.clusterers.values()]
     return {
-        **{name: ds[name].values for name in as_they_are if name in ds},
-        "representation_excess": representation - bias - sampling if n_distinct(ds, settings) > 1 else np.nan,
-        "ari": pd.DataFrame(ds["ari"].values).mean(axis=1).to_numpy(),
-        "jaccard": weakest_jaccard(ds),
-        "ambiguous": ds["ambiguous"].values.mean(axis=1),
+        **{name: ds[name].values for name in MEASURES if name in ds},
+        "representation_excess": _excess(ds, "representation") if n_distinct(ds, settings) > 1 else np.nan,
+        **({"clusterer_excess": _excess(ds, "clusterer")} if settings.clusterers else {}),
+        "ari": ari.to_numpy().reshape(grid),
+        "jaccard": np.array(jaccard),
+        "ambiguous": ds["ambiguous"].values.mean(axis=-1),
         "n_failed_fits": np.sum(status == 2),
         "n_unconverged_fits": np.sum(status == 1),
         "n_outliers": ds["outlier"].values.sum(),
         "n_left_out": ds.sizes["left_out"],
-        "clusterer": settings.clusterer.description,
+        "clusterer": described or settings.clusterer.description,
     }
+
+
+def _excess(ds: xr.Dataset, term: str) -> float:
+    return float(ds[f"mean_{term}_variance"] - ds[f"mean_{term}_variance_bias"] - ds["mean_sampling_variance"])
 
 
 def _oracle(panel: Simulated) -> dict[str, Any]:

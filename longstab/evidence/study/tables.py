@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from longstab._checks import check_count
-from longstab.evidence.study.measures import MEASURES, TERMS, available, estimate, parameters, picked
+from longstab.evidence.study.measures import MEASURES, available, by_method, estimate, parameters, picked, terms
 
 
 def table(ds: xr.Dataset, measures: Any = None, *, by: Any = None, digits: int | None = 3) -> pd.DataFrame:
@@ -18,7 +18,7 @@ def table(ds: xr.Dataset, measures: Any = None, *, by: Any = None, digits: int |
     Parameters
     ----------
     measures : str or list of str, optional
-        The default is recovery (or stability, where there is no truth), both terms and the dominant fraction.
+        The default is recovery (or stability, where there is no truth), the terms and the dominant fraction.
     by : str or list of str, optional
         The parameters of the rows. The others are averaged over, with equal weight for each cell.
     digits : int or None, default 3
@@ -34,16 +34,15 @@ def table(ds: xr.Dataset, measures: Any = None, *, by: Any = None, digits: int |
     """
     varied, offered = parameters(ds), available(ds)
     rows = varied if by is None else picked("by", by, varied)
-    default = ["recovery" if "recovery" in offered else "ari", *TERMS, "dominant_fraction"]
+    default = ["recovery" if "recovery" in offered else "ari", *terms(ds), "dominant_fraction"]
     if digits is not None:
         check_count("digits", digits, 0, 15)
-    ds = ds if "representation" in ds.dims else ds.expand_dims("representation")
 
     columns: dict[str, Any] = {}
     for name in picked("measures", default if measures is None else measures, offered):
         heading, _, each = MEASURES[name]
-        parts = {f"{heading}: {m}": ds.sel(representation=m) for m in ds["representation"].values}
-        for label, part in (parts if each else {heading: ds.isel(representation=0)}).items():
+        parts = {f"{heading}: {method}": part for method, part in by_method(ds).items()} if each else {heading: ds}
+        for label, part in parts.items():
             found = estimate(part, name, [parameter for parameter in varied if parameter not in rows])
             means, errors = (values.transpose(*rows).values.ravel() for values in found)
             if digits is None:
