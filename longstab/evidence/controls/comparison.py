@@ -16,20 +16,17 @@ from longstab.engine import Options, fit_references, specify
 from longstab.engine.options import takes
 from longstab.engine.records import side_by_side
 from longstab.evidence.controls import trials as stages
-from longstab.evidence.controls.calibration import LEVEL, Tally, n_reaching, p_values
 from longstab.evidence.controls.dataset import assemble
 from longstab.evidence.controls.replicates import Budget, Cell, fitted_as, stability_of
-from longstab.evidence.controls.trials import MAX_PANELS, Draw, Source, Trials, draws, gaps_of
+from longstab.evidence.controls.significance import POWER_CONTROLS, against, rejections
+from longstab.evidence.controls.trials import MAX_PANELS, Draw, Trials, draws, gaps_of
 from longstab.evidence.controls.wording import verdict
-from longstab.evidence.controls.work import Arrays, Plan, Work
+from longstab.evidence.controls.work import Arrays, Work
 from longstab.statistics import adjusted_rand
 from longstab.statistics.diagnostics import nearly_empty
 
 LEAST_CONTROLS = 19  # With fewer, no p-value reaches 0.05.
 MAX_SEPARATION = 100
-POWER_CONTROLS = 59  # Panels of each continuous control, at least, against which the discrete ones are tested.
-POWER_PANELS = 8  # Times n_panels: a gap costs far less than a clustering.
-UNANIMOUS = 14  # If all of so many panels are found, the power is above 0.8 at the 5 % level.
 SCORES, COUNTS = ("ari", "jaccard"), ("n_fits", "n_failed")
 
 MEANINGS = {
@@ -136,7 +133,7 @@ def controls(
 
     gap, position, component = map(np.concatenate, zip(*gaps_of(analysis), strict=True))
     names, least = list(trials.population.shapes), 0 if p_value_only else min(POWER_CONTROLS, n_controls)
-    tests = {name: _test(trials, place, name, gap, Budget(least, n_controls)) for place, name in enumerate(names)}
+    tests = {name: against(trials, name, gap, Budget(least, n_controls)) for name in names}
     adjusted, control_gaps = zip(*work.run(trials.perform, tests).values(), strict=True)
     arrays = {
         "p_value": np.min(adjusted, axis=1).max(),
@@ -174,16 +171,6 @@ def _grid(name: str, given: Any, most: float) -> Any:
     return [float(value) for value in dict.fromkeys(values)]
 
 
-def _test(trials: Trials, place: int, control: str, observed: Floats, budget: Budget) -> Plan[tuple[Floats, Floats]]:
-    """Each representation's p-value against one control, and that control's gaps."""
-    tally, gaps = Tally(budget.most), np.empty((0, len(observed)))
-    while (size := max(tally.next_size(), budget.least)) > len(gaps):
-        more = yield from trials.gaps([Draw(stages.GAPS, place, control, each) for each in range(len(gaps), size)])
-        gaps = np.vstack([gaps, more])
-        tally.counts += [n_reaching(observed, gaps[: count + 1]) for count in range(len(tally.counts), size)]
-    return tally.p_value, gaps[: max(tally.n_samples.max(), budget.least)]
-
-
 def _by_representation(trials: Trials, found: dict[Cell, Arrays]) -> Arrays:
     """Stacked, with each duplicate given the figures of the one that was fitted for it."""
     each = [found[Cell(name, trials.analysis.k)] for name in fitted_as(trials.analysis).values()]
@@ -216,7 +203,7 @@ def _discrete(
 ) -> Arrays:
     """What the test and the clusterer make of panels with two classes."""
     sources, shape = [cell[::-1] for cell in product(share, separation)], (len(share), len(separation))
-    plan = _power(trials, sources, control_gaps, POWER_PANELS * n_panels)
+    plan = rejections(trials, sources, control_gaps, n_panels)
     found = work.run(trials.perform, {"power": plan})["power"]
     power, size = np.nanmean(found, axis=1).reshape(shape), np.isfinite(found).sum(axis=1).reshape(shape)
     fits = _clustered(trials, work, draws(stages.RECOVERY, sources, range(n_panels)), n_boot=1)
@@ -228,17 +215,3 @@ def _discrete(
         "discrete_ari": fits["ari"].T.reshape(*shape, n_panels, -1).mean(axis=2),
         **{count: fits[count].sum(axis=1) for count in COUNTS},
     }
-
-
-def _power(trials: Trials, sources: Sequence[Source], control_gaps: Sequence[Floats], most: int) -> Plan[Floats]:
-    """``[source, panel]``: 1 where the test rejects. A source whose first panels all agree has NaN for the others."""
-    # A Monte Carlo test uses all of its level only with 19, 39, 59 or so on controls.
-    step = round(1 / LEVEL)
-    nulls = [each[: (len(each) + 1) // step * step - 1] if len(each) >= step else each for each in control_gaps]
-    found, first = np.full((len(sources), most), np.nan), min(max(UNANIMOUS, most // POWER_PANELS), most)
-    for numbers in range(first), range(first, most):
-        is_open = np.ptp(found[:, :first], axis=1) != 0
-        if panels := [each for each in draws(stages.POWER, sources, numbers) if is_open[each.place]]:
-            for panel, gaps in zip(panels, (yield from trials.gaps(panels)), strict=True):
-                found[panel.place, panel.number] = all(p_values(gaps, null).min() <= LEVEL for null in nulls)
-    return found
