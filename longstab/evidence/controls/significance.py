@@ -28,13 +28,14 @@ def against(trials: Trials, control: str, observed: Floats, budget: Budget) -> P
     return tally.p_value, gaps[: max(tally.n_samples.max(), budget.least)]
 
 
-def rejections(
-    trials: Trials, sources: Sequence[Source], control_gaps: Sequence[Floats], n_panels: int
-) -> Plan[Floats]:
-    """``[source, panel]``: 1 where the test rejects. A source whose first panels all agree has NaN for the others."""
+def rejections(trials: Trials, sources: Sequence[Source], controls: Sequence[Floats], n_panels: int) -> Plan[Floats]:
+    """``[source, panel]``: 1 where the test against these controls' gaps rejects.
+
+    A source whose first panels all agree has NaN for the others.
+    """
     # A Monte Carlo test uses all of its level only with 19, 39, 59 or so on controls.
     step = round(1 / LEVEL)
-    nulls = [each[: (len(each) + 1) // step * step - 1] if len(each) >= step else each for each in control_gaps]
+    nulls = [each[: (len(each) + 1) // step * step - 1] if len(each) >= step else each for each in controls]
     most = POWER_PANELS * n_panels
     found, first = np.full((len(sources), most), np.nan), min(max(UNANIMOUS, n_panels), most)
     for numbers in range(first), range(first, most):
