@@ -25,6 +25,8 @@ CENSORED_STEPS = 160  # Estimates are averaged over the second half.
 SLIDING_AXES = 2
 ROUGHNESS = 0.1  # Of the variance, at the start, for a measure with a scatter.
 MOST_AXES, POWER_STEPS = 100, 2  # On a complete grid. What further axes would hold becomes independent noise.
+LIKELIHOOD_AXES = 24
+PIECE = 2**22  # Numbers in one call, which Ctrl-C cannot stop.
 MAX_PRODUCTS = 250_000_000
 RANK_TOLERANCE = 1e-10
 LEAST_NOISE = 1e-8  # Of the outcome's variance.
@@ -73,8 +75,24 @@ def fit_latent(rows: Rows, generator: np.random.Generator) -> Latent:
         weighted = design.T @ sparse.diags_array(weight / np.where(noise > 0, noise, np.inf))
         information = (weighted @ rows.basis).toarray().reshape(len(kept), len(axes), -1)[kept]
         evidence = (weighted @ (y - mean)).reshape(len(kept), -1)[kept]
-        likelihood = Likelihood(evidence @ axes, axes.T @ information @ axes)
+        likelihood = _of_leading(Likelihood(evidence @ axes, axes.T @ information @ axes))
     return Latent(centre + rows.unit * mean, axes, rows.unit * np.sqrt(noise), scores * signs, likelihood)
+
+
+def _covariances(information: Floats) -> Floats:
+    """Of standard normal scores, given this information on each subject's."""
+    pieces = np.array_split(information, 1 + information.size // PIECE)
+    return np.concatenate([np.linalg.inv(np.eye(piece.shape[1]) + piece) for piece in pieces])
+
+
+def _of_leading(likelihood: Likelihood) -> Likelihood:
+    """With the scores past LIKELIHOOD_AXES integrated out, as the standard normals that every control takes them for."""
+    (evidence, information), d = likelihood, LIKELIHOOD_AXES
+    shared = information[:, :d, d:] @ _covariances(information[:, d:, d:])
+    return Likelihood(
+        evidence[:, :d] - np.vecdot(shared, evidence[:, None, d:]),
+        information[:, :d, :d] - shared @ information[:, d:, :d],
+    )
 
 
 def _leading_part(centred: Floats) -> tuple[Floats, Floats, Floats]:
@@ -159,7 +177,7 @@ def _stochastic_em(
         axes, _ = _principal_axes(covariance, np.maximum(mass, 1))
         # Given its rows, a subject's scores are normal with covariance (I + A′Z′WZA)⁻¹.
         information = axes.T @ grams @ (axes / variances[owner, None])
-        uncertainty = np.linalg.inv(np.eye(axes.shape[1]) + information)
+        uncertainty = _covariances(information)
         evidence = (design.T @ (precision * (y - mean))).reshape(n, q) @ axes
         scores = (uncertainty @ evidence[:, :, None])[:, :, 0]
         expected, uncertain = scores @ axes.T, axes @ uncertainty @ axes.T

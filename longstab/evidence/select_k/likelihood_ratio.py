@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from longstab.methods import Bound, Search
 from longstab.parameters import Parameters
 
 FIRST_LOOK = 10
+STARTS = 10  # Any search keeps the level, if the data get the same.
 # A statistic so many times the largest of the first samples needs no close search to be told from the others.
 FAR_BEYOND, FEW_STARTS = 2, 2
 DATA = range(1)  # The samples are numbered from 1.
@@ -48,23 +49,19 @@ def bootstrap_tests(comparisons: Mapping[Hypothesis, Comparison], most: int, wor
 
 
 def _likelihoods(
-    comparisons: Mapping[Hypothesis, Comparison], seed: streams.Entropy, task: tuple[Hypothesis, range, int | None]
+    comparisons: Mapping[Hypothesis, Comparison], seed: streams.Entropy, task: tuple[Hypothesis, range, int]
 ) -> Arrays:
     hypothesis, numbers, most_starts = task
     own, seed = comparisons[hypothesis], streams.child(seed, LIKELIHOOD_RATIO, hypothesis.k)
-    samples, search = own.bound, Search(streams.seeds(seed, streams.STARTS, numbers))
+    samples, search = own.bound, Search(streams.seeds(seed, streams.STARTS, numbers), most_starts=most_starts)
     if numbers != DATA:
         samples = samples.simulated(own.null, [streams.generator(seed, streams.DRAWS, b) for b in numbers])
-    if most_starts and hasattr(samples.method.clusterer, "n_starts"):
-        samples = samples.using(
-            replace(samples.method, clusterer=replace(samples.method.clusterer, n_starts=most_starts))
-        )
     sizes = hypothesis.null_k, hypothesis.k
     return {"log_likelihood": np.column_stack([samples.fit(k, search).log_likelihood for k in sizes])}
 
 
 def _plan(hypothesis: Hypothesis, comparison: Comparison, most: int) -> Plan[Arrays]:
-    def fitted(numbers: range, most_starts: int | None = None) -> Plan[Floats]:
+    def fitted(numbers: range, most_starts: int = STARTS) -> Plan[Floats]:
         """``[sample, model]``."""
         pieces = yield [(hypothesis, batch, most_starts) for batch in batches(comparison.analysis, numbers)]
         return joined(pieces)["log_likelihood"]
@@ -73,7 +70,7 @@ def _plan(hypothesis: Hypothesis, comparison: Comparison, most: int) -> Plan[Arr
         return 2 * (found[:, 1] - found[:, 0])
 
     samples = yield from fitted(range(1, FIRST_LOOK + 1))
-    far, most_starts = FAR_BEYOND * np.abs(statistics(samples)).max(), None
+    far, most_starts = FAR_BEYOND * np.abs(statistics(samples)).max(), STARTS
     # The data's fits had a longer search than the samples' get. That must not count as evidence.
     if comparison.statistic > far and statistics(data := (yield from fitted(DATA, FEW_STARTS))) > far:
         most_starts = FEW_STARTS
@@ -82,7 +79,7 @@ def _plan(hypothesis: Hypothesis, comparison: Comparison, most: int) -> Plan[Arr
     observed, tally = np.fmin(comparison.statistic, statistics(data)), Tally(most)
     while True:
         tally.counts = list(np.cumsum(~(statistics(samples) < observed)))  # A failed fit counts as reaching.
-        if (size := most if most_starts else tally.next_size()) == len(samples):
+        if (size := most if most_starts == FEW_STARTS else tally.next_size()) == len(samples):
             break
         samples = np.vstack([samples, (yield from fitted(range(len(samples) + 1, size + 1), most_starts))])
     failed = np.isnan(np.vstack([data, samples[: tally.n_samples]]))
