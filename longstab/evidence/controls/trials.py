@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from longstab._typing import Floats, Ints
-from longstab.clustering import GrowthMixture
+from longstab.clustering import Clusterer, GrowthMixture
 from longstab.clustering.growth.event import spells_of
 from longstab.engine import Analysis, streams
 from longstab.engine.event import event_of
@@ -21,6 +21,7 @@ from longstab.evidence.controls.population import Population, Values
 from longstab.evidence.controls.replicates import Cell
 from longstab.evidence.controls.rows import Rows
 from longstab.evidence.controls.work import Arrays, Plan, joined
+from longstab.methods import Search
 from longstab.parameters import FAILED
 from longstab.representations import with_values
 from longstab.results.pairwise import evaluated_subjects
@@ -30,6 +31,8 @@ from longstab.statistics.scores import score
 POPULATION, GAPS, STABILITY, POWER, RECOVERY, LIKELIHOOD_RATIO = range(100, 106)  # Stages of random streams.
 MAX_PANELS = 100_000
 CONTROL_REPLICATES = 8
+# In a panel without classes, the draw moves the clusters far more than a longer search would.
+FEW_STARTS, STARTS = 4, 10
 
 Source = str | tuple[float, float]  # A continuous control's name, or a discrete one's separation and share.
 
@@ -46,6 +49,11 @@ class Draw(NamedTuple):
 def draws(stage: int, sources: Sequence[Source], numbers: range) -> list[Draw]:
     """These panels of each source in turn."""
     return [Draw(stage, place, source, number) for place, source in enumerate(sources) for number in numbers]
+
+
+def shortened(search: Search, clusterer: Clusterer, most_starts: int) -> Search:
+    """The search for a simulated sample. A number of starts that the user gave is spent in full."""
+    return search if getattr(clusterer, "n_starts", None) else replace(search, most_starts=most_starts)
 
 
 def gaps_of(analysis: Analysis, values: Values | None = None) -> list[Gaps]:
@@ -98,7 +106,8 @@ class Trials:
         values, classes = self._simulated(panels, seeds)
         if cell is None:
             return {"gap": np.stack([found.gap for found in gaps_of(self.analysis, values)], axis=1)}
-        return _protocol(self.analyses[cell.k], cell.representation, n_boot, values, classes, seeds)
+        most_starts = STARTS if panels[0].stage == RECOVERY else FEW_STARTS
+        return _protocol(self.analyses[cell.k], cell.representation, n_boot, values, classes, seeds, most_starts)
 
     def _simulated(self, panels: Sequence[Draw], seeds: Sequence[Entropy]) -> tuple[Values, Ints]:
         """The panels' values, and their subjects' classes."""
@@ -116,12 +125,19 @@ class Trials:
 
 
 def _protocol(
-    analysis: Analysis, name: str, n_boot: int, values: Values, classes: Ints, seeds: Sequence[Entropy]
+    analysis: Analysis,
+    name: str,
+    n_boot: int,
+    values: Values,
+    classes: Ints,
+    seeds: Sequence[Entropy],
+    most_starts: int,
 ) -> Arrays:
     """On each panel of a batch: a fit on all subjects, and then the replicates."""
 
     def fitted(samples: Samples) -> Arrays:
-        fit = samples.bind(analysis, name).fit(analysis.k, samples.search)
+        search = shortened(samples.search, analysis.clusterer, most_starts)
+        fit = samples.bind(analysis, name).fit(analysis.k, search)
         return {"labels": fit.labels, "status": fit.status, "counts": samples.counts}
 
     def replicates(batch: range) -> Samples:

@@ -13,15 +13,14 @@ from longstab._typing import Floats
 from longstab.engine import Analysis, streams
 from longstab.engine.runner import batches
 from longstab.evidence.controls.calibration import Tally
-from longstab.evidence.controls.trials import LIKELIHOOD_RATIO
+from longstab.evidence.controls.trials import LIKELIHOOD_RATIO, STARTS, shortened
 from longstab.evidence.controls.work import Arrays, Plan, Work, joined
 from longstab.methods import Bound, Search
 from longstab.parameters import Parameters
 
 FIRST_LOOK = 10
-STARTS = 10  # Any search keeps the level, if the data get the same.
 # A statistic so many times the largest of the first samples needs no close search to be told from the others.
-FAR_BEYOND, FEW_STARTS = 2, 2
+FAR_BEYOND, ROUGH_STARTS = 2, 2
 DATA = range(1)  # The samples are numbered from 1.
 
 
@@ -53,7 +52,8 @@ def _likelihoods(
 ) -> Arrays:
     hypothesis, numbers, most_starts = task
     own, seed = comparisons[hypothesis], streams.child(seed, LIKELIHOOD_RATIO, hypothesis.k)
-    samples, search = own.bound, Search(streams.seeds(seed, streams.STARTS, numbers), most_starts=most_starts)
+    samples = own.bound
+    search = shortened(Search(streams.seeds(seed, streams.STARTS, numbers)), samples.method.clusterer, most_starts)
     if numbers != DATA:
         samples = samples.simulated(own.null, [streams.generator(seed, streams.DRAWS, b) for b in numbers])
     sizes = hypothesis.null_k, hypothesis.k
@@ -72,14 +72,14 @@ def _plan(hypothesis: Hypothesis, comparison: Comparison, most: int) -> Plan[Arr
     samples = yield from fitted(range(1, FIRST_LOOK + 1))
     far, most_starts = FAR_BEYOND * np.abs(statistics(samples)).max(), STARTS
     # The data's fits had a longer search than the samples' get. That must not count as evidence.
-    if comparison.statistic > far and statistics(data := (yield from fitted(DATA, FEW_STARTS))) > far:
-        most_starts = FEW_STARTS
+    if comparison.statistic > far and statistics(data := (yield from fitted(DATA, ROUGH_STARTS))) > far:
+        most_starts = ROUGH_STARTS
     else:
         data = yield from fitted(DATA)
     observed, tally = np.fmin(comparison.statistic, statistics(data)), Tally(most)
     while True:
         tally.counts = list(np.cumsum(~(statistics(samples) < observed)))  # A failed fit counts as reaching.
-        if (size := most if most_starts == FEW_STARTS else tally.next_size()) == len(samples):
+        if (size := most if most_starts == ROUGH_STARTS else tally.next_size()) == len(samples):
             break
         samples = np.vstack([samples, (yield from fitted(range(len(samples) + 1, size + 1), most_starts))])
     failed = np.isnan(np.vstack([data, samples[: tally.n_samples]]))
