@@ -86,7 +86,7 @@ def _covariances(information: Floats) -> Floats:
 
 
 def _of_leading(likelihood: Likelihood) -> Likelihood:
-    """With the scores past LIKELIHOOD_AXES integrated out, as the standard normals that every control takes them for."""
+    """With the scores past LIKELIHOOD_AXES integrated out: every control takes them for standard normals."""
     (evidence, information), d = likelihood, LIKELIHOOD_AXES
     shared = information[:, :d, d:] @ _covariances(information[:, d:, d:])
     return Likelihood(
@@ -218,8 +218,14 @@ def _stochastic_em(
     return mean_sum / n_averaged, covariance_sum / n_averaged, noise, scores[kept] @ axes.T
 
 
+def _weighted(basis: sparse.csr_array, weight: Floats) -> sparse.csr_array:
+    """Each row times its weight. `multiply` would convert the matrix twice."""
+    values = basis.data * np.repeat(weight, np.diff(basis.indptr))
+    return sparse.csr_array((values, basis.indices, basis.indptr), shape=basis.shape)
+
+
 def _smoother(basis: sparse.csr_array, weight: Floats) -> Floats:
-    return np.linalg.pinv((basis.T @ basis.multiply(weight[:, None])).toarray(), hermitian=True)
+    return np.linalg.pinv((basis.T @ _weighted(basis, weight)).toarray(), hermitian=True)
 
 
 def _reweigh(
@@ -248,7 +254,7 @@ def _grams(rows: Rows, weight: Floats) -> Floats:
             f"array, and the limit is {8e-9 * MAX_PRODUCTS:.0f} GB. Use fewer subjects, outcomes or columns."
         )
     design = rows.design[:, :q] if rows.complete else rows.design
-    return (design.T @ rows.basis.multiply(weight[:, None])).toarray().reshape(subjects, q, q)
+    return (design.T @ _weighted(rows.basis, weight)).toarray().reshape(subjects, q, q)
 
 
 def _drawn(means: Floats, covariances: Floats, generator: np.random.Generator) -> Floats:

@@ -13,12 +13,13 @@ from longstab._typing import Floats
 from longstab.engine import Analysis, streams
 from longstab.engine.runner import batches
 from longstab.evidence.controls.calibration import Tally
-from longstab.evidence.controls.trials import LIKELIHOOD_RATIO, STARTS, shortened
+from longstab.evidence.controls.trials import LIKELIHOOD_RATIO, shortened
 from longstab.evidence.controls.work import Arrays, Plan, Work, joined
 from longstab.methods import Bound, Search
 from longstab.parameters import Parameters
 
 FIRST_LOOK = 10
+STARTS = 6  # Any search keeps the level, if the data get the same.
 # A statistic so many times the largest of the first samples needs no close search to be told from the others.
 FAR_BEYOND, ROUGH_STARTS = 2, 2
 DATA = range(1)  # The samples are numbered from 1.
