@@ -115,6 +115,13 @@ def test_a_growth_mixture_on_ragged_visits():
     np.testing.assert_equal(ds["best_k"].values[:, 0], [3, 3, 3, np.nan])
 
 
+def test_a_growth_mixture_is_fitted_once_for_two_representations_of_one_line():
+    frame = simulate.classes(n=60, jitter=0.3, keep=(3, 8), rng=0)
+    both, alone = (run(frame, clusterer="growth", representations=names) for names in (["ols", "mixed"], "mixed"))
+    xr.testing.assert_equal(*(both.isel(representation=m, drop=True) for m in range(2)))
+    xr.testing.assert_allclose(both.sel(representation=["mixed"]), alone, atol=1e-6)
+
+
 def test_the_likelihood_ratio_test_holds_its_level():
     clouds = np.random.default_rng(0).normal(size=(40, 60, 2))
     options = BARE | {"k": 2, "n_lrt": 19, "n_jobs": 1}

@@ -17,7 +17,7 @@ from longstab.engine.options import takes
 from longstab.engine.records import side_by_side
 from longstab.evidence.controls import trials as stages
 from longstab.evidence.controls.dataset import assemble
-from longstab.evidence.controls.replicates import Budget, Cell, fitted_as, stability_of
+from longstab.evidence.controls.replicates import Budget, Cell, stability_of
 from longstab.evidence.controls.significance import POWER_CONTROLS, against, rejections
 from longstab.evidence.controls.trials import MAX_PANELS, Draw, Trials, draws, gaps_of
 from longstab.evidence.controls.wording import verdict
@@ -173,13 +173,13 @@ def _grid(name: str, given: Any, most: float) -> Any:
 
 def _by_representation(trials: Trials, found: dict[Cell, Arrays]) -> Arrays:
     """Stacked, with each duplicate given the figures of the one that was fitted for it."""
-    each = [found[Cell(name, trials.analysis.k)] for name in fitted_as(trials.analysis).values()]
+    each = [found[Cell(name, trials.analysis.k)] for name in trials.analysis.fitted_as.values()]
     return {name: np.array([own[name] for own in each]) for name in each[0]}
 
 
 def _clustered(trials: Trials, work: Work, panels: list[Draw], n_boot: int) -> Arrays:
     """``[representation, panel]``."""
-    cells = (Cell(name, trials.analysis.k) for name in fitted_as(trials.analysis).values())
+    cells = (Cell(name, trials.analysis.k) for name in trials.analysis.fitted_as.values())
     plans = {cell: trials.fits(panels, cell, n_boot) for cell in cells}
     return _by_representation(trials, work.run(trials.perform, plans))
 
@@ -187,7 +187,7 @@ def _clustered(trials: Trials, work: Work, panels: list[Draw], n_boot: int) -> A
 def _stability(trials: Trials, work: Work, labels: Ints, budget: Budget, n_panels: int) -> Arrays:
     """The data's stability, and that of panels without classes."""
     k, names = trials.analysis.k, list(trials.population.shapes)
-    references = {Cell(name, k): own for name, own in zip(fitted_as(trials.analysis).values(), labels, strict=True)}
+    references = {Cell(name, k): own for name, own in zip(trials.analysis.fitted_as.values(), labels, strict=True)}
     own = _by_representation(trials, stability_of(trials.analyses, references, budget, work))
     fits = _clustered(trials, work, draws(stages.STABILITY, names, range(n_panels)), stages.CONTROL_REPLICATES)
     return own | {

@@ -14,7 +14,7 @@ from longstab.engine.runner import Samples, batches, class_curves
 from longstab.engine.streams import Entropy
 from longstab.evidence.controls.work import Arrays, Plan, Work, joined
 from longstab.parameters import FAILED
-from longstab.results.measures import _percentiles as percentiles
+from longstab.results.measures import percentiles
 from longstab.results.pairwise import evaluated_subjects
 from longstab.statistics import align, pac
 from longstab.statistics.diagnostics import nearly_empty
@@ -28,10 +28,6 @@ CLEARLY = 3  # Monte Carlo standard errors.
 class Cell(NamedTuple):
     representation: str
     k: int
-
-
-def fitted_as(analysis: Analysis) -> dict[str, str]:
-    return {name: name for name in analysis.methods}
 
 
 class Budget(NamedTuple):

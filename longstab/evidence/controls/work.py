@@ -15,6 +15,7 @@ from longstab._typing import Seed
 from longstab.engine import Analysis
 from longstab.engine.checkpoint import Checkpoint
 from longstab.engine.parallel import map_tasks
+from longstab.engine.runner import _jobs as jobs
 from longstab.engine.streams import Entropy, entropy_of
 from longstab.results import identity
 
@@ -51,7 +52,8 @@ class Work:
         folder: str | os.PathLike[str] | None,
     ) -> Work:
         checkpoint = Checkpoint(folder, identity(analysis) | {"function": function}, rng) if folder else None
-        return cls(entropy_of(rng) if checkpoint is None else checkpoint.seed, n_jobs, progress, checkpoint)
+        seed = entropy_of(rng) if checkpoint is None else checkpoint.seed
+        return cls(seed, jobs([analysis], n_jobs), progress, checkpoint)
 
     def run(self, perform: Callable[[Any], Arrays], plans: Mapping[Key, Plan[Result]]) -> dict[Key, Result]:
         """Each plan's result. Rounds of tasks go on until no plan asks for more."""

@@ -19,7 +19,7 @@ from longstab.engine.event import event_of, without_event
 from longstab.engine.options import takes
 from longstab.engine.parallel import map_tasks
 from longstab.evidence.controls.dataset import assemble
-from longstab.evidence.controls.replicates import REPEATABLE, Budget, Cell, fitted_as, stability_of
+from longstab.evidence.controls.replicates import REPEATABLE, Budget, Cell, stability_of
 from longstab.evidence.controls.trials import MAX_PANELS, STABILITY, Trials, draws
 from longstab.evidence.controls.work import Arrays, Plan, Work
 from longstab.evidence.select_k.candidates import fit_candidates
@@ -104,7 +104,7 @@ def select_k(
         _add(table[cell], found)
     controls = _compare_with_controls(table, analyses, looks, work) if looks[-1] else []
 
-    rows = [[table[Cell(name, size)] for size in ks] for name in fitted_as(analysis).values()]
+    rows = [[table[Cell(name, size)] for size in ks] for name in analysis.fitted_as.values()]
     arrays = laid_out(rows, analysis, len(controls), looks[-1])
     arrays["structure"] = np.array([each.clusterer.describe() for each in analyses.values()])
     coordinates = {"k": ks, "cluster": np.arange(ks[-1]), "outcome": np.array(analysis.panel.schema.y, str)}
@@ -130,7 +130,7 @@ def _add(row: Arrays, measures: Arrays) -> None:
 
 def _likelihoods(analyses: Mapping[int, Analysis], n_lrt: int, work: Work, is_alone: bool = False) -> Table:
     table, comparisons, ks = {}, {}, list(analyses)
-    names = list(dict.fromkeys(fitted_as(analyses[ks[-1]]).values()))
+    names = list(dict.fromkeys(analyses[ks[-1]].fitted_as.values()))
     fits = map_tasks(partial(fit_candidates, list(analyses.values()), work.seed), names, work.n_jobs, work.progress)
     for name, candidates in zip(names, fits, strict=True):
         for (before, k), (measures, comparison) in zip(pairwise([0, *ks]), candidates, strict=True):
