@@ -58,12 +58,15 @@ clustered_by <- function(code, columns, k, seed, folder) {
   tryCatch({
     capture.output({
       labels <- eval(parse(text = code), list2env(given, parent = globalenv()))
-      if (is.function(labels)) labels <- labels(given$frame, given$k, given$seed)
+      if (is.function(labels)) {
+        set.seed(seed)  # Again, since a package may draw random numbers when it is first loaded.
+        labels <- labels(given$frame, given$k, given$seed)
+      }
     })
     if (is.data.frame(labels) && ncol(labels) >= 2) labels <- setNames(labels[[2]], labels[[1]])
     if (!is.atomic(labels) || !length(labels) || length(dim(labels)) > 1) {
       stop("It must return labels named by the ids, or a data frame of ids and labels, not a ", class(labels)[1], ".")
     }
-    list(ids = names(labels), labels = as.numeric(match(labels, unique(labels[!is.na(labels)]), nomatch = 0)))
+    list(ids = names(labels), labels = replace(as.character(labels), is.na(labels), ""))
   }, error = function(error) list(error = conditionMessage(error)))
 }

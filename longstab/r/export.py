@@ -83,7 +83,8 @@ def to_r(
     """
     if not isinstance(mclust, Mclust | None):
         raise ValueError(f"mclust must be a longstab.r.Mclust, such as longstab.r.Mclust('EEE'), not {mclust!r}.")
-    ds = results.current(ds)
+    ds = results.current(results.one_clusterer(ds, "to_r"))
+    results.needs_model(ds, "to_r")
     if (n := ds.sizes["subject"]) > MAX_SUBJECTS:
         raise ValueError(
             f"The script holds all pairs in memory, which limits it to {MAX_SUBJECTS:,} subjects, and this result has "

@@ -30,6 +30,13 @@ def _encoded(column: pd.Series) -> dict[str, Any]:
     return {"kind": kind, "values": np.where(codes < 0, np.nan, codes + 1.0), "levels": np.array(levels, str)}
 
 
+def _decoded(texts: list[str]) -> pd.Series:
+    """Numbers if all are, with an empty text for a missing value."""
+    values = pd.Series([text or None for text in texts])
+    numbers = pd.to_numeric(values, errors="coerce")
+    return numbers if numbers.count() == values.count() else values
+
+
 @dataclass(frozen=True)
 class Function:
     """Any pipeline in R, such as lcmm, kml or flexmix. It needs R and rpy2.
@@ -68,8 +75,5 @@ class Function:
         answer = call("stats", OWN_CODE, code=self.code, columns=columns, k=k, seed=seed, folder=os.getcwd())
         if "error" in answer:
             raise ValueError(f"R stopped: {answer['error'][0]}")
-        labels = np.where(answer["labels"] > 0, answer["labels"], np.nan)
-        if answer["ids"] is None:
-            return labels
-        ids = pd.to_numeric(pd.Series(answer["ids"]), errors="coerce")
-        return pd.Series(labels, ids.astype(object).where(ids.notna(), answer["ids"]))
+        labels = _decoded(answer["labels"]).to_numpy()
+        return labels if answer["ids"] is None else pd.Series(labels, _decoded(answer["ids"]))

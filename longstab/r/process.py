@@ -40,7 +40,7 @@ def _borrow(own_code: bool = False) -> subprocess.Popen[bytes]:
         # R runs the .RData, .Rprofile and .Renviron of the folder that it starts in. Its options cannot prevent that:
         # rpy2 also starts an Rscript of its own, and on Windows always restores the workspace.
         cwd=script.parent,
-        env=environment | {"R_PROFILE_USER": os.devnull},
+        env=environment | {"R_PROFILE_USER": os.devnull, "PWD": str(script.parent)},
         # In a session of its own, or on Windows a process group, an idle worker outlives a Ctrl-C.
         start_new_session=True,
         creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
