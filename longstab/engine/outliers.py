@@ -68,10 +68,11 @@ def _screen(curves: Curves, by_column: bool) -> Bools:
     (high, above, high_row), (low, below, low_row) = (_peak(sign * residuals, starts, counts) for sign in (1, -1))
     # A steep line stands out at both ends, and a typo at one.
     spike = np.where(counts > 2, np.abs(above - below), above)
-    # With three visits or fewer that hardly works, so those subjects' large scores must not hide the others' typos.
-    flagged = _beyond_gap(spike, SPIKE_GAP, alike)
-    if np.count_nonzero(counts > 3) >= n / 2:
-        flagged |= _beyond_gap(spike * (counts > 3), SPIKE_GAP, alike)
+    # The fewer the visits, the less that works, so such subjects' large scores must not hide the others' typos.
+    flagged = np.zeros(n, bool)
+    for peers in counts > 0, counts > 2, counts > 3:
+        if np.count_nonzero(peers) >= n / 2:
+            flagged |= _beyond_gap(spike * peers, SPIKE_GAP, alike)
     # More than a few are typos only if each is a lone value, and they are scattered over time.
     many = _beyond_gap(spike, SPIKE_GAP, max(alike, int(MOST_SCATTERED * n)))
     when = bins[np.where(high > low, high_row, low_row)[many]]

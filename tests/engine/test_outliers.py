@@ -58,3 +58,12 @@ def test_an_arrays_columns_have_their_own_scales():
     assert not find_outliers(make_panel(x)).any()
     x[5, 2] = 1
     assert np.flatnonzero(find_outliers(make_panel(x))).tolist() == [5]
+
+
+def test_a_typo_in_a_subject_with_three_visits_is_not_hidden_by_those_with_two():
+    found = []
+    for seed in range(20):
+        frame = classes(keep=(2, 8), jitter=0.3, rng=seed)
+        row = frame[frame.groupby("id").y.transform("size") == 3].index[1]
+        found.append(flagged(frame.assign(y=frame.y + 3 * (frame.index == row))) == [frame.id[row]])
+    assert all(found)
