@@ -1,14 +1,17 @@
 """What the default makes of outcomes that are not normal.
 
     python benchmarks/families.py [recovery] [one_class] [normal] [typo] [cost] [flexmix] [--panels 50]
+    python benchmarks/families.py references --folder FOLDER
 
 `cost` and `flexmix` give CPU times, so run them on an idle machine. `flexmix` needs Rscript and that package.
 """
 
 import argparse
+import json
 import subprocess
 import tempfile
 import time
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -231,13 +234,41 @@ def flexmix(_):
             yield name, n, f"{ours:.3f} s", f"flexmix {theirs:.1f} s", f"{theirs / ours:.0f} times", f"gain {gain:.2f}"
 
 
-TABLES = {table.__name__: table for table in (recovery, one_class, normal, typo, cost, flexmix)}
+# By the beginning of a recorded fit's name: the family, the random effects and the representation.
+PEERS = {
+    "crimcv_ZIP": ("zip", "none", "quadratic"),
+    "flexmix_epil": ("poisson", "none", "ols"),
+    "flexmix_ohio": ("binomial", "none", "ols"),
+    "glmer_epil": ("poisson", "intercept", "ols"),
+    "glmer_ohio": ("binomial", "intercept", "ols"),
+    "lcmm_hier_thr": ("ordinal", "intercept", "ols"),
+}
+
+
+def references(folder):
+    """How far the log-likelihood lies above that of each fit from R. `lcmm.py` describes the folder."""
+    for name, theirs in json.loads((folder / "fits.json").read_text()).items():
+        peer, _, k = name.partition("_g")
+        if peer in PEERS:
+            family, random, representation = PEERS[peer]
+            call = {"family": family, "clusterer": longstab.GrowthMixture(random), "representation": representation}
+            frame = pd.read_csv(folder / f"{theirs['data']}.csv")
+            fits = [
+                longstab.fit(frame, **COLUMNS, k=int(k or 1), **call, screen_outliers=False, rng=seed)
+                for seed in range(3)
+            ]
+            gains = " ".join(f"{fit.log_likelihood.item() - theirs['log_likelihood']:+.3f}" for fit in fits)
+            yield name, f"gains {gains}", f"parameters {fits[0].n_parameters.item():g} and {theirs['n_parameters']}"
+
+
+TABLES = {table.__name__: table for table in (recovery, one_class, normal, typo, cost, flexmix, references)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tables", nargs="*", default=list(TABLES))
+    parser.add_argument("tables", nargs="*", default=list(TABLES)[:-1])
     parser.add_argument("--panels", type=int, default=50)
+    parser.add_argument("--folder", type=Path)
     arguments = parser.parse_args()
     for table in arguments.tables:
-        for row in TABLES[table](arguments.panels):
+        for row in TABLES[table](arguments.folder if table == "references" else arguments.panels):
             print(table, *row, sep=" | ", flush=True)

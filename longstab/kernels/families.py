@@ -3,6 +3,8 @@
 A family has a linear predictor η and up to two more parameters, a and b, which may depend on the value's level. Its
 function returns the log-density, the derivative in η, a positive stand-in for minus the second derivative, and the
 derivatives in a and b. Terms that depend on neither are left to `of_level` and to the caller.
+
+The log-density comes in two pieces, as the first plus the log of the second, so that one log serves many rows.
 """
 
 from __future__ import annotations
@@ -11,10 +13,11 @@ import math
 from typing import Any
 
 from longstab.kernels.jit import helper, inlined
-from longstab.kernels.simd import exp, filled, log, tail_ratio, where_equal, where_less
+from longstab.kernels.simd import exp, filled, log, tail_ratio, where_less
 
 BINOMIAL, POISSON, NEGATIVE_BINOMIAL, ZERO_INFLATED, ORDINAL, CENSORED, STUDENT = range(7)
 PEAK = 1 / math.sqrt(2 * math.pi)
+LEAST_FACTOR, MOST_FACTORS = 1e-18, 16  # No product of so many second pieces underflows.
 
 
 @helper
@@ -33,27 +36,29 @@ def of_level(family: int, value: float, a: float, b: float) -> tuple[float, floa
 
 
 @inlined
-def _logistic(x: Any) -> tuple[Any, Any]:
-    """1 / (1 + e⁻ˣ), and log(1 + eˣ)."""
-    small = exp(where_less(x, 0.0, x, 0.0 - x))
-    return where_less(x, 0.0, small, 1.0) / (1.0 + small), log(1.0 + small) + where_less(x, 0.0, 0.0, x)
-
-
-@inlined
 def _rate(eta: Any) -> Any:
     return exp(where_less(eta, 60.0, eta, 60.0))
 
 
 @inlined
 def _binomial(y: Any, eta: Any) -> Any:
-    chance, log_total = _logistic(eta)
-    return y * eta - log_total, y - chance, chance * (1.0 - chance), filled(0.0), filled(0.0)
+    top = where_less(eta, 0.0, 0.0, eta)
+    likelier = 1.0 / (1.0 + exp(eta - 2.0 * top))
+    other = 1.0 - likelier
+    return (
+        y * eta - top,
+        likelier,
+        y - where_less(eta, 0.0, other, likelier),
+        likelier * other,
+        filled(0.0),
+        filled(0.0),
+    )
 
 
 @inlined
 def _poisson(y: Any, eta: Any) -> Any:
     mean = _rate(eta)
-    return y * eta - mean, y - mean, mean, filled(0.0), filled(0.0)
+    return y * eta - mean, filled(1.0), y - mean, mean, filled(0.0), filled(0.0)
 
 
 @inlined
@@ -61,19 +66,19 @@ def _negative_binomial(y: Any, eta: Any, size: Any) -> Any:
     """The variance is μ + μ²/size, and a is log size."""
     excess = _rate(eta) / size
     share, log_ratio, total = excess / (1.0 + excess), log(1.0 + excess), y + size
-    by_size = total * share - size * log_ratio
-    return y * eta - total * log_ratio, y - total * share, total * share * (1.0 - share), by_size, filled(0.0)
+    height, pull = y * eta - total * log_ratio, total * share
+    return height, filled(1.0), y - pull, pull * (1.0 - share), pull - size * log_ratio, filled(0.0)
 
 
 @inlined
 def _zero_inflated(y: Any, eta: Any, logit: Any) -> Any:
     """A Poisson count, or with the log odds a an extra zero."""
-    mean = _rate(eta)
-    extra, log_total = _logistic(logit)
-    extra_given_zero, log_lift = _logistic(logit + mean)
-    is_extra = where_equal(y, 0.0, extra_given_zero)
-    height = y * eta - mean - log_total + where_equal(y, 0.0, log_lift)
-    return height, y - mean * (1.0 - is_extra), mean * (1.0 - is_extra), is_extra - extra, filled(0.0)
+    mean, odds = _rate(eta), exp(where_less(logit, -30.0, -30.0, where_less(logit, 30.0, logit, 30.0)))
+    at_risk, either = 1.0 / (1.0 + odds), odds + exp(0.0 - mean)
+    is_extra = where_less(y, 0.5, odds / either, 0.0)
+    height, factor = where_less(y, 0.5, 0.0, y * eta - mean), at_risk * where_less(y, 0.5, either, 1.0)
+    mean *= 1.0 - is_extra
+    return height, factor, y - mean, mean, is_extra - odds * at_risk, filled(0.0)
 
 
 @inlined
@@ -93,13 +98,13 @@ def _ordinal(eta: Any, upper: Any, lower: Any) -> Any:
     chance, at_high, lift = _below(high)
     height = exp(0.5 * (lift - low * low))
     chance -= height * tail_ratio(0.0 - low)
-    chance = where_less(chance, 1e-100, 1e-100, chance)
+    chance = where_less(chance, LEAST_FACTOR, LEAST_FACTOR, chance)
     inverse = 1.0 / chance
     at_high, at_low = at_high * inverse, PEAK * height * inverse
     slope = at_low - at_high
     bend = slope * slope + high * at_high - low * at_low
     by_upper, by_lower = where_less(side, 0.0, at_low, at_high), 0.0 - where_less(side, 0.0, at_high, at_low)
-    return log(chance) - 0.5 * lift, side * slope, where_less(bend, 0.0, 0.0, bend), by_upper, by_lower
+    return -0.5 * lift, chance, side * slope, where_less(bend, 0.0, 0.0, bend), by_upper, by_lower
 
 
 @inlined
@@ -107,11 +112,11 @@ def _censored(y: Any, eta: Any, side: Any, inverse_sd: Any) -> Any:
     """Normal, with b the log of its SD. Where `side` is 1 the value is at most y, and where it is −1 at least y."""
     z = (y - eta) * inverse_sd
     chance, density, lift = _below(side * z)
-    mills, is_exact = density / chance, side * side
-    pull = where_less(is_exact, 0.5, z, 0.0 - side * mills)
-    height = where_less(is_exact, 0.5, -0.5 * z * z, log(chance) - 0.5 * lift)
-    bend = where_less(is_exact, 0.5, 1.0, mills * (mills + side * z))
-    return height, pull * inverse_sd, bend * inverse_sd * inverse_sd, filled(0.0), pull * z - (1.0 - is_exact)
+    mills, is_bound = density / chance, side * side
+    pull = where_less(is_bound, 0.5, z, 0.0 - side * mills)
+    height, factor = -0.5 * where_less(is_bound, 0.5, z * z, lift), where_less(is_bound, 0.5, 1.0, chance)
+    bend = where_less(is_bound, 0.5, 1.0, mills * (mills + side * z))
+    return height, factor, pull * inverse_sd, bend * inverse_sd * inverse_sd, filled(0.0), pull * z - (1.0 - is_bound)
 
 
 @inlined
@@ -122,7 +127,8 @@ def _student(y: Any, eta: Any, freedom: Any, inverse_scale: Any) -> Any:
     weight, log_spread = (freedom + 1.0) / spread, log(spread / freedom)
     by_freedom = 0.5 * (weight * z * z - freedom * log_spread)
     bend = weight * (freedom + 1.0) / (freedom + 3.0) * inverse_scale * inverse_scale
-    return -0.5 * (freedom + 1.0) * log_spread, weight * z * inverse_scale, bend, by_freedom, weight * z * z - 1.0
+    height = -0.5 * (freedom + 1.0) * log_spread
+    return height, filled(1.0), weight * z * inverse_scale, bend, by_freedom, weight * z * z - 1.0
 
 
 @inlined

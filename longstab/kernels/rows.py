@@ -1,12 +1,12 @@
 """A generalised linear mixed model on the rows themselves, as a part of a mixture.
 
 In class c, a row has the linear predictor η = offset + x'μ_c + u'Lx, where u ~ N(0, I) has up to two dimensions and
-L loads on the leading columns. u is integrated out by Gauss and Hermite's rule, centred and scaled at each subject's
-mode (Liu and Pierce 1994).
+L loads on the leading columns. `kernels.quadrature` integrates u out.
 
 An update takes one Newton step in μ and L as if u were a covariate, which is quick where a subject's rows say
 little about u. Then it moves u's mean and covariance into μ and L (Liu, Rubin and Wu 1998), which is quick where they
-say much. A family's own parameters each take a step of their own.
+say much. A family's own parameters each take a step of their own. Grades fix no scale but through their unit noise, so
+curves and thresholds would creep outward in turns; the same expansion, of that noise, moves them together.
 """
 
 from __future__ import annotations
@@ -19,33 +19,30 @@ import numpy as np
 from longstab._typing import Floats, Ints
 from longstab.kernels import parts
 from longstab.kernels.em import Gather
-from longstab.kernels.families import POISSON, of_level, terms
-from longstab.kernels.jit import helper, inlined, method
+from longstab.kernels.families import ORDINAL, POISSON, of_level
+from longstab.kernels.jit import helper, inlined, kernel, method
 from longstab.kernels.linalg import invert
-from longstab.kernels.simd import (
-    LANES,
-    add_product,
-    clear,
-    exp,
-    filled,
-    lanes,
-    log,
-    running_sums,
-    sqrt,
-    summed,
-    total,
-    vectors,
-    where_less,
+from longstab.kernels.quadrature import (
+    BEND,
+    BY_A,
+    DESIGN,
+    ETA,
+    LEVEL,
+    LOAD,
+    OFFSET,
+    PRESENT,
+    SLOPE,
+    SLOPE_A,
+    SLOPE_U,
+    SQUARE_A,
+    A,
+    B,
+    Quadrature,
+    integrate,
 )
+from longstab.kernels.simd import LANES, add_product, clear, filled, lanes, running_sums, summed, vectors, where_less
 
-VALUE, OFFSET, LEVEL, PRESENT, DESIGN = range(5)  # A row's variables.
-# For a row: its loadings on u, its family's a and b, its constant's derivative in a, and the current class's η and a.
-LOAD, A, B, BY_A, ETA, OWN_A = 0, 2, 3, 4, 5, 6
-# For a row at one point u, or as means over u: the derivative in η and its curvature; those in a and b, with their
-# squares; and the first times each u.
-SLOPE, BEND, SLOPE_A, SLOPE_B, SQUARE_A, SQUARE_B, SLOPE_U = range(7)
-
-MOST_STEPS = 60  # Toward a subject's mode.
+EXACT = 1e-6  # Modes of this precision are found afresh at each step, so that no climb's path can show in its end.
 LONGEST_STEP = 1.0  # Of any parameter.
 DAMPING = 0.7  # The family's parameters step at once, each as if the others stood still.
 
@@ -67,9 +64,10 @@ class Extras(NamedTuple):
 
 
 class Rows(NamedTuple):
+    """In its scratch space, a class after the last stands for the one in which each subject is held."""
+
     slots: Floats  # slot, variable, lane: a block's first rows, then its second ones, and so on
     first: Ints  # fit or 1, block, outcome and one more: the first slot
-    families: Ints  # outcome
     mean: Floats  # class, column
     n_own: int  # The classes share the coefficients of the columns after so many.
     loadings: Floats  # dimension, column
@@ -77,36 +75,47 @@ class Rows(NamedTuple):
     zero: Floats  # class, column or none: the curve of the log odds of an extra zero
     levels: Levels
     extras: Extras
-    nodes: Floats  # node, 3: the point, and the log of its weight times exp(|point|²/2)
-    precision: float  # Of a mode, in squared posterior SDs.
+    quadrature: Quadrature
     term: Ints  # parameter of one class, 2: its column, and 0 or the dimension of u that multiplies that, from 1
+    climbs: Ints  # See `Gather`.
+    state: Ints  # The climb that the guesses are from, and whether the subjects are held.
+    guesses: Floats  # block, class, U..., lane: each subject's posterior at the step before
     table: Floats  # level, 4: a, b, the constant and its derivative
-    row: Floats  # slot of the block, LOAD..., lane
-    point: Floats  # slot of the block, SLOPE..., lane
+    curves: Floats  # class, 2, column, lane
     means: Floats  # class, slot of the block, SLOPE..., lane
     moments: Floats  # class, 3, 3, lane: of (1, u)
+    products: Floats  # column, column, lane
     running: Floats  # class × total, folded lane
+    scale_information: Floats  # 1 or none, folded lane: if all outcomes are grades
     by_extra: Floats  # 2, extra: sums of derivatives, and of their squares
     system: Floats  # 2, parameter and one more, parameter
+
+
+@kernel
+def _fill(rows: Floats, levels: Floats, begins: Ints, counts: Ints, first: Ints, slots: Floats) -> None:
+    for fit in range(first.shape[0]):
+        own, draw = rows[fit % len(rows)], fit % len(begins)
+        for block in range(first.shape[1]):
+            for outcome in range(first.shape[2] - 1):
+                for slot in range(first[fit, block, outcome], first[fit, block, outcome + 1]):
+                    visit = slot - first[fit, block, outcome]
+                    for lane in range(LANES):
+                        slots[slot, LEVEL, lane] = levels[outcome]
+                        if visit < counts[draw, block, outcome, lane]:
+                            for j in range(own.shape[1]):
+                                slots[slot, j, lane] = own[begins[draw, block, outcome, lane] + visit, j]
 
 
 def lay_out(rows: Floats, offsets: Ints, gather: Gather) -> tuple[Floats, Ints]:
     """From ``rows[fit or 1, row, variable]``, of which subject i has ``offsets[outcome, i]`` up to the next."""
     gather.expect(len(rows))
-    extent = gather(np.vstack([offsets[:, :-1], np.diff(offsets)]).T[None] * 1.0).astype(np.int64)
-    extent = np.broadcast_to(extent, (max(len(extent), len(rows)), *extent.shape[1:]))
-    begins, counts = np.split(extent, 2, axis=2)
-    depth = counts.max(axis=3)
+    begins, counts = (gather(each.T[None] * 1.0).astype(np.int64) for each in (offsets[:, :-1], np.diff(offsets)))
+    depth = np.broadcast_to(counts.max(axis=3), (max(len(counts), len(rows)), *counts.shape[1:3]))
     ends = np.cumsum(depth).reshape(depth.shape)
-    cell = np.repeat(np.arange(depth.size), depth.ravel())
-    visit = (np.arange(len(cell)) - (ends - depth).ravel()[cell])[:, None]
-    present = visit < counts.reshape(-1, LANES)[cell]
-    # An absent row is a copy of its outcome's first, so that its family gives a finite number.
-    source = np.where(present, begins.reshape(-1, LANES)[cell] + visit, offsets[cell % len(offsets), :1])
-    slots = lanes(len(cell), rows.shape[2])
-    slots[:] = rows[(cell // depth[0].size % len(rows))[:, None], source].swapaxes(1, 2)
-    slots[:, PRESENT] = present
-    return slots, np.concatenate([ends - depth, ends[..., -1:]], axis=2)
+    first, slots = np.concatenate([ends - depth, ends[..., -1:]], axis=2), lanes(int(ends.max()), rows.shape[2])
+    # An absent row has a level of its own outcome, so that its family gives a finite number.
+    _fill(rows, rows[0, offsets[:, 0], LEVEL], begins, counts, first, slots)
+    return slots, first
 
 
 def generalised_mixed(
@@ -123,6 +132,7 @@ def generalised_mixed(
     extras: Extras,
     nodes: Floats,
     precision: float,
+    climbs: Ints,
 ) -> Rows:
     (k, width), (d, q), p = mean.shape, loadings.shape, n_own
     if width != slots.shape[1] - DESIGN or d > 2 or max(q, zero.shape[1]) > p or len(extra) != len(extras.low):
@@ -130,10 +140,10 @@ def generalised_mixed(
     term = np.array([(j, 0) for j in range(width)] + [(j, 1 + m) for m in range(d) for j in range(q)]).reshape(-1, 2)
     depth, size = int(np.max(first[..., -1] - first[..., 0])), k * p + len(term) - p
     n_totals = len(term) * (len(term) + 3) // 2 + 5 + zero.shape[1] * (zero.shape[1] + 3) // 2
+    work = Quadrature(families, d, zero.shape[1], len(extra) > 1, nodes, precision, lanes(depth, 9), lanes(2, depth, 4))
     return Rows(
         slots,
         np.ascontiguousarray(first),
-        families,
         mean,
         n_own,
         loadings,
@@ -141,15 +151,18 @@ def generalised_mixed(
         zero,
         levels,
         extras,
-        nodes,
-        precision,
+        work,
         term,
+        climbs,
+        state=np.zeros(2, np.int64),
+        guesses=lanes(first.shape[1], k + 1, 5 if d else 0),
         table=np.zeros((len(levels.value), 4)),
-        row=lanes(depth, 7),
-        point=lanes(depth, 4),
-        means=lanes(k, depth, 8),
-        moments=lanes(k, 3, 3),
+        curves=lanes(k + 1, 2, width),
+        means=lanes(k + 1, depth, 8),
+        moments=lanes(k + 1, 3, 3),
+        products=lanes(width, width),
         running=running_sums(k * n_totals),
+        scale_information=running_sums(int(np.all(families == ORDINAL))),
         by_extra=np.zeros((2, len(extra))),
         system=np.zeros((2, size + 1, size)),
     )
@@ -168,164 +181,111 @@ def _begin(part: Rows, fit: int, held: bool) -> float:
         a, b = extra[levels.extras[level, 0]], extra[levels.extras[level, 1]]
         table[level, 0], table[level, 1], table[level, 2] = of_level(family, value, a, b)
         table[level, 3] = (of_level(family, value, a + 1e-4, b)[2] - of_level(family, value, a - 1e-4, b)[2]) / 2e-4
+    curves, guesses = vectors(part.curves), vectors(part.guesses)
+    for c in range(len(part.mean)):
+        for j in range(part.mean.shape[1]):
+            curves[c, 0, j] = filled(part.mean[c, j])
+            curves[c, 1, j] = filled(part.zero[c, j] if j < part.zero.shape[1] else 0.0)
+    for block in range(len(guesses) if part.state[0] != part.climbs[0] or part.quadrature.precision < EXACT else 0):
+        for c in range(guesses.shape[1]):
+            for j in range(guesses.shape[2]):
+                guesses[block, c, j] = filled(0.0)
+    part.state[0], part.state[1] = part.climbs[0], held
     clear(part.running)
+    clear(part.scale_information)
     return 0.0
-
-
-@helper
-def _at_point(families: Ints, first: Ints, slots: Any, row: Any, point: Any, u: Any, v: Any) -> Any:
-    """The block's log-density given the random effects u and v. It leaves each row's derivatives in `point`."""
-    height = filled(0.0)
-    for outcome in range(len(families)):
-        family = families[outcome]
-        for slot in range(first[outcome], first[outcome + 1]):
-            r, present = slot - first[0], slots[slot, PRESENT]
-            eta = row[r, ETA] + row[r, LOAD] * u + row[r, LOAD + 1] * v
-            own, slope, bend, by_a, by_b = terms(family, slots[slot, VALUE], eta, row[r, OWN_A], row[r, B])
-            height += present * own
-            point[r, SLOPE], point[r, BEND] = present * slope, present * bend
-            point[r, SLOPE_A], point[r, SLOPE_B] = present * (by_a + row[r, BY_A]), present * by_b
-    return height
-
-
-@inlined
-def _mode(part: Rows, first: Ints) -> Any:
-    """Newton's method with halving, for every subject at once: the mode, about its height, and its curvature."""
-    slots, row, point = vectors(part.slots), vectors(part.row), vectors(part.point)
-    u = v = du = dv = uv = gain = filled(0.0)
-    best, uu, vv = filled(-math.inf), filled(1.0), filled(1.0)
-    for _ in range(MOST_STEPS if len(part.loadings) else 0):
-        x, y = u + du, v + dv
-        height = _at_point(part.families, first, slots, row, point, x, y) - 0.5 * (x * x + y * y)
-        by_x, by_y, xx, xy, yy = 0.0 - x, 0.0 - y, filled(1.0), filled(0.0), filled(1.0)
-        for r in range(first[-1] - first[0]):
-            one, two, bend = row[r, LOAD], row[r, LOAD + 1], point[r, BEND]
-            by_x += point[r, SLOPE] * one
-            by_y += point[r, SLOPE] * two
-            xx += bend * one * one
-            xy += bend * one * two
-            yy += bend * two * two
-        inverse = 1.0 / (xx * yy - xy * xy)
-        dx, dy = (yy * by_x - xy * by_y) * inverse, (xx * by_y - xy * by_x) * inverse
-        promise, length = dx * by_x + dy * by_y, sqrt(dx * dx + dy * dy)
-        stride, bar = where_less(length, 3.0, 1.0, 3.0 / length), best - 1e-9
-        u, du = where_less(bar, height, x, u), where_less(bar, height, stride * dx, 0.5 * du)
-        v, dv = where_less(bar, height, y, v), where_less(bar, height, stride * dy, 0.5 * dv)
-        uu, uv, vv = where_less(bar, height, xx, uu), where_less(bar, height, xy, uv), where_less(bar, height, yy, vv)
-        gain, best = where_less(bar, height, promise, 0.25 * gain), where_less(bar, height, height, best)
-        if total(where_less(gain, part.precision, 0.0, 1.0)) == 0:
-            break
-    return u + du, v + dv, best, uu, uv, vv
-
-
-@inlined
-def _integrate(part: Rows, first: Ints, c: int) -> Any:
-    """The block's log-density in one class. It leaves the means over u that `accumulate` needs."""
-    slots, row, point = vectors(part.slots), vectors(part.row), vectors(part.point)
-    means, moments, depth = vectors(part.means)[c], vectors(part.moments)[c], first[-1] - first[0]
-    mode_u, mode_v, peak, uu, uv, vv = _mode(part, first)
-    # The lower Cholesky factor of the inverse curvature.
-    root_v = 1.0 / sqrt(vv)
-    root_u, lean = 1.0 / sqrt(uu - uv * uv / vv), 0.0 - uv / vv
-    has_extras, height = len(part.extra) > 1, filled(0.0)
-    mass = sum_u = sum_v = sum_uu = sum_uv = sum_vv = filled(0.0)
-    for r in range(depth):
-        for j in range(means.shape[1]):
-            means[r, j] = filled(0.0)
-    for node in range(len(part.nodes)):
-        shift = root_u * part.nodes[node, 0]
-        u, v = mode_u + shift, mode_v + lean * shift + root_v * part.nodes[node, 1]
-        height = _at_point(part.families, first, slots, row, point, u, v) - 0.5 * (u * u + v * v)
-        weight = filled(1.0)
-        if len(part.loadings):
-            excess = height - peak + part.nodes[node, 2]
-            weight = exp(where_less(excess, 200.0, excess, 200.0))
-        mass += weight
-        sum_u, sum_v = sum_u + weight * u, sum_v + weight * v
-        sum_uu, sum_uv, sum_vv = sum_uu + weight * u * u, sum_uv + weight * u * v, sum_vv + weight * v * v
-        for r in range(depth):
-            slope = weight * point[r, SLOPE]
-            means[r, SLOPE] += slope
-            means[r, SLOPE_U] += slope * u
-            means[r, SLOPE_U + 1] += slope * v
-            means[r, BEND] += weight * point[r, BEND]
-            for j in range(2 if has_extras else 0):
-                slope = weight * point[r, SLOPE_A + j]
-                means[r, SLOPE_A + j] += slope
-                means[r, SQUARE_A + j] += slope * point[r, SLOPE_A + j]
-    moments[0, 0], moments[1, 0], moments[2, 0] = mass, sum_u, sum_v
-    moments[1, 1], moments[2, 1], moments[2, 2] = sum_uu, sum_uv, sum_vv
-    return peak + log(mass * root_u * root_v) if len(part.loadings) else height
 
 
 @method(parts.add_density, Rows)
 def _add_density(part: Rows, fit: int, block: int, held: bool, log_joint: Any) -> None:
-    slots, row, first = vectors(part.slots), vectors(part.row), part.first[fit if len(part.first) > 1 else 0, block]
-    p, depth, constant = part.mean.shape[1], first[-1] - first[0], filled(0.0)
-    for r in range(depth):
+    work, first = part.quadrature, part.first[fit if len(part.first) > 1 else 0, block]
+    slots, row, constant = vectors(part.slots), vectors(work.row), filled(0.0)
+    for r in range(first[-1] - first[0]):
         slot = first[0] + r
         for m in range(len(part.loadings)):
             load = filled(0.0)
             for j in range(part.loadings.shape[1]):
                 load += slots[slot, DESIGN + j] * part.loadings[m, j]
             row[r, LOAD + m] = load
-        if len(part.extra) > 1:
+        if work.has_extras:
             for lane in range(LANES):
-                level = part.table[int(part.slots[slot, LEVEL, lane])]
-                part.row[r, A, lane], part.row[r, B, lane] = level[0], level[1]
-                part.row[r, ETA, lane], part.row[r, BY_A, lane] = level[2], level[3]
+                level = int(part.slots[slot, LEVEL, lane])
+                work.row[r, A, lane], work.row[r, B, lane] = part.table[level, 0], part.table[level, 1]
+                work.row[r, ETA, lane], work.row[r, BY_A, lane] = part.table[level, 2], part.table[level, 3]
             constant += slots[slot, PRESENT] * row[r, ETA]
-    for c in range(len(log_joint)):
-        for r in range(depth):
-            slot = first[0] + r
-            eta, a = slots[slot, OFFSET], row[r, A]
-            for j in range(p):
-                eta += slots[slot, DESIGN + j] * part.mean[c, j]
-            for j in range(part.zero.shape[1]):
-                a += slots[slot, DESIGN + j] * part.zero[c, j]
-            row[r, ETA], row[r, OWN_A] = eta, a
-        log_joint[c] += constant + _integrate(part, first, c)
+    curves, guesses = vectors(part.curves), vectors(part.guesses)[block]
+    means, moments = vectors(part.means), vectors(part.moments)
+    for c in range(0 if held else len(log_joint)):
+        log_joint[c] += constant + integrate(work, first, slots, curves[c], guesses[c], means[c], moments[c])
+
+
+@inlined
+def _integrate_held(part: Rows, first: Ints, block: int, members: Any) -> None:
+    """A subject that is held has one class, so one integral serves for all."""
+    curves, k = vectors(part.curves), len(members)
+    for m in range(2):
+        for j in range(curves.shape[2]):
+            own = curves[0, m, j]
+            for c in range(1, k):
+                own = where_less(0.0, members[c], curves[c, m, j], own)
+            curves[k, m, j] = own
+    guess, means, moments = vectors(part.guesses)[block, k], vectors(part.means)[k], vectors(part.moments)[k]
+    integrate(part.quadrature, first, vectors(part.slots), curves[k], guess, means, moments)
+
+
+@inlined
+def _over_rows(slots: Any, first: Ints, means: Any, what: int, i: int, j: int) -> Any:
+    """The sum of a mean times two of the rows' variables."""
+    found = filled(0.0)
+    for slot in range(first[0], first[-1]):
+        found += means[slot - first[0], what] * slots[slot, i] * slots[slot, j]
+    return found
 
 
 @method(parts.accumulate, Rows)
 def _accumulate(part: Rows, fit: int, block: int, members: Any) -> None:
     """A class's totals are u's five moments, then for each term its score and its row of the information."""
-    slots, first = vectors(part.slots), part.first[fit if len(part.first) > 1 else 0, block]
-    running, term, pooled = part.running, part.term, vectors(part.point)
-    n_totals, depth = len(running) // len(members), first[-1] - first[0]
-    for c in range(len(members)):
-        means, moments = vectors(part.means)[c], vectors(part.moments)[c]
-        scale = 1.0 / moments[0, 0]
-        weight, place = members[c] * scale, c * n_totals
-        for i in range(1, 3):
+    work, first = part.quadrature, part.first[fit if len(part.first) > 1 else 0, block]
+    slots, products, pooled = vectors(part.slots), vectors(part.products), vectors(work.points)[0]
+    running, term, k, held = part.running, part.term, len(members), part.state[1]
+    if held:
+        _integrate_held(part, first, block, members)
+    for c in range(k):
+        means, moments = vectors(part.means)[k if held else c], vectors(part.moments)[k if held else c]
+        weight, place = members[c] / moments[0, 0], c * (len(running) // k)
+        for i in range(1, 3 if work.n_dimensions else 1):
             for j in range(i + 1):
-                add_product(running, place, weight, moments[i, j])
-                place += 1
-        for r in range(depth):
-            slot, place, bend = first[0] + r, c * n_totals + 5, weight * scale * means[r, BEND]
-            for i in range(len(term)):
-                x, factor = slots[slot, DESIGN + term[i, 0]], term[i, 1]
-                add_product(running, place, weight * x, means[r, SLOPE_U + factor - 1 if factor else SLOPE])
-                x *= bend
-                for j in range(i + 1):
-                    add_product(
-                        running, place + 1 + j, x * moments[factor, term[j, 1]], slots[slot, DESIGN + term[j, 0]]
-                    )
-                place += i + 2
-            for i in range(part.zero.shape[1]):
-                x = weight * slots[slot, DESIGN + i]
-                add_product(running, place, x, means[r, SLOPE_A])
-                for j in range(i + 1):
-                    add_product(running, place + 1 + j, x * means[r, SQUARE_A], slots[slot, DESIGN + j])
-                place += i + 2
-            for j in range(4 if len(part.extra) > 1 else 0):
-                pooled[r, j] = weight * means[r, SLOPE_A + j] + (pooled[r, j] if c else filled(0.0))
-    for outcome in range(len(part.families)):
-        for slot in range(first[outcome], first[outcome + 1] if part.families[outcome] > POISSON else 0):
+                add_product(running, place + 2 * (i - 1) + j, weight, moments[i, j])
+        for i in range(0 if held and c else len(products)):
+            for j in range(i + 1):
+                products[i, j] = products[j, i] = _over_rows(slots, first, means, BEND, DESIGN + i, DESIGN + j)
+        place += 5
+        for i in range(len(term)):
+            column, factor = term[i, 0], term[i, 1]
+            what = SLOPE_U + factor - 1 if factor else SLOPE
+            add_product(running, place, weight, _over_rows(slots, first, means, what, DESIGN + column, PRESENT))
+            for j in range(i + 1):
+                add_product(running, place + 1 + j, weight * moments[factor, term[j, 1]], products[column, term[j, 0]])
+            place += i + 2
+        for i in range(work.n_zero):
+            for j in range(-1, i + 1):  # The variable before the design is a 1.
+                found = _over_rows(slots, first, means, SLOPE_A if j < 0 else SQUARE_A, DESIGN + i, DESIGN + j)
+                add_product(running, place + 1 + j, weight, found)
+            place += i + 2
+        for r in range(first[-1] - first[0] if work.has_extras else 0):
+            share = weight * slots[first[0] + r, PRESENT]
+            for j in range(4):
+                pooled[r, j] = share * means[r, SLOPE_A + j] + (pooled[r, j] if c else filled(0.0))
+        for slot in range(first[0], first[-1] if len(part.scale_information) else 0):
+            # That of a normal value, and more where an offset stays behind.
+            most = 2.0 + slots[slot, OFFSET] * slots[slot, OFFSET]
+            add_product(part.scale_information, 0, members[c] * slots[slot, PRESENT], most)
+    for outcome in range(len(work.families)):
+        for slot in range(first[outcome], first[outcome + 1] if work.families[outcome] > POISSON else 0):
             for lane in range(LANES):
-                extras = part.levels.extras[int(part.slots[slot, LEVEL, lane])]
+                level = int(part.slots[slot, LEVEL, lane])
                 for j in range(4):
-                    part.by_extra[j // 2, extras[j % 2]] += part.point[slot - first[0], j, lane]
+                    part.by_extra[j // 2, part.levels.extras[level, j % 2]] += work.points[0, slot - first[0], j, lane]
 
 
 @inlined
@@ -407,13 +367,39 @@ def _standardise(part: Rows, sizes: Floats) -> None:
             loadings[1, j] *= math.sqrt(abs(vv - uv * uv / uu) / size)
 
 
+@inlined
+def _stretch(part: Rows) -> float:
+    """The factor for curves, loadings and thresholds together. By Euler's theorem, its score comes from theirs."""
+    if not len(part.scale_information):
+        return 1.0
+    score, n_totals = 0.0, len(part.running) // len(part.mean)
+    for j in range(len(part.extra)):
+        score += part.extra[j] * part.by_extra[0, j]
+    for c in range(len(part.mean)):
+        for i in range(len(part.term)):
+            column, factor = part.term[i, 0], part.term[i, 1]
+            value = part.loadings[factor - 1, column] if factor else part.mean[c, column]
+            score += value * summed(part.running, c * n_totals + 5 + i * (i + 3) // 2)
+    return math.exp(_clipped(score / summed(part.scale_information, 0)))
+
+
+@helper
+def _multiply(values: Floats, factor: float) -> None:
+    for i in range(values.shape[0]):
+        for j in range(values.shape[1]):
+            values[i, j] *= factor
+
+
 @method(parts.update, Rows)
 def _update(part: Rows, fit: int, sizes: Floats) -> float:
+    stretch = _stretch(part)
     _update_predictors(part)
     _standardise(part, sizes)
+    _multiply(part.mean, stretch)
+    _multiply(part.loadings, stretch)
     extra, extras = part.extra, part.extras
     for j in range(len(extra)):
-        value = extra[j] + _clipped(DAMPING * part.by_extra[0, j] / (part.by_extra[1, j] + 1e-12))
+        value = stretch * (extra[j] + _clipped(DAMPING * part.by_extra[0, j] / (part.by_extra[1, j] + 1e-12)))
         low = extra[j - 1] + 1e-6 if extras.rises[j] else extras.low[j]
         value = value if value > low else low
         extra[j] = value if value < extras.high[j] else extras.high[j]

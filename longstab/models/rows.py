@@ -12,6 +12,7 @@ import numpy as np
 from longstab._typing import Bools, Floats, Ints
 from longstab.families.base import Coded, Extra
 from longstab.kernels import em, rows
+from longstab.kernels.quadrature import DESIGN, LEVEL, OFFSET, PRESENT, VALUE
 from longstab.models.chart import Chart
 from longstab.models.mixed_chart import NO_VARIANCE, loading_directions
 from longstab.parameters import Parameters, Shapes
@@ -28,11 +29,13 @@ class Rule(NamedTuple):
 
 
 # For the short runs, for a replicate, and for the fit on all subjects.
-RULES = ROUGH, PLAIN, FINE = Rule(3, (2, 2), 1.0), Rule(7, (5, 3), 0.1), Rule(21, (11, 7), 1e-9)
+RULES = ROUGH, PLAIN, FINE = Rule(0, (0, 0), 1.0), Rule(7, (5, 2), 0.1), Rule(21, (11, 7), 1e-9)
 
 
 @cache
 def _nodes(sizes: tuple[int, int]) -> Floats:
+    if 0 in sizes:
+        return np.empty((0, 3))
     (x, first), (y, second) = (np.polynomial.hermite_e.hermegauss(size) for size in sizes)
     x, y = (each.ravel() for each in np.meshgrid(x, y, indexing="ij"))
     weights = np.outer(first, second).ravel()
@@ -64,15 +67,12 @@ class Table:
     def of(cls, outcomes: Sequence[OutcomeRows]) -> Table:
         n_fits = max(len(array) for each in outcomes for array in (each.coded.y, each.offset, each.design))
         ends = np.cumsum([each.offsets[-1] for each in outcomes])
-        values = np.zeros((n_fits, ends[-1], rows.DESIGN + outcomes[0].design.shape[2]))
+        values = np.zeros((n_fits, ends[-1], DESIGN + outcomes[0].design.shape[2]))
+        values[..., PRESENT] = 1
         extras, levels = [Extra.fixed(0)], list[rows.Levels]()
         for each, own in zip(outcomes, np.split(values, ends[:-1], axis=1), strict=True):
-            own[..., rows.VALUE], own[..., rows.OFFSET], own[..., rows.DESIGN :] = (
-                each.coded.y,
-                each.offset,
-                each.design,
-            )
-            own[..., rows.LEVEL] = each.coded.level + sum(len(level.value) for level in levels)
+            own[..., VALUE], own[..., OFFSET], own[..., DESIGN:] = each.coded.y, each.offset, each.design
+            own[..., LEVEL] = each.coded.level + sum(len(level.value) for level in levels)
             places = each.coded.extras + len(extras) * bool(each.extras)
             levels.append(rows.Levels(np.full(len(places), each.code), each.coded.values, places))
             extras += each.extras
@@ -91,9 +91,13 @@ class Generalised:
     n_zero: int  # and those on which the chance of an extra zero has a curve.
     rule: Rule
 
+    @property
+    def lengths(self) -> Ints:
+        return np.diff(self.table.offsets).sum(axis=0)
+
     def shapes(self, k: int) -> Shapes:
         return {
-            "class_mean": (k, self.table.values.shape[2] - rows.DESIGN),
+            "class_mean": (k, self.table.values.shape[2] - DESIGN),
             "loadings": (min(self.q, 2), self.q),
             "extra": (len(self.table.extras),),
             "class_zero": (k, self.n_zero),
@@ -111,6 +115,7 @@ class Generalised:
             extras=rows.Extras(low, high, rises),
             nodes=_nodes([(1, 1), (rule.single, 1), rule.pair][min(self.q, 2)]),
             precision=rule.precision,
+            climbs=gather.climbs,
         )
 
 

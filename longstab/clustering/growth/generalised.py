@@ -13,6 +13,7 @@ from longstab.clustering.growth.normal import noise_ratios, one_class, start_spa
 from longstab.clustering.terms import covariance_estimates, curve_estimates
 from longstab.families import Extra, Family, ZeroInflated
 from longstab.families.base import SATURATED
+from longstab.kernels import em
 from longstab.models.chart import Chart, joined
 from longstab.models.estimates import Estimate
 from longstab.models.rows import (
@@ -28,6 +29,7 @@ from longstab.models.rows import (
     singular,
 )
 from longstab.models.search import Search
+from longstab.models.shares import Shares
 from longstab.parameters import Parameters
 from longstab.representations import Axes, Curveset, Regression, Regressors, with_values
 from longstab.representations.span import Span
@@ -61,6 +63,14 @@ def _chart(parameters: Parameters, name: str, n_shared: int = 0) -> Chart:
         return {name: values + np.concatenate([own, shared.repeat(k, axis=1)], axis=2) / 3}
 
     return Chart(k * n_own + n_shared, move)
+
+
+def _settled(part: Generalised, initial: Parameters, weights: Floats) -> Parameters:
+    """One class, roughly fitted to the rows. Working values are off in scale, which every start would have to mend."""
+    climber = em.Climber([Shares(), part], 1, weights)
+    end = climber.climb(em.one_start(initial | {"class_share": np.ones((1, 1))}), 1e-2, 30)
+    failed = np.isinf(end.objective[:, 0])
+    return {name: np.where(failed, values.T, end.first[name].T).T for name, values in initial.items()}
 
 
 @dataclass(frozen=True)
@@ -101,10 +111,8 @@ class GeneralisedOutcomes(Observed):
             view.input.bases, view.data, extras, _predictors(view), strict=True
         ):
             family = basis.scale.family
-            coded, centre = (
-                family.coded(visits.y),
-                basis.scale.mean * family.has_density,
-            )  # A far mean would cost digits.
+            coded = family.coded(visits.y)
+            centre = basis.scale.mean * family.has_density  # A far mean would cost digits.
             coded = coded._replace(y=coded.y - centre)
             outcomes.append(OutcomeRows(family.code, coded, offset - centre, design, visits.curves.offsets, own))
         return Table.of(outcomes)
@@ -128,14 +136,17 @@ class GeneralisedOutcomes(Observed):
         noises = sds * np.sqrt(ratios * one.noise[:, None])
         starts = [[0, *(extra.start for own in self._extras(each, zero_curves) for extra in own)] for each in noises]
         initial = {
-            "class_mean": one.mean[:, None].repeat(k, axis=1),
+            "class_mean": one.mean[:, None],
             "loadings": loadings,
             "extra": np.array(starts),
-            "class_zero": np.zeros((1, k, view.n_basis * zero_curves)),
+            "class_zero": np.zeros((1, 1, view.n_basis * zero_curves)),
         }
         rule = FINE if search.thorough else PLAIN
         constants = {"rule": np.array([RULES.index(rule)]), "noise": sds[None], "n_shared": np.array([view.n_shared])}
         plain, rough, fine = (self._part(view, table, each) for each in (PLAIN, ROUGH, rule))
+        if k > 1:
+            initial = _settled(rough, initial, search.start_weights(weights, k))
+        initial |= {name: initial[name].repeat(k, axis=1) for name in ("class_mean", "class_zero")}
         spaces = start_spaces(full, sums, weights)
         return Start(
             plain, initial, constants, spaces, rough if q else None, fine if q and rule == FINE else None, q > 0

@@ -1,0 +1,210 @@
+"""The likelihood of a block of subjects in one class, with their random effects integrated out.
+
+A row has the linear predictor η + l'u, where u ~ N(0, I) has up to two dimensions. Gauss and Hermite's rule is centred
+and scaled at each subject's mode (Liu and Pierce 1994). Without nodes, the posterior is taken as normal, and a row is
+averaged over two points of its own: a rough variational bound (Ormerod and Wand 2012) at a fraction of the cost.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+from longstab._typing import Floats, Ints
+from longstab.kernels.families import MOST_FACTORS, terms
+from longstab.kernels.jit import helper, inlined
+from longstab.kernels.simd import exp, filled, log, sqrt, total, vectors, where_less
+
+VALUE, OFFSET, LEVEL, PRESENT, DESIGN = range(5)  # A row's data. An absent one has zeros, and a level.
+# For a row: its two loadings l; its family's a and b; its constant's derivative in a; in the current class, η and a;
+# the posterior SD of l'u; and the point at which it is evaluated.
+LOAD, A, B, BY_A, ETA, OWN_A, SPREAD, AT = 0, *range(2, 9)
+# For a row at one point, or as means over u: the derivative in η and its curvature; those in a and b, with their
+# squares; and the first times each u.
+SLOPE, BEND, SLOPE_A, SLOPE_B, SQUARE_A, SQUARE_B, SLOPE_U = range(7)
+U, V, UU, UV, VV = range(5)  # The mean and the covariance of a subject's posterior.
+
+MOST_STEPS = 60  # Toward a subject's mode.
+FAR = 50.0  # No mode lies beyond this, unless the parameters are wild.
+
+
+class Quadrature(NamedTuple):
+    families: Ints  # outcome
+    n_dimensions: int
+    n_zero: int  # The leading columns on which a has a curve.
+    has_extras: bool  # Whether any family has parameters of its own.
+    nodes: Floats  # node, 3: the point, and the log of its weight times exp(|point|²/2)
+    precision: float  # Of a mode, in squared posterior SDs.
+    row: Floats  # slot of the block, LOAD..., lane
+    points: Floats  # 2, slot of the block, SLOPE..., lane
+
+
+@helper
+def _evaluate(families: Ints, first: Ints, slots: Any, row: Any, point: Any) -> Any:
+    """The block's log-density where its rows are `AT`. It leaves each row's derivatives in `point`."""
+    height, product = filled(0.0), filled(1.0)
+    for outcome in range(len(families)):
+        family = families[outcome]
+        for slot in range(first[outcome], first[outcome + 1]):
+            r, present = slot - first[0], slots[slot, PRESENT]
+            own, factor, slope, bend, by_a, by_b = terms(
+                family, slots[slot, VALUE], row[r, AT], row[r, OWN_A], row[r, B]
+            )
+            point[r, SLOPE], point[r, BEND], point[r, SLOPE_A], point[r, SLOPE_B] = slope, bend, by_a, by_b
+            height += present * own
+            product *= where_less(present, 0.5, 1.0, factor)
+            if (r + 1) % MOST_FACTORS == 0 or slot + 1 == first[-1]:
+                height, product = height + log(product), filled(1.0)
+    return height
+
+
+@inlined
+def _at(work: Quadrature, first: Ints, slots: Any, u: Any, v: Any, side: float, point: Any) -> Any:
+    """The log of the integrand, with each row moved by `side` times its posterior SD."""
+    row = vectors(work.row)
+    for r in range(first[-1] - first[0]):
+        row[r, AT] = row[r, ETA] + row[r, LOAD] * u + row[r, LOAD + 1] * v + side * row[r, SPREAD]
+    return _evaluate(work.families, first, slots, row, point) - 0.5 * (u * u + v * v)
+
+
+@inlined
+def _peak(work: Quadrature, first: Ints, slots: Any, guess: Any, n_sides: int) -> Any:
+    """Move the `guess` to the integrand's mode and inverse curvature, by Newton's method with halving.
+
+    It returns the height there, and the last step, at whose beginning the rows were last evaluated.
+    """
+    row, points, last = vectors(work.row), vectors(work.points), n_sides - 1
+    u, v = guess[U], guess[V]
+    du = dv = gain = filled(0.0)
+    best = filled(-math.inf)
+    for _ in range(MOST_STEPS):
+        x, y, height = u + du, v + dv, filled(0.0)
+        for side in range(n_sides):
+            height += (1 / n_sides) * _at(work, first, slots, x, y, 2.0 * side - last, points[side])
+        by_x = by_y = xx = xy = yy = filled(0.0)
+        for r in range(first[-1] - first[0]):
+            one, two = row[r, LOAD], row[r, LOAD + 1]
+            slope, bend = points[0, r, SLOPE] + points[last, r, SLOPE], points[0, r, BEND] + points[last, r, BEND]
+            by_x, by_y = by_x + slope * one, by_y + slope * two
+            xx, xy, yy = xx + bend * one * one, xy + bend * one * two, yy + bend * two * two
+        by_x, by_y, xx, xy, yy = 0.5 * by_x - x, 0.5 * by_y - y, 0.5 * xx + 1.0, 0.5 * xy, 0.5 * yy + 1.0
+        inverse = 1.0 / (xx * yy - xy * xy)
+        guess[UU], guess[UV], guess[VV] = yy * inverse, 0.0 - xy * inverse, xx * inverse
+        dx, dy = (yy * by_x - xy * by_y) * inverse, (xx * by_y - xy * by_x) * inverse
+        length, bar = sqrt(dx * dx + dy * dy), best - 1e-6
+        stride = where_less(length, 3.0, 1.0, 3.0 / length)
+        u, du = where_less(bar, height, x, u), where_less(bar, height, stride * dx, 0.5 * du)
+        v, dv = where_less(bar, height, y, v), where_less(bar, height, stride * dy, 0.5 * dv)
+        gain, best = where_less(bar, height, dx * by_x + dy * by_y, math.inf), where_less(bar, height, height, best)
+        if total(where_less(gain, work.precision, 0.0, 1.0)) == 0:
+            break
+    reach = u * u + v * v + du * du + dv * dv
+    guess[U], guess[V] = where_less(reach, FAR**2, u + du, 0.0), where_less(reach, FAR**2, v + dv, 0.0)
+    return best + where_less(gain, work.precision, 0.5 * gain, 0.0), du, dv
+
+
+@helper
+def _add_extras(row: Any, point: Any, means: Any, weight: Any, depth: int) -> None:
+    for r in range(depth):
+        by_a, by_b = point[r, SLOPE_A] + row[r, BY_A], point[r, SLOPE_B]
+        means[r, SLOPE_A] += weight * by_a
+        means[r, SLOPE_B] += weight * by_b
+        means[r, SQUARE_A] += weight * by_a * by_a
+        means[r, SQUARE_B] += weight * by_b * by_b
+
+
+@inlined
+def _spread(row: Any, guess: Any, depth: int) -> None:
+    for r in range(depth):
+        one, two = row[r, LOAD], row[r, LOAD + 1]
+        variance = one * (guess[UU] * one + 2.0 * guess[UV] * two) + guess[VV] * two * two
+        row[r, SPREAD] = sqrt(where_less(0.0, variance, variance, 0.0))
+
+
+@inlined
+def _as_normal(work: Quadrature, depth: int, guess: Any, du: Any, dv: Any, means: Any, moments: Any) -> Any:
+    """With each row's log-density as the parabola that suits its two points. It returns what the peak lacks."""
+    row, points, u, v, lack = vectors(work.row), vectors(work.points), guess[U], guess[V], filled(0.0)
+    for r in range(depth):
+        one, two, bend = row[r, LOAD], row[r, LOAD + 1], 0.5 * (points[0, r, BEND] + points[1, r, BEND])
+        slope = 0.5 * (points[0, r, SLOPE] + points[1, r, SLOPE]) - bend * (one * du + two * dv)
+        means[r, SLOPE], means[r, BEND] = slope, bend
+        means[r, SLOPE_U] = slope * u - bend * (guess[UU] * one + guess[UV] * two)
+        means[r, SLOPE_U + 1] = slope * v - bend * (guess[UV] * one + guess[VV] * two)
+        lack += 0.5 * bend * row[r, SPREAD] * row[r, SPREAD]
+    for side in range(2 * work.has_extras):
+        _add_extras(row, points[side], means, filled(0.5), depth)
+    moments[0, 0], moments[1, 0], moments[2, 0] = filled(1.0), u, v
+    moments[1, 1], moments[2, 1], moments[2, 2] = u * u + guess[UU], u * v + guess[UV], v * v + guess[VV]
+    return lack
+
+
+@inlined
+def _by_nodes(work: Quadrature, first: Ints, slots: Any, guess: Any, peak: Any, means: Any, moments: Any) -> Any:
+    """It returns the log of the integral over that of the normal curve through the peak."""
+    row, point, depth = vectors(work.row), vectors(work.points)[0], first[-1] - first[0]
+    # The lower Cholesky factor of the covariance.
+    root_u, lean = sqrt(guess[UU]), guess[UV] / guess[UU]
+    root_v = sqrt(guess[VV] - lean * guess[UV])
+    mass = sum_u = sum_v = sum_uu = sum_uv = sum_vv = filled(0.0)
+    for r in range(depth):
+        means[r, BEND] = point[r, BEND]
+        means[r, SLOPE] = means[r, SLOPE_U] = means[r, SLOPE_U + 1] = filled(0.0)
+    for node in range(len(work.nodes)):
+        shift = root_u * work.nodes[node, 0]
+        u, v = guess[U] + shift, guess[V] + lean * shift + root_v * work.nodes[node, 1]
+        excess = _at(work, first, slots, u, v, 0.0, point) - peak + work.nodes[node, 2]
+        weight = exp(where_less(excess, 200.0, excess, 200.0))
+        mass += weight
+        sum_u, sum_v = sum_u + weight * u, sum_v + weight * v
+        sum_uu, sum_uv, sum_vv = sum_uu + weight * u * u, sum_uv + weight * u * v, sum_vv + weight * v * v
+        for r in range(depth):
+            slope = weight * point[r, SLOPE]
+            means[r, SLOPE] += slope
+            means[r, SLOPE_U] += slope * u
+            means[r, SLOPE_U + 1] += slope * v
+        if work.has_extras:
+            _add_extras(row, point, means, weight, depth)
+    moments[0, 0], moments[1, 0], moments[2, 0] = mass, sum_u, sum_v
+    moments[1, 1], moments[2, 1], moments[2, 2] = sum_uu, sum_uv, sum_vv
+    return log(mass)
+
+
+@helper
+def integrate(work: Quadrature, first: Ints, slots: Any, curves: Any, guess: Any, means: Any, moments: Any) -> Any:
+    """The block's log-density, if ``curves[0]`` are the coefficients of η, and ``curves[1]`` those of a.
+
+    It leaves the rows' `means` over u, and the `moments` of (1, u). All but the mean curvature are then times
+    ``moments[0, 0]``. The `guess` is the posterior of the step before, or zeros, and becomes this one's.
+    """
+    row, depth, is_rough = vectors(work.row), first[-1] - first[0], len(work.nodes) == 0
+    for r in range(depth):
+        slot = first[0] + r
+        eta, a = slots[slot, OFFSET], row[r, A]
+        for j in range(curves.shape[1]):
+            eta += slots[slot, DESIGN + j] * curves[0, j]
+        for j in range(work.n_zero):
+            a += slots[slot, DESIGN + j] * curves[1, j]
+        row[r, ETA if work.n_dimensions else AT], row[r, OWN_A] = eta, a
+    if not work.n_dimensions:
+        moments[0, 0] = filled(1.0)
+        height = _evaluate(work.families, first, slots, row, means)
+        for r in range(depth if work.has_extras else 0):
+            means[r, SLOPE_A] += row[r, BY_A]
+            means[r, SQUARE_A] = means[r, SLOPE_A] * means[r, SLOPE_A]
+            means[r, SQUARE_B] = means[r, SLOPE_B] * means[r, SLOPE_B]
+        return height
+
+    for r in range(depth if work.has_extras else 0):
+        means[r, SLOPE_A] = means[r, SLOPE_B] = means[r, SQUARE_A] = means[r, SQUARE_B] = filled(0.0)
+    peak = du = dv = filled(0.0)
+    knows_spread = is_rough and total(guess[UU]) > 0
+    for n_sides in range(1 + knows_spread, 2 + is_rough):
+        if n_sides == 2:
+            _spread(row, guess, depth)
+        peak, du, dv = _peak(work, first, slots, guess, n_sides)
+    if is_rough:
+        rest = _as_normal(work, depth, guess, du, dv, means, moments)
+    else:
+        rest = _by_nodes(work, first, slots, guess, peak, means, moments)
+    return peak + rest + 0.5 * log(guess[UU] * guess[VV] - guess[UV] * guess[UV])
