@@ -1,0 +1,82 @@
+"""The rules that integrate random effects out, and the shortcuts of the kernel on rows."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from drawn_outcomes import ON_ROWS, log_density, panel
+from panels import COLUMNS
+from scipy import stats
+
+import longstab
+from longstab import GrowthMixture
+from longstab.engine import Options, specify
+from longstab.families import Censored
+from longstab.kernels import em
+from longstab.methods import Method, Search
+from longstab.models.rows import FINE, PLAIN, ROUGH, RULES
+from longstab.representations import OLS, visits_of
+
+
+def fitted(frame, family, random, k):
+    """A fit's parameters, and a function from a rule to a climber."""
+    analysis = specify(frame, Options(**COLUMNS, family="normal" if family is None else family), 1, least_k=1)
+    data = analysis.data if family else visits_of(analysis.panel, None, [Censored(None, None)])
+    model = GrowthMixture(random, families=(data[0].family,))
+    bound = Method(OLS().encoding(data), model).bind(data, analysis.everyone)
+    fit = bound.fit(k, Search(np.zeros(1, int)))
+    shares, rows = (each.part(fit.parameters, bound.view) for each in model.components)
+    return fit, lambda rule: em.Climber([shares, replace(rows, rule=rule)], k, analysis.everyone)
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_every_rule_is_exact_for_normal_noise(rule):
+    frame = panel("t", n=48, sd=(1.0, 1.2))
+    fit, climber = fitted(frame, None, "line", 1)
+    found = {each.term: each.values[0] for each in fit.method.estimates(fit.parameters)}
+    covariance = [[found["var(Intercept)"], found["cov(Intercept, time)"]], [0, found["var(time)"]]]
+    covariance[1][0] = covariance[0][1]
+    expected = []
+    for _, own in frame.groupby("id"):
+        x = sm.add_constant(own.time.to_numpy(), has_constant="add")
+        variance = x @ covariance @ x.T + found["sd"] ** 2 * np.eye(len(x))
+        expected.append(stats.multivariate_normal.logpdf(own.y, x @ [found["Intercept"], found["time"]], variance))
+    np.testing.assert_allclose(climber(rule).evaluate(fit.parameters).log_density[0], expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("family", ON_ROWS)
+def test_coarse_rules_end_within_a_draws_distance_of_the_maximum(family):
+    """A bootstrap draw's fit lies about half a unit of log-likelihood lower for each parameter."""
+    fit, climber = fitted(panel(family, n=160, sd=(0.7, 0.5), apart=2), family, "line", 2)
+    ends = [climber(rule).climb(em.one_start(fit.parameters), 1e-7, 300).first for rule in (FINE, PLAIN, ROUGH)]
+    fine, plain, rough = (climber(FINE).evaluate(end).log_density.sum() for end in ends)
+    assert fine - plain < 0.2
+    assert fine - rough < fit.n_parameters / 2
+
+
+def test_a_climb_forgets_the_one_before_it():
+    fit, climber = fitted(panel("binomial", n=48, apart=3), "binomial", "line", 2)
+    start, used = em.one_start(fit.parameters), climber(ROUGH)
+    used.climb(start | {"class_mean": -3 * start["class_mean"]}, 0, 6)
+    assert used.climb(start, 0, 6).objective == climber(ROUGH).climb(start, 0, 6).objective
+
+
+def test_subjects_held_in_classes_give_each_its_own_regression():
+    frame = panel("poisson", n=48, apart=1)
+    fit, climber = fitted(frame, "poisson", "none", 2)
+    labels = frame.groupby("id").group.first().to_numpy(float)[None, None]
+    end = fit.parameters | climber(PLAIN).climb(em.one_start(fit.parameters), labels=labels, n_held=20).first
+    found = [each.values[0] for each in fit.method.estimates(end) if each.part == "curve"]
+    expected = [sm.Poisson(own.y, sm.add_constant(own.time)).fit(disp=0).params for _, own in frame.groupby("group")]
+    np.testing.assert_allclose(found, np.ravel(expected), atol=1e-6)
+
+
+@pytest.mark.parametrize("family", ["binomial", "zip", "ordinal", "censored"])
+def test_the_product_over_thousands_of_visits_does_not_underflow(family):
+    frame = panel(family, n=3, sd=(0, 0), apart=3, visits=3000)
+    model = longstab.fit(frame, **COLUMNS, k=1, family=family, clusterer="group_based", rng=0)
+    found = model.longstab.parameters().set_index("term").estimate.to_dict()
+    found["zero: Intercept"] = found.get("zero: Intercept", 0) + found.get("zero: time", 0) * frame.time
+    expected = log_density(family, frame.y.to_numpy(), found["Intercept"] + found["time"] * frame.time, found)
+    assert model.log_likelihood.item() == pytest.approx(expected.sum(), abs=1e-4)
