@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect_left
 from dataclasses import dataclass
+from functools import cache
+from itertools import groupby
 from typing import Self
 
 import numpy as np
@@ -74,13 +77,22 @@ class Skewed(Normal):
     @classmethod
     def of(cls, curves: Curves, name: str, covariates: Floats | None = None) -> Self:
         """The link under which the noise within subjects is likeliest. Classes cannot sway that."""
-        residuals, links = Residuals.of(curves, covariates), cls.candidates(curves.y)
+        residuals = Residuals.of(curves, covariates)
         if not residuals.freedom.any():
             raise ValueError(
                 f"The link of a skewed outcome is fitted within subjects, and no subject has three values of "
                 f"{shown(name)}. Transform the column yourself, for instance by its logarithm."
             )
-        return links[int(np.argmax([round(residuals.likelihood(link), 6) for link in links]))]
+        height = cache(lambda link: round(residuals.likelihood(link), 6))
+
+        def peak(links: list[Self]) -> Self:
+            """For one power and side, the likelihood rises with the origin's distance and then falls."""
+            return links[
+                bisect_left(range(len(links) - 1), True, key=lambda j: height(links[j]) >= height(links[j + 1]))
+            ]
+
+        lines = groupby(cls.candidates(curves.y), lambda link: (link.power, link._side))
+        return max((peak(list(links)) for _, links in lines), key=height)
 
     @property
     def _side(self) -> float:

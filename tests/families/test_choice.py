@@ -9,6 +9,9 @@ from scipy.special import expit
 import longstab
 from longstab import GrowthMixture
 from longstab.engine import Options, specify
+from longstab.families import Skewed
+from longstab.families.within import Residuals
+from longstab.panel import make_panel
 from longstab.simulate import classes
 
 TIME = np.linspace(0, 1, 8)
@@ -133,3 +136,11 @@ def test_new_subjects_must_have_values_that_the_family_can_give():
     model = longstab.fit(frame, **COLUMNS, k=1, clusterer="group_based")
     with pytest.raises(ValueError, match=r"cannot give the values 4"):
         model.longstab.predict(frame.eval("y = y + 1"))
+
+
+@pytest.mark.parametrize("kind", ["skewed", "negative_binomial", "t"])
+def test_the_link_is_the_likeliest_of_all_candidates(kind):
+    rng = np.random.default_rng(0)
+    (curves,) = make_panel(OUTCOMES[kind](1 + TIME + rng.normal(0, 0.7, (80, 1)), rng) * 1.0).outcomes
+    residuals = Residuals.of(curves)
+    assert Skewed.of(curves, "y") == max(Skewed.candidates(curves.y), key=residuals.likelihood)
