@@ -2,7 +2,7 @@
 
     python benchmarks/evidence_speed.py ratios --release PATH [--only REGEX]    beside a checkout of another commit
     python benchmarks/evidence_speed.py large [--only REGEX]                    at 5,000 subjects
-    python benchmarks/evidence_speed.py scaling [--only REGEX]                  ten times the subjects, visits or outcomes
+    python benchmarks/evidence_speed.py scaling [--only REGEX]                  ten times the subjects, visits, outcomes
 
 Run it on an idle machine. `--only` picks lines by their first words, such as 'pbcseq controls'.
 """

@@ -92,13 +92,16 @@ def test_stability_is_that_of_stability(panel, two):
     np.testing.assert_allclose(two["mean_value"].sel(k=1)[0, 0, 0, :8], panel.groupby("time")["y"].mean())
 
 
-def test_by_default_only_a_k_that_may_be_chosen_gets_all_replicates_and_panels(panel):
+def test_by_default_only_an_open_verdict_gets_all_replicates_and_panels(panel):
     lean, full = (run(panel, k=4, n_lrt=0, n_boot=b, n_panels=p) for b, p in [(None, None), (100, 10)])
     xr.testing.assert_equal(lean["best_k"], full["best_k"])
-    xr.testing.assert_allclose(lean.sel(k=2), full.sel(k=2))
-    assert lean["n_replicates"].sel(k=4) == 25
+    xr.testing.assert_allclose(lean["control_ari"].sel(k=2), full["control_ari"].sel(k=2))
+    np.testing.assert_allclose(lean["jaccard"].sel(k=2), full["jaccard"].sel(k=2), atol=0.015)
+    assert lean["n_replicates"].sel(k=[2, 4]).values.tolist() == [[25, 25]]
     assert lean["control_ari"].sel(k=4).count("panel").values.tolist() == [[2, 2]]
     xr.testing.assert_allclose(lean["control_ari"][..., :2], full["control_ari"][..., :2])
+    doubtful = run(simulate.classes(separation=3, rng=0), k=2, **BARE | {"n_boot": None})
+    assert doubtful["n_replicates"].sel(k=2) == 100
 
 
 def test_the_short_search_for_an_overwhelming_statistic_changes_no_p_value(panel, monkeypatch):
@@ -119,7 +122,9 @@ def test_a_growth_mixture_is_fitted_once_for_two_representations_of_one_line():
     frame = simulate.classes(n=60, jitter=0.3, keep=(3, 8), rng=0)
     both, alone = (run(frame, clusterer="growth", representations=names) for names in (["ols", "mixed"], "mixed"))
     xr.testing.assert_equal(*(both.isel(representation=m, drop=True) for m in range(2)))
-    xr.testing.assert_allclose(both.sel(representation=["mixed"]), alone, atol=1e-6)
+    xr.testing.assert_allclose(
+        both.sel(representation=["mixed"]).drop_vars("settings_key"), alone.drop_vars("settings_key")
+    )
 
 
 def test_the_likelihood_ratio_test_holds_its_level():

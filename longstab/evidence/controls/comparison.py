@@ -96,7 +96,7 @@ def controls(
         The most panels of each continuous control behind ``p_value``, which is at least 1 / (n_controls + 1). A
         control stops once its p-value is sure to exceed 0.05.
     n_boot : int, optional
-        Replicates for the data's stability. By default 100, or 25 where those show that the clusters do not repeat.
+        Replicates for the data's stability. By default 100, or 25 where those settle whether the clusters repeat.
     n_panels : int, default 5
         Panels of each control that are clustered. Power rests on up to eight times as many.
     separations : sequence of float

@@ -23,6 +23,7 @@ from longstab.statistics.scores import score
 REPEATABLE = 0.75  # Mean Jaccard index of the weakest cluster.
 N_BOOT, FIRST_LOOK = 100, 25
 CLEARLY = 3  # Monte Carlo standard errors.
+PRECISE = 0.005  # A standard error below the two decimals that are shown.
 
 
 class Cell(NamedTuple):
@@ -69,7 +70,7 @@ def _plan(analysis: Analysis, cell: Cell, reference: Ints, budget: Budget, in_fu
         boot = joined(pieces)
         evaluated = evaluated_subjects(boot["drawn"], analysis.protocol.evaluate)
         scores = score(boot["labels"], boot["status"], reference, evaluated, cell.k)
-        if indices.stop == budget.most or is_hopeless or _clearly_short(scores.jaccard):
+        if indices.stop == budget.most or is_hopeless or _is_settled(scores.jaccard):
             break
     size, failed = len(boot["status"]), np.sum(boot["status"] == FAILED)
     found = scores.mean()._asdict() | {"n_replicates": size, "n_fits": size, "n_failed": failed}
@@ -81,7 +82,10 @@ def _plan(analysis: Analysis, cell: Cell, reference: Ints, budget: Budget, in_fu
     return found
 
 
-def _clearly_short(jaccard: Floats) -> bool:
-    """Whether some cluster's mean of ``jaccard[replicate, cluster]`` would stay below the bar with more replicates."""
-    known = (own[np.isfinite(own)] for own in jaccard.T)
-    return any(own.mean() + CLEARLY * own.std(ddof=1) / len(own) ** 0.5 < REPEATABLE for own in known if len(own) > 1)
+def _is_settled(jaccard: Floats) -> bool:
+    """Whether the means of ``jaccard[replicate, cluster]`` show a cluster that does not repeat, or are all precise."""
+    if np.isnan(jaccard).any():  # Some replicates evaluate nobody of a cluster.
+        return False
+    means, errors = jaccard.mean(axis=0), jaccard.std(axis=0, ddof=1) / np.sqrt(len(jaccard))
+    is_precise = (errors < PRECISE) & (means - CLEARLY * errors > REPEATABLE)
+    return bool(np.any(means + CLEARLY * errors < REPEATABLE) or is_precise.all())

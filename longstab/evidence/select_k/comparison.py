@@ -56,7 +56,7 @@ def select_k(
     k : int or sequence of int, default 1 to 6
         The candidates. One number means 1 up to it.
     n_boot : int, optional
-        Replicates for the data's stability. By default 100, or 25 where those show that the clusters do not repeat.
+        Replicates for the data's stability. By default 100, or 25 where those settle whether the clusters repeat.
     n_lrt : int, default 99
         The most simulated samples for each likelihood-ratio test. 0 leaves the test out.
     n_panels : int, optional
