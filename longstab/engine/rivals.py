@@ -19,6 +19,8 @@ from longstab.statistics import adjusted_rand
 
 # What a fit raises when the data do not suit it. NumPy's LinAlgError is a ValueError.
 UNSUITED = (ValueError, ArithmeticError)
+# With more features, one fit of a mixture can take longer than a whole run of k-means.
+MOST_FEATURES = 12
 
 
 def _lineup(ground: Groundwork, analysis: Analysis, name: str, representation: str) -> Lineup:
@@ -31,8 +33,7 @@ def _lineup(ground: Groundwork, analysis: Analysis, name: str, representation: s
     return ground.lineup(families if keeps else (), only=[representation])
 
 
-def _rival(ground: Groundwork, analysis: Analysis, seed: Entropy, name: str) -> Rival:
-    representation = next(iter(analysis.methods))
+def _rival(ground: Groundwork, analysis: Analysis, seed: Entropy, representation: str, name: str) -> Rival:
     try:
         lineup = _lineup(ground, analysis, name, representation)
         own = Analysis(analysis.panel, lineup, lineup.clusterer(name), analysis.k, analysis.protocol)
@@ -45,8 +46,10 @@ def _rival(ground: Groundwork, analysis: Analysis, seed: Entropy, name: str) -> 
 
 def fit_rivals(ground: Groundwork, analysis: Analysis, seed: Entropy) -> dict[str, Rival]:
     """The other members of "all", each fitted once on the first representation, with a replicate's search."""
-    names = sorted(set(ground.suited) - {short_name(analysis.clusterer)})
-    return {name: _rival(ground, analysis, seed, name) for name in names}
+    names, first = set(ground.suited) - {short_name(analysis.clusterer)}, next(iter(analysis.methods))
+    if len(analysis.lineup.features[first].names) > MOST_FEATURES and not isinstance(analysis.clusterer, GrowthMixture):
+        names &= {"kmeans"}
+    return {name: _rival(ground, analysis, seed, first, name) for name in sorted(names)}
 
 
 def _candidates(ground: Groundwork) -> list[str]:

@@ -197,7 +197,7 @@ def _references(analyses: Sequence[Analysis], seed: Entropy, name: str) -> dict[
     return found
 
 
-def _jobs(analyses: Sequence[Analysis], n_jobs: int | None) -> int | None:
+def jobs(analyses: Sequence[Analysis], n_jobs: int | None) -> int | None:
     """Unless more is asked for, a clusterer that is not safe on threads stays on the caller's."""
     if n_jobs is not None or all(each.clusterer.threadsafe for each in analyses):
         return n_jobs
@@ -209,7 +209,7 @@ def fit_references_of_each(
 ) -> list[dict[str, Reference]]:
     """For analyses that differ in the clusterer alone: each method, fitted on all subjects."""
     names = list(analyses[0].methods)
-    parts = map_tasks(partial(_references, analyses, seed), names, _jobs(analyses, n_jobs), progress=False)
+    parts = map_tasks(partial(_references, analyses, seed), names, jobs(analyses, n_jobs), progress=False)
     found = {key: reference for part in parts for key, reference in part.items()}
     return [{name: found[number, name] for name in names} for number in range(len(analyses))]
 
@@ -274,7 +274,7 @@ def refit(
     Several analyses, which differ in the clusterer alone, get the same draws.
     """
     analyses = [analysis] if isinstance(analysis, Analysis) else analysis
-    n_jobs = _jobs(analyses, n_jobs)
+    n_jobs = jobs(analyses, n_jobs)
     first = 0 if earlier is None else len(earlier.counts)
     # With nothing to share out or to resume, batches may be larger.
     parts = batches(analyses[0], range(first, count), 2 * BATCH_FITS if n_jobs == 1 and checkpoint is None else None)

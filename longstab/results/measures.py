@@ -141,6 +141,3 @@ def percentiles(curves: Floats, *levels: float) -> list[Floats]:
         below, above = (np.take_along_axis(ordered, end(level * last).astype(int), -1) for end in (np.floor, np.ceil))
         found.append((below + (above - below) * (level * last % 1))[..., 0])
     return found
-
-
-_percentiles = percentiles

@@ -147,3 +147,10 @@ def test_a_rival_that_fails_is_counted_and_stops_nothing(monkeypatch):
 
 def test_without_a_basis_the_rivals_work_on_features():
     assert run(k=2, representations="raw").rival.values.tolist() == ["kmeans"]
+    assert run(k=2, representations="raw", clusterer="kmeans").rival.values.tolist() == ["gmm"]
+
+
+def test_no_mixture_on_many_features_holds_up_a_quick_run():
+    assert (
+        "rival" not in longstab.stability(np.random.default_rng(0).normal(size=(30, 40)), k=2, clusterer="kmeans").dims
+    )

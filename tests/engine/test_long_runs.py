@@ -81,6 +81,8 @@ def test_a_cluster_gives_the_serial_result_even_if_a_worker_is_killed(serial, tm
         joblib.parallel_config(backend="dask"),
     ):
         xr.testing.assert_identical(run(FRAME, n_boot=200, n_jobs=None), serial)
+        several = {"clusterer": "all", "representations": ["ols", "mixed"], "n_boot": 4}
+        xr.testing.assert_identical(run(FRAME, **several, n_jobs=None), run(FRAME, **several, n_jobs=1))
         done = client.run(lambda dask_worker: dask_worker.state.executed_count)
         assert min(done.values()) > 0
         victim, finished_at_kill = min(client.run(os.getpid).values()), []

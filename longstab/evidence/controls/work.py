@@ -15,7 +15,7 @@ from longstab._typing import Seed
 from longstab.engine import Analysis
 from longstab.engine.checkpoint import Checkpoint
 from longstab.engine.parallel import map_tasks
-from longstab.engine.runner import _jobs as jobs
+from longstab.engine.runner import jobs
 from longstab.engine.streams import Entropy, entropy_of
 from longstab.results import identity
 
