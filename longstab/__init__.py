@@ -23,11 +23,12 @@ _HOMES = {
         "FPCA",
         "Mixed",
         "Raw",
+        "DTW",
         "Slope",
         "Basis",
         "Transformer",
     ],
-    "longstab.clustering": ["Clusterer", "GaussianMixture", "GrowthMixture", "KMeans", "Estimator"],
+    "longstab.clustering": ["Clusterer", "GaussianMixture", "GrowthMixture", "KMeans", "Estimator", "Function"],
 }
 _SUBPACKAGES = ["datasets", "simulate", "r"]
 __all__ = [*(name for names in _HOMES.values() for name in names), *_SUBPACKAGES]

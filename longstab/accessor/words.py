@@ -17,22 +17,52 @@ _DESCRIBERS = {
     **{kind: f"longstab.evidence.{kind}" for kind in ("controls", "select_k", "external", "predictors", "study")},
     **dict.fromkeys(("compare_mclust", "compare_lme4"), "longstab.r"),
 }
+_EVIDENCE = "controls", "select_k", "external", "predictors"
 
 
 class Words:
     _ds: xr.Dataset
 
-    def summary(self) -> Text:
-        """A few lines in plain words on a result of any kind."""
-        from longstab.results import Text, kind
-        from longstab.results.fit_summary import fit_summary
-        from longstab.results.summary import summary
+    def summary(
+        self,
+        controls: xr.Dataset | None = None,
+        select_k: xr.Dataset | None = None,
+        external: xr.Dataset | None = None,
+        predictors: xr.Dataset | None = None,
+        *,
+        ids: bool = True,
+    ) -> Text:
+        """A result of any kind in plain words.
 
-        if kind(self._ds) in ("fit", "model"):
-            return fit_summary(self._ds, self.parameters)
+        For `longstab.stability` and `longstab.fit`, the first six lines say what the `recommended` clusters are, what
+        separates them, how far to trust them and what to do next. The detail follows a blank line.
+
+        Parameters
+        ----------
+        controls, select_k, external, predictors : xarray.Dataset, optional
+            The results of the functions of these names. The six lines take them into account.
+        ids : bool, default True
+            With False, outliers are counted and not named.
+        """
+        from longstab.results import Text, kind, with_fits
+        from longstab.results.fit_summary import fit_detail
+        from longstab.results.headline import opening
+        from longstab.results.summary import detail, predictions
+
         if kind(self._ds) in _DESCRIBERS:
             return Text(import_module(_DESCRIBERS[kind(self._ds)]).describe(self._ds))
-        return summary(self._ds)
+        if kind(self._ds) == "predict":
+            return predictions(self._ds)
+        ds = with_fits(self._ds)
+        rest = detail(ds, ids) if kind(ds) == "stability" else fit_detail(ds, ds.longstab.parameters, ids)
+        return Text(
+            "\n".join([*opening(ds, self._evidence(controls, select_k, external, predictors)), "", *rest]).rstrip()
+        )
+
+    def _evidence(self, *results: xr.Dataset | None) -> dict[str, xr.Dataset]:
+        from longstab.results.reporting import given_evidence
+
+        return given_evidence(self._ds, **dict(zip(_EVIDENCE, results, strict=True)))
 
     def recommended(self) -> xr.DataArray:
         """The labels of the one partition to report. Tables, estimates and plots use it unless told otherwise.
@@ -42,7 +72,7 @@ class Words:
         1. the one whose clusters you have named;
         2. those that carry weight, were fitted, and have no nearly empty cluster;
         3. those with a likelihood, and so with posteriors and standard errors;
-        4. those with the best verdict, from "stable" down;
+        4. those whose weakest cluster's mean Jaccard index is within 0.05, and two standard errors, of the highest;
         5. those whose mean ARI with their clusterer's representations is within 0.1 of the highest;
         6. the first that was listed.
 
@@ -102,10 +132,12 @@ class Words:
         Returns
         -------
         pandas.DataFrame
-            Indexed by id. ``status`` is "stable", "sampling-limited" or "flipping" (between representations), or
-            else "nearly empty cluster" or "not evaluated". Then come the two terms, and for each representation
-            the reference label and its frequency over replicates, which is not a posterior probability.
-            For a result of `longstab.fit`: the ``label`` and each cluster's posterior, the least certain first.
+            Indexed by id, with the ``label`` and each cluster's posterior in the `recommended` partition.
+            ``status`` is "stable", "borderline" (the refits agree, but the posterior is below 0.8), "sampling-limited",
+            "flipping" (between representations) or "clusterer-dependent", or else "nearly empty cluster" or "not
+            evaluated". With ``labels=`` it is "supported", "uncertain" or "contradicted". Then come the
+            terms, and for each representation the reference label and its frequency over replicates, which is not a
+            posterior probability. A result of `longstab.fit` or `predict` has no status.
         """
         from longstab.results import subjects
 
@@ -119,41 +151,112 @@ class Words:
         top : int, optional
             How many pairs. The default is all of them up to 1,000 subjects, and 10,000 pairs above. Above 5,000
             subjects they are sought among the 2,000 least stable and 2,000 others; the frame's caption says so.
-        by : {"total", "sampling", "representation"}
-            The term to rank by.
+        by : {"total", "sampling", "representation", "clusterer", "interaction"}
+            The term to rank by. The last two need several clusterers.
         """
         from longstab.results import pairs
 
         return pairs(self._ds, top, by)
 
-    def table(self, measures: Any = None, *, by: Any = None, digits: int | None = 3) -> pd.DataFrame:
-        """On a result of `longstab.study`: means over seeds, with a row for each cell.
+    def table(
+        self,
+        name: Any = None,
+        *,
+        digits: int | None = 3,
+        controls: xr.Dataset | None = None,
+        select_k: xr.Dataset | None = None,
+        external: xr.Dataset | None = None,
+        predictors: xr.Dataset | None = None,
+        **options: Any,
+    ) -> pd.DataFrame:
+        """A table for a paper, on the `recommended` partition.
 
-        `longstab.evidence.study.table` describes the arguments.
-        """
-        from longstab.evidence.study import table
-
-        return table(self._ds, measures, by=by, digits=digits)
-
-    def checklist(
-        self, controls: xr.Dataset | None = None, select_k: xr.Dataset | None = None, external: xr.Dataset | None = None
-    ) -> Text:
-        """What has been done and what is missing: claim, protocol, controls, representations, outside evidence.
+        On a result of `longstab.study` it gives means over seeds, with the arguments of
+        `longstab.evidence.study.table`.
 
         Parameters
         ----------
-        controls, select_k, external : xarray.Dataset, optional
-            The results of the functions of these names.
-        """
-        from longstab.results.reporting import checklist, given_evidence
+        name : {"k", "parameters", "classification", "baseline", "predictors", "effects"}
+            "k" is of `longstab.select_k`, "predictors" of `longstab.predictors` and "effects" of `longstab.external`.
+            Ask those results for them, or pass them as in `summary`.
+        digits : int or None, default 3
+            Decimals, or significant digits where that keeps more. None leaves every number as it is.
+        **options
+            `representation` and `clusterer` pick another partition, and `level` is that of the intervals.
+            For "baseline", `variables` names the columns of the frame `data` to tabulate.
 
-        given = given_evidence(self._ds, controls=controls, select_k=select_k, external=external)
-        return checklist(self._ds, {kind: result.longstab.summary() for kind, result in given.items()})
+        Returns
+        -------
+        pandas.DataFrame
+            Write it without its index. ``attrs["title"]`` and ``attrs["note"]`` are its caption and footnote.
+
+        Examples
+        --------
+        >>> import longstab
+        >>> visits = longstab.datasets.pbcseq()
+        >>> model = longstab.fit(visits, id="id", time="years", y="log_bili", k=2, clusterer="growth", rng=0)
+        >>> model.longstab.table("k", digits=1)[["k", "log-likelihood", "parameters", "BIC"]]
+           k  log-likelihood  parameters     BIC
+        0  2         -1498.3           9  3048.4
+        """
+        from longstab._checks import check_names
+        from longstab.evidence import paper, study
+        from longstab.results import kind
+
+        if kind(self._ds) == "study":
+            check_names("table", options, ("measures", "by", "digits"))
+            return study.table(self._ds, options.get("measures", name), by=options.get("by"), digits=digits)
+        check_names(
+            "table", options, ("representation", "clusterer", "level", "data", "variables", "digits", *_EVIDENCE)
+        )
+        evidence = self._evidence(controls, select_k, external, predictors)
+        return paper.table(self._ds, name, evidence, digits=digits, **options)
+
+    def checklist(
+        self,
+        controls: xr.Dataset | None = None,
+        select_k: xr.Dataset | None = None,
+        external: xr.Dataset | None = None,
+        predictors: xr.Dataset | None = None,
+        *,
+        standard: str | None = None,
+    ) -> Text:
+        """What has been done and what is missing.
+
+        Parameters
+        ----------
+        controls, select_k, external, predictors : xarray.Dataset, optional
+            The results of the functions of these names.
+        standard : {None, "grolts"}
+            By default, five headings on the strength of the evidence: claim, protocol, controls, representations and
+            outside evidence. "grolts" answers the 21 items of the Guidelines for Reporting on Latent Trajectory
+            Studies, or marks them as yours to write.
+
+        Examples
+        --------
+        >>> import longstab
+        >>> model = longstab.fit(longstab.datasets.sleepstudy(), id="subject", time="days", y="reaction", k=2, rng=0)
+        >>> model.longstab.checklist(standard="grolts").splitlines()[2]
+        '1.   Scale of time [answered]'
+        """
+        from longstab._checks import check_choice
+        from longstab.evidence.paper import grolts, grolts_text
+        from longstab.results.reporting import checklist
+
+        given = self._evidence(controls, select_k, external, predictors)
+        if standard is None:
+            return checklist(self._ds, {kind: result.longstab.summary() for kind, result in given.items()})
+        check_choice("standard", str(standard).lower(), ("grolts",))
+        return grolts_text(grolts(self._ds, given))
 
     def methods(
-        self, controls: xr.Dataset | None = None, select_k: xr.Dataset | None = None, external: xr.Dataset | None = None
+        self,
+        controls: xr.Dataset | None = None,
+        select_k: xr.Dataset | None = None,
+        external: xr.Dataset | None = None,
+        predictors: xr.Dataset | None = None,
     ) -> Text:
-        """A methods paragraph for a paper, with settings, versions and seed. It takes the arguments of `checklist`."""
-        from longstab.results.reporting import given_evidence, methods
+        """A methods paragraph: the model, the criteria for k, the checks, versions and seed. See `summary`."""
+        from longstab.results.reporting import methods
 
-        return methods(self._ds, given_evidence(self._ds, controls=controls, select_k=select_k, external=external))
+        return methods(self._ds, self._evidence(controls, select_k, external, predictors))

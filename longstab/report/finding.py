@@ -23,6 +23,7 @@ _STATUSES: dict[Any, tuple[str, str]] = {
     "sampling-limited": ("is unsettled by sampling", "are unsettled by sampling"),
     "flipping": ("flips between representations", "flip between representations"),
     "nearly empty cluster": ("is affected by a nearly empty cluster", "are affected by a nearly empty cluster"),
+    "borderline": ("is borderline", "are borderline"),
     "not evaluated": ("was never evaluated", "were never evaluated"),
 }
 

@@ -49,6 +49,13 @@ def doubts(names: Sequence[str], p_values: Floats, gains: Floats) -> Iterator[st
         yield f"{lead} without the event BIC prefers one class ({alone})."
 
 
+def is_doubted(fit: xr.Dataset) -> bool:
+    """Whether `doubts` withholds the classes of one fit."""
+    if "event_p_value" not in fit or fit.sizes["cluster"] < 2:
+        return False
+    return bool(fit["event_p_value"] <= LEVEL or not fit["bic_gain_without_event"] > 0)
+
+
 def event_notes(ds: xr.Dataset) -> Iterator[str]:
     """For a result of `fit` or `stability`, or one representation of it."""
     if "event_p_value" not in ds:

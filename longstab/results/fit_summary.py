@@ -1,4 +1,4 @@
-"""One fit, or a model that was saved without its data, in plain words."""
+"""The detail of one fit, or of a model that was saved without its data, in words."""
 
 from __future__ import annotations
 
@@ -10,42 +10,36 @@ import xarray as xr
 
 from longstab.engine.settings import Settings
 from longstab.families import Censored
+from longstab.models.errors import MAX_PARAMETERS
 from longstab.results import summary
 from longstab.results.event import event_notes
-from longstab.results.partition import recommended
-from longstab.results.selection import kind, settings_of, with_fits
-from longstab.results.text import Text, counted, listed, percent, table
+from longstab.results.names import in_prose
+from longstab.results.partition import Reported, reported
+from longstab.results.selection import kind
+from longstab.results.text import counted, listed, table
 from longstab.results.totals import with_totals
 
 MOST_ROWS = 60
-NEXT_STEP = (
-    "A fit gives k clusters whether or not the data hold any. Next, longstab.stability shows whether another sample "
-    "or representation would give the same ones."
-)
 
 
-def fit_summary(ds: xr.Dataset, parameters: Callable[[], pd.DataFrame]) -> Text:
-    """``parameters`` gives the table of the recommended partition, which is the one described."""
-    whole, settings = with_fits(with_totals(ds)), settings_of(ds)
-    name = recommended(whole).representation
-    fit = whole.sel(representation=name)
-    lines = [
-        f"{counted(fit['n_subjects'].item(), 'subject')}, k = {settings.k}; {settings.clusterer.description}; "
-        f"{name}: {settings.representations[name].description}.",
-        summary.outcome_model(settings),
-        summary.choice(settings),
+def fit_detail(ds: xr.Dataset, parameters: Callable[[], pd.DataFrame], ids: bool = True) -> list[str]:
+    """What follows the headline. ``parameters`` gives the table of the recommended partition."""
+    own = reported(with_totals(ds))
+    fit, settings = own.fit, own.settings
+    return [
+        *table(summary.cluster_columns(own)),
+        "",
+        f"Clusterer: {settings.clusterer.description}. Representation: {own.partition.representation}.",
+        *summary.explanations(settings),
         _criteria(fit, settings),
         "",
-        *table(_clusters(fit)),
-        "",
-        *_parameters(parameters),
-        *_scales(settings),
+        *_parameters(parameters, in_prose(fit)[0]),
+        *scales(settings),
         *error_notes(fit, settings),
         *_cautions(fit),
-        *(summary.data_notes(whole, settings) if kind(ds) == "fit" else _without_data(fit)),
-        *_stability(whole, settings),
+        *(summary.data_notes(own.whole, settings, ids) if kind(ds) == "fit" else _without_data(fit)),
+        *_stability(own),
     ]
-    return Text("\n".join(line for line in lines if line is not None))
 
 
 def _criteria(fit: xr.Dataset, settings: Settings) -> str:
@@ -59,19 +53,11 @@ def _criteria(fit: xr.Dataset, settings: Settings) -> str:
     )
 
 
-def _clusters(fit: xr.Dataset) -> dict[str, list[str]]:
-    return {
-        "cluster": [str(cluster) for cluster in fit["cluster"].values],
-        "assigned": [f"{size:,}" for size in fit["cluster_size"].values],
-        "fitted share": [percent(share) for share in fit["class_share"].values],
-    }
-
-
 def _cell(value: object) -> str:
     return "" if pd.isna([value])[0] else f"{value:z.4g}" if isinstance(value, float) else str(value)
 
 
-def _parameters(parameters: Callable[[], pd.DataFrame]) -> Iterator[str]:
+def _parameters(parameters: Callable[[], pd.DataFrame], first: str) -> Iterator[str]:
     try:
         frame = parameters()
     except ValueError as error:  # An object of the user's own, which a result cannot build again.
@@ -88,10 +74,10 @@ def _parameters(parameters: Callable[[], pd.DataFrame]) -> Iterator[str]:
         if flags := frame["flag"][frame["flag"] != ""].value_counts().to_dict():
             yield f"Flags in all rows: {summary.by_reason(flags)}."
     if (frame["part"] == "membership").any():
-        yield "Membership is the log odds against cluster 0. A row without a cluster is shared by all."
+        yield f"Membership is the log odds against {first}. A row without a cluster is shared by all."
 
 
-def _scales(settings: Settings) -> Iterator[str]:
+def scales(settings: Settings) -> Iterator[str]:
     families = {name: record.build() for name, record in settings.families.items()}
     if linked := [name for name, family in families.items() if family.has_link]:
         yield f"The parameters of {listed(linked)} are on the link's scale, and class curves in the outcome's units."
@@ -101,12 +87,20 @@ def _scales(settings: Settings) -> Iterator[str]:
 
 def error_notes(fit: xr.Dataset, settings: Settings) -> Iterator[str]:
     """Where one representation's standard errors come from, if it has any."""
-    if np.isnan(freedom := fit["error_freedom"].item() if "error_freedom" in fit else np.nan):
+    schema = settings.schema
+    groups, strata = schema.groups, schema.strata
+    if "error_freedom" in fit:
+        freedom = fit["error_freedom"].item()
+    elif fit["n_parameters"] <= MAX_PARAMETERS:  # A run computes them when they are asked for.
+        n_units = np.unique(fit["group"]).size if groups else fit.sizes["subject"]
+        freedom = n_units - 1 if groups or strata or schema.weights else np.inf
+    else:
+        freedom = np.nan
+    if np.isnan(freedom):
         return
     if np.isinf(freedom):
         yield "Standard errors come from the observed information, and take k and the model as true."
     else:
-        groups, strata = settings.schema.groups, settings.schema.strata
         units = f"groups ({groups})" if groups else "subjects"
         units = f"{units} within strata ({strata})" if strata else f"{int(freedom) + 1:,} {units}"
         yield f"Standard errors come from a sandwich over {units}, with t intervals, and take k and the model as true."
@@ -116,8 +110,8 @@ def _cautions(fit: xr.Dataset) -> Iterator[str]:
     yield from event_notes(fit)
     if fit["reference_status"]:
         yield "The fit did not converge, so its numbers may be short of the optimum. Raise the clusterer's max_iter."
-    if fit.sizes["cluster"] > 1 and (tiny := np.flatnonzero(fit["nearly_empty"])).size:
-        yield f"Nearly empty: cluster {listed(tiny)}. The data may hold fewer clusters: see longstab.select_k."
+    if fit.sizes["cluster"] > 1 and (tiny := np.array(in_prose(fit))[fit["nearly_empty"]]).size:
+        yield f"Nearly empty: {listed(tiny)}. The data may hold fewer clusters: see longstab.select_k."
 
 
 def _without_data(fit: xr.Dataset) -> Iterator[str]:
@@ -133,16 +127,15 @@ def _without_data(fit: xr.Dataset) -> Iterator[str]:
     yield "This model was saved without its data. It gives parameters, curves and predictions."
 
 
-def _stability(whole: xr.Dataset, settings: Settings) -> Iterator[str]:
-    """What is known of it, or else how to find out."""
-    if "replicate" not in whole.dims:
-        yield NEXT_STEP if settings.k > 1 else "Next, longstab.select_k compares this with more clusters."
+def _stability(own: Reported) -> Iterator[str]:
+    """What a model that was saved without its data still knows of it."""
+    if own.verdict is None:
+        yield from ["A fit gives k clusters whether or not the data hold any. Next, longstab.stability."] * (
+            own.settings.k > 1
+        )
         return
-    names = whole["representation"].values
-    verdicts = "; ".join(f"{name}: {word}" for name, word in zip(names, summary.verdicts(whole), strict=True))
-    yield f"Over {summary.protocol_phrase(whole, settings)}: {verdicts}."
-    yield from summary.unfinished(whole)
-    if len(names) > 1:
-        name = recommended(whole).representation
-        other = next(str(each) for each in names if each != name)
-        yield f"The tables are of {name}. For another, summarise ds.sel(representation={other!r})."
+    yield from [f"Over {summary.protocol_phrase(own.whole, own.settings)}:", ""]
+    yield from [*table(summary.table_columns(own.whole)), ""]
+    yield from summary.unfinished(own.member)
+    if own.whole["reference_status"].size > 1:
+        yield f"The parameters are of {own.partition.name}. For another partition, summarise a slice of the result."

@@ -24,6 +24,16 @@ def cluster_names(ds: xr.Dataset, unnamed: str = "{}") -> list[str]:
     return [unnamed.format(number) for number in ds["cluster"].values.flat]
 
 
+def in_prose(ds: xr.Dataset) -> list[str]:
+    """As a sentence has them: a name in quotation marks, and a number as "cluster 0"."""
+    return [f"cluster {name}" if name.isdecimal() else f'"{name}"' for name in cluster_names(ds)]
+
+
+def reference_name(ds: xr.Dataset) -> str:
+    """Of cluster 0, against which odds and effects are given."""
+    return dict(zip(ds["cluster"].values.flat, in_prose(ds), strict=True)).get(0, "cluster 0")
+
+
 def with_names(ds: xr.Dataset, names: Iterable[str] | Mapping[int, str], partition: Mapping[str, str]) -> xr.Dataset:
     """`partition` says whose clusters the names describe."""
     if "clusterer" in ds.dims:  # Each numbers its clusters as it would alone.
@@ -36,7 +46,7 @@ def with_names(ds: xr.Dataset, names: Iterable[str] | Mapping[int, str], partiti
         given = dict(names.items())
         if unknown := [key for key in given if key not in numbers]:
             raise ValueError(f"There is no cluster {unknown[0]!r} to name. The keys are cluster numbers: {numbers}.")
-        names = [given.get(number, old) for number, old in zip(numbers, cluster_names(ds, "cluster {}"), strict=True)]
+        names = [given.get(number, old) for number, old in zip(numbers, cluster_names(ds), strict=True)]
     words = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
     if len(words) != len(numbers):
         raise ValueError(f"Give a name for each of the {len(numbers)} clusters, in their order, not {words!r:.200}.")

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from longstab._checks import check_choice
+from longstab.engine.settings import Settings
 from longstab.results.names import NAMES, is_named
-from longstab.results.selection import with_fits
-from longstab.results.verdicts import FAILED, NEARLY_EMPTY, TOO_FEW, VERDICTS, verdicts
-
-_BEST_FIRST = [*(word for _, word in VERDICTS), TOO_FEW, NEARLY_EMPTY, FAILED]
-# Representations whose mean ARI with all of them is this close to the highest are equally typical.
-AS_TYPICAL = 0.1
+from longstab.results.selection import settings_of, with_fits
+from longstab.results.verdicts import FAILED, NEARLY_EMPTY, verdicts
 
 
 class Partition(NamedTuple):
@@ -35,39 +34,51 @@ class Partition(NamedTuple):
 class _Candidate(NamedTuple):
     representation: str
     clusterer: str | None
-    # The steps of the rule, in order. The lowest wins.
     unweighted: bool
     unusable: int
     lacks_likelihood: bool
-    verdict: int
-    atypicality: float
+    jaccard: float  # Of its weakest cluster.
+    jaccard_se: float
+    agreement: float  # Mean ARI with its clusterer's representations, less the highest of those.
 
 
-_STEPS = {
-    "unweighted": "the others have no weight",
-    "unusable": "the others failed or have a nearly empty cluster",
-    "lacks_likelihood": "no other with a likelihood is usable",
-    "verdict": "it repeats best",
-    "atypicality": "no other repeats better, and it agrees best with the rest",
-}
+# A step of the rule keeps those whose score, with its allowance, reaches the best score. Smaller differences than
+# these are no reason to pass over the representation that the user listed first, and would turn on the seed.
+_STEPS: list[tuple[str, Callable[[_Candidate], tuple[float, float]]]] = [
+    ("the others have no weight", lambda each: (-each.unweighted, 0)),
+    ("the others failed or have a nearly empty cluster", lambda each: (-each.unusable, 0)),
+    ("no other with a likelihood is usable", lambda each: (-each.lacks_likelihood, 0)),
+    ("it repeats clearly best", lambda each: (each.jaccard, 0.05 + 2 * each.jaccard_se)),
+    ("no other repeats clearly better, and it agrees best with the rest", lambda each: (each.agreement, 0.1)),
+]
+
+
+def each_clusterer(ds: xr.Dataset) -> list[tuple[str | None, xr.Dataset, Settings]]:
+    """Each clusterer's name, variables and settings. Figures over all methods stay those of the whole."""
+    if "clusterer" not in ds.dims:
+        return [(None, ds, settings_of(ds))]
+    slices = {name: ds.sel(clusterer=name) for name in ds["clusterer"].values.tolist()}
+    return [(name, each, settings_of(each)) for name, each in slices.items()]
 
 
 def _candidates(ds: xr.Dataset) -> list[_Candidate]:
     found = []
-    for clusterer in ds["clusterer"].values.tolist() if "clusterer" in ds.dims else [None]:
-        own = ds if clusterer is None else ds.sel(clusterer=clusterer)
+    for clusterer, own, _ in each_clusterer(ds):
         weights = own["representation_weight"].values
         names = own["representation"].values  # A slice of a saved model keeps the pairs of the whole.
         agreement = np.nan_to_num(own["between_ari"].sel(representation_i=names, representation_j=names)) @ weights
         for m, word in enumerate(verdicts(own)):
+            jaccard = pd.DataFrame(own["jaccard"].values[m])
+            weakest = jaccard.iloc[:, jaccard.mean().fillna(0).argmin()]
             candidate = _Candidate(
                 representation=str(names[m]),
                 clusterer=clusterer,
                 unweighted=bool(weights[m] == 0 or own.get("clusterer_weight", 1) == 0),
                 unusable={NEARLY_EMPTY: 1, FAILED: 2}.get(word, 0),
                 lacks_likelihood=bool(np.isnan(own["log_likelihood"].values[m])),
-                verdict=_BEST_FIRST.index(word),
-                atypicality=agreement.max() - agreement[m],
+                jaccard=np.nan_to_num(weakest.mean()),
+                jaccard_se=np.nan_to_num(weakest.sem(), nan=1),
+                agreement=agreement[m] - agreement.max(),
             )
             found.append(candidate)
     return found
@@ -97,11 +108,11 @@ def recommended(ds: xr.Dataset, representation: str | None = None, clusterer: st
     for wanted, reason in (asked, "you chose it"), (ds[NAMES].attrs if is_named(ds) else {}, "you named its clusters"):
         left = among(left, wanted)
         reasons += [reason] * (len(left) == 1)
-    for step, reason in _STEPS.items():
-        best = min(getattr(each, step) for each in left)
-        left = [each for each in left if getattr(each, step) <= best + AS_TYPICAL]
+    for reason, score in _STEPS:
+        best = max(score(each)[0] for each in left)
+        left = [each for each in left if sum(score(each)) >= best]
         reasons += [reason] * (len(left) == 1)
-    reasons.append("no other repeats better, and it is listed first")
+    reasons.append("no other repeats clearly better, and it is listed first")
     return Partition(left[0].representation, left[0].clusterer, reasons[0])
 
 
@@ -109,3 +120,24 @@ def focus(ds: xr.Dataset, representation: str | None = None, clusterer: str | No
     """The result at the `recommended` partition's clusterer, and the name of its representation."""
     partition = recommended(ds, representation, clusterer)
     return (ds.sel(clusterer=partition.clusterer) if "clusterer" in ds.dims else ds), partition.representation
+
+
+class Reported(NamedTuple):
+    """The recommended partition, with all that a description of it reads."""
+
+    partition: Partition
+    whole: xr.Dataset
+    whole_settings: Settings
+    member: xr.Dataset  # At its clusterer.
+    settings: Settings
+    fit: xr.Dataset  # And at its representation.
+    verdict: str | None  # None without replicates.
+
+
+def reported(ds: xr.Dataset, representation: str | None = None, clusterer: str | None = None) -> Reported:
+    whole = with_fits(ds)
+    partition = recommended(whole, representation, clusterer)
+    member, settings = next(each[1:] for each in each_clusterer(whole) if each[0] == partition.clusterer)
+    m = member["representation"].values.tolist().index(partition.representation)
+    verdict = verdicts(member)[m] if "replicate" in whole.dims else None
+    return Reported(partition, whole, settings_of(whole), member, settings, member.isel(representation=m), verdict)

@@ -4,20 +4,34 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from textwrap import indent
-from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from longstab.engine.settings import Settings
-from longstab.results import fit_summary, summary
+from longstab.results import fit_summary, models, summary
+from longstab.results.event import event_notes
 from longstab.results.kinds import ControlsSettings, ExternalQuestion
-from longstab.results.selection import current, kind, own_settings, settings_of, with_subjects
+from longstab.results.names import NAMES, cluster_names, is_named
+from longstab.results.partition import Reported, each_clusterer, recommended, reported
+from longstab.results.selection import current, kind, own_settings, settings, settings_of, with_subjects
+from longstab.results.sources import n_distinct, sources, terms
 from longstab.results.text import Text, counted, listed
-from longstab.specs import Record
+from longstab.results.verdicts import is_given, verdicts
 
 Evidence = dict[str, xr.Dataset]
-LEARNT = "membership_terms", "families"  # A clusterer records these, and nobody sets them.
+CRITERIA = {
+    "bic": "BIC",
+    "icl": "the integrated completed likelihood (ICL)",
+    "lrt": "a parametric bootstrap likelihood-ratio test against one class fewer",
+    "relative_stability": "stability beyond that of populations without classes",
+}
+_RULE = (
+    "by a fixed rule that prefers a partition without a nearly empty cluster, with a likelihood, that repeats well and "
+    "that agrees with the others"
+)
+_SHORT = CRITERIA | {"icl": "ICL", "lrt": "the test", "relative_stability": "stability"}
 
 
 def given_evidence(ds: xr.Dataset, **evidence: xr.Dataset | None) -> Evidence:
@@ -34,34 +48,39 @@ def given_evidence(ds: xr.Dataset, **evidence: xr.Dataset | None) -> Evidence:
 
 def _question(ds: xr.Dataset, name: str) -> str:
     """What evidence must share with a result to bear on it."""
-    settings = own_settings(ds, ExternalQuestion) if kind(ds) == "external" else settings_of(ds)
-    outcomes = f"y={list(settings.schema.y)}"
-    return outcomes if name == "select_k" else f"{outcomes} and k={settings.k}"
+    asked = settings(ds)
+    outcomes = f"y={asked['schema']['y']}"
+    return outcomes if name == "select_k" else f"{outcomes} and k={asked['k']}"
 
 
-def checklist_sections(ds: xr.Dataset, verdicts: dict[str, str]) -> dict[str, list[tuple[bool, str]]]:
-    """Five headings, each with items that are done or missing. ``verdicts`` describe the evidence, by its kind."""
+def checklist_sections(ds: xr.Dataset, findings: dict[str, str]) -> dict[str, list[tuple[bool, str]]]:
+    """Five headings, each with items that are done or missing. ``findings`` describe the evidence, by its kind."""
     ds = current(ds)
     settings = settings_of(ds)
 
     def evidence(name: str, missing: str) -> tuple[bool, str]:
-        return name in verdicts, verdicts.get(name, f"{missing} Run longstab.{name} and pass its result as {name}=.")
+        return name in findings, findings.get(name, f"{missing} Run longstab.{name} and pass its result as {name}=.")
 
-    each = zip(ds["representation"].values, summary.verdicts(ds), strict=True)
-    if compared := summary.n_distinct(ds, settings) > 1:
+    each = [
+        (f"{clusterer} on {name}" if clusterer else name, word)
+        for clusterer, member, _ in each_clusterer(ds)
+        for name, word in zip(ds["representation"].values, verdicts(member), strict=True)
+    ]
+    uncertainty = summary.SUPPORT if is_given(ds) else sources(ds, settings)
+    if compared := n_distinct(ds, settings) > 1:
         representations = f"Compared {listed(ds['representation'].values)}."
     else:
         representations = "Only one distinct representation was used. Add one that describes the curves differently."
     return {
         "Claim": [
-            (True, f"A repeatable segmentation? {'; '.join(f'{name}: {word}' for name, word in each)}."),
-            ("controls" in verdicts, "Density structure beyond a continuum? See the controls (3)."),
-            ("external" in verdicts, "Latent classes? They always need outside evidence (5) as well."),
+            (not is_given(ds), f"A repeatable segmentation? {'; '.join(f'{name}: {word}' for name, word in each)}."),
+            ("controls" in findings, "Density structure beyond a continuum? See the controls (3)."),
+            ("external" in findings, "Latent classes? They always need outside evidence (5) as well."),
             evidence("select_k", f"k = {settings.k} was taken as given, and not compared with k = 1."),
         ],
         "Perturbation protocol": [
             (summary.resamples(settings), f"{summary.protocol_phrase(ds, settings)}, each refitted from fresh starts."),
-            (True, " ".join([summary.sources(ds, settings), *summary.cautions(ds, settings)])),
+            (True, " ".join([uncertainty, *summary.cautions(ds, settings)])),
         ],
         "Controls": [evidence("controls", "The pipeline has not been run on populations without classes.")],
         "Representations and individuals": [
@@ -72,84 +91,82 @@ def checklist_sections(ds: xr.Dataset, verdicts: dict[str, str]) -> dict[str, li
     }
 
 
-def checklist(ds: xr.Dataset, verdicts: dict[str, str]) -> Text:
+def checklist(ds: xr.Dataset, findings: dict[str, str]) -> Text:
     """`checklist_sections` as text."""
     lines = []
-    for number, (title, items) in enumerate(checklist_sections(ds, verdicts).items(), 1):
+    for number, (title, items) in enumerate(checklist_sections(ds, findings).items(), 1):
         lines.append(f"{number}. {title}")
         lines += [f"   {'done' if done else 'MISSING':9}{indent(text, ' ' * 12).lstrip()}" for done, text in items]
     return Text("\n".join([*lines, "Done means examined, not passed."]))
 
 
-def _shown(value: Any) -> str:
-    """An option from its JSON record, as it would be typed."""
-    match value:
-        case {"type": name, "options": options} | {"class": name, "parameters": options}:
-            return f"{name.rpartition('.')[2]}({_options(options)})"
-        case {"class": name}:
-            return str(name)
-        case {"dict": items}:
-            return "{" + ", ".join(f"{key}: {_shown(item)}" for key, item in items) + "}"
-        case {"tuple": items} | [*items]:
-            return f"[{', '.join(map(_shown, items))}]"
-    return str(value)
-
-
-def _options(options: dict[str, Any]) -> str:
-    """The options that are set. The description says whether curves were centred or normalised."""
-    shown = {name: _shown(value) for name, value in options.items() if name not in ("center", "normalize") or value}
-    return ", ".join(
-        f"{name}={text}" for name, text in shown.items() if name not in LEARNT and text not in ("None", "[]")
-    )
-
-
-def _with_options(component: Record) -> str:
-    chosen = _options(component.options)
-    return f"{component.description} [{chosen}]" if chosen else component.description
-
-
-def _data(ds: xr.Dataset, settings: Settings) -> Iterator[str]:
+def sample(ds: xr.Dataset, settings: Settings) -> Iterator[str]:
     schema, visits = settings.schema, ds["n_visits"].values
     span = f"{visits.min()} to {visits.max()}" if visits.min() < visits.max() else visits.min()
     who = f"{summary.subjects_phrase(ds, settings)} ({span} observations each)"
     if schema.time_kind != "position":
-        since = " since the first visit" if schema.since_first_visit else ""
-        who = f"the trajectories of {listed(schema.y)} over {schema.time}{since} for {who}"
-    yield f"We clustered {who} into k = {counted(settings.k, 'cluster')}."
+        who = f"the trajectories of {listed(schema.y)} over {schema.time_label} for {who}"
+    names = f" ({listed(cluster_names(ds), most=100)})" if is_named(ds) else ""
+    if is_given(ds):
+        yield f"We examined a partition, made by other means, of {who} into k = {settings.k} clusters{names}."
+    else:
+        yield f"We clustered {who} into k = {counted(settings.k, 'cluster')}{names}."
     if settings.outcome_weights:
         yield f"The outcomes had the weights {listed(f'{weight:g}' for weight in settings.outcome_weights)}."
-    yield from summary.data_notes(ds, settings)
+    yield from [*schema.notes, *summary.weighting(settings), *summary.set_aside(ds, settings, ids=False)]
 
 
-def _pipeline(ds: xr.Dataset, settings: Settings) -> Iterator[str]:
-    described = "; ".join(f"{name}, {_with_options(each)}" for name, each in settings.representations.items())
-    yield f"We used {counted(ds.sizes['representation'], 'representation')}: {described}."
-    yield f"Clusters were fitted by {_with_options(settings.clusterer)}."
-    yield summary.choice(settings) or ""
-    yield from summary.families(settings)
-    yield from _one_fit(ds.isel(representation=0), settings) if kind(ds) == "fit" else _replicates(ds, settings)
-
-
-def _one_fit(fit: xr.Dataset, settings: Settings) -> Iterator[str]:
-    if fit["log_likelihood"].notnull():
-        yield "Each subject was assigned to its most probable cluster. BIC takes n as the number of fitted subjects."
+def _model(own: Reported) -> Iterator[str]:
+    fit, settings = own.fit, own.settings
+    if is_given(own.whole):
+        yield "To measure its support, we fitted a method of our own to the same data."
+    yield from models.describe_model(settings, own.partition.representation)
+    yield from filter(None, [summary.choice(settings), *summary.families(settings)])
+    if is_given(own.whole):
+        return
+    if fit["log_likelihood"].notnull() and settings.k > 1:
+        yield "Each subject was assigned to its most probable cluster."
     yield from fit_summary.error_notes(fit, settings)
-    yield "The fit did not converge." if fit["reference_status"] else "The fit converged."
-    if settings.k > 1:
-        yield "The stability of the clusters was not assessed."
+    yield ("The fit converged.", "The fit did not converge.", "The fit failed.")[fit["reference_status"].item()]
+    yield from event_notes(fit)
 
 
-def _replicates(ds: xr.Dataset, settings: Settings) -> Iterator[str]:
-    yield f"Stability was assessed with {summary.protocol_phrase(ds, settings)}."
-    yield "In each, every representation and the clusterer were refitted from fresh starts."
-    yield "With C the share of replicates that place a pair of subjects together, we report, averaged over pairs,"
-    if ds.sizes["representation"] == 1:
-        yield "C(1 - C) (sampling variance)."
-    else:
-        weights = zip(ds["representation"].values, ds["representation_weight"].values, strict=True)
-        yield "the mean over representations of C(1 - C) (sampling variance) and the variance of C over them"
-        yield f"(representation variance), with the weights {listed(f'{w:.3g} ({name})' for name, w in weights)}."
+def alternatives(own: Reported) -> Iterator[str]:
+    """The other methods that were fitted, and why one is reported."""
+    ds, settings = own.whole, own.settings
+    reporting = own.partition.representation
+    if names := [name for name in settings.representations if name != reporting]:
+        forms = (models.shape(settings, name) + models.own_options(settings.representations[name]) for name in names)
+        others = (f"{name}: {form}" for name, form in zip(names, forms, strict=True))
+        yield f"Besides this representation ({reporting}) we used {len(names)} more ({'; '.join(others)})."
         yield from summary.twins(settings)
+    rest = [
+        f"{name}: {each.clusterer.description}"
+        for name, _, each in each_clusterer(ds)
+        if name != own.partition.clusterer
+    ]
+    if rest:
+        yield f"Each was also clustered by {counted(len(rest), 'other method')} ({'; '.join(rest)})."
+    if ds["reference_status"].size > 1 and not is_given(ds):
+        by_rule = own.partition[:2] == recommended(ds.drop_vars(NAMES, errors="ignore"))[:2]
+        yield f"We report {own.partition.name}, {_RULE if by_rule else 'by our own choice'}."
+    if "rival" in ds.dims:
+        yield f"For comparison we also fitted {listed(ds['rival'].values)}, once each, to all subjects."
+
+
+def _replicates(own: Reported) -> Iterator[str]:
+    ds, settings = own.whole, own.whole_settings
+    yield f"{'Support' if is_given(ds) else 'Stability'} was assessed with {summary.protocol_phrase(ds, settings)}."
+    yield "In each, every representation and clusterer was refitted from fresh starts, and each cluster was compared"
+    yield "with its closest counterpart by the Jaccard index."
+    if not is_given(ds):
+        yield "With C the share of replicates that place a pair of subjects together, the uncertainty C(1 - C)"
+        if len(found := terms(ds, settings)) == 1:
+            yield "was averaged over pairs (sampling variance)."
+        else:
+            weights = zip(ds["representation"].values, ds["representation_weight"].values, strict=True)
+            yield f"was averaged over pairs and split into {listed(term.name for term in found)} variance,"
+            yield f"with the weights {listed(f'{weight:.3g} ({name})' for name, weight in weights)}."
     unconverged, failed = (np.sum(ds["fit_status"].values == code) for code in (1, 2))
     refits = counted(ds["fit_status"].size, "refit")
     if unconverged or failed:
@@ -162,42 +179,62 @@ def _other_representations(ours: Settings, theirs: Settings) -> str:
     """A clause on the evidence's representations, if they are not the result's."""
     if ours.representations == theirs.representations:
         return ""
-    return f" on {listed(f'{name} ({_with_options(each)})' for name, each in theirs.representations.items())}"
+    return f" on {listed(f'{name} ({models.shape(theirs, name)})' for name in theirs.representations)}"
 
 
-def _choice_of_k(settings: Settings, selection: xr.Dataset) -> Iterator[str]:
-    theirs, tried = settings_of(selection), selection["k"].values.ravel().tolist()
-    yield f"We compared k = {listed(tried, most=100)} (rng={theirs.rng}){_other_representations(settings, theirs)}."
+def preferred_k(selection: xr.Dataset, representation: str) -> pd.Series:
+    """By criterion, in this representation if it was among those compared, and else in the first."""
+    best = selection["best_k"].to_pandas()
+    return best.get(representation, best.iloc[:, 0]).dropna().astype(int)
+
+
+def choice_of_k(own: Reported, selection: xr.Dataset) -> Iterator[str]:
+    ours, theirs, tried = own.settings, settings_of(selection), selection["k"].values.ravel().tolist()
+    best = preferred_k(selection, own.partition.representation)
+    by = f", by {listed(CRITERIA[name] for name in best.index)}" if len(best) else ""
+    yield f"We compared k = {listed(tried, most=100)} (rng={theirs.rng}){_other_representations(ours, theirs)}{by}."
+    if "bic" in best:
+        yield "BIC takes n as the number of fitted subjects."
+    for k, criteria in best.groupby(best):
+        named = listed(_SHORT[name] for name in criteria.index)
+        yield f"{named[0].upper()}{named[1:]} chose k = {k}{', which we report' if k == ours.k else ''}."
+    if ours.k not in set(best):
+        yield f"No criterion chose the k = {ours.k} that we report."
     # Format 1 has one structure for all k.
     structures = np.broadcast_to(selection.get("structure", theirs.clusterer.description), len(tried)).tolist()
-    if set(structures) == {settings.clusterer.description}:
+    if set(structures) == {ours.clusterer.description}:
         return
     at: dict[str, list[int]] = {}
     for k, structure in zip(tried, structures, strict=True):
         at.setdefault(structure, []).append(k)
     yield f"That comparison used {'; '.join(f'{each} at k = {listed(ks, most=100)}' for each, ks in at.items())}."
-    if settings.k not in at.get(settings.clusterer.description, []):
+    if ours.k not in at.get(ours.clusterer.description, []):
         yield "The model that we report was not among them."
 
 
-def _controls(settings: Settings, controls: xr.Dataset) -> Iterator[str]:
+def _controls(ours: Settings, controls: xr.Dataset) -> Iterator[str]:
     theirs, n_panels = settings_of(controls), own_settings(controls, ControlsSettings).n_controls
-    clusterer = "" if theirs.clusterer == settings.clusterer else f" with {_with_options(theirs.clusterer)}"
-    differences = clusterer + _other_representations(settings, theirs)
+    other = theirs.clusterer.description + models.own_options(theirs.clusterer)
+    differences = "" if theirs.clusterer == ours.clusterer else f" with {other}"
+    differences += _other_representations(ours, theirs)
     pipeline = f"Another pipeline,{differences}, was" if differences else "The pipeline was also"
+    panels, rule = ("up to ", ", stopping by Besag and Clifford's rule") if "n_drawn" in controls else ("", "")
     yield (
-        f"{pipeline} run on {n_panels:,} simulated panels from each of several unimodal "
-        f"continuous populations with the same visit times (rng={theirs.rng}). The test for a gap in density, "
+        f"{pipeline} run on {panels}{n_panels:,} simulated panels from each of several unimodal "
+        f"continuous populations with the same visit times{rule} (rng={theirs.rng}). The test for a gap in density, "
         "against the least favourable of these controls and corrected for trying several representations, gave "
         f"a Monte Carlo p = {controls['p_value'].item():.3g}."
     )
 
 
-def _evidence(settings: Settings, evidence: Evidence) -> Iterator[str]:
-    if "select_k" in evidence:
-        yield from _choice_of_k(settings, evidence["select_k"])
-    if "controls" in evidence:
-        yield from _controls(settings, evidence["controls"])
+def outside(evidence: Evidence) -> Iterator[str]:
+    """The analyses that relate the clusters to other variables."""
+    if "predictors" in evidence:
+        formula = settings(evidence["predictors"])["covariates"]
+        yield (
+            f"With the classes held as fitted, membership was regressed on {formula} by a multinomial logit that "
+            "allows for misclassification (Bakk and Kuha's two-step estimator, with Firth's penalty)."
+        )
     if "external" in evidence:
         own = own_settings(evidence["external"], ExternalQuestion)
         landmark = "" if own.landmark is None else f" from the landmark {own.landmark:g}"
@@ -209,14 +246,27 @@ def _evidence(settings: Settings, evidence: Evidence) -> Iterator[str]:
         )
 
 
-def methods(ds: xr.Dataset, evidence: Evidence) -> Text:
-    """A methods paragraph, with the settings, versions and seed that reproduce the result."""
-    ds = with_subjects(ds)
-    settings = settings_of(ds)
+def software(settings: Settings) -> str:
     versions = dict(settings.versions)
-    software = (
+    return (
         f"The analysis used longstab {versions.pop('longstab')} "
         f"({', '.join(f'{name} {number}' for name, number in versions.items())}) with the seed rng={settings.rng}."
     )
-    sentences = [*_data(ds, settings), *_pipeline(ds, settings), *_evidence(settings, evidence), software]
-    return Text(" ".join(filter(None, sentences)))
+
+
+def methods(ds: xr.Dataset, evidence: Evidence) -> Text:
+    """A methods paragraph, with the settings, versions and seed that reproduce the result."""
+    own = reported(with_subjects(ds))
+    sentences = [*sample(own.fit, own.settings), *_model(own)]
+    if "select_k" in evidence:
+        sentences += choice_of_k(own, evidence["select_k"])
+    elif not is_given(own.whole):
+        sentences.append("The number of clusters was set by us, and not by a criterion.")
+    sentences += alternatives(own)
+    if own.verdict:
+        sentences += _replicates(own)
+    elif own.settings.k > 1:
+        sentences.append("The stability of the clusters was not assessed.")
+    if "controls" in evidence:
+        sentences += _controls(own.settings, evidence["controls"])
+    return Text(" ".join([*sentences, *outside(evidence), software(own.settings)]))

@@ -1,71 +1,130 @@
-"""A stability result in plain words."""
+"""The detail of a stability result, in words."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from longstab._typing import Bools
 from longstab.engine.settings import Settings
+from longstab.results.courses import courses, moment
 from longstab.results.event import event_notes, event_used
-from longstab.results.frames import subject_status
-from longstab.results.selection import current, kind, settings_of
-from longstab.results.text import Text, counted, listed, percent, table
-from longstab.results.verdicts import FEWEST_REPLICATES, verdicts, weakest_jaccard
+from longstab.results.frames import SURE, subject_status
+from longstab.results.names import cluster_names, is_named
+from longstab.results.partition import Reported, each_clusterer, reported
+from longstab.results.rivals import rival_lines
+from longstab.results.selection import settings_of
+from longstab.results.sources import dominant_source, from_optimiser, n_distinct, sources  # noqa: F401
+from longstab.results.text import Text, counted, listed, percent, sizes_of, table
+from longstab.results.verdicts import FEWEST_REPLICATES, is_given, verdicts, weakest_jaccard
 from longstab.statistics.diagnostics import is_high
 
-# A mean term below this is too small to be said to dominate; the terms sum to at most 0.25.
-NEGLIGIBLE = 0.005
+SUPPORT = (
+    "The figures below say how often a built-in method finds your clusters in other samples. They are support for "
+    "your labels, and not the stability of the method that made them."
+)
 CAVEAT = (
     "High stability does not prove classes (a continuum can be cut in the same place every time), and low stability "
     "does not prove a continuum. longstab.controls runs this pipeline on populations without classes."
 )
 
 
-def summary(ds: xr.Dataset) -> Text:
-    """Which source of uncertainty dominates, how stable each representation is, and what that does not show."""
-    if kind(ds) == "predict":
-        return _predictions(ds)
-    ds = current(ds)
-    settings = settings_of(ds)
+def detail(ds: xr.Dataset, ids: bool = True) -> list[str]:
+    """What follows the headline: the model, each source of uncertainty, each method's figures, and the notes."""
+    own = reported(ds)
+    ds, settings = own.whole, own.whole_settings
+    first = "your labels" if is_given(ds) else f"the partition of {ds['representation'].values[0]}"
     lines = [
-        f"{subjects_phrase(ds, settings)}, k = {settings.k}; {settings.clusterer.description}; "
-        f"{protocol_phrase(ds, settings)}.",
-        outcome_model(settings),
-        choice(settings),
-        sources(ds, settings),
+        *table(cluster_columns(own)),
+        "",
+        *_for_each(ds, lambda _, each: [f"Clusterer: {each.clusterer.description}.", *explanations(each)]),
+        *_ignored(settings),
+        *_recommendation(own),
+        f"Refitted on {protocol_phrase(ds, settings)}.",
+        SUPPORT if is_given(ds) else sources(ds, settings),
         "",
         *table(table_columns(ds)),
         "",
+        *rival_lines(ds, first),
         individuals(ds),
-        *twins(settings),
+        *_for_each(ds, lambda _, each: twins(each)),
         *cautions(ds, settings),
-        *data_notes(ds, settings),
-        CAVEAT,
+        *data_notes(ds, settings, ids),
     ]
-    return Text("\n".join(line for line in lines if line is not None))
+    return lines if is_given(ds) else [*lines, CAVEAT]
 
 
-def _predictions(ds: xr.Dataset) -> Text:
-    settings = settings_of(ds)
-    rows = [ds.isel(representation=m, missing_dims="ignore") for m in range(ds["representation"].size)]
+def _for_each(ds: xr.Dataset, sentences: Callable[[xr.Dataset, Settings], Iterable[str]]) -> Iterator[str]:
+    """Where there are several clusterers, each sentence begins with those of which it is true."""
+    said: dict[str, list[str | None]] = {}
+    for name, member, settings in each_clusterer(ds):
+        for sentence in sentences(member, settings):
+            said.setdefault(sentence, []).append(name)
+    for sentence, names in said.items():
+        yield sentence if len(names) == ds.sizes.get("clusterer", 1) else f"[{listed(names)}] {sentence}"
+
+
+def _ignored(settings: Settings) -> Iterator[str]:
+    """Among several clusterers."""
+    if names := settings.ignoring_link:
+        yield f"Without the family or link, taking the values as they are: {listed(names)}."
+    if names := settings.ignoring_representation:
+        yield f"Ignoring the representation, which lowers its term: {listed(names)}."
+
+
+def _recommendation(own: Reported) -> Iterator[str]:
+    if own.whole["reference_status"].size > 1 and not is_given(own.whole):
+        yield f"The partition of {own.partition.name} is recommended because {own.partition.reason}."
+
+
+def cluster_columns(own: Reported) -> dict[str, list[str]]:
+    """The figures for each cluster of the recommended partition, as text under their headings."""
+    fit, schema = own.fit, own.settings.schema
     columns = {
-        "representation": np.atleast_1d(ds["representation"]).tolist(),
-        "sizes": [_sizes(np.bincount(np.ravel(row["labels"]), minlength=settings.k)) for row in rows],
+        "cluster": cluster_names(fit),
+        "subjects": [f"{size:,}" for size in fit["cluster_size"].values],
+        "fitted share": [percent(share) for share in fit["class_share"].values],
     }
+    for course in courses(fit, own.settings):
+        for time, values in zip(course.times[[0, -1]], course.curves[:, [0, -1]].T, strict=True):
+            cells = ["" if np.isnan(value) else course.number(value) for value in values]
+            columns[f"{course.outcome} at {moment(time, course, schema)}"] = cells
+    if "model_posterior" in fit and fit.sizes["cluster"] > 1 and fit["model_posterior"].notnull().all():
+        mean = pd.Series(fit["model_posterior"].values.max(axis=1)).groupby(fit["labels"].values).mean()
+        columns["mean posterior"] = [f"{mean[c]:.2f}" if c in mean else "" for c in fit["cluster"].values]
+    if "jaccard" in fit:
+        heading = "support (Jaccard)" if is_given(own.whole) else "Jaccard"
+        columns[heading] = [f"{value:.2f}" for value in pd.DataFrame(fit["jaccard"].values).mean()]
+    return columns
+
+
+def predictions(ds: xr.Dataset) -> Text:
+    settings = settings_of(ds)
+    methods = {name: np.atleast_1d(ds[name]).tolist() for name in ("clusterer", "representation") if name in ds.coords}
+    keys = pd.DataFrame(product(*methods.values()), columns=list(methods))
+    rows = [ds.sel({name: key[name] for name in methods if name in ds.dims}) for key in keys.to_dict("records")]
+    columns = {name: keys[name].tolist() for name in methods}
+    columns["sizes"] = [sizes_of(np.bincount(np.ravel(row["labels"]), minlength=settings.k)) for row in rows]
     caveats = []
     if "ambiguous" in ds:
         columns["ambiguous"] = [percent(row["ambiguous"].mean().item()) for row in rows]
         replicates = counted(settings.n_boot, "replicate")
         caveats.append(f"Label frequencies are shares of {replicates}, not posterior probabilities.")
     if "model_posterior" in ds and ds["model_posterior"].notnull().any():
-        columns["mean posterior"] = [f"{row['model_posterior'].max('cluster').mean().item():.2f}" for row in rows]
+        means = [row["model_posterior"].values.max(axis=-1).mean() for row in rows]
+        columns["mean posterior"] = ["" if np.isnan(mean) else f"{mean:.2f}" for mean in means]
         caveats.append("The mean posterior is that of the assigned cluster, and takes k and the model as true.")
-    lines = [f"{counted(ds['subject'].size, 'new subject')} assigned to k = {counted(settings.k, 'cluster')}.", ""]
-    lines += [*table(columns), "", *event_used(ds), *_incomplete(ds)]
+    names = f" ({listed(cluster_names(ds))})" if is_named(ds) else ""
+    lines = [
+        f"{counted(ds['subject'].size, 'new subject')} assigned to k = {counted(settings.k, 'cluster')}{names}.",
+        "",
+    ]
+    lines += [*table(columns), "", *event_used(ds), *_penalised(ds), *_left_out(ds)]
     if n_rows := ds["n_unused_rows"].item():
         lines.append(f"Not used: {counted(n_rows, 'row')}.")
     return Text("\n".join([*lines, *caveats]).rstrip())
@@ -97,8 +156,12 @@ def choice(settings: Settings) -> str | None:
     return settings.reason and f"This clusterer was chosen because {settings.reason}."
 
 
+def explanations(settings: Settings) -> list[str]:
+    return [line for line in (outcome_model(settings), choice(settings)) if line]
+
+
 def subjects_phrase(ds: xr.Dataset, settings: Settings) -> str:
-    n = ds.sizes["subject"]
+    n = ds.sizes.get("subject") or int(ds["n_subjects"].item())
     n_fitted = settings.selected_from or n
     return counted(n, "subject") + (f" (selected from the {n_fitted:,} fitted)" if n_fitted > n else "")
 
@@ -129,81 +192,32 @@ def resamples(settings: Settings) -> bool:
     return settings.protocol.resampling not in ("noise", "restarts")
 
 
-def n_distinct(ds: xr.Dataset, settings: Settings) -> int:
-    """How many representations carry weight, counting duplicates once."""
-    first = {name: group[0] for group in settings.duplicates for name in group}
-    return len({first.get(name, name) for name in ds["representation"].values[ds["representation_weight"].values > 0]})
-
-
-def _terms(ds: xr.Dataset) -> tuple[list[float], list[float], float]:
-    """The two mean terms, their standard errors, and the bias of the second."""
-    names = "mean_sampling_variance", "mean_representation_variance"
-    errors = [np.hypot(ds[f"{name}_se"].item(), ds[f"{name}_pair_se"].item()) for name in names]
-    return [ds[name].item() for name in names], errors, np.nan_to_num(ds["mean_representation_variance_bias"].item())
-
-
-def dominant_source(ds: xr.Dataset, settings: Settings) -> str:
-    """Which term is the larger, once Monte Carlo bias and error are allowed for."""
-    (sampling, representation), errors, bias = _terms(ds)
-    gap = representation - bias - sampling
-    if np.isnan(sampling):
-        return "No pair of subjects was evaluated"
-    if n_distinct(ds, settings) < 2:
-        return "Representation uncertainty was not assessed"
-    if ds.sizes["replicate"] < FEWEST_REPLICATES:
-        return "There are too few replicates to say which source dominates"
-    if max(sampling, representation) < NEGLIGIBLE:
-        return "Both sources of uncertainty are small"
-    if not abs(gap) > 2 * sum(errors):
-        return "Neither source clearly dominates"
-    if gap > 0:
-        return "The choice of representation dominates"
-    perturbations = {"noise": "Measurement noise", "restarts": "The optimiser"}
-    return f"{perturbations.get(settings.protocol.resampling, 'Sampling')} dominates"
-
-
-def sources(ds: xr.Dataset, settings: Settings) -> str:
-    """`dominant_source` with the figures behind it."""
-    verdict, (means, errors, bias) = dominant_source(ds, settings), _terms(ds)
-    if np.isnan(means[0]):
-        return f"{verdict}, so neither source was assessed. Raise n_boot, or use evaluate='all'."
-    sampling, representation = (
-        f"{mean:.4f}" + (f" ± {error:.4f}" if np.isfinite(error) else "")
-        for mean, error in zip(means, errors, strict=True)
-    )
-    scale = "out of at most 0.25" + ("; ± is a Monte Carlo standard error" if np.isfinite(errors[0]) else "")
-    if n_distinct(ds, settings) < 2:
-        return (
-            f"The mean sampling variance is {sampling} ({scale}). {verdict}, since there is only one distinct "
-            "representation."
-        )
-    pairs = "sampled pairs" if ds["dominant_fraction_pair_se"] > 0 else "pairs"
-    return (
-        f"{verdict}: the mean sampling variance is {sampling} and the mean representation variance {representation}, "
-        f"of which {bias:.4f} is Monte Carlo bias ({scale}). Representation outweighs sampling for "
-        f"{percent(ds['dominant_fraction'].item())} of {pairs}."
-    )
-
-
-def _sizes(sizes: Any) -> str:
-    return "/".join(map(str, sizes)) if len(sizes) <= 6 else f"{sizes.min()} to {sizes.max()}"
-
-
 def table_columns(ds: xr.Dataset) -> dict[str, list[str]]:
-    """The figures for each representation, as text under their headings."""
+    """The figures for each method, as text under their headings."""
+    if "clusterer" not in ds.dims:
+        return _method_columns(ds)
+    each = {name: _method_columns(member) for name, member, _ in each_clusterer(ds)}
+    frame = pd.concat({name: pd.DataFrame(columns) for name, columns in each.items()}, names=["clusterer"])
+    return {str(heading): cells.tolist() for heading, cells in frame.reset_index("clusterer").items()}
+
+
+def _method_columns(ds: xr.Dataset) -> dict[str, list[str]]:
     low, median, high = pd.DataFrame(ds["ari"].values.T).quantile([0.1, 0.5, 0.9]).to_numpy()
     columns = {
         "representation": [str(name) for name in ds["representation"].values],
-        "sizes": [_sizes(row) for row in ds["cluster_size"].values],
+        "sizes": [sizes_of(row) for row in ds["cluster_size"].values],
         "ARI (10-90%)": [f"{b:z.2f} ({a:z.2f}, {c:z.2f})" for a, b, c in zip(low, median, high, strict=True)],
         "min Jaccard": [f"{value:.2f}" for value in weakest_jaccard(ds)],
-        "ambiguous": [percent(share) for share in ds["ambiguous"].values.mean(axis=1)],
-        "sampling": [f"{value:.3f}" for value in ds["sampling_instability"].values],
     }
+    if "ambiguous" in ds:
+        columns["ambiguous"] = [percent(share) for share in ds["ambiguous"].values.mean(axis=1)]
+    columns["sampling"] = [f"{value:.3f}" for value in ds["sampling_instability"].values]
     if ds.sizes["restart"] > 1:
         columns["restarts"] = [f"{value:.3f}" for value in ds["restart_instability"].values]
     if "recovery" in ds:
         columns["recovery"] = [f"{value:z.2f}" for value in ds["recovery"].values]
+    if is_given(ds):
+        return {heading: columns[heading] for heading in ("representation", "ARI (10-90%)", "min Jaccard")}
     return {**columns, "verdict": verdicts(ds)}
 
 
@@ -211,9 +225,10 @@ def individuals(ds: xr.Dataset) -> str:
     wording = {
         "flipping": "flipping between representations",
         "nearly empty cluster": "affected by a nearly empty cluster",
+        "borderline": f"borderline (the refits agree, but the posterior is below {SURE})",
     }
-    counts = subject_status(ds).value_counts()
-    parts = [f"{n:,} {wording.get(str(status), status)}" for status, n in counts.items() if n or status == "stable"]
+    counts, firm = subject_status(ds).value_counts(), ("stable", "supported")
+    parts = [f"{n:,} {wording.get(str(status), status)}" for status, n in counts.items() if n or status in firm]
     tentative = ", on too few replicates to rely on" if ds.sizes["replicate"] < FEWEST_REPLICATES else ""
     return f"Subjects: {listed(parts)}{tentative}."
 
@@ -229,19 +244,36 @@ def twins(settings: Settings) -> Iterator[str]:
 
 def cautions(ds: xr.Dataset, settings: Settings) -> Iterator[str]:
     """Whatever should temper the reading of the figures."""
-    names, (_, n, k) = ds["representation"].values, ds["label_frequency"].shape
+    yield from _for_each(ds, _cautions)
+    if "first_failure" in ds:
+        yield from (f"The first failure was: {text}" for text in np.unique(ds["first_failure"].values) if text)
+    if not resamples(settings):
+        yield "No subjects were resampled, so this says nothing of how the clusters would move in another sample."
+    if (unevaluated := ds["unevaluated_fraction"].item()) > 0:
+        yield f"{percent(unevaluated)} of pairs were never evaluated and are left out of the means. Raise n_boot."
+
+
+def _follows(ds: xr.Dataset, variable: str) -> Bools:
+    n = ds.sizes.get("subject") or int(ds["n_subjects"].item())
+    return is_high(ds[variable].values, n, ds.sizes["cluster"])
+
+
+def follows_visits(fit: xr.Dataset) -> bool:
+    return any(_follows(fit, variable) for variable in ("visits_association", "follow_up_association"))
+
+
+def _cautions(ds: xr.Dataset, settings: Settings) -> Iterator[str]:
+    names = ds["representation"].values
     yield from event_notes(ds)
     if (tiny := names[ds["nearly_empty"].values.any(axis=1)]).size:
         yield (
             f"A cluster is nearly empty in {listed(tiny)}, so high agreement there means little. The data may hold "
             "fewer clusters: see longstab.select_k."
         )
-    if not resamples(settings):
-        yield "No subjects were resampled, so this says nothing of how the clusters would move in another sample."
     followed = []
     for what, variable in ("number of visits", "visits_association"), ("length of follow-up", "follow_up_association"):
         association = ds[variable].values
-        if (high := is_high(association, n, k)).any():
+        if (high := _follows(ds, variable)).any():
             named = listed(f"{name} ({value:.2f})" for name, value in zip(names[high], association[high], strict=True))
             followed.append(f"the {what} in {named}")
     if followed:
@@ -250,13 +282,9 @@ def cautions(ds: xr.Dataset, settings: Settings) -> Iterator[str]:
             "informative, or the clusters reflect how precisely subjects were measured."
             + ("" if "event_p_value" in ds else " GrowthMixture(event=) models dropout that depends on the class.")
         )
-    restart, sampling = ds["restart_instability"].values, ds["sampling_instability"].values
-    noisy = names[(restart > sampling / 2) & (restart > NEGLIGIBLE)]
-    if noisy.size and settings.protocol.resampling != "restarts" and ds.sizes["replicate"] >= FEWEST_REPLICATES:
+    if (noisy := names[from_optimiser(ds, settings)]).size:
         yield f"Restarts alone give over half of the instability in {listed(noisy)}: give the clusterer more starts."
     yield from unfinished(ds)
-    if (unevaluated := ds["unevaluated_fraction"].item()) > 0:
-        yield f"{percent(unevaluated)} of pairs were never evaluated and are left out of the means. Raise n_boot."
 
 
 def unfinished(ds: xr.Dataset) -> Iterator[str]:
@@ -280,24 +308,31 @@ def weighting(settings: Settings) -> Iterator[str]:
         )
 
 
-def data_notes(ds: xr.Dataset, settings: Settings) -> Iterator[str]:
+def data_notes(ds: xr.Dataset, settings: Settings, ids: bool = True) -> Iterator[str]:
     yield from settings.schema.notes
     yield from weighting(settings)
     if settings.covariates:
         yield f"Trajectories are adjusted for {settings.covariates}, and class curves are at the covariates' means."
+    yield from [*_penalised(ds), *set_aside(ds, settings, ids)]
+
+
+def set_aside(ds: xr.Dataset, settings: Settings, ids: bool) -> Iterator[str]:
     if (outliers := ds.indexes["subject"][ds["outlier"].values]).size:
-        who = f"{counted(len(outliers), 'outlier')} (id {listed(outliers, 5)})"
+        who = counted(len(outliers), "outlier") + (f" (id {listed(outliers, 5)})" if ids else "")
         yield f"Kept out of all fitting, and still assigned: {who}."
-    yield from _incomplete(ds)
+    yield from _left_out(ds)
     if n_rows := ds["n_unused_rows"].item():
         yield f"Not used: {counted(n_rows, 'row')} ({by_reason(settings.unused_rows)})."
 
 
-def _incomplete(ds: xr.Dataset) -> Iterator[str]:
-    if (penalised := np.atleast_1d(ds["penalised"].sum("subject"))).any():
+def _penalised(ds: xr.Dataset) -> Iterator[str]:
+    if (penalised := np.atleast_1d(ds["penalised"].isel(clusterer=0, missing_dims="ignore").sum("subject"))).any():
         each = zip(np.atleast_1d(ds["representation"]), penalised, strict=True)
         who = listed(f"{n:,} in {name}" for name, n in each if n)
         yield f"Subjects with a penalised fit, for want of visits: {who}."
+
+
+def _left_out(ds: xr.Dataset) -> Iterator[str]:
     if ds.sizes["left_out"]:
         reasons = by_reason(pd.Series(ds["left_out_reason"].values).value_counts())
         yield f"Left out: {counted(ds.sizes['left_out'], 'subject')} ({reasons})."

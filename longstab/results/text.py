@@ -6,6 +6,8 @@ import html
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from longstab._typing import Ints
+
 
 class Text(str):
     """A string that shows without quotes at a prompt and in a notebook."""
@@ -32,6 +34,10 @@ def listed(items: Iterable[Any], most: int = 8) -> str:
 def percent(share: float) -> str:
     """A percentage that is never rounded to none or all."""
     return "<1%" if 0 < share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
+
+
+def sizes_of(sizes: Ints) -> str:
+    return "/".join(map(str, sizes)) if len(sizes) <= 6 else f"{sizes.min()} to {sizes.max()}"
 
 
 def table(columns: Mapping[str, Sequence[str]]) -> list[str]:

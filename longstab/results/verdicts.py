@@ -7,12 +7,20 @@ import pandas as pd
 import xarray as xr
 
 from longstab._typing import Floats
+from longstab.results.selection import settings_of
 
 # From the mean Jaccard index of the weakest cluster.
 VERDICTS = ((0.85, "stable"), (0.75, "fairly stable"), (0.6, "doubtful"), (0.0, "unstable"))
 FAILED, NEARLY_EMPTY, TOO_FEW = "fit failed", "nearly empty cluster", "too few replicates"
+REPEATABLE = "stable", "fairly stable"
+NOT_JUDGED = "not judged"
 # No representation is called stable on fewer replicates.
 FEWEST_REPLICATES = 10
+
+
+def is_given(ds: xr.Dataset) -> bool:
+    """Whether the partition was made elsewhere. Replicates then give it support, and say nothing of its stability."""
+    return settings_of(ds).given_labels is not None
 
 
 def weakest_jaccard(ds: xr.Dataset) -> Floats:
@@ -22,6 +30,8 @@ def weakest_jaccard(ds: xr.Dataset) -> Floats:
 
 def verdicts(ds: xr.Dataset) -> list[str]:
     """For each representation of one clusterer."""
+    if is_given(ds):
+        return [NOT_JUDGED] * ds.sizes["representation"]
     words = []
     for m, jaccard in enumerate(weakest_jaccard(ds)):
         if ds["reference_status"].values[m] == 2:

@@ -38,7 +38,8 @@ def test_the_summary_gives_the_figures_with_or_without_the_data(fit, tmp_path):
     posterior = fit.model_posterior.values[~fit.outlier.values]
     log_likelihood, slope = fit.log_likelihood.item(), fit.longstab.parameters().iloc[1]
     phrases = (
-        "59 subjects, k = 2; growth mixture",
+        "59 subjects, k = 2; ",
+        "Method: growth mixture of straight lines.",
         f"Log-likelihood {log_likelihood:.2f} with 9 parameters",
         f"BIC {-2 * log_likelihood + 9 * np.log(58):.2f}",
         f"entropy {1 - entropy(posterior, base=2, axis=1).mean():.2f}",
@@ -48,7 +49,7 @@ def test_the_summary_gives_the_figures_with_or_without_the_data(fit, tmp_path):
         "still assigned: 1 outlier",
         "Left out: 1 subject",
         "Not used: 8 rows",
-        "Next, longstab.stability",
+        "run longstab.stability(..., k=2)",
     )
     for result in fit, shared(fit, tmp_path):
         text = " ".join(result.longstab.summary().split())
@@ -58,10 +59,9 @@ def test_the_summary_gives_the_figures_with_or_without_the_data(fit, tmp_path):
 @pytest.mark.parametrize(
     ("options", "said", "unsaid"),
     [
-        ({"k": 1}, "Next, longstab.select_k", "entropy"),
+        ({"k": 1}, "run longstab.select_k(...)", "entropy"),
         ({"groups": "site"}, "a sandwich over 12 groups (site)", "observed information"),
         ({"clusterer": "kmeans"}, "has no likelihood", "as true"),
-        ({"k": 4, "clusterer": longstab.GrowthMixture(tol=1e-12, max_iter=1)}, "did not converge", "fit converged"),
         ({"clusterer": Halves()}, "has no likelihood", "as true"),
     ],
 )
@@ -72,10 +72,16 @@ def test_the_summary_and_the_methods_follow_the_model(options, said, unsaid):
     assert "replicate" not in model.longstab.methods()
 
 
+def test_a_fit_that_did_not_converge_says_so_in_the_first_lines(fit):
+    stopped = fit.assign(reference_status=fit.reference_status + 1)
+    assert "did not converge" in stopped.longstab.summary().splitlines()[3]
+    assert "did not converge" in stopped.longstab.methods()
+
+
 def test_a_model_with_replicates_keeps_their_verdict(tmp_path):
     ds = longstab.stability(PANEL, k=2, representations=["ols", "slope"], n_boot=12, n_jobs=1, **COLUMNS)
     model = shared(ds, tmp_path)
-    assert "Over 12 bootstrap replicates: ols: " in model.longstab.summary()
+    assert "Over 12 refits, the least repeatable cluster" in model.longstab.summary()
     assert "replicate_sd" in model.longstab.summary()
     assert f"Log-likelihood {ds.log_likelihood[1].item():.2f}" in model.sel(representation="slope").longstab.summary()
     assert "shares of 12 replicates" in model.longstab.predict(PANEL).longstab.summary()
@@ -110,7 +116,7 @@ NEED_REPLICATES = {
     **{"extend": [2], "to_r": ["folder"], "report": ["report.html"]},
 }
 NEED_DATA = dict.fromkeys(["subjects", "methods", "plot_trajectories", "plot_subject"], ())
-NEED_ANOTHER_KIND = "table", "plot_select_k", "plot_gap", "plot_power", "plot_external", "plot_study"
+NEED_ANOTHER_KIND = "plot_select_k", "plot_gap", "plot_power", "plot_external", "plot_study"
 
 
 def test_every_other_method_says_what_it_needs(fit, tmp_path, monkeypatch):

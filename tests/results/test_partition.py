@@ -27,8 +27,8 @@ def changed(ds, **arrays):
     ("arrays", "expected"),
     [
         ({}, "ols"),
-        ({"jaccard": [0.86, 0.99, 0.99]}, "ols"),
-        ({"jaccard": [0.84, 0.7, 0.86]}, "fpca"),
+        ({"jaccard": [0.83, 0.87, 0.87]}, "ols"),
+        ({"jaccard": [0.8, 0.7, 0.86]}, "fpca"),
         ({"jaccard": [0.99, 0.5, 0.65], "nearly_empty": [1, 0, 0]}, "fpca"),
         ({"reference_status": [2, 0, 2], "nearly_empty": [0, 1, 0]}, "bspline"),
         ({"jaccard": [0.99, 0.5, 0.99], "log_likelihood": [np.nan, -1, np.nan]}, "bspline"),

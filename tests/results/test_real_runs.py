@@ -36,9 +36,11 @@ def test_the_protocol_is_described_and_the_result_is_saved(tmp_path, options, ph
 
 
 def test_methods_show_options_as_they_are_typed():
-    text = run(representations={"pca": PCA(2), "shape": longstab.BSpline(df=4, center=True)}).longstab.methods()
+    text = run(
+        representations={"pca": PCA(2), "shape": longstab.BSpline(df=4, degree=2, center=True)}
+    ).longstab.methods()
     assert "estimator=PCA(copy=True" in text
-    assert "[center=True, df=4, degree=3]" in text
+    assert "B-spline with 4 coefficients (centred) (degree=2)" in text
     assert "{" not in text
 
 

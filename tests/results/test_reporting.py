@@ -18,7 +18,25 @@ def selection(clusterer, **changes):
 
 
 def test_methods_name_one_model_once(result):
-    assert "We compared k = 1, 2 and 3 (rng=0). The analysis" in result.longstab.methods(select_k=selection(ONE))
+    text = result.longstab.methods(select_k=selection(ONE))
+    assert "We compared k = 1, 2 and 3 (rng=0), by BIC and the integrated" in text
+    assert "BIC and ICL chose k = 2, which we report. Stability" in text
+    assert "set by us, and not by a criterion" in result.longstab.methods()
+
+
+@pytest.mark.parametrize(
+    ("clusterer", "said", "unsaid"),
+    [
+        ("group_based", "group-based trajectory model by maximum likelihood, with cubic curves", "least-squares"),
+        ("growth", "varied by random effects on every coefficient", "least-squares"),
+        ("gmm", "covariance matrix for all classes (EEE). A prior with the weight of one subject", "maximum lik"),
+        (GaussianMixture("EEI", n_starts=3, prior=0), "from 15 random starts", "prior"),
+    ],
+)
+def test_methods_describe_the_model_in_words(clusterer, said, unsaid):
+    model = longstab.fit(PANEL, id="id", time="time", y="y", k=2, representation="cubic", clusterer=clusterer, rng=0)
+    assert said in (text := model.longstab.methods())
+    assert not any(each in text for each in (unsaid, "[", "metric="))
 
 
 def test_methods_give_the_structure_at_each_k(result):

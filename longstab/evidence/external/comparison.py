@@ -45,6 +45,8 @@ def external(
     covariates: str | list[str] | None = None,
     baseline: str | list[str] | None = None,
     na_values: NaValues = None,
+    representation: str | None = None,
+    clusterer: str | None = None,
     n_boot: int = 50,
     rng: Seed = 0,
 ) -> xr.Dataset:
@@ -76,6 +78,9 @@ def external(
         Columns of `data` to tabulate by cluster. These and covariates are read at the first visit if they vary.
     na_values : list of float or str, optional
         Codes for a missing `outcome`, as for `longstab.stability`.
+    representation, clusterer : str, optional
+        The partition that the summary and tables show. The default is ``ds.longstab.recommended()``. The result has
+        figures for every representation of that clusterer.
     n_boot : int
         The most replicates of `ds` whose labels are carried through. A fit has none.
     rng : int or numpy.random.Generator, optional
@@ -97,7 +102,7 @@ def external(
     >>> longstab.external(ds, "score", data=panel)["preferred"].item()
     'continuous'
     """
-    ds = with_clusters(ds, "external")
+    ds, shown = with_clusters(ds, "external", representation, clusterer)
     check_count("n_boot", n_boot, 1)
     if "weight" in ds:
         raise ValueError(
@@ -161,7 +166,6 @@ def external(
     fold[used] = folds
     arrays = {"preferred": preferred, **counts, **{name: [row[name] for row in rows] for name in rows[0]}}
     coordinates = {
-        **{name: ds[name].variable for name in ("representation", "subject", "cluster")},
         "replicate": numbers,
         "model": list(MODELS),
         "level": list(target.levels),
@@ -179,14 +183,13 @@ def external(
         schema=schema,
         n_folds=int(folds.max()) + 1,
         grouped=groups is not None,
+        n_groups=None if groups is None else int(groups.max()) + 1,
         n_boot=fitted.shape[1],
         rng=seed,
     )
-    words = {
-        "verdict": verdict(reason, settings),
-        "representation": str(ds["representation"].values[champion(evidence)]),
-    }
-    return assemble("external", settings, MEANINGS, {**arrays, **table, "fold": fold}, coordinates).assign_attrs(words)
+    words = {"verdict": verdict(reason, settings), "best_labels": str(ds["representation"].values[champion(evidence)])}
+    arrays |= {**table, "fold": fold}
+    return assemble(ds, shown, "external", settings, MEANINGS, arrays, coordinates).assign_attrs(words)
 
 
 def _replicates(ds: xr.Dataset, most: int) -> tuple[Ints, Ints, Bools]:

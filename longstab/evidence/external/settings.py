@@ -12,6 +12,7 @@ class ExternalSettings(ExternalQuestion):
     landmark_checked: bool
     at_first_visit: list[str]
     n_boot: int  # 0 for a result of `fit`.
+    n_groups: int | None = None
 
     @property
     def effect(self) -> str:

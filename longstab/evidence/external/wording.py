@@ -10,8 +10,10 @@ import xarray as xr
 from longstab.evidence.external.dataset import in_shape
 from longstab.evidence.external.decision import MODELS
 from longstab.evidence.external.settings import ExternalSettings
+from longstab.evidence.outside.dataset import shown
 from longstab.evidence.outside.dependence import LEVEL, caveat
 from longstab.results import kind, own_settings
+from longstab.results.names import cluster_names, reference_name
 from longstab.results.text import counted, listed, percent, table
 
 VERDICTS = {
@@ -54,18 +56,28 @@ def describe(result: xr.Dataset) -> str:
     if kind(result) != "external":
         raise ValueError(f"This needs a result of longstab.external, but the Dataset is from {kind(result)}.")
     result = in_shape(result)
-    lines = [result.attrs["verdict"], _who(result)]
+    name = shown(result)
+    own = result.sel(representation=name)
+    lines = [result.attrs["verdict"] + _whose(result, own), _who(result)]
     lines = [textwrap.fill(line, 110) for line in lines]
     unit = own_settings(result, ExternalSettings).gain
     lines += ["", f"Gain out of sample ({unit}), with its standard error:", *_gains(result)]
-    names = result["representation"].values.tolist()
-    name = result.attrs["representation"] if result.attrs["representation"] in names else names[0]
-    own = result.sel(representation=name)
     lines += ["", f"The outcome in the clusters of {name}:", *_outcomes(own)]
     lines += ["", textwrap.fill(_effects_title(own), 110), *_effects(own)]
     if result.sizes["baseline"]:
         lines += ["", f"Baseline means or shares (SD) in the clusters of {name}:", *_baseline(own)]
     return "\n".join(lines)
+
+
+def _whose(result: xr.Dataset, own: xr.Dataset) -> str:
+    """Where the verdict, which takes the best labels of any representation, does not hold for those that are shown."""
+    alone = own["representation_preferred"].item()
+    if "best_labels" not in result.attrs or alone == result["preferred"].item():
+        return ""
+    return (
+        f" That sets the best labels ({result.attrs['best_labels']}) against the best scores of any representation. "
+        f'For {own["representation"].item()} alone, the answer is "{alone}".'
+    )
 
 
 def _who(result: xr.Dataset) -> str:
@@ -109,7 +121,7 @@ def _outcomes(result: xr.Dataset) -> list[str]:
     prefix = {"continuous": "mean {}", "survival": "event rate"}.get(
         own_settings(result, ExternalSettings).kind, "share of {}"
     )
-    cells = {"cluster": list(map(str, result["cluster"].values)), "n": list(map(str, result["cluster_size"].values))}
+    cells = {"cluster": cluster_names(result), "n": list(map(str, result["cluster_size"].values))}
     for level, means in zip(result["level"].values, result["outcome_mean"].values.T, strict=True):
         cells[prefix.format(level)] = [f"{mean:.4g}" for mean in means]
     return table(cells)
@@ -118,8 +130,8 @@ def _outcomes(result: xr.Dataset) -> list[str]:
 def _effects_title(result: xr.Dataset) -> str:
     options = own_settings(result, ExternalSettings)
     text = (
-        f"The {'adjusted ' if options.covariates else ''}{options.effect} against cluster 0, with its standard error. "
-        "A cut continuum gives such differences too. The uncorrected figure takes the labels as true"
+        f"The {'adjusted ' if options.covariates else ''}{options.effect} against {reference_name(result)}, with its "
+        "standard error. A cut continuum gives such differences too. The uncorrected figure takes the labels as true"
         f"{', and its error includes their spread over replicates' if options.n_boot else ''}."
     )
     if not result["corrected"]:
@@ -135,8 +147,9 @@ def _effects(result: xr.Dataset) -> list[str]:
         columns.insert(int(result["dependence_p_value"] <= LEVEL), ("corrected", "effect", "effect_total_se"))
     rows = result[[name for _, *names in columns for name in names]].drop_sel(cluster=0, errors="ignore")
     rows = rows.stack(row=["cluster", "contrast"])
-    keys = ["cluster", "contrast"] if result.sizes["level"] > 1 else ["cluster"]
-    cells = {key: list(map(str, rows[key].values)) for key in keys}
+    cells = {"cluster": cluster_names(rows)}
+    if result.sizes["level"] > 1:
+        cells["contrast"] = list(map(str, rows["contrast"].values))
     for heading, effect, error in columns:
         pairs = zip(rows[effect].values, rows[error].values, strict=True)
         cells[heading] = ["not estimable" if np.isnan(value) else f"{value:.3g} ({se:.2g})" for value, se in pairs]
@@ -145,10 +158,10 @@ def _effects(result: xr.Dataset) -> list[str]:
 
 def _baseline(result: xr.Dataset) -> list[str]:
     cells = {"": result["baseline"].values.tolist()}
-    for cluster in result["cluster"].values:
+    for cluster, heading in zip(result["cluster"].values, cluster_names(result, "cluster {}"), strict=True):
         pairs = zip(
             *(result[name].sel(cluster=cluster).values for name in ("baseline_mean", "baseline_sd")), strict=True
         )
-        cells[f"cluster {cluster}"] = [f"{mean:.4g} ({sd:.3g})" for mean, sd in pairs]
+        cells[heading] = [f"{mean:.4g} ({sd:.3g})" for mean, sd in pairs]
     cells["difference in SDs"] = [f"{value:.2f}" for value in result["baseline_difference"].values]
     return table(cells)

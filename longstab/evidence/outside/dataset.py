@@ -10,22 +10,37 @@ import numpy as np
 import xarray as xr
 
 from longstab import results
+from longstab._checks import check_choice
+from longstab.results.names import named_like
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
 
 
 def assemble(
+    source: xr.Dataset,
+    representation: str,
     kind: str,
     settings: DataclassInstance,
     meanings: Mapping[str, Mapping[str, str]],
     arrays: Mapping[str, object],
     coordinates: Mapping[str, object],
 ) -> xr.Dataset:
-    """`meanings` is keyed by dimensions, and then by the name of an array."""
+    """About the clusters of `source`. `meanings` is keyed by dimensions, and then by the name of an array."""
     variables = {
         name: xr.Variable(dims.split(), np.asarray(arrays[name]), {"long_name": meaning})
         for dims, own in meanings.items()
         for name, meaning in own.items()
     }
-    return results.sign(xr.Dataset(variables, coordinates, results.provenance(kind, asdict(settings))))
+    shared = {name: source[name].variable for name in ("representation", "subject", "cluster")}
+    attributes = results.provenance(kind, asdict(settings)) | {"representation": representation}
+    return named_like(results.sign(xr.Dataset(variables, {**shared, **coordinates}, attributes)), source)
+
+
+def shown(result: xr.Dataset, representation: str | None = None) -> str:
+    """The representation that tables show: the one asked for, or the one that was recommended, or the first."""
+    names = np.atleast_1d(result["representation"]).tolist()
+    if representation is not None:
+        check_choice("representation", representation, names)
+    recommended = result.attrs.get("representation")
+    return str(representation or (recommended if recommended in names else names[0]))

@@ -16,6 +16,7 @@ from longstab.panel import columns, subject_ids
 from longstab.panel.codes import NaValues, as_codes, declared_by, refuse_codes, without_codes
 from longstab.panel.columns import listed, shown
 from longstab.panel.times import read_times
+from longstab.results.partition import focus
 from longstab.specs import from_record
 
 MAX_LEVELS = 20
@@ -23,12 +24,15 @@ FEWEST_SUBJECTS = 12
 ADVICE = "Use the columns of data=, and check that no numeric one is held as text."
 
 
-def with_clusters(ds: xr.Dataset, function: str) -> xr.Dataset:
-    """A result of `stability` or `fit` in the shape of the first, if it has subjects and clusters to compare."""
+def with_clusters(
+    ds: xr.Dataset, function: str, representation: str | None, clusterer: str | None
+) -> tuple[xr.Dataset, str]:
+    """One clusterer's result in the shape of `stability`'s, and the representation to show."""
+    ds, name = focus(results.with_subjects(ds), representation, clusterer)
     ds = results.with_subjects(ds)
     if ds.sizes["cluster"] < 2:
         raise ValueError(f"This model has k=1, and longstab.{function} compares clusters. Fit it with k=2 or more.")
-    return ds
+    return ds, name
 
 
 class Variables:

@@ -16,6 +16,7 @@ from longstab.evidence.outside.posterior import Posterior, first_step, has_poste
 from longstab.evidence.outside.variables import Variables, count_used, covariate_design, with_clusters
 from longstab.evidence.predictors.settings import PredictorSettings
 from longstab.panel.codes import NaValues
+from longstab.results import needs_model
 
 _MEANINGS = {
     "": {
@@ -37,7 +38,13 @@ _MEANINGS = {
 
 @checks_names
 def predictors(
-    ds: xr.Dataset, covariates: str | list[str], *, data: pd.DataFrame, na_values: NaValues = None
+    ds: xr.Dataset,
+    covariates: str | list[str],
+    *,
+    data: pd.DataFrame,
+    na_values: NaValues = None,
+    representation: str | None = None,
+    clusterer: str | None = None,
 ) -> xr.Dataset:
     """Log odds of each class against cluster 0, by covariates that the fit never saw, corrected for misclassification.
 
@@ -54,6 +61,9 @@ def predictors(
         is read at the first visit. Subjects with a missing value are counted and left out.
     na_values : list of float or str, optional
         Codes for a missing covariate, as `longstab.stability` takes them for the outcome.
+    representation, clusterer : str, optional
+        The partition that the summary and tables show. The default is ``ds.longstab.recommended()``. The result has
+        figures for every representation of that clusterer.
 
     Returns
     -------
@@ -73,7 +83,8 @@ def predictors(
     1        1   sex[T.m]      0.88  0.51
     2        1        age      0.00  0.01
     """
-    ds = with_clusters(ds, "predictors")
+    ds, shown = with_clusters(ds, "predictors", representation, clusterer)
+    needs_model(ds, "longstab.predictors")
     k, names = ds.sizes["cluster"], ds["representation"].values
     if not all(has_posterior(ds, m) for m in range(len(names))):
         raise ValueError(
@@ -122,8 +133,7 @@ def predictors(
         weighted="weight" in ds,
     )
     arrays = {"used": used, **counts, **{name: [row[name] for row in rows] for name in rows[0]}}
-    coordinates = {name: ds[name].variable for name in ("representation", "subject", "cluster")}
-    return assemble("predictors", settings, _MEANINGS, arrays, {**coordinates, "term": np.array(design.columns, str)})
+    return assemble(ds, shown, "predictors", settings, _MEANINGS, arrays, {"term": np.array(design.columns, str)})
 
 
 def _log_odds(likelihood: Posterior, design: Floats) -> Floats:

@@ -9,11 +9,13 @@ import pandas as pd
 import xarray as xr
 from scipy.special import stdtrit
 
-from longstab._checks import check_choice, check_level
+from longstab._checks import check_level
 from longstab._typing import Floats
+from longstab.evidence.outside.dataset import shown
 from longstab.evidence.outside.dependence import LEVEL, caveat
 from longstab.evidence.predictors.settings import PredictorSettings
 from longstab.results import own_settings
+from longstab.results.names import named_columns, reference_name
 from longstab.results.text import counted, listed, table
 
 DEPENDENT, FIT_KNOWN = "assumption fails", "mixture taken as known"
@@ -45,11 +47,8 @@ def _keys(result: xr.Dataset) -> pd.DataFrame:
 def parameters(result: xr.Dataset, representation: str | None = None, level: float = 0.95) -> pd.DataFrame:
     """The corrected log odds, with the columns of a fit's ``parameters()``."""
     check_level(level)
-    result = _in_shape(result)
-    names = result["representation"].values.tolist()
-    name = names[0] if representation is None else representation
-    check_choice("representation", name, names)
-    own = result.sel(representation=name)
+    name = shown(result, representation)
+    own = _in_shape(result).sel(representation=name)
     keys, numbers = _keys(own), _interval(own, "log_odds", "log_odds_se", level)
     fails, carried = own["dependence_p_value"].min() <= LEVEL, own["carries_fit_error"].all()
     frame = pd.DataFrame(
@@ -63,28 +62,33 @@ def parameters(result: xr.Dataset, representation: str | None = None, level: flo
         }
     )
     frame.attrs["representation"] = name
-    return frame
+    return named_columns(frame, result)
 
 
 def describe(result: xr.Dataset) -> str:
-    """Put a result of `longstab.predictors` into words: who was used, and each representation's odds ratios."""
-    result = _in_shape(result)
-    lines = [textwrap.fill(_who(result), 110)]
-    for name in result["representation"].values:
-        own = result.sel(representation=name)
-        test = [own[each].values.flat[0] for each in ("dependence_p_value", "dependence_variable", "carries_fit_error")]
-        lines += ["", textwrap.fill(f"The clusters of {name}. {caveat(*test)}", 110), *_odds(own, test[0] <= LEVEL)]
-    return "\n".join(lines)
+    """Put a result of `longstab.predictors` into words: who was used, and the odds ratios."""
+    name, whole = shown(result), _in_shape(result)
+    own = whole.sel(representation=name)
+    lines = [_who(whole, reference_name(result)), "", f"The clusters of {name}. {assumption(own)}"]
+    return "\n".join(
+        [*(textwrap.fill(line, 110) for line in lines), *_odds(own, own["dependence_p_value"].min() <= LEVEL)]
+    )
 
 
-def _who(result: xr.Dataset) -> str:
+def assumption(own: xr.Dataset) -> str:
+    return caveat(
+        *(own[name].values.flat[0] for name in ("dependence_p_value", "dependence_variable", "carries_fit_error"))
+    )
+
+
+def _who(result: xr.Dataset, reference: str) -> str:
     settings, count = (
         own_settings(result, PredictorSettings),
         {name: int(result[name].max()) for name in ("n_used", *_LEFT_OUT)},
     )
     groups = "" if settings.n_groups is None else f" in {counted(settings.n_groups, 'group')}"
     text = (
-        f"Odds ratios against cluster 0 by {settings.covariates}, with 95% intervals, from "
+        f"Odds ratios against {reference} by {settings.covariates}, with 95% intervals, from "
         f"{counted(count['n_used'], 'subject')}{groups}{' with survey weights' if settings.weighted else ''}. "
         "Corrected ones allow for misclassification, and uncorrected ones take the labels as true."
     )
@@ -96,7 +100,7 @@ def _who(result: xr.Dataset) -> str:
 
 
 def _odds(result: xr.Dataset, fails: bool) -> list[str]:
-    cells = {str(name): list(map(str, values)) for name, values in _keys(result).items()}
+    cells = {str(name): list(map(str, values)) for name, values in named_columns(_keys(result), result).items()}
     columns = [("corrected", "log_odds", "log_odds_se"), ("uncorrected", "uncorrected_log_odds", "uncorrected_se")]
     for heading, estimate, se in reversed(columns) if fails else columns:
         with np.errstate(over="ignore"):

@@ -291,4 +291,6 @@ def test_a_result_in_format_1_is_described_and_drawn(tmp_path):
         found.longstab.summary().split()
     )
     with offscreen():
-        assert found.longstab.plot_external()[1].get_xlabel() == "difference in means, against cluster 0"
+        assert (
+            " ".join(found.longstab.plot_external()[1].get_xlabel().split()) == "difference in means, against cluster 0"
+        )
