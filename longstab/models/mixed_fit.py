@@ -9,8 +9,10 @@ import numpy as np
 
 from longstab._typing import Floats, Ints
 from longstab.kernels import em
+from longstab.kernels.levels import rule
 from longstab.kernels.sums import n_columns
 from longstab.models.mixed import Mixed
+from longstab.models.noise import N_LEVELS, ROUGH_LEVELS, NoiseLevels
 from longstab.models.shares import Shares
 from longstab.parameters import CONVERGED, FAILED, UNCONVERGED, Parameters
 
@@ -78,3 +80,21 @@ def fit_mixed(
         log_likelihood=end.objective[:, 0] * weights.sum(axis=1),
         status=np.where(failed, FAILED, np.where(end.gain[:, 0] < 1e-5, CONVERGED, UNCONVERGED)),
     ).trimmed(sums)
+
+
+def levelled(sums: Floats, weights: Floats, start: MixedFit) -> tuple[Floats, Floats]:
+    """Each subject's sums times its expected precision, in a rough fit of one class with noise levels; and their spread.
+
+    To the subjects' levels, that fit is a mixture of classes that differ in their noise alone.
+    """
+    q, (nodes, shares) = start.loadings.shape[1], rule(N_LEVELS)
+    climber = em.Climber([Shares(), Mixed(sums, q, n_levels=ROUGH_LEVELS)], 1, weights)
+    one = climber.climb(em.one_start(start.as_classes() | NoiseLevels.start()), 1e-2, 30).first
+    spread = one.pop("noise_spread")
+    levels = {name: values.repeat(N_LEVELS, axis=1) for name, values in one.items()} | {"class_share": shares[None]}
+    levels["class_log_noise"] += 2 * spread * nodes
+    part = Mixed(sums, q, shared_noise=False, least_noise=np.exp(levels["class_log_noise"].min(axis=1)))
+    posterior = em.evaluate([Shares(), part], levels, N_LEVELS, sums.shape[1]).posterior
+    scaled = sums * (posterior @ np.exp(-2 * spread * nodes)[..., None])
+    scaled[..., -1] = sums[..., -1]
+    return scaled, spread

@@ -13,7 +13,7 @@ from longstab._typing import Floats, Ints
 from longstab.kernels import em
 from longstab.kernels.samples import uniforms
 from longstab.models import starts
-from longstab.parameters import CONVERGED, FAILED, UNCONVERGED, Parameters, renumbered
+from longstab.parameters import CONVERGED, FAILED, UNCONVERGED, Parameters, renumbered, take
 
 THOROUGH = 5  # A mixture's reference fit has this many times the `n_starts`, and the subjects that they see.
 THOROUGH_IF_COSTLY = 2
@@ -114,7 +114,7 @@ class Landscape:
     initial: Parameters
     spaces: Sequence[Floats]  # fit, subject, coordinate
     n_held: int = 1
-    rough: Sequence[em.Part] = ()  # A cheaper likelihood with the same parameters, for the short runs.
+    rough: Sequence[em.Part] = ()  # A cheaper likelihood, for the short runs. It need not move all parameters.
     fine: Sequence[em.Part] = ()  # A more exact one, for the last climb.
     costly: bool = False  # Steps are so dear that it gets fewer starts.
 
@@ -124,8 +124,12 @@ class Landscape:
     def climb_from(
         self, labels: Floats, climber: em.Climber, tolerance: float, max_steps: int, race: em.Race | None = None
     ) -> em.Climb:
-        initial = {name: values[climber.fits] if len(values) > 1 else values for name, values in self.initial.items()}
-        return climber.climb(em.one_start(initial), tolerance, max_steps, labels, self.n_held, race=race)
+        initial = em.one_start(take(self.initial, climber.fits))
+        end = climber.climb(initial, tolerance, max_steps, labels, self.n_held, race=race)
+        unmoved = {name: values for name, values in initial.items() if name not in end.parameters}
+        for name, values in unmoved.items():
+            end.parameters[name] = np.broadcast_to(values, end.objective.shape + values.shape[2:])
+        return end
 
 
 def _nested(landscape: Landscape, smaller: Parameters) -> Parameters:
@@ -169,6 +173,8 @@ def _searched(landscape: Landscape, search: Search, effort: Effort, tolerance: f
     budget, seen = search.budget(effort.n_starts, k, landscape.costly), search.start_weights(weights, k)
     climber = landscape.climber(seen)
     racer = em.Climber(landscape.rough, k, seen) if landscape.rough else climber
+    if landscape.rough and not landscape.costly and budget.leaders > 1:  # It ranks the optima less surely.
+        budget = budget._replace(leaders=2 * budget.leaders)
     brief = max(SHORT_TOLERANCE, tolerance), min(SHORT_STEPS, effort.max_iter)
 
     def finish(leaders: em.Climb) -> em.Climb:

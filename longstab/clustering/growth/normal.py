@@ -15,7 +15,7 @@ from longstab.models.chart import Chart, joined
 from longstab.models.estimates import Estimate, owners
 from longstab.models.mixed import LEAST_NOISE, Mixed, Outcome
 from longstab.models.mixed_chart import loadings_chart, means_chart, noise_at_bound, noise_chart, ranks, singular
-from longstab.models.mixed_fit import MixedFit, fit_mixed
+from longstab.models.mixed_fit import MixedFit, fit_mixed, levelled
 from longstab.models.noise import N_LEVELS, ROUGH_LEVELS, NoiseLevels, SerialRows
 from longstab.models.search import Search
 from longstab.parameters import Parameters
@@ -91,8 +91,13 @@ class NormalOutcomes(Observed):
         initial |= part.rows.start() if part.rows else {}
         constants = {"least_noise": least_noise, "noise_ratio": ratios}
         constants |= {"n_shared": np.full(1, 1.0 * view.n_shared)} if view.n_shared else {}
-        rough = replace(part, n_levels=ROUGH_LEVELS) if part.n_levels else None
-        return Start(part, initial, constants, spaces, rough, costly=self.serial)
+        if not part.n_levels:
+            return Start(part, initial, constants, spaces, costly=self.serial)
+        rough = coarse = replace(part, n_levels=ROUGH_LEVELS)
+        if k > 1 and not self.serial:  # A subject's noise hardly depends on its class, so short runs take it as known.
+            sums, initial["noise_spread"] = levelled(part.sums, weights, one)
+            rough = replace(part, sums=sums, n_levels=0)
+        return Start(coarse, initial, constants, spaces, rough, fine=part, costly=self.serial)
 
     def part(self, parameters: Parameters, view: Regression) -> Mixed:
         return self._part(view, parameters["noise_ratio"], parameters["class_loadings"].shape[2])
