@@ -55,7 +55,10 @@ def main():
         for clusterer in "auto", "kmeans":
             scores = np.array([[recovery(frame, name, clusterer) for frame in frames] for name in REPRESENTATIONS])
             cells = [f"{row.mean():.2f} ± {row.std(ddof=1) / np.sqrt(n_panels):.2f}" for row in scores]
-            print(f"| equal {'areas' if equal_areas else 'widths'} | {design} | {clusterer} | {' | '.join(cells)} |", flush=True)
+            print(
+                f"| equal {'areas' if equal_areas else 'widths'} | {design} | {clusterer} | {' | '.join(cells)} |",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

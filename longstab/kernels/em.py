@@ -15,6 +15,7 @@ import numpy as np
 from longstab._typing import Floats, Ints
 from longstab.kernels.jit import helper, kernel
 from longstab.kernels.parts import Both, Mixture, step
+from longstab.kernels.reference import by_reference
 from longstab.kernels.samples import Drawn, by_subject
 from longstab.kernels.simd import LANES, lanes, vectors, where_equal
 from longstab.parameters import Layout, Parameters, Shapes, n_fits
@@ -115,12 +116,11 @@ class _Progress(NamedTuple):
 
 @kernel
 def _climb(
-    mixture: Mixture, plan: _Plan, thetas: Floats, at: _Progress, outputs: Floats, work: Floats, done: int, stint: int
+    model: Mixture, plan: _Plan, thetas: Floats, at: _Progress, outputs: Floats, work: Floats, done: int, stint: int
 ) -> int:
     """Go on after `done` climbs, for about `stint` steps. It returns how many are done then."""
     one, two, far = work[0], work[1], work[2]
-    race = plan.race
-    held, free = plan.n_held >= 0, plan.n_held < 0  # Literal True and False would each compile `step` again.
+    mixture, race, k = by_reference(model), plan.race, len(model.sizes)
     while done < at.level.size and stint > 0:
         row, start = done // thetas.shape[1], done % thetas.shape[1]
         fit, theta, subjects = plan.fits[row], thetas[row, start], outputs[row % len(outputs)]
@@ -131,11 +131,11 @@ def _climb(
             plan.begun[0] += 1
             members, labels = vectors(subjects), vectors(plan.labels)
             for block in range(labels.shape[2]):
-                for c in range(len(mixture.sizes)):
+                for c in range(k):
                     members[block, c] = where_equal(labels[row, start, block], c, 1.0)
             for count in range(plan.n_held + plan.n_plain):
-                step(mixture, fit, subjects, held if count < plan.n_held else free, theta, theta[: len(one)])
-            level = at.first[row, start] = step(mixture, fit, subjects, free, theta, one)
+                step(mixture, fit, subjects, count < plan.n_held, theta, theta[: len(one)])
+            level = at.first[row, start] = step(mixture, fit, subjects, False, theta, one)
             for earlier in range(start):
                 if abs(at.first[row, earlier] - level) < 1e-11:  # The same start again.
                     level = -math.inf
@@ -143,19 +143,19 @@ def _climb(
             stint -= plan.n_held + plan.n_plain + 1
         else:
             before = level
-            level = step(mixture, fit, subjects, free, one, two)
+            level = step(mixture, fit, subjects, False, one, two)
             if level > -math.inf:
                 length = _leap(theta, one, two, reach, far)
                 # A step after the leap brings it back inside the model's constraints.
-                landed = step(mixture, fit, subjects, free, far, theta)
+                landed = step(mixture, fit, subjects, False, far, theta)
                 if landed > -math.inf:
-                    landed = step(mixture, fit, subjects, free, theta, one)
+                    landed = step(mixture, fit, subjects, False, theta, one)
                 if landed >= level:
                     level = landed
                     reach = 4 * reach if length == reach else reach
                 else:
                     _copy(two, theta)
-                    level = step(mixture, fit, subjects, free, theta, one)
+                    level = step(mixture, fit, subjects, False, theta, one)
                     reach = 1 + length / 4
                 at.gain[row, start] = abs(level - before)
             at.cycles[row, start] += 1
@@ -227,7 +227,7 @@ class Climber:
     def __init__(self, parts: Sequence[Part], k: int, weights: Floats) -> None:
         self._layout = Layout({name: shape for part in parts for name, shape in part.shapes(k).items()})
         lengths = [own for part in parts if (own := getattr(part, "lengths", None)) is not None]
-        row, blocks = np.zeros(self._layout.size), Gather(weights, sum(lengths) if lengths else None)
+        row, blocks = np.zeros(self._layout.size), Gather(weights, np.sum(lengths, axis=0) if lengths else None)
         self.parts = [part.compiled(self._layout.unpack(row), blocks) for part in parts]
         self.k, self.n_fits = k, blocks.n_fits
         sample, self._begun = blocks.drawn, blocks.climbs
@@ -313,7 +313,7 @@ class Climber:
         weights = self._own(self._mixture.weights).reshape(-1, subjects.shape[1])
         log_prior = at.level[:, 0] * weights.sum(axis=1) - np.vecdot(subjects[..., -1], weights)
         if self._drawn.order is not None:
-            subjects = np.take_along_axis(subjects, self._own(self._drawn.order).argsort()[..., None], axis=1)
+            subjects = subjects[np.arange(len(subjects))[:, None], self._own(self._drawn.lane)]
         return Evaluation(subjects[..., -1], subjects[..., :-1], log_prior)
 
 

@@ -6,7 +6,9 @@ counting: that halves the compile time and keeps atomic operations out of the in
 
 from __future__ import annotations
 
+import gc
 import hashlib
+import logging
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -15,8 +17,10 @@ from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import ir
-from numba.core import caching, codegen, compiler
-from numba.extending import overload
+from numba.core import caching, codegen, compiler, types
+from numba.core.registry import cpu_target
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin
 
 from longstab._files import check_writable
 
@@ -28,8 +32,7 @@ if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# A function inherits its first caller's `forceinline` unless it has its own.
-OPTIONS: Any = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True, "forceinline": False}
+OPTIONS: Any = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
 @cache
@@ -69,41 +72,111 @@ class _Cache(caching.FunctionCache):
             super().save_overload(sig, data)
 
 
-class _Compact(codegen.JITCodeLibrary):
-    """Code whose loops LLVM leaves as they are. Most make a few turns, so unrolling slows them and the compiler."""
+class _Code(codegen.JITCodeLibrary):
+    """A kernel's code. It is optimised once, whole, but for the long wrapper that unpacks its arguments."""
+
+    marks: tuple[str, ...] = ()
 
     def add_ir_module(self, ir_module: ir.Module) -> None:
-        for function in ir_module.functions:
-            if not function.is_declaration:
-                function.attributes.add("optsize")
+        for function in (each for each in ir_module.functions if not each.is_declaration):
+            for mark in ("optnone", "noinline") if function.name.startswith("_ZN7cpython") else self.marks:
+                function.attributes.add(mark)
         super().add_ir_module(ir_module)
 
+    def _optimize_functions(self, ll_module: Any) -> None:
+        ll_module.data_layout = self._codegen._data_layout
 
-class _CompactCompiler(compiler.Compiler):
+
+class _Piece(_Code):
+    """A helper's code, which exists only to be linked into kernels."""
+
+    marks = ("optsize",)  # Most of its loops make a few turns, so unrolling slows them and the compiler.
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+@cache
+def _announce() -> None:
+    """Through `logging`, which writes to stderr unless it is told otherwise."""
+    logging.getLogger("longstab").warning(
+        "longstab is compiling, which takes some seconds once for each kind of model."
+    )
+
+
+class _KernelCompiler(compiler.Compiler):
     def compile_extra(self, func: Callable[..., Any]) -> Any:
-        self.state.library = _Compact(self.state.targetctx.codegen(), func.__qualname__)
-        return super().compile_extra(func)
-
-
-INNER: Any = OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": _CompactCompiler}
+        _announce()
+        self.state.library = _Code(self.state.targetctx.codegen(), func.__qualname__)
+        self.state.library.enable_object_caching()
+        collecting = gc.isenabled()
+        gc.disable()  # The compiler makes millions of objects, and looking through them takes an eighth of its time.
+        try:
+            return super().compile_extra(func)
+        finally:
+            if collecting:
+                gc.enable()
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls."""
-    dispatcher = numba.njit(**OPTIONS)(function)
+    dispatcher = numba.njit(**OPTIONS, pipeline_class=_KernelCompiler)(function)
     with suppress(RuntimeError):  # No folder is writable: compile in each process.
         dispatcher._cache = _Cache(function)
     return cast(Function, dispatcher)
 
 
+@cache
+def _piece(function: Callable[..., Any], arguments: tuple[Any, ...], inline: bool) -> Any:
+    flags, target = compiler.Flags(), cpu_target.target_context
+    cpu_target.options.parse_as_flags(flags, OPTIONS | {"no_cpython_wrapper": True, "forceinline": inline})
+    flags.enable_pyobject, flags.no_compile = False, True
+    library = _Piece(target.codegen(), function.__qualname__)
+    return compiler.compile_extra(cpu_target.typing_context, target, function, arguments, None, flags, {}, library)
+
+
+def _define(name: Callable[..., Any], choose: Callable[..., Any], inline: bool) -> None:
+    """Make a call of `name` inside kernels run the function that `choose` gives for the types of its arguments.
+
+    numba's own ways compile a function again for each literal and each kind of caller, and each to machine code.
+    """
+
+    class Template(AbstractTemplate):
+        key = name
+
+        def generic(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+            arguments = tuple(map(types.unliteral, arguments))
+            return _piece(choose(*arguments), arguments, inline).signature
+
+    infer_global(name, types.Function(Template))
+
+    @lower_builtin(name, types.VarArg(types.Any))
+    def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        piece = _piece(choose(*signature.args), signature.args, inline)
+        context.add_linking_libs([piece.library])
+        return context.call_internal(builder, piece.fndesc, signature, values)
+
+
 def helper(function: Function) -> Function:
-    """Compile a function that only kernels call."""
-    return cast(Function, numba.njit(**INNER)(function))
+    """A function that only kernels call, with all its arguments by position."""
+    _define(function, lambda *_: function, inline=False)
+    return function
 
 
 def inlined(function: Function) -> Function:
-    """A long helper with one caller. As part of that caller it is compiled once, not twice."""
-    return cast(Function, numba.njit(inline="always")(function))
+    """A helper that becomes part of its caller, as methods do."""
+    _define(function, lambda *_: function, inline=True)
+    return function
+
+
+@cache
+def _methods(generic: Callable[..., Any]) -> dict[type, Callable[..., Any]]:
+    methods: dict[type, Callable[..., Any]] = {}
+    _define(generic, lambda owner, *_: methods[owner.instance_class], inline=True)
+    return methods
 
 
 def method(generic: Callable[..., Any], *owners: type) -> Callable[[Function], Function]:
@@ -113,11 +186,7 @@ def method(generic: Callable[..., Any], *owners: type) -> Callable[[Function], F
     """
 
     def register(function: Function) -> Function:
-        # A call would copy every field of the tuple, which costs as much as the work on a block of subjects.
-        @overload(generic, jit_options=INNER | {"forceinline": True}, strict=False)
-        def choose(owner: Any, *others: Any) -> Any:
-            return function if getattr(owner, "instance_class", None) in owners else None
-
+        _methods(generic).update(dict.fromkeys(owners, function))
         return function
 
     return register

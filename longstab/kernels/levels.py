@@ -79,7 +79,7 @@ def _add_density(part: Levels, fit: int, block: int, held: bool, log_joint: Any)
         scaled[node, last] = sums[last]
         for c in range(len(log_joint)):
             by_class[c] = part.log_weights[node] - sums[last] * (part.spread[0] * part.nodes[node])
-        parts.add_density(part.normal, 0 * fit, node, held, by_class)
+        parts.add_density(part.normal, 0, node, held, by_class)
         for c in range(len(log_joint)):
             by_node[c, node] = by_class[c]
     for c in range(len(log_joint)):
@@ -92,7 +92,7 @@ def _accumulate(part: Levels, fit: int, block: int, members: Any) -> None:
     for node in range(len(part.nodes)):
         for c in range(len(members)):
             by_class[c] = members[c] * posterior[c, node]
-        parts.accumulate(part.normal, 0 * fit, node, by_class)
+        parts.accumulate(part.normal, 0, node, by_class)
 
 
 @inlined

@@ -100,7 +100,7 @@ def linear_mixed(
         shared_noise,
         p - n_shared,
         np.require(least_noise, np.float64, ["C", "W"]),
-        places(p),
+        places(p).astype(np.uint32),  # An index without a sign needs no check for one.
         noise=np.zeros(k),
         swept=lanes(n_apart, k, n_sums),
         scores=lanes(kept_scores * sums.shape[1] or n_apart, k * p),

@@ -6,6 +6,7 @@ array, and no fit's result depends on the others in its batch.
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -68,6 +69,11 @@ class Drawn:
             own[:count] = lengths[subjects[:count]]
             subjects[:count] = subjects[np.argsort(own[:count], kind="stable")]
         return np.argsort(keys, kind="stable")
+
+    @cached_property
+    def lane(self) -> Ints:
+        """The inverse of `order`."""
+        return np.argsort(np.asarray(self.order))
 
     def blocks(self, values: Floats) -> Floats:
         """``values[fit or 1, subject, variable]`` as ``[fit or 1, block, variable, lane]``."""

@@ -36,7 +36,7 @@ def lanes(*shape: int) -> Floats:
     """Zeros of the shape ``(*shape, LANES)`` that start on a cache line."""
     size = math.prod(shape) * LANES
     buffer = np.zeros(size + 8)
-    start = -buffer.ctypes.data % 64 // 8
+    start = -buffer.__array_interface__["data"][0] % 64 // 8
     return buffer[start : start + size].reshape(*shape, LANES)
 
 

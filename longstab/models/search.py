@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -117,6 +117,7 @@ class Landscape:
     rough: Sequence[em.Part] = ()  # A cheaper likelihood, for the short runs. It need not move all parameters.
     fine: Sequence[em.Part] = ()  # A more exact one, for the last climb.
     costly: bool = False  # Steps are so dear that it gets fewer starts.
+    other: Parameters = field(default_factory=dict)  # In place of these `initial` ones, for half of the starts.
 
     def climber(self, weights: Floats) -> em.Climber:
         return em.Climber(self.parts, self.k, weights)
@@ -124,7 +125,9 @@ class Landscape:
     def climb_from(
         self, labels: Floats, climber: em.Climber, tolerance: float, max_steps: int, race: em.Race | None = None
     ) -> em.Climb:
-        initial = em.one_start(take(self.initial, climber.fits))
+        initial, other = (em.one_start(take(each, climber.fits)) for each in (self.initial, self.other))
+        turns = np.arange(labels.shape[1]) % 4 // 2
+        initial |= {name: np.hstack([initial[name], values])[:, turns] for name, values in other.items()}
         end = climber.climb(initial, tolerance, max_steps, labels, self.n_held, race=race)
         unmoved = {name: values for name, values in initial.items() if name not in end.parameters}
         for name, values in unmoved.items():

@@ -8,7 +8,7 @@ from unittest import mock
 import numba
 from numba.core.caching import IndexDataCacheFile
 
-from longstab.kernels.jit import kernel
+from longstab.kernels.jit import _announce, kernel
 
 
 def double(x):
@@ -47,3 +47,12 @@ def test_running_without_the_compiler_is_refused_by_name():
     command = [sys.executable, "-c", "import longstab; longstab.stability"]
     ended = subprocess.run(command, env=os.environ | {"NUMBA_DISABLE_JIT": "1"}, capture_output=True, text=True)
     assert ended.stderr.splitlines()[-1].startswith("ImportError: longstab cannot run with NUMBA_DISABLE_JIT")
+
+
+def test_compiling_is_announced_once_and_loading_never(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    _announce.cache_clear()
+    assert (kernel(double)(2), kernel(double)(0.5)) == (4, 1)
+    _announce.cache_clear()
+    assert kernel(double)(2) == 4
+    assert [" is compiling" in message for message in caplog.messages] == [True]

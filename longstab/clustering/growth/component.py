@@ -28,7 +28,8 @@ class Start:
     spaces: Sequence[Floats] = ()  # Points for the subjects, among which k-means proposes partitions.
     rough: em.Part | None = None  # A cheaper part for the short runs.
     fine: em.Part | None = None  # A more exact one for the last climb.
-    costly: bool = False  # See `Landscape`.
+    costly: bool = False  # See `Landscape`, as for the next.
+    other: Parameters = field(default_factory=dict)
 
 
 class Component:

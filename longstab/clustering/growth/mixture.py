@@ -206,7 +206,8 @@ class GrowthMixture(Mixture):
         rough = [start.rough or start.part for start in starts] if any(start.rough for start in starts) else []
         fine = [start.fine or start.part for start in starts] if any(start.fine for start in starts) else []
         parts, costly = [start.part for start in starts], any(start.costly for start in starts)
-        landscape = Landscape(parts, k, weights, initial, spaces, 3, rough, fine, costly)
+        other = {name: values for start in starts for name, values in start.other.items()}
+        landscape = Landscape(parts, k, weights, initial, spaces, 3, rough, fine, costly, other)
         found = optimise(landscape, search, self) | constants
         for component in self.components:
             found |= component.findings(found, features, weights)
