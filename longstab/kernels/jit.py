@@ -161,7 +161,7 @@ def _define(name: Callable[..., Any], choose: Callable[..., Any], inline: bool) 
 
 
 def helper(function: Function) -> Function:
-    """A function that only kernels call, with all its arguments by position."""
+    """A function that only kernels call, with all its arguments by position. It cannot return an array."""
     _define(function, lambda *_: function, inline=False)
     return function
 

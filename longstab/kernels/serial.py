@@ -93,9 +93,10 @@ def _within(value: float, limit: float) -> float:
 
 
 @inlined
-def _rows(part: Serial, fit: int, block: int) -> Floats:
+def _own(part: Serial, fit: int, block: int) -> slice:
+    """The block's rows."""
     bounds = part.bounds[fit % len(part.bounds)]
-    return part.rows[bounds[block] : bounds[block + 1]]
+    return slice(bounds[block], bounds[block + 1])
 
 
 @inlined
@@ -104,7 +105,7 @@ def _load(part: Serial, fit: int) -> None:
     design, values = part.design[fit % len(part.design)], part.values[fit % len(part.values)]
     extents, p = part.extents[fit % len(part.extents)], design.shape[1]
     for block in range(len(extents)):
-        rows = _rows(part, fit, block)
+        rows = part.rows[_own(part, fit, block)]
         for lane in range(LANES):
             for visit in range(len(rows)):
                 row, seen = int(extents[block, 0, lane]) + visit, visit < extents[block, 1, lane]
@@ -169,12 +170,12 @@ def _whiten(rows: Floats, ratio: float, faster: float, state: Floats, sums: Any)
 def _densities(part: Serial, fit: int, held: bool, log_determinant: Any, densities: Any) -> None:
     for c in range(len(densities)):
         densities[c] = -0.5 * log_determinant
-    parts.add_density(part.inner, 0 * fit, 0 * fit, held, densities)
+    parts.add_density(part.inner, 0, 0, held, densities)
 
 
 @method(parts.add_density, Serial)
 def _add_density(part: Serial, fit: int, block: int, held: bool, log_joint: Any) -> None:
-    rows, densities, sums = _rows(part, fit, block), vectors(part.densities)[0], vectors(part.sums)[0, 0]
+    rows, densities, sums = part.rows[_own(part, fit, block)], vectors(part.densities)[0], vectors(part.sums)[0, 0]
     visits, gap, rate = vectors(rows), rows.shape[1] - 3, math.exp(part.serial[1])
     for visit in range(len(visits)):
         visits[visit, gap + 1] = exp(visits[visit, gap] * -rate)
@@ -208,13 +209,13 @@ def _beside(part: Serial, direction: int, rows: Floats) -> Any:
 
 @method(parts.accumulate, Serial)
 def _accumulate(part: Serial, fit: int, block: int, members: Any) -> None:
-    parts.accumulate(part.inner, 0 * fit, 0 * fit, members)
+    parts.accumulate(part.inner, 0, 0, members)
     here, beside, scores = vectors(part.densities)[0], vectors(part.densities)[1], vectors(part.scores)
-    weight, rows = filled(1e-100), _rows(part, fit, block)
+    weight, rows = filled(1e-100), part.rows[_own(part, fit, block)]
     for c in range(len(members)):
         weight += members[c]
     for i in range(len(scores)):
-        _densities(part, fit, fit < 0, _beside(part, i, rows), beside)
+        _densities(part, fit, False, _beside(part, i, rows), beside)
         change = filled(0.0)
         for c in range(len(members)):
             change += members[c] * (beside[c] - here[c])

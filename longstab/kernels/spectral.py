@@ -94,7 +94,7 @@ def _resume_axes(model: Spectral, d: int, scatter: Floats, old: Floats) -> None:
             for c in range(len(scatter)):
                 # Unequal weights keep apart the axes of classes that mirror each other.
                 turned[0, i, j] += old[c, i, j] * math.sqrt(c + 2) if old[0, 0, 0] > 0 else scatter[c, i, j]
-    _principal_axes(model, d, np.intp(0))  # type: ignore[arg-type]  # A literal 0 would compile it again.
+    _principal_axes(model, d, 0)
     for c in range(len(scatter)):
         for i in range(d):
             for j in range(d):

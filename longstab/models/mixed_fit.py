@@ -83,7 +83,7 @@ def fit_mixed(
 
 
 def levelled(sums: Floats, weights: Floats, start: MixedFit) -> tuple[Floats, Floats]:
-    """Each subject's sums times its expected precision, in a rough fit of one class with noise levels; and their spread.
+    """Each subject's sums times its expected precision, and the spread of the levels, in a rough fit of one class.
 
     To the subjects' levels, that fit is a mixture of classes that differ in their noise alone.
     """
