@@ -197,7 +197,7 @@ def _searched(landscape: Landscape, search: Search, effort: Effort, tolerance: f
     # On all subjects. Even where the starts saw them all, one more climb gets past some plateaus.
     if landscape.fine or seen is not weights:
         climber = em.Climber(landscape.fine or landscape.parts, k, weights)
-    if search.thorough or seen is not weights or budget.leaders > 1:
+    if search.thorough or seen is not weights or not landscape.costly:
         end = climber.climb(end.parameters, tolerance, effort.max_iter)
     if search.smaller:
         nested = climber.climb(_nested(landscape, search.smaller))

@@ -7,8 +7,9 @@ from unittest import mock
 
 import numba
 from numba.core.caching import IndexDataCacheFile
+from numba.core.codegen import JITCodeLibrary
 
-from longstab.kernels.jit import _announce, kernel
+from longstab.kernels.jit import _announce, _Code, _Piece, kernel
 
 
 def double(x):
@@ -56,3 +57,8 @@ def test_compiling_is_announced_once_and_loading_never(tmp_path, monkeypatch, ca
     _announce.cache_clear()
     assert kernel(double)(2) == 4
     assert [" is compiling" in message for message in caplog.messages] == [True]
+
+
+def test_numba_still_has_the_methods_that_are_overridden():
+    overridden = {name for kind in (_Code, _Piece) for name, value in vars(kind).items() if callable(value)}
+    assert overridden <= set(dir(JITCodeLibrary))

@@ -91,13 +91,12 @@ class NormalOutcomes(Observed):
         initial |= part.rows.start() if part.rows else {}
         constants = {"least_noise": least_noise, "noise_ratio": ratios}
         constants |= {"n_shared": np.full(1, 1.0 * view.n_shared)} if view.n_shared else {}
-        if not part.n_levels:
-            return Start(part, initial, constants, spaces, costly=self.serial)
-        rough = coarse = replace(part, n_levels=ROUGH_LEVELS)
-        if k > 1 and not self.serial:  # A subject's noise hardly depends on its class, so short runs take it as known.
-            sums, initial["noise_spread"] = levelled(part.sums, weights, one)
-            rough = replace(part, sums=sums, n_levels=0)
-        return Start(coarse, initial, constants, spaces, rough, fine=part, costly=self.serial)
+        coarse = replace(part, n_levels=ROUGH_LEVELS) if part.n_levels else None
+        if not coarse or k == 1 or self.serial or search.labels is not None:
+            return Start(part, initial, constants, spaces, coarse, costly=self.serial)
+        # A subject's noise hardly depends on its class, so short runs take it as known.
+        sums, initial["noise_spread"] = levelled(part.sums, weights, one)
+        return Start(coarse, initial, constants, spaces, replace(part, sums=sums, n_levels=0), fine=part)
 
     def part(self, parameters: Parameters, view: Regression) -> Mixed:
         return self._part(view, parameters["noise_ratio"], parameters["class_loadings"].shape[2])
