@@ -53,7 +53,7 @@ def test_clear_classes_take_few_starts_and_a_cloud_many():
 
 def test_a_given_number_of_starts_is_spent_in_full_and_a_cap_holds():
     assert n_climbs(cloud(12), 60) >= 60
-    assert n_climbs(cloud(0), most_starts=2) == 2 + 1  # And the one that finishes the better.
+    assert n_climbs(cloud(0), most_starts=2) == 2 + 2  # Two more climbs finish the better.
 
 
 @pytest.mark.parametrize("n_starts", [None, 1, 7, 30])
