@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from typing import TYPE_CHECKING, Any
 
@@ -69,13 +70,15 @@ class Runs:
         """
         from longstab.api import predict
         from longstab.results.names import named_like
+        from longstab.results.partition import recommended
 
         ds = self._ds
         if isinstance(clusterer, str) and "clusterer" in ds.dims:
             check_choice("clusterer", clusterer, ds["clusterer"].values.tolist())
             ds, clusterer = ds.sel(clusterer=clusterer), None
         own = {"representations": representations, "clusterer": clusterer}
-        return named_like(predict(ds, new_data, n_jobs=n_jobs, progress=progress, **own, **columns), ds)
+        predicted = predict(ds, new_data, n_jobs=n_jobs, progress=progress, **own, **columns)
+        return named_like(predicted, ds).assign_attrs(recommended=json.dumps(recommended(ds).index))
 
     def extend(
         self,

@@ -83,5 +83,5 @@ def closest(ground: Groundwork, n_jobs: int | None) -> tuple[dict[str, Analysis]
     if not (analyses and is_auto(ground.options.clusterer)):
         return ground.analyses(), rivals
     name = max(sorted(agreement), key=agreement.__getitem__)
-    reason = f"of the built-in clusterers it comes closest to your partition (ARI {agreement[name]:.2f})"
+    reason = f"it is the built-in one that comes closest to your partition (ARI {agreement[name]:.2f})"
     return {name: replace(analyses[name], general=Choice(analyses[name].general.clusterer, reason)).decided()}, rivals

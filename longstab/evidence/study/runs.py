@@ -15,7 +15,7 @@ from longstab.api import stability
 from longstab.evidence.study.grid import Cell
 from longstab.evidence.study.measures import MEASURES
 from longstab.results import settings_of
-from longstab.results.summary import n_distinct
+from longstab.results.sources import n_distinct
 from longstab.results.verdicts import weakest_jaccard
 from longstab.statistics import adjusted_rand
 
