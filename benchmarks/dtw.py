@@ -55,10 +55,8 @@ def main():
         for clusterer in "auto", "kmeans":
             scores = np.array([[recovery(frame, name, clusterer) for frame in frames] for name in REPRESENTATIONS])
             cells = [f"{row.mean():.2f} ± {row.std(ddof=1) / np.sqrt(n_panels):.2f}" for row in scores]
-            print(
-                f"| equal {'areas' if equal_areas else 'widths'} | {design} | {clusterer} | {' | '.join(cells)} |",
-                flush=True,
-            )
+            peaks = "equal areas" if equal_areas else "equal widths"
+            print(f"| {' | '.join([peaks, design, clusterer, *cells])} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -111,7 +111,7 @@ ds = longstab.stability(panel, **options, representations=ours, clusterer=KMedia
 ds.longstab.summary()
 
 # %%
-axes = ds.longstab.plot_trajectories()
+axes = ds.longstab.plot_trajectories("all")
 
 # %% [markdown]
 # The sag recovers the classes, and the line splits the subjects by level. The `restarts` column shows how much of each
