@@ -5,7 +5,7 @@
     python benchmarks/controls.py article | mclust
 
 The first three add a line to their file for each panel, and go on from there when run again. Ragged cases get half as
-many panels, and cases with classes a quarter. `mclust` needs Rscript with that package.
+many panels, and the families' cases with classes a quarter. `mclust` needs Rscript with that package.
 """
 
 import argparse
@@ -13,8 +13,10 @@ import io
 import re
 import subprocess
 import zlib
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -57,22 +59,34 @@ def of_kind(kind, rng, **population):
     return simulate(kind, rng, n=200, **population)[0]
 
 
-# By row and column of a table: the generator, k, and one in how many panels the case gets.
+class Case(NamedTuple):
+    label: str  # It seeds the panels.
+    make: Callable
+    share: float  # Of `--panels`.
+    k: int = 2
+
+
+def normal_case(design, name, separation, make):
+    label = f'{design},"{name}",{separation}'
+    return Case(label, partial(make, **DESIGNS[design]), 0.5 if design == "ragged" else 1)
+
+
+def family_case(name, kind, population):
+    own = POPULATIONS[population]
+    return Case(f'"{name}",{population}', partial(of_kind, kind, **own), *((1, 2) if own else (0.25, 3)))
+
+
+# By the row and column of a table.
 LEVEL_CASES = {
-    (name, design): (partial(make, **visits), 2, 2 if visits else 1)
-    for name, make in CONTINUA.items()
-    for design, visits in DESIGNS.items()
+    (name, design): normal_case(design, name, 0, make) for name, make in CONTINUA.items() for design in DESIGNS
 }
 POWER_CASES = {
-    (f"{name}, {design}", f"separation {at}"): (partial(make, separation=at, **DESIGNS[design]), 2, 4)
+    (f"{name}, {design}", f"separation {at}"): normal_case(design, name, at, partial(make, separation=at))
     for (design, name), (make, grid) in CLASSES.items()
     for at in grid
 }
-FAMILY_CASES = {
-    (kind, name): (partial(of_kind, KINDS[kind], **own), *((2, 1) if own else (3, 4)))
-    for kind in OUTCOMES
-    for name, own in POPULATIONS.items()
-} | {("coin flips", "intercepts"): (partial(of_kind, COIN, one_class=True), 2, 1)}
+FAMILY_CASES = {(name, each): family_case(name, KINDS[name], each) for name in OUTCOMES for each in POPULATIONS}
+FAMILY_CASES["coin flips", "intercepts"] = family_case("coin flips", COIN, "intercepts")
 
 
 def rejects(panel, k, seed, n_controls):
@@ -83,8 +97,8 @@ def rejects(panel, k, seed, n_controls):
     return all(Work(seed).run(trials.perform, {0: plan})[0][0].min() <= 0.05 for plan in plans)
 
 
-def bic_finds_classes(panel, k, seed, _):
-    ds = longstab.select_k(panel, **COLUMNS, k=k, n_boot=1, n_lrt=0, n_panels=0, rng=seed, n_jobs=1)
+def bic_finds_classes(panel, k, *_):
+    ds = longstab.select_k(panel, **COLUMNS, k=k, n_boot=1, n_lrt=0, n_panels=0, rng=0, n_jobs=1)
     return bool((ds["best_k"].sel(criterion="bic") > 1).any())
 
 
@@ -103,13 +117,13 @@ def tabulate(trial, tables, args):
 
     done = set(results()[["row", "column", "panel"]].itertuples(index=False, name=None))
     for number in range(args.panels):
-        for (row, column), (make, k, one_in) in (case for cases in tables for case in cases.items()):
-            case = f'"{row}",{column}'
-            if number % one_in == 0 and re.search(args.only, case) and (row, column, number) not in done:
-                seed = [args.seed, zlib.crc32(case.encode()), number]
-                hit = trial(make(rng=seed), k, seed, args.n_controls)
+        for (row, column), case in (each for cases in tables for each in cases.items()):
+            is_wanted = number < case.share * args.panels and re.search(args.only, case.label)
+            if is_wanted and (row, column, number) not in done:
+                seed = [args.seed, zlib.crc32(case.label.encode()), number]
+                hit = trial(case.make(rng=seed), case.k, seed, args.n_controls)
                 with args.out.open("a", encoding="utf-8") as file:
-                    print(args.seed, args.n_controls, case, number, int(hit), sep=",", file=file)
+                    print(args.seed, args.n_controls, f'"{row}"', column, number, int(hit), sep=",", file=file)
     cells = results().groupby(["row", "column"], sort=False)["hit"].agg(percent)
     for cases in tables:
         print(cells[cells.index.isin(cases)].unstack(sort=False, fill_value="").to_string(), end="\n\n")
@@ -176,7 +190,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--panels", type=int, default=200)
     parser.add_argument("--n-controls", type=int, default=199)
-    parser.add_argument("--only", default="", help="a regular expression for '\"row\",column'")
+    parser.add_argument("--only", default="", help="a regular expression for the labels of the cases")
     args = parser.parse_args()
     args.out = args.out or Path(f"{args.part}.csv")
     parts[args.part](args)

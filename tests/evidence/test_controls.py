@@ -62,8 +62,8 @@ def test_each_control_stops_at_its_fifth_panel_that_reaches_the_datas_gap():
 
 
 def test_the_panels_that_power_needs_do_not_move_the_p_value():
-    quick, whole = (run(simulate.continuum(rng=0), n_controls=99, p_value_only=only) for only in (True, False))
-    assert quick["n_drawn"].min() < whole["n_drawn"].min() == 59
+    quick, whole = (run(simulate.continuum(rng=0), n_controls=119, p_value_only=only) for only in (True, False))
+    assert quick["n_drawn"].min() < whole["n_drawn"].min() == 99
     xr.testing.assert_equal(quick["representation_p_value"], whole["representation_p_value"])
 
 

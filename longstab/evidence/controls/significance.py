@@ -12,7 +12,7 @@ from longstab.evidence.controls.replicates import Budget
 from longstab.evidence.controls.trials import GAPS, POWER, Draw, Source, Trials, draws
 from longstab.evidence.controls.work import Plan
 
-POWER_CONTROLS = 59  # Panels of each continuous control, at least, against which the discrete ones are tested.
+POWER_CONTROLS = 99  # Panels of each continuous control, at least, against which the discrete ones are tested.
 POWER_PANELS = 8  # Times n_panels: a gap costs far less than a clustering.
 UNANIMOUS = 14  # If all of so many panels are found, the power is above 0.8 at the 5 % level.
 
