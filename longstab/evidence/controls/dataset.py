@@ -12,7 +12,7 @@ from longstab.results import own_settings, provenance, recorded, settings_of
 from longstab.results.assembly import stamp
 from longstab.results.kinds import Omissions
 from longstab.results.summary import weighting
-from longstab.results.text import counted, listed
+from longstab.results.text import counted
 from longstab.results.values import plain_index
 from longstab.results.variables import MEANINGS
 
@@ -56,8 +56,8 @@ def notes(ds: xr.Dataset) -> list[str]:
     lines = [*weighting(settings_of(ds))]
     if failed := int(ds["n_failed"].sum()):
         lines.append(f"{failed:,} of {counted(int(ds['n_fits'].sum()), 'fit')} failed, and count as one cluster.")
-    if (outliers := ds.indexes["subject"][ds["outlier"].values]).size:
-        lines.append(f"Kept out of all fitting: {counted(len(outliers), 'outlier')} ({listed(outliers, 5)}).")
+    if n_outliers := int(ds["outlier"].sum()):  # Without their ids, since this text goes into reports to publish.
+        lines.append(f"Kept out of all fitting: {counted(n_outliers, 'outlier')}, marked in ds.outlier.")
     omitted = own_settings(ds, Omissions)
     for reasons, title, noun in (omitted.left_out, "Left out", "subject"), (omitted.unused_rows, "Not used", "row"):
         if reasons:
