@@ -1,9 +1,9 @@
 """What the default makes of outcomes that are not normal.
 
-    python benchmarks/families.py [recovery] [one_class] [normal] [typo] [cost] [flexmix] [--panels 50]
+    python benchmarks/families.py [recovery] [one_class] [normal] [typo] [cost] [scale] [flexmix] [--panels 50]
     python benchmarks/families.py references --folder FOLDER
 
-`cost` and `flexmix` give CPU times, so run them on an idle machine. `flexmix` needs Rscript and that package.
+`cost`, `scale` and `flexmix` give CPU times, so run them on an idle machine. `flexmix` needs Rscript and that package.
 """
 
 import argparse
@@ -11,6 +11,8 @@ import json
 import subprocess
 import tempfile
 import time
+import tracemalloc
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -206,11 +208,27 @@ def seconds(call):
 def cost(_):
     """A default `stability` run over one of a normal growth mixture on the same panel."""
     for name, kind in KINDS.items():
-        frame, call = simulate(kind, 0)[0], {**COLUMNS, "k": 3, "rng": 0, "n_jobs": 1}
-        longstab.fit(frame, **COLUMNS, k=1)
-        ours = seconds(lambda: longstab.stability(frame, **call))  # noqa: B023
-        plain = seconds(lambda: longstab.stability(frame, **call, clusterer="growth", family="normal"))  # noqa: B023
+        run = partial(longstab.stability, simulate(kind, 0)[0], **COLUMNS, k=3, rng=0, n_jobs=1)
+        runs = run, partial(run, clusterer="growth", family="normal")
+        for each in runs:
+            each(n_boot=1, representations="ols")  # Compiles.
+        ours, plain = map(seconds, runs)
         yield name, f"{ours:.1f} s", f"{ours / plain:.1f} times"
+
+
+def scale(_):
+    """The time and the peak of memory that ten replicates take, as subjects or visits grow tenfold."""
+    rng = np.random.default_rng(0)
+    for n, visits in (100, 10), (400, 10), (4000, 10), (400, 100):
+        eta = rng.normal(0, 0.7, (n, 1)) + np.outer(rng.choice([-2, 2], n), np.linspace(-1, 1, visits))
+        subject, visit = np.indices(eta.shape).reshape(2, -1)
+        frame = pd.DataFrame({"id": subject, "time": visit, "y": rng.binomial(1, expit(eta)).ravel()})
+        tracemalloc.start()
+        took = seconds(partial(longstab.stability, frame, **COLUMNS, k=2, n_boot=10, rng=0, n_jobs=1))
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        if n > 100:  # The first compiles.
+            yield f"{n} subjects", f"{visits} visits", f"{took:.1f} s", f"{peak / 1e6:.0f} MB"
 
 
 FLEXMIX = """suppressMessages(library(flexmix)); a <- commandArgs(TRUE); d <- read.csv(a[1]); set.seed(1)
@@ -261,7 +279,7 @@ def references(folder):
             yield name, f"gains {gains}", f"parameters {fits[0].n_parameters.item():g} and {theirs['n_parameters']}"
 
 
-TABLES = {table.__name__: table for table in (recovery, one_class, normal, typo, cost, flexmix, references)}
+TABLES = {table.__name__: table for table in (recovery, one_class, normal, typo, cost, scale, flexmix, references)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -36,6 +36,7 @@ from longstab.representations.span import Span
 
 LINE = 2  # Random effects that need quadrature stop below this degree.
 AT_BOUND = 1e-3
+MIRROR = 3.0  # Half of the starts have one class's curve of extra zeros upside down, and so many times as steep.
 
 
 def _predictors(view: Regression) -> Iterator[tuple[Floats, Floats]]:
@@ -148,9 +149,11 @@ class GeneralisedOutcomes(Observed):
             initial = _settled(rough, initial, search.start_weights(weights, k))
         initial |= {name: initial[name].repeat(k, axis=1) for name in ("class_mean", "class_zero")}
         spaces = start_spaces(full, sums, weights)
-        return Start(
-            plain, initial, constants, spaces, rough if q else None, fine if q and rule == FINE else None, q > 0
-        )
+        # A class's many zeros may be extra ones or those of a low rate, and no climb leads from one to the other.
+        other = {"class_zero": -MIRROR * initial["class_zero"]} if zero_curves else {}
+        if not q:
+            return Start(plain, initial, constants, spaces, other=other)
+        return Start(plain, initial, constants, spaces, rough, fine if search.thorough else None, costly=True)
 
     def part(self, parameters: Parameters, view: Regression) -> Generalised:
         table, rule = self._table(view, parameters["noise"][0]), RULES[int(parameters["rule"][0])]
