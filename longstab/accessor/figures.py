@@ -10,6 +10,8 @@ import xarray as xr
 if TYPE_CHECKING:
     from pathlib import Path
 
+    import pandas as pd
+
 
 class Figures:
     _ds: xr.Dataset
@@ -21,27 +23,37 @@ class Figures:
         select_k: xr.Dataset | None = None,
         external: xr.Dataset | None = None,
         *,
+        predictors: xr.Dataset | None = None,
+        baseline: pd.DataFrame | None = None,
         title: str | None = None,
+        subjects: bool = True,
     ) -> Path:
-        """Write one HTML file that needs no network: the finding, figures, subjects, checklist and methods.
+        """Write one HTML file that needs no network: the summary, figures, tables, subjects, methods and checklist.
+
+        It takes a result of `longstab.stability` or `longstab.fit`, and describes the `recommended` partition.
 
         Parameters
         ----------
         path : str or path
             An existing file is replaced, once the new one is whole.
-        controls, select_k, external : xarray.Dataset, optional
+        controls, select_k, external, predictors : xarray.Dataset, optional
             The results of the functions of these names, for the same data.
+        baseline : pandas.DataFrame, optional
+            What ``table("baseline", ...)`` returned.
         title : str, optional
             By default it names the outcome and the time.
+        subjects : bool, default True
+            With False, the page has no ids and no individual trajectories, and can be published as a supplement.
 
         Returns
         -------
         pathlib.Path
-            The file. It holds the subjects' ids, and shows some of their trajectories.
+            The file.
         """
         from longstab.report import write_report
 
-        return write_report(self._ds, path, title, controls=controls, select_k=select_k, external=external)
+        evidence = {"controls": controls, "select_k": select_k, "external": external, "predictors": predictors}
+        return write_report(self._ds, path, title, subjects=subjects, baseline=baseline, **evidence)
 
     def plot_classes(
         self,
@@ -143,12 +155,13 @@ class Figures:
         return plot_trajectories(self._ds, representations, clusters, outcome, max_subjects, ax)
 
     def plot_heatmaps(self, terms: Any = None, *, representation: str | None = None, ax: Any = None) -> Any:
-        """Every pair's co-clustering, sampling term and representation term, with the subjects in one order.
+        """Every pair's co-clustering and terms, with the subjects in one order.
 
         Parameters
         ----------
         terms : str or list of str, optional
-            Some of "coclustering", "sampling" and "representation".
+            Some of "coclustering", "sampling" and "representation"; with several clusterers also "clusterer" and
+            "interaction".
         representation : str, optional
             Show this one's co-clustering and sampling term, not the mean over all. The order stays the same.
         """
@@ -157,7 +170,7 @@ class Figures:
         return plot_heatmaps(self._ds, terms, representation, ax)
 
     def plot_budget(self, panels: Any = None, *, ax: Any = None) -> Any:
-        """The two terms. ``panels`` are some of "overall", "subjects" (all, by rank) and "least_stable" (by name)."""
+        """The terms. ``panels`` are some of "overall", "subjects" (all, by rank) and "least_stable" (by name)."""
         from longstab.plotting.budget import plot_budget
 
         return plot_budget(self._ds, panels, ax)
@@ -176,11 +189,20 @@ class Figures:
 
         return plot_agreement(self._ds, controls, indices, ax)
 
-    def plot_flow(self, representations: Any = None, *, ax: Any = None) -> Any:
-        """How subjects move between the partitions of these representations, in this order."""
+    def plot_flow(self, representations: Any = None, *, across: str | None = None, ax: Any = None) -> Any:
+        """How subjects move from one partition to the next.
+
+        Parameters
+        ----------
+        representations : str or list of str, optional
+            These, in this order. Across clusterers, the one that they are compared on.
+        across : {"representation", "clusterer"}, optional
+            A result with one clusterer shows its rivals as the others. The default is "clusterer" for a result with
+            several or with ``labels=``, unless `representations` are given.
+        """
         from longstab.plotting.flow import plot_flow
 
-        return plot_flow(self._ds, representations, ax)
+        return plot_flow(self._ds, representations, across, ax)
 
     def plot_subject(
         self,

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from longstab._typing import Floats
+from longstab._typing import Floats, Ints
 from longstab.plotting.canvas import Canvas, among, expect, name_rows, row_heights, title
-from longstab.plotting.partition import cluster_keys
+from longstab.plotting.partition import Numbering, cluster_keys, method_labels
 from longstab.plotting.style import GREY, INK, MARKERS, cluster_colour, dot, line, plain
-from longstab.results import current
+from longstab.results import by_clusterer, current, settings_of
 from longstab.results.reporting import given_evidence
 
 TITLES = {"ari": "adjusted Rand index", "jaccard": "Jaccard index, by cluster"}
@@ -25,18 +26,17 @@ def plot_agreement(ds: xr.Dataset, controls: xr.Dataset | None, indices: Any, ax
     indices = among("indices", indices, TITLES)
     if controls is not None:
         controls = expect(given_evidence(ds, controls=controls)["controls"], "controls", "control_ari")
-    names, k = ds["representation"].values.tolist(), ds.sizes["cluster"]
+    names, k = method_labels(ds), ds.sizes["cluster"]
     kinds = [] if controls is None else controls["control"].values.tolist()
     height = 1.4 + len(names) * min(0.2 + 0.1 * (k + len(kinds)), 2.5)
     canvas = Canvas(ax, (1, len(indices)), (max(5.5, 4.3 * len(indices)), max(height, 2.6)))
     for index, panel in zip(indices, canvas.axes.flat, strict=True):
-        for m, name in enumerate(names):
-            intervals = [*_of_data(ds[index].values[m]), *_of_controls(controls, index, name)]
-            draw_intervals(panel, m, intervals)
-        name_rows(panel, names)
+        for row, intervals in enumerate(_rows(ds, controls, index)):
+            draw_intervals(panel, row, intervals)
+        name_rows(panel, names, 26)
         panel.set_xlim(min(panel.dataLim.x0, 0) - 0.03, 1.03)
         panel.locator_params(axis="x", nbins=6)
-        title(panel, TITLES[index])
+        title(panel, f"support: {TITLES[index]}" if settings_of(ds).given_labels else TITLES[index])
     keys = [dot("mean"), line("middle 50%", linewidth=3), line("middle 80% of replicates", linewidth=1)]
     keys += cluster_keys(ds) if "jaccard" in indices else []
     note = "Grey, without classes: each control panel's mean (for Jaccard, of its weakest cluster)."
@@ -44,10 +44,22 @@ def plot_agreement(ds: xr.Dataset, controls: xr.Dataset | None, indices: Any, ax
     return canvas.result()
 
 
-def _of_data(values: Floats) -> list[Interval]:
+def _rows(ds: xr.Dataset, controls: xr.Dataset | None, index: str) -> Iterator[list[Interval]]:
+    """For each method. Among several clusterers, the controls stand beside the one that they were run with."""
+    for member, matched in zip(by_clusterer(ds).values(), Numbering(ds).clusters, strict=True):
+        other = "clusterer" in ds.dims and controls is not None and not _is_run_with(controls, member)
+        for name, values in zip(member["representation"].values, member[index].values, strict=True):
+            yield [*_of_data(values, matched), *_of_controls(None if other else controls, index, name)]
+
+
+def _is_run_with(controls: xr.Dataset, member: xr.Dataset) -> bool:
+    return settings_of(controls).clusterer == settings_of(member).clusterer
+
+
+def _of_data(values: Floats, matched: Ints) -> list[Interval]:
     if values.ndim == 1:
         return [(values, INK, "o")]
-    return [(each, cluster_colour(cluster), "o") for cluster, each in enumerate(values.T)]
+    return [(each, cluster_colour(cluster), "o") for cluster, each in enumerate(values.T[matched.argsort()])]
 
 
 def _of_controls(controls: xr.Dataset | None, index: str, name: str) -> list[Interval]:

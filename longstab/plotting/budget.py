@@ -12,8 +12,9 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from longstab._typing import Floats, Ints
 from longstab.plotting.canvas import Canvas, among, name_rows, title
-from longstab.plotting.style import INK, REPRESENTATION, SAMPLING, dot, line
-from longstab.results import current
+from longstab.plotting.partition import method_labels
+from longstab.plotting.style import INK, TERM_COLOURS, dot, line
+from longstab.results import current, terms_of
 
 PANELS = ("overall", "subjects", "least_stable")
 MOST_STEPS = 200
@@ -21,14 +22,15 @@ N_NAMED = 10
 
 
 def plot_budget(ds: xr.Dataset, panels: Any, ax: Any) -> Any:
-    """The two terms: their means over pairs, every subject's in rank order, and those of the least stable subjects."""
+    """The terms: their means over pairs, every subject's in rank order, and those of the least stable subjects."""
     ds = current(ds)
     panels = among("panels", panels, PANELS)
-    terms = np.stack([ds[f"subject_{term}_variance"].values for term in ("sampling", "representation")])
+    terms = np.stack([ds[f"subject_{term}_variance"].values for term in terms_of(ds)])
     total = terms.sum(axis=0)
     order = np.argsort(-total.round(12), kind="stable")[: np.count_nonzero(~np.isnan(total))]
-    canvas = Canvas(ax, (1, len(panels)), (max(5, 3.1 * len(panels)), 3.3))
-    keys: list[Any] = [Patch(color=SAMPLING, label="sampling"), Patch(color=REPRESENTATION, label="representation")]
+    height = max(3.3, 1.3 + 0.2 * ds["sampling_instability"].size)
+    canvas = Canvas(ax, (1, len(panels)), (max(5, 3.2 * len(panels), 1.9 * len(terms)), height))
+    keys: list[Any] = [Patch(color=TERM_COLOURS[term], label=term) for term in terms_of(ds)]
     for panel, axes in zip(panels, canvas.axes.flat, strict=True):
         if panel == "overall":
             keys += _draw_overall(axes, ds)
@@ -40,12 +42,13 @@ def plot_budget(ds: xr.Dataset, panels: Any, ax: Any) -> Any:
     return canvas.result()
 
 
-def _draw_bars(ax: Axes, names: Any, sampling: Floats, representation: Floats) -> None:
-    rows = np.arange(len(names))
-    ax.barh(rows, sampling, 0.65, color=SAMPLING, label="sampling")
-    ax.barh(rows, representation, 0.65, left=sampling, color=REPRESENTATION, label="representation")
-    name_rows(ax, names, 18)
-    ax.set_xlim(0, _top(sampling + representation))
+def _draw_bars(ax: Axes, names: Any, terms: Floats, most: int = 18) -> None:
+    """Stacked, from ``terms[term, row]``."""
+    starts = terms.cumsum(axis=0) - terms
+    for (term, colour), widths, left in zip(TERM_COLOURS.items(), terms, starts, strict=False):
+        ax.barh(np.arange(len(names)), widths, 0.65, left=left, color=colour, label=term)
+    name_rows(ax, names, most)
+    ax.set_xlim(0, _top(terms.sum(axis=0)))
 
 
 def _top(total: Floats) -> float:
@@ -54,13 +57,13 @@ def _top(total: Floats) -> float:
 
 
 def _draw_overall(ax: Axes, ds: xr.Dataset) -> list[Any]:
-    sampling = np.append(ds["mean_sampling_variance"], ds["sampling_instability"])
-    representation = np.append(ds["mean_representation_variance"], np.zeros(ds.sizes["representation"]))
-    _draw_bars(ax, ["all together", *ds["representation"].values], sampling, representation)
-    errors = [ds[f"mean_{term}_variance_se"].item() for term in ("sampling", "representation")]
-    for end, error in zip(np.cumsum([sampling[0], representation[0]]), errors, strict=True):
+    means, errors = ([ds[f"mean_{term}_variance{end}"].item() for term in terms_of(ds)] for end in ("", "_se"))
+    terms = np.zeros((len(means), 1 + ds["sampling_instability"].size))
+    terms[:, 0], terms[0, 1:] = means, ds["sampling_instability"].values.ravel()
+    _draw_bars(ax, ["all together", *method_labels(ds)], terms, 26)
+    for end, error in zip(np.cumsum(means), errors, strict=True):
         ax.plot([end - error, end + error], [0.42, 0.42], color=INK, linewidth=1.2, label="error")
-    restart = ds["restart_instability"].values
+    restart = ds["restart_instability"].values.ravel()
     ax.plot(restart, 1 + np.arange(len(restart)), "D", color=INK, markersize=4, clip_on=False, label="restarts")
     title(ax, "overall")
     ax.set_xlabel("variance, mean over pairs")
@@ -71,10 +74,9 @@ def _draw_ranked(ax: Axes, terms: Floats) -> None:
     n = terms.shape[1]
     if n:
         edges = np.linspace(0, n, min(n, MOST_STEPS) + 1).round().astype(int)
-        sampling, representation = np.add.reduceat(terms, edges[:-1], axis=1) / np.diff(edges)
-        ax.stairs(sampling, edges, fill=True, color=SAMPLING, label="sampling")
-        total = sampling + representation
-        ax.stairs(total, edges, baseline=sampling, fill=True, color=REPRESENTATION, label="representation")
+        steps = np.add.reduceat(terms, edges[:-1], axis=1) / np.diff(edges)
+        for (term, colour), own, top in zip(TERM_COLOURS.items(), steps, steps.cumsum(axis=0), strict=False):
+            ax.stairs(top, edges, baseline=top - own, fill=True, color=colour, label=term)
     ax.set(xlim=(0, max(n, 1)), ylim=(0, _top(terms.sum(axis=0))), ylabel="variance, mean over partners")
     ax.xaxis.set(major_locator=MaxNLocator(3, integer=True), major_formatter=StrMethodFormatter("{x:,.0f}"))
     ax.set_xlabel("subjects, least stable first")
@@ -82,6 +84,6 @@ def _draw_ranked(ax: Axes, terms: Floats) -> None:
 
 
 def _draw_named(ax: Axes, ds: xr.Dataset, terms: Floats, subjects: Ints) -> None:
-    _draw_bars(ax, ds.indexes["subject"][subjects], *terms[:, subjects])
+    _draw_bars(ax, ds.indexes["subject"][subjects], terms[:, subjects])
     title(ax, "least stable subjects")
     ax.set_xlabel("mean over partners")

@@ -15,18 +15,19 @@ from matplotlib.patches import Patch
 from longstab._checks import check_count, check_level
 from longstab._typing import Floats
 from longstab.api import curves, survival
-from longstab.api.stored import Stored
-from longstab.engine.event import event_of
 from longstab.engine.settings import Settings
+from longstab.evidence.paper.model_tables import has_parameters
 from longstab.plotting.canvas import Canvas, chosen, expect, title
 from longstab.plotting.curves import draw_means, families_of, means_key, means_of, name_times, name_values, shaping
 from longstab.plotting.partition import cluster_labels, shown
 from longstab.plotting.style import GREY, SMALL, cluster_colour, cluster_marker, line, plain
 from longstab.results import kind, settings_of, with_subjects
 from longstab.results.means import Means
+from longstab.results.partition import reported
 from longstab.results.text import percent
 
 MOST_COLUMNS = 3
+BAND_REACH = 0.5  # How far the axis follows a band beyond the curves and means, as a share of their range.
 SPREAD = "95% of the replicates' curves;\nnot a confidence band"
 CONFIDENCE = "pointwise {:g}% confidence band,\ntaking k and the model as true"
 
@@ -116,16 +117,23 @@ def plot_each_k(
 def plot_survival(ds: xr.Dataset, representation: str | None, level: float, ax: Any, **own: object) -> Any:
     """Each class's chance of no event so far."""
     ds, (m, *_), note = shown(ds, representation)
-    frame = survival(ds, None, str(ds["representation"].values[m]), level, **own)
+    settings, name = settings_of(ds), str(ds["representation"].values[m])
+    if not (columns := settings.clusterer.options.get("event")):
+        raise ValueError("This result models no event. Use clusterer=longstab.GrowthMixture(event=('end', 'died')).")
+    estimate = ds["class_survival"].values[m]
+    low = high = np.full(estimate.shape, np.nan)
+    keys = [_key(label, cluster, False) for cluster, label in enumerate(cluster_labels(ds))]
+    if own or has_parameters(reported(ds, name)):
+        frame = survival(ds, None, name, level, **own)
+        low, high = (frame[end].to_numpy().reshape(estimate.shape) for end in ("low", "high"))
+        keys.append(_band_key(CONFIDENCE.format(100 * level)))
     canvas = Canvas(ax, (1, 1), (7, 4))
-    panel = canvas.result()
-    for cluster, (_, rows) in enumerate(frame.groupby("cluster")):
-        _draw_curve(panel, cluster, *rows[["time", "estimate", "low", "high"]].to_numpy().T, linewidth=2)
-    *_, end, event = event_of(Stored(ds, **own).clusterer) or ()
+    panel, (*_, end, event) = canvas.result(), columns["tuple"]
+    for cluster, lines in enumerate(zip(estimate, low, high, strict=True)):
+        _draw_curve(panel, cluster, ds["survival_time"].values, *lines, linewidth=2)
     panel.locator_params(nbins=6)
     panel.set(xlabel=plain(end), ylabel=f"chance of no event ({plain(event, 24)})", ylim=(-0.02, 1.02))
-    keys = [_key(label, cluster, False) for cluster, label in enumerate(cluster_labels(ds))]
-    canvas.legend([*keys, _band_key(CONFIDENCE.format(100 * level))], note)
+    canvas.legend(keys, note)
     return panel
 
 
@@ -165,10 +173,19 @@ def _draw(ax: Axes, ds: xr.Dataset, settings: Settings, classes: _Classes, outco
         _draw_curve(ax, cluster, grid, *classes.curves[:, cluster, outcome], linewidth=1.5 if small else 2)
         if classes.means is not None:
             draw_means(ax, classes.means, cluster, outcome, joined=not classes.has_curves, size=3 if small else 4.5)
+    _cut_wide_bands(ax)
     ax.set_xlabel(plain(settings.schema.time_label, 44))
     ax.locator_params(nbins=4 if small else 6)
     name_times(ax, settings.schema, grid)
     name_values(ax, settings, outcome, 28 if small else 40, classes.changes)
+
+
+def _cut_wide_bands(ax: Axes) -> None:
+    """The band of a class with few subjects may be so wide that it would flatten all curves."""
+    values = np.concatenate([each.get_ydata() for each in ax.lines])
+    if len(values := values[np.isfinite(values)]) and (reach := BAND_REACH * np.ptp(values)):
+        low, high = ax.get_ylim()
+        ax.set_ylim(max(low, values.min() - reach), min(high, values.max() + reach))
 
 
 def _draw_curve(ax: Axes, cluster: int, time: Floats, mean: Floats, low: Floats, high: Floats, **look: Any) -> None:
@@ -212,8 +229,9 @@ def _band(ds: xr.Dataset, m: int, level: float, own: dict[str, object]) -> tuple
     """The two ends of the confidence band where there is one, or else of the replicates' spread; and its meaning."""
     check_level(level)
     blank = np.full(ds["class_curve"].shape[1:], np.nan)
-    if ds["log_likelihood"][m].notnull():
-        frame = curves(ds, None, str(ds["representation"].values[m]), level, None, **own)
+    name = str(ds["representation"].values[m])
+    if ds["log_likelihood"][m].notnull() and (own or has_parameters(reported(ds, name))):
+        frame = curves(ds, None, name, level, None, **own)
         low, high = (frame[end].to_numpy().reshape(blank.shape) for end in ("low", "high"))
         if not np.isnan(low).all():
             return low, high, CONFIDENCE.format(100 * level)

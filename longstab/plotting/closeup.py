@@ -14,7 +14,7 @@ from longstab.plotting.canvas import Canvas, chosen, name_rows, title
 from longstab.plotting.curves import Outcome
 from longstab.plotting.partition import cluster_keys, shown
 from longstab.plotting.style import INK, SMALL, cluster_colour, line, plain
-from longstab.results import with_subjects
+from longstab.results import terms_of, with_subjects
 from longstab.results.names import cluster_names, is_named
 from longstab.results.text import percent
 
@@ -51,9 +51,9 @@ def plot_subject(ds: xr.Dataset, subject: Any, other: Any, representations: Any,
 
 
 def _most_doubtful(ds: xr.Dataset) -> int:
-    """By the two terms, or in a single fit by the posterior."""
+    """By the terms, or in a single fit by the posterior."""
     if "replicate" in ds.dims:
-        doubt = ds["subject_sampling_variance"].values + ds["subject_representation_variance"].values
+        doubt = sum(ds[f"subject_{term}_variance"].values for term in terms_of(ds))
     else:
         doubt = 1 - ds["model_posterior"].values[0].max(axis=1)
     return int(np.nan_to_num(doubt).round(12).argmax())

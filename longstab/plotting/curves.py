@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 
 from longstab._typing import Floats, Ints
 from longstab.engine.settings import Settings
-from longstab.families import Binomial, Family, Normal, Poisson
+from longstab.families import Binomial, Family, Normal, Ordinal, Poisson
 from longstab.panel import Schema
 from longstab.plotting.canvas import chosen
 from longstab.plotting.style import GREY, INK, cluster_colour, cluster_marker, dot, plain
@@ -37,7 +37,7 @@ class Outcome:
         self.at_risk, self.working = np.exp(offset), self.family.working(curves.y) - offset
         self.curves = replace(curves, y=curves.y / self.at_risk)
         self.grid, self.owner = ds["grid_time"].values[position], self.curves.subject
-        self.is_binary = isinstance(self.family, Binomial)
+        self.is_binary, self.is_graded = isinstance(self.family, Binomial), isinstance(self.family, Ordinal)
 
     @classmethod
     def each(cls, ds: xr.Dataset, names: Any) -> list[Outcome]:
@@ -51,6 +51,13 @@ class Outcome:
         """A subject's visits: (visit, time and value)."""
         rows = self._rows(subject)
         return np.column_stack([self.curves.time[rows], self.curves.y[rows]])
+
+    def path(self, subject: int) -> Floats:
+        """Its visits, to draw as one of many lines. Grades are shifted by up to an eighth of a step."""
+        visits = self.observed(subject)
+        if isinstance(self.family, Ordinal):
+            visits[:, 1] += np.random.default_rng(subject).uniform(-1, 1) * np.diff(self.family.grades).min() / 8
+        return visits
 
     def fitted(self, m: int, subject: int) -> Floats:
         """A subject's curve on the grid as a representation sees it; NaN if its features stand for no curve."""

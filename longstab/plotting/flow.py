@@ -1,4 +1,4 @@
-"""How subjects move between the representations' partitions."""
+"""How subjects move between the partitions of representations, or of clusterers."""
 
 from __future__ import annotations
 
@@ -11,13 +11,16 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import to_rgba
 
+from longstab._checks import check_choice
 from longstab._typing import Floats, Ints
+from longstab.parameters import FAILED
 from longstab.plotting.canvas import Canvas, chosen
-from longstab.plotting.partition import cluster_keys
+from longstab.plotting.partition import Numbering, cluster_keys, shown
 from longstab.plotting.style import INK, SMALL, cluster_colour, plain
-from longstab.results import current
-from longstab.results.text import percent
-from longstab.statistics import cross_tabulate
+from longstab.results import current, settings_of
+from longstab.results.partition import recommended
+from longstab.results.text import listed, percent
+from longstab.statistics import adjusted_rand, align, cross_tabulate
 
 HALF_WIDTH = 0.04
 BACKING = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 1}
@@ -25,31 +28,64 @@ BACKING = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 1}
 GAPS, LABELLED = 0.15, 0.05
 
 
-def plot_flow(ds: xr.Dataset, representations: Any, ax: Any) -> Any:
+def plot_flow(ds: xr.Dataset, representations: Any, across: str | None, ax: Any) -> Any:
     """The reference partitions side by side, joined by ribbons as wide as the subjects that they carry."""
     ds = current(ds)
-    columns, n, k = chosen(ds, "representation", representations), ds.sizes["subject"], ds.sizes["cluster"]
-    canvas = Canvas(ax, (1, 1), (max(6, 2 * len(columns)), 3.8))
-    axes, labels, sizes = canvas.result(), ds["labels"].values[columns], ds["cluster_size"].values[columns]
+    if across is None:
+        by_clusterer = representations is None and ("clusterer" in ds.dims or settings_of(ds).given_labels)
+        across = "clusterer" if by_clusterer else "representation"
+    check_choice("across", across, ["representation", "clusterer"])
+    if across == "representation":
+        ds, rows, note = shown(ds, "all" if representations is None else representations)
+        names, labels = ds["representation"].values[rows].tolist(), ds["labels"].values[rows]
+    else:
+        name = recommended(ds, representations).representation
+        names, labels, note = (_clusterers if "clusterer" in ds.dims else _rivals)(ds, name)
+    canvas = Canvas(ax, (1, 1), (max(6, 2 * len(names)), 3.8))
+    _draw_flow(canvas.result(), names, labels, ds.sizes["cluster"])
+    canvas.legend(cluster_keys(ds), note)
+    return canvas.result()
+
+
+def _clusterers(ds: xr.Dataset, representation: str) -> tuple[list[str], Ints, str]:
+    labels = Numbering(ds).labels[chosen(ds, "representation", representation)[0] :: ds.sizes["representation"]]
+    return ds["clusterer"].values.tolist(), labels, f"Each on {plain(representation)}."
+
+
+def _rivals(ds: xr.Dataset, representation: str) -> tuple[list[str], Ints, str]:
+    """The result's own partition comes second, and so lies next to two of them."""
+    fitted = ds["rival_status"].values != FAILED if "rival_status" in ds else np.zeros(0, bool)
+    if not fitted.any():
+        raise ValueError("This result has one clusterer and no rivals. Run longstab.stability with clusterer='all'.")
+    settings, own = settings_of(ds), ds["labels"].sel(representation=representation).values
+    labels = ds["rival_labels"].values[fitted]
+    align(labels, own, ds.sizes["cluster"])
+    pairs = zip(ds["rival"].values[fitted], ds["rival_representation"].values[fitted], strict=True)
+    names = [f"{rival} on {name}" for rival, name in pairs]
+    names.insert(1, "your labels" if settings.given_labels else f"{settings.clusterer.type} on {representation}")
+    failed = "" if fitted.all() else f" {listed(ds['rival'].values[~fitted])} failed."
+    return names, np.insert(labels, 1, own, axis=0), f"The others were fitted once, on all subjects.{failed}"
+
+
+def _draw_flow(axes: Axes, names: list[str], labels: Ints, k: int) -> None:
+    n, sizes = labels.shape[1], np.array([np.bincount(row, minlength=k) for row in labels])
     gap = GAPS * n / (k - 1)
     tops = sizes.cumsum(axis=1) - sizes + np.arange(k) * gap
     for x, (top, size) in enumerate(zip(tops, sizes, strict=True)):
         axes.bar(x, size, 2 * HALF_WIDTH, top, color=[cluster_colour(c) for c in range(k)], zorder=2)
-        side, align = (1, "left") if x == len(columns) - 1 else (-1, "right")
+        side, align = (1, "left") if x == len(names) - 1 else (-1, "right")
         for c in np.flatnonzero(size + gap >= LABELLED * n):
             at = x + side * 1.6 * HALF_WIDTH, top[c] + size[c] / 2
             axes.text(*at, f"{size[c]:,}", ha=align, va="center", fontsize=SMALL, color=INK, bbox=BACKING)
     for x, (left, right) in enumerate(pairwise(labels)):
         _draw_ribbons(axes, x, cross_tabulate(right, left, k=k), tops[x], tops[x + 1])
-        ari = ds["between_ari"].values[columns[x], columns[x + 1]]
+        ari = adjusted_rand(right, left)
         words = f"{percent(np.mean(left != right))} move, ARI {ari:z.2f}"
         axes.text(x + 0.5, -0.03 * n, words, ha="center", va="bottom", fontsize=SMALL, color=INK)
-    axes.set_xticks(range(len(columns)), [plain(name, 22) for name in ds["representation"].values[columns]])
-    axes.set(xlim=(-0.35, len(columns) - 0.65), ylim=((1.01 + GAPS) * n, -0.1 * n), yticks=[])
+    axes.set_xticks(range(len(names)), [plain(name, 44, 22) for name in names])
+    axes.set(xlim=(-0.35, len(names) - 0.65), ylim=((1.01 + GAPS) * n, -0.1 * n), yticks=[])
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
-    canvas.legend(cluster_keys(ds))
-    return axes
 
 
 def _draw_ribbons(ax: Axes, x: int, table: Ints, left: Floats, right: Floats) -> None:

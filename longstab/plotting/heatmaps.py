@@ -13,33 +13,28 @@ from matplotlib.colors import to_rgba_array
 from longstab._typing import Floats, Ints
 from longstab.plotting.canvas import Canvas, among, chosen, title
 from longstab.plotting.curves import spread
-from longstab.plotting.partition import cluster_keys
+from longstab.plotting.partition import Numbering, cluster_keys
 from longstab.plotting.style import PALE, SMALL, cluster_colour, plain
-from longstab.results import current, settings_of
+from longstab.results import current, settings_of, terms_of
 from longstab.results.measures import pair_source
-from longstab.statistics.pairs import pair_terms, weighted
+from longstab.statistics.pairs import weighted
 
-# Title, colour map and largest possible value. Both terms have one scale, so that they compare by eye.
-TERMS = {
-    "coclustering": ("co-clustering", "Greys", 1.0),
-    "sampling": ("sampling variance", "Purples", 0.25),
-    "representation": ("representation variance", "Purples", 0.25),
-}
 MOST_CELLS = 200
 MOST_SUBJECTS = 1_000
 MOST_NAMED = 20
 
 
 def arrange(ds: xr.Dataset) -> tuple[Ints, Ints, Floats]:
-    """The subjects to show, in order; each one's most frequent label; and C (representation, subject, subject).
+    """The subjects to show, in order; each one's most frequent label; and C (method, subject, subject).
 
     Subjects go by that label. Within it, the leading principal axis of their co-clustering puts like beside like.
     """
     source = pair_source(ds, settings_of(ds))
-    pooled = np.nan_to_num(weighted(source.weights, ds["label_frequency"].values))
+    numbering = Numbering(ds)
+    pooled = np.nan_to_num(numbering.frequency)
     commonest = pooled.argmax(axis=1)
     # Even steps through a rough order give every kind of subject its share.
-    picked = np.lexsort([pooled.max(axis=1), *ds["labels"].values, commonest])[spread(len(pooled), MOST_SUBJECTS)]
+    picked = np.lexsort([pooled.max(axis=1), *numbering.labels, commonest])[spread(len(pooled), MOST_SUBJECTS)]
     labels, shares = commonest[picked], source.block("coclustering", picked, picked)
     together, position = np.nan_to_num(weighted(source.weights, shares), nan=0.5), np.empty(len(picked))
     for label in np.unique(labels):
@@ -53,20 +48,24 @@ def arrange(ds: xr.Dataset) -> tuple[Ints, Ints, Floats]:
 
 
 def plot_heatmaps(ds: xr.Dataset, terms: Any, representation: str | None, ax: Any) -> Any:
-    """Co-clustering and the sampling and representation terms of every pair, with subjects in one order."""
+    """Co-clustering and the terms of every pair, with subjects in one order."""
     ds = current(ds)
-    terms = among("terms", terms, TERMS)
+    known = "coclustering", *terms_of(ds)
+    terms, n, source = among("terms", terms, known), ds.sizes["subject"], pair_source(ds, settings_of(ds))
     order, commonest, shares = arrange(ds)
-    n, all_weights = ds.sizes["subject"], ds["representation_weight"].values
-    own, weights = shares, all_weights
+    matrices = dict(zip(known, (weighted(source.weights, shares), *source.terms(shares)), strict=True))
     if representation is not None:
-        own, weights = shares[chosen(ds, "representation", [representation])], np.ones(1)
-    values = weighted(weights, own), pair_terms(own, weights)[0], pair_terms(shares, all_weights)[1]
-    matrices = dict(zip(TERMS, values, strict=True))
+        own = shares[chosen(ds, "representation", [representation])[0] :: ds.sizes["representation"]]
+        weights = ds["clusterer_weight"].values if "clusterer" in ds.dims else np.ones(1)
+        matrices |= {"coclustering": weighted(weights, own), "sampling": weighted(weights, own * (1 - own))}
 
-    canvas = Canvas(ax, (1, len(terms)), (max(5, 3 * len(terms)), 3.9 if len(terms) > 1 else 5.8))
+    columns = 2 if len(terms) == 4 else min(len(terms), 3)
+    canvas = Canvas.wrapped(ax, len(terms), columns, (max(5, 3 * columns), 3.1 if len(terms) > 1 else 5))
     for term, panel in zip(terms, canvas.axes.flat, strict=True):
-        name, colours, top = TERMS[term]
+        # The terms have one scale, so that they compare by eye.
+        name, colours, top = (
+            ("co-clustering", "Greys", 1) if term == known[0] else (f"{term} variance", "Purples", 0.25)
+        )
         shades = mpl.colormaps[colours](np.linspace(0, 0.85, 40))
         scale = mpl.colors.ListedColormap(shades).with_extremes(bad="#F3E3B5")
         cells = _block_means(matrices[term])
@@ -76,7 +75,7 @@ def plot_heatmaps(ds: xr.Dataset, terms: Any, representation: str | None, ax: An
         _draw_margin(panel, commonest, n)
         # A fixed aspect defeats the layout. Our own figure is sized for square panels.
         panel.set_aspect("auto" if canvas.own else "equal")
-        whose = "" if representation is None or term == "representation" else f", {plain(representation, 16)}"
+        whose = "" if representation is None or term not in known[:2] else f", {plain(representation, 16)}"
         title(panel, name + whose)
     if n <= MOST_NAMED:
         ids = [plain(id, 16) for id in ds.indexes["subject"][order]]

@@ -10,14 +10,25 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 
-from longstab.evidence.study.measures import EXCESS, MEASURES, TERMS, available, estimate, leader, parameters, picked
+from longstab.evidence.study.measures import (
+    EXCESS,
+    MEASURES,
+    available,
+    by_method,
+    estimate,
+    leader,
+    parameters,
+    picked,
+    terms,
+)
 from longstab.evidence.study.tables import level_labels
 from longstab.plotting.canvas import Canvas, title
-from longstab.plotting.style import GREY, INK, MARKERS, PALETTE, REPRESENTATION, SMALL, dot, plain
+from longstab.plotting.style import GREY, INK, MARKERS, PALETTE, REPRESENTATION, SMALL, TERM_COLOURS, dot, plain
 
 MOST_PANELS, MOST_NUMBERS = 64, 40
+METHOD = "clusterer", "representation"
 # The sampling term's usual grey is too pale for a line, or for one end of a scale.
-TERM_COLOURS = dict(zip(TERMS, (GREY, REPRESENTATION), strict=True))
+COLOURS = {f"mean_{term}_variance": colour for term, colour in (TERM_COLOURS | {"sampling": GREY}).items()}
 SOURCES = LinearSegmentedColormap.from_list("sources", ["#8C6D31", "white", REPRESENTATION])
 
 
@@ -27,7 +38,7 @@ def plot_study(ds: xr.Dataset, measures: Any = None, x: str | None = None, y: st
     Parameters
     ----------
     measures : str or list of str, optional
-        The default is both terms for curves, and ``representation_excess`` for a map, which takes one measure.
+        The default is the terms for curves, and ``representation_excess`` for a map, which takes one measure.
     x, y : str, optional
         `x` defaults to the first parameter that varies. With four that vary, `y` defaults to the second.
     """
@@ -40,14 +51,14 @@ def plot_study(ds: xr.Dataset, measures: Any = None, x: str | None = None, y: st
     if y is None and len(varied) > 3:
         y = next(name for name in varied if name != x)
     axes = [x] if y is None else [x, *picked("y", y, [name for name in every if name != x])]
-    names = picked("measures", measures or (TERMS if y is None else EXCESS), available(ds))
+    names = picked("measures", measures or (terms(ds) if y is None else EXCESS), available(ds))
     if y is not None and len(names) > 1:
         raise ValueError(f"A map shows one measure, not {names}. Choose one, or slice the study for curves.")
 
     ds = ds.isel({name: 0 for name in every if name not in (*varied, *axes)})
     facets = [name for name in varied if name not in axes]
-    if y is not None and MEASURES[names[0]].per_representation and "representation" in ds.dims:
-        facets += ["representation"] if ds.sizes["representation"] > 1 else []
+    if y is not None:
+        facets += [name for name in METHOD if ds[f"seed_{names[0]}"].sizes.get(name, 1) > 1]
     if len(facets) > 2 or np.prod([ds.sizes[name] for name in facets]) > MOST_PANELS:
         raise ValueError(
             f"A panel for each of {facets} is too many: the limits are two of them and {MOST_PANELS} panels. Slice "
@@ -84,10 +95,10 @@ def plot_study(ds: xr.Dataset, measures: Any = None, x: str | None = None, y: st
 def _curves(ax: Axes, ds: xr.Dataset, names: list[str], x: str) -> list[Any]:
     series = {}
     for name in names:
-        heading, _, each = MEASURES[name]
-        if each and "representation" in ds.dims:
-            for m in ds["representation"].values:
-                series[m if len(names) == 1 else f"{heading}: {m}"] = name, ds.sel(representation=m)
+        heading = MEASURES[name].heading
+        if set(METHOD) & set(ds[f"seed_{name}"].dims):
+            for method, part in by_method(ds).items():
+                series[method if len(names) == 1 else f"{heading}: {method}"] = name, part
         else:
             series[heading] = name, ds
     numeric = ds[x].dtype.kind in "iuf"
@@ -98,7 +109,7 @@ def _curves(ax: Axes, ds: xr.Dataset, names: list[str], x: str) -> list[Any]:
     ):
         mean, error = (values.values[order] for values in estimate(part, name))
         look: dict[str, Any] = {"marker": marker, "linestyle": "-" if numeric else "", "markersize": 4}
-        colour = TERM_COLOURS.get(name, colour)
+        colour = COLOURS.get(name, colour)
         ax.errorbar(at[order], mean, 2 * np.nan_to_num(error), color=colour, linewidth=1.2, label=plain(label), **look)
         keys.append(dot(plain(label, 40), colour, **look))
     if not numeric:

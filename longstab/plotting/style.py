@@ -13,6 +13,12 @@ PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#9
 # Whatever is not a cluster differs in lightness, and so survives a grey print too.
 INK, GREY, PALE = "#222222", "#777777", "#DDDDDD"
 SAMPLING, REPRESENTATION = "#C9CDD6", "#62549F"
+TERM_COLOURS = {
+    "sampling": SAMPLING,
+    "representation": REPRESENTATION,
+    "clusterer": "#C2A065",
+    "interaction": "#2B2B2B",
+}
 MARKERS = "osv^DPX<>"
 SMALL, NORMAL = 8, 9
 

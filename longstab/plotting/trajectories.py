@@ -55,6 +55,8 @@ def plot_trajectories(
     notes = [note]
     if has_lines and ds["cluster_size"].values[rows][:, columns].max() > max_subjects:
         notes.append(f"A sample of {max_subjects} subjects stands for a larger cluster.")
+    if any(data.is_graded for data in every):
+        notes.append("Lines of grades are shifted a little, so that they do not hide one another.")
     if len(columns) < ds.sizes["cluster"]:
         notes.append(f"{len(columns)} of {ds.sizes['cluster']} clusters are shown.")
     canvas.legend(keys, *notes)
@@ -108,15 +110,15 @@ def _draw_subjects(ax: Axes, data: Outcome, m: int, cluster: int, members: Ints,
     """Draw them, and return the values that the range must hold: those of outliers would flatten the rest."""
     outlier, colour = data.ds["outlier"].values, cluster_colour(cluster)
     ambiguous = data.ds["ambiguous"].values[m] if "ambiguous" in data.ds else np.zeros_like(outlier)
-    shown = members[_sample(ambiguous[members], most)]
-    kinds = np.select([outlier[shown], ambiguous[shown]], ["outlier", "ambiguous"], "subject")
+    drawn = members[_sample(ambiguous[members], most)]
+    kinds = np.select([outlier[drawn], ambiguous[drawn]], ["outlier", "ambiguous"], "subject")
     for kind, given in STYLES.items():
-        style, paths = {"color": colour, **given}, [data.observed(i) for i in shown[kinds == kind]]
+        style, paths = {"color": colour, **given}, [data.path(i) for i in drawn[kinds == kind]]
         dense = sum(map(len, paths)) > VECTOR_POINTS
         ax.add_collection(LineCollection(paths, label=kind, rasterized=dense, **style), autolim=False)
         if single := [path[0] for path in paths if np.ptp(path[:, 0]) == 0]:
             ax.plot(*np.transpose(single), ".", color=style["color"], markersize=3, label="one visit")
-    return [data.observed(i)[:, 1] for i in shown[kinds != "outlier"]]
+    return [data.observed(i)[:, 1] for i in drawn[kinds != "outlier"]]
 
 
 def _draw_cluster(ax: Axes, data: Outcome, m: int, cluster: int) -> Floats:

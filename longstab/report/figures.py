@@ -1,128 +1,163 @@
-"""The report's figures: which there are, their captions, and each as an SVG image."""
+"""The report's figures: which there are, and their captions."""
 
 from __future__ import annotations
 
-import base64
-import io
-import threading
-import warnings
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
 
-import matplotlib as mpl
-import matplotlib.style
-import numpy as np
 import xarray as xr
 
-from longstab.plotting.canvas import offscreen
-from longstab.results.reporting import Evidence
+from longstab.parameters import FAILED
+from longstab.plotting.heatmaps import MOST_NAMED
+from longstab.report.material import FEWEST_PUBLISHED, Material
 
-MOST_OUTCOMES = 4
-# Text stays text, which is quick to write and leaves other scripts to the browser's fonts. The salt fixes the ids.
-SVG = {"svg.fonttype": "none", "svg.hashsalt": "longstab"}
-# matplotlib's settings are global. Of two reports that overlapped, the later would restore the other's as the user's.
-_DRAWING = threading.Lock()
+# Every name that a figure may have.
+FIGURES = (
+    *("classes", "survival", "trajectories", "each_k"),
+    *("agreement", "budget", "heatmaps", "flow_representations", "flow_clusterers", "subject"),
+    *("select_k", "gap", "power", "external"),
+)
+MOST_OUTCOMES = 6
 
 
-@dataclass(frozen=True)
-class Picture:
+class Plot(NamedTuple):
+    name: str  # Of its file.
     heading: str
     caption: str
-    source: str
-    inches: float
+    draw: Callable[[], Any]
 
 
-def pictures(ds: xr.Dataset, evidence: Evidence) -> list[Picture]:
-    """Every figure, in matplotlib's default style whatever the user's is."""
-    with _DRAWING, offscreen(), mpl.style.context(["default", SVG]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        return [_picture(*plot) for plot in (*_of_stability(ds, evidence), *_of_evidence(evidence))]
+def plots(material: Material) -> list[Plot]:
+    replicates = _of_replicates(material) if material.has_replicates else ()
+    return [*_of_classes(material), *replicates, *_of_evidence(material)]
 
 
-def _picture(heading: str, caption: str, axes: Any) -> Picture:
-    figure, svg = np.ravel(axes)[0].figure, io.BytesIO()
-    # Laid out beforehand, a figure is drawn once and not twice.
-    figure.get_layout_engine().execute(figure)
-    figure.set_layout_engine(None)
-    figure.savefig(svg, format="svg", dpi=120, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
-    source = f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
-    return Picture(heading, caption, source, figure.get_figwidth())
+def _outcomes(ds: xr.Dataset) -> tuple[list[str], str]:
+    """Those to draw, and a sentence if they are not all."""
+    names = ds["outcome"].values.tolist()
+    cut = f" The first {MOST_OUTCOMES} of {len(names)} outcomes are shown." if len(names) > MOST_OUTCOMES else ""
+    return names[:MOST_OUTCOMES], cut
 
 
-def _of_stability(ds: xr.Dataset, evidence: Evidence) -> Iterator[tuple[str, str, Any]]:
-    outcomes, controls = ds["outcome"].values.tolist(), evidence.get("controls")
-    cut = f" The first {MOST_OUTCOMES} of {len(outcomes)} outcomes are shown." if len(outcomes) > MOST_OUTCOMES else ""
-    for outcome in outcomes[:MOST_OUTCOMES]:
-        yield (
-            f"The clusters in {outcome}",
-            "Each row is one representation, and each column one cluster. An ambiguous subject has no "
-            "label in 90% or more of the replicates. The band holds the mean curve in 95% of the replicates, and is no "
-            f"confidence interval.{cut}",
-            ds.longstab.plot_trajectories(outcome=outcome),
+def _of_classes(material: Material) -> Iterator[Plot]:
+    ds, choice = material.ds, material.evidence.get("select_k")
+    outcomes, cut = _outcomes(ds)
+    classes = {"outcome": outcomes, "min_subjects": 1 if material.subjects else FEWEST_PUBLISHED}
+    yield Plot(
+        "classes",
+        "Mean trajectories",
+        "Lines are the clusters' mean curves, and points the means of those who were seen. Where they part, the curve "
+        f"is too stiff, or those who stayed differ from those who left.{cut}",
+        partial(ds.longstab.plot_classes, **classes),
+    )
+    if "survival_time" in ds and ds["class_survival"].sel(material.partition.index).notnull().any():
+        yield Plot(
+            "survival",
+            "Time to the event",
+            "Each class's Weibull curve, fitted together with the trajectories. The event helped to form the classes, "
+            "so a difference between them is no outside evidence.",
+            ds.longstab.plot_survival,
         )
-    yield (
+    if material.subjects:
+        doubt = " An ambiguous subject has no label in 90% or more of the replicates." * material.has_replicates
+        yield Plot(
+            "trajectories",
+            "Individual trajectories",
+            f"Each cluster's members about its mean curve.{doubt}{cut}",
+            partial(ds.longstab.plot_trajectories, outcome=outcomes),
+        )
+    if choice is not None and "class_curve" in choice:
+        ours = material.partition.representation
+        yield Plot(
+            "each_k",
+            "The classes at each k",
+            f"Above each panel are the classes' shares. A further class that only splits a band adds little.{cut}",
+            partial(choice.longstab.plot_classes, ours if ours in choice["representation"] else None, **classes),
+        )
+
+
+def _of_replicates(material: Material) -> Iterator[Plot]:
+    ds, controls, given = material.ds, material.evidence.get("controls"), material.has_given_labels
+    whose = " These are the replicates of the built-in method, not of the one that made the labels." * given
+    yield Plot(
+        "agreement",
+        "How well the replicates support the labels" if given else "How well the replicates agree",
+        "An index of 1 means that a replicate gave the same partition (left) or the same cluster (right) as "
+        f"{'the labels' if given else 'the fit on all subjects'}. A population without classes can score high too."
+        + whose,
+        partial(ds.longstab.plot_agreement, controls if _has(controls, "control_ari") else None),
+    )
+    yield Plot(
+        "budget",
         "Where the uncertainty comes from",
-        "Sampling variance is how much a pair's being together changes from one replicate to the next; representation "
-        "variance is how much it changes between representations. Together they are at most 0.25.",
-        ds.longstab.plot_budget(),
+        "Each term is how much a pair's being together changes with one thing: the sample, or a choice of method. "
+        f"Together they are at most 0.25.{whose}",
+        partial(ds.longstab.plot_budget, None if material.subjects else ["overall", "subjects"]),
     )
-    yield (
-        "How well the replicates agree",
-        "An index of 1 means that a replicate gave the same partition (left) or the same cluster (right) as the fit "
-        "on all subjects. A population without classes can score high too.",
-        ds.longstab.plot_agreement(controls if controls is not None and _has(controls, "control_ari") else None),
-    )
-    yield (
-        "Pair by pair",
-        "Rows and columns are subjects, in one order. Left: the share of replicates that put a pair together, so "
-        "that crisp blocks are stable clusters. Middle and right: the pairs that each source unsettles.",
-        ds.longstab.plot_heatmaps(),
-    )
-    if ds.sizes["representation"] > 1:
-        yield (
-            "From one representation to the next",
-            "Blocks are clusters, with their sizes. Darker ribbons are subjects whose cluster changes.",
-            ds.longstab.plot_flow(),
+    if material.subjects or ds.sizes["subject"] > MOST_NAMED:
+        yield Plot(
+            "heatmaps",
+            "Pair by pair",
+            "Rows and columns are subjects, in one order. The first panel is the share of replicates that put a pair "
+            f"together, so that crisp blocks are stable clusters. The others show whom each source unsettles.{whose}",
+            ds.longstab.plot_heatmaps,
         )
-    yield (
-        "The least stable subject",
-        "The same visits in every panel, with the curve that each representation fits to them. A label frequency is "
-        "a share of replicates, not a posterior probability.",
-        ds.longstab.plot_subject(),
-    )
+    varied = {"representation": ds.sizes["representation"] > 1 and not given}
+    varied["clusterer"] = "clusterer" in ds.dims or ("rival" in ds.dims and bool((ds["rival_status"] != FAILED).any()))
+    for across in filter(varied.get, varied):
+        yield Plot(
+            f"flow_{across}s",
+            f"From one {across} to the next",
+            "Blocks are clusters, with their sizes. Darker ribbons are subjects whose cluster changes.",
+            partial(ds.longstab.plot_flow, across=across),
+        )
+    if material.subjects:
+        outcomes, cut = _outcomes(ds)
+        yield Plot(
+            "subject",
+            "The least stable subject",
+            "The same visits in every column, with the curve that each representation fits to them. A label frequency "
+            f"is a share of replicates, not a posterior probability.{cut}",
+            partial(ds.longstab.plot_subject, outcome=outcomes),
+        )
 
 
-def _has(result: xr.Dataset, name: str) -> bool:
-    return name in result and result[name].size > 0
+def _has(result: xr.Dataset | None, name: str) -> bool:
+    return result is not None and name in result and result[name].size > 0
 
 
-def _of_evidence(evidence: Evidence) -> Iterator[tuple[str, str, Any]]:
+def _of_evidence(material: Material) -> Iterator[Plot]:
+    evidence = material.evidence
     if "select_k" in evidence:
-        yield (
-            "The number of clusters",
-            "Lower BIC and ICL are better, but they count normal components, not classes. Stability speaks for a k "
-            "only where it exceeds that of panels without classes.",
-            evidence["select_k"].longstab.plot_select_k(),
+        yield Plot(
+            "select_k",
+            "Criteria for k",
+            "Lower BIC and ICL are better, but they count a mixture's components, not classes. Stability speaks for a "
+            "k only where it exceeds that of panels without classes.",
+            evidence["select_k"].longstab.plot_select_k,
         )
     if "controls" in evidence:
-        yield (
+        yield Plot(
+            "gap",
             "Is there a gap?",
             "Above: the subjects along the direction with the deepest valley. Such a search finds valleys by chance "
             "too, so below, the valley is set beside those of simulated populations without classes.",
-            evidence["controls"].longstab.plot_gap(),
+            evidence["controls"].longstab.plot_gap,
         )
-        if _has(evidence["controls"], "power"):
-            yield (
-                "What would have been found",
-                "Simulated panels with these visits and two real classes. Power is the share with p ≤ 0.05; recovery "
-                "is how well the clusters match the true classes.",
-                evidence["controls"].longstab.plot_power(),
-            )
+    if _has(evidence.get("controls"), "power"):
+        yield Plot(
+            "power",
+            "What would have been found",
+            "Simulated panels with these visits and two real classes. Power is the share with p ≤ 0.05; recovery "
+            "is how well the clusters match the true classes.",
+            evidence["controls"].longstab.plot_power,
+        )
     if "external" in evidence:
-        yield (
-            "Outside evidence",
+        yield Plot(
+            "external",
+            "Labels or scores?",
             "Clusters cut from a continuum differ in whatever follows it (right), so the question is whether their "
             "labels predict better than continuous scores do (left).",
-            evidence["external"].longstab.plot_external(),
+            evidence["external"].longstab.plot_external,
         )

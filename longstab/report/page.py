@@ -6,72 +6,71 @@ import base64
 import hashlib
 import os
 from importlib.resources import files
-from itertools import groupby
 from pathlib import Path
-from typing import Any
 
 import jinja2
+import pandas as pd
 import xarray as xr
 
 from longstab._files import replacing
+from longstab.evidence.paper import grolts
 from longstab.plotting.style import cluster_colour
-from longstab.report.figures import pictures
-from longstab.report.finding import finding
-from longstab.report.table import PAGE, table
-from longstab.results import current, settings_of, summary
-from longstab.results.reporting import Evidence, checklist_sections, given_evidence, methods
-from longstab.results.text import listed
+from longstab.report.contents import sections
+from longstab.report.material import Material, gather
+from longstab.report.subjects import subject_table
+from longstab.results import settings_of
+from longstab.results.headline import headline
+from longstab.results.text import counted, listed
 
 MOST_LEFT_OUT = 200
 
 
 def write_report(
-    ds: xr.Dataset, path: str | os.PathLike[str], title: str | None = None, **evidence: xr.Dataset | None
+    ds: xr.Dataset,
+    path: str | os.PathLike[str],
+    title: str | None = None,
+    *,
+    subjects: bool = True,
+    baseline: pd.DataFrame | None = None,
+    **evidence: xr.Dataset | None,
 ) -> Path:
-    """Write the report on a stability result. ``evidence`` holds other results, each under the name of its kind."""
-    ds = current(ds)
-    given = given_evidence(ds, **evidence)
-    for name, result in given.items():
-        if not ds.indexes["subject"].isin(result.indexes["subject"]).all():
-            raise ValueError(f"{name}= is about other subjects than this result. Run longstab.{name} on the same data.")
+    """See ``ds.longstab.report``."""
+    if not isinstance(baseline, pd.DataFrame | None) or (baseline is not None and "title" not in baseline.attrs):
+        raise ValueError('baseline= takes the frame that ds.longstab.table("baseline", data=, variables=) returns.')
+    material = gather(ds, subjects, evidence)
     with replacing(path) as temporary:
-        temporary.write_text(_render(ds, given, title), encoding="utf-8")
+        temporary.write_text(_render(material, title, baseline), encoding="utf-8")
     return Path(path).expanduser()
 
 
-def _render(ds: xr.Dataset, evidence: Evidence, title: str | None) -> str:
+def _render(material: Material, title: str | None, baseline: pd.DataFrame | None) -> str:
     template, style, script = (
         files("longstab.report").joinpath(f"report.{ending}").read_text("utf-8") for ending in ("html", "css", "js")
     )
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    settings, subjects = settings_of(ds), table(ds)
-    verdicts = {name: str(result.longstab.summary()) for name, result in evidence.items()}
+    ds, evidence, settings = material.ds, material.evidence, settings_of(material.ds)
     return environment.from_string(template).render(
         title=title or f"Clusters of {listed(settings.schema.y, 3)} over {settings.schema.time}",
         style=style,
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         colours=[cluster_colour(cluster) for cluster in range(ds.sizes["cluster"])],
-        finding=finding(ds, settings, evidence),
-        remarks=[*summary.cautions(ds, settings), *summary.twins(settings)],
-        outcome_model=summary.outcome_model(settings),
-        protocol=summary.protocol_phrase(ds, settings),
-        overview=summary.table_columns(ds),
-        pictures=pictures(ds, evidence),
-        n_subjects=ds.sizes["subject"],
-        table=subjects,
-        groups=[(name, len(list(run))) for name, run in groupby(column.group for column in subjects.columns)],
-        page=min(PAGE, subjects.n_rows),
-        checklist=checklist_sections(ds, verdicts),
-        data_notes=list(summary.data_notes(ds, settings)),
-        left_out=_left_out(ds),
-        methods=str(methods(ds, evidence)),
+        finding=headline(ds, evidence),
+        sections=sections(material, baseline),
+        subjects=subject_table(material) if material.subjects else None,
+        checklist=grolts(ds, evidence),
+        left_out=_left_out(material),
+        methods=str(ds.longstab.methods(**evidence)),
         version=settings.versions["longstab"],
     )
 
 
-def _left_out(ds: xr.Dataset) -> dict[Any, str]:
-    ids, reasons = ds.indexes["left_out"], ds["left_out_reason"].values
-    return {reason: listed(ids[reasons == reason], MOST_LEFT_OUT) for reason in dict.fromkeys(reasons.tolist())}
+def _left_out(material: Material) -> dict[str, str]:
+    """Who, or only how many, for each reason."""
+    ids, reasons = material.ds.indexes["left_out"], material.ds["left_out_reason"].values
+    each = {reason: ids[reasons == reason] for reason in dict.fromkeys(reasons.tolist())}
+    if material.subjects:
+        return {reason: listed(who, MOST_LEFT_OUT) for reason, who in each.items()}
+    return {reason: counted(len(who), "subject") for reason, who in each.items()}

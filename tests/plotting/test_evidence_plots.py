@@ -1,10 +1,11 @@
+import html
+
 import numpy as np
 import pytest
 from drawn import artists, clashes, points
 
 import longstab
-from longstab.report.finding import finding
-from longstab.results import settings_of
+from longstab.report import FIGURES, write_figures
 
 PIPELINE = {"id": "id", "time": "time", "y": "y", "representations": ["ols", "bspline"], "rng": 0, "n_jobs": 1}
 
@@ -108,18 +109,28 @@ def test_outside_gains_and_effects(external):
     assert clashes(axes) == []
 
 
+def test_each_k_has_the_classes_of_its_fit(panel, selection):
+    axes = selection.longstab.plot_classes("bspline")
+    assert [len(artists(ax, "observed")) for ax in axes] == [1, 2, 3]
+    model = longstab.fit(panel, id="id", time="time", y="y", k=2, representation="bspline", rng=0)
+    for label in "cluster 0", "cluster 1", "observed":
+        np.testing.assert_allclose(points(axes[1], label), points(model.longstab.plot_classes(), label), atol=1e-3)
+    assert axes[1].get_title().endswith(", ".join(f"{share:.0%}" for share in model.class_share.values))
+    assert len({ax.get_ylim() for ax in axes}) == 1
+    assert clashes(axes) == []
+    assert selection.longstab.plot_classes(k=3).get_title().startswith("k = 3, BIC")
+
+
 def test_the_report_takes_in_all_evidence(ds, controls, selection, external, tmp_path):
-    text = ds.longstab.report(tmp_path / "report.html", controls, selection, external).read_text("utf-8")
-    assert text.count("<figure>") == 10
-    assert f"(p = {controls['p_value'].item():.3g})" in text
-    assert 'class="missing"' not in text
-
-
-def test_the_finding_says_when_criteria_prefer_another_k(ds, selection):
-    agreed = selection.assign(best_k=selection["best_k"] * 0 + 2)
-    assert "prefer" not in finding(ds, settings_of(ds), {"select_k": agreed})[0]
-    agreed["best_k"][0, 0] = 1
-    assert finding(ds, settings_of(ds), {"select_k": agreed})[0].endswith("(some criteria prefer k = 1).")
+    evidence = {"controls": controls, "select_k": selection, "external": external}
+    text = html.unescape(ds.longstab.report(tmp_path / "report.html", **evidence).read_text("utf-8"))
+    files = write_figures(ds, tmp_path / "figures", "svg", **evidence)
+    assert [path.stem for path in files] == [name for name in FIGURES if name != "survival"]
+    assert text.count("<figure>") == len(files)
+    for result in evidence.values():
+        assert all(line.strip() in text for line in result.longstab.summary().splitlines())
+    for frame in selection.longstab.table("k"), external.longstab.table("effects"):
+        assert all(f">{heading}</th>" in text for heading in frame)
 
 
 def test_the_report_refuses_evidence_on_other_data(ds, controls, tmp_path):

@@ -59,6 +59,11 @@ def test_without_a_likelihood_the_band_is_the_spread_of_the_replicates():
     assert "band" not in legend(longstab.fit(PANEL, clusterer="kmeans", **COLUMNS).longstab.plot_classes())
 
 
+def test_a_slice_of_subjects_cannot_give_errors_and_shows_the_replicates_instead():
+    ds = longstab.stability(PANEL, representations="ols", n_boot=5, n_jobs=1, **COLUMNS)
+    assert "not a confidence band" in legend(ds.longstab.select(subjects=range(20)).longstab.plot_classes())
+
+
 def test_each_outcome_has_a_panel():
     both = PANEL.assign(z=100 - PANEL.y + np.random.default_rng(0).normal(size=len(PANEL)))
     model = longstab.fit(both, **COLUMNS | {"y": ["y", "z"]})

@@ -189,6 +189,9 @@ def test_plots_draw_on_given_axes(ds):
         ("subject", {"subject": "103"}, "no subject"),
         ("heatmaps", {"terms": "total"}, "must be taken from"),
         ("budget", {"ax": Figure().subplots()}, r"plt.subplots\(1, 3\)"),
+        ("survival", {}, "models no event"),
+        ("classes", {"k": 2}, "k= chooses among"),
+        ("flow", {"across": "k"}, "across"),
         ("power", {}, "needs a result of longstab.controls"),
     ],
 )

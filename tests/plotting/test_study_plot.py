@@ -54,3 +54,14 @@ def test_other_layouts(ds):
 def test_what_cannot_be_drawn_is_refused(ds, options, message):
     with pytest.raises(ValueError, match=message):
         plot_study(ds, **options)
+
+
+def test_several_clusterers_have_four_terms_and_a_line_for_each_method():
+    options = {"representations": ["ols", "bspline"], "clusterer": ["kmeans", "gmm"], "seeds": 2, "n_boot": 5}
+    ds = longstab.study(longstab.simulate.classes, {"separation": [1, 4], "n": [30]}, k=2, rng=0, n_jobs=1, **options)
+    assert len(plot_study(ds).containers) == 4
+    last = plot_study(ds, "recovery").containers[-1]
+    assert last.get_label() == "gmm on bspline"
+    expected = ds.recovery.sel(clusterer="gmm", representation="bspline").squeeze()
+    np.testing.assert_allclose(last.lines[0].get_ydata().astype(float), expected)
+    assert plot_study(ds, "recovery", x="separation", y="n").shape == (2, 2)

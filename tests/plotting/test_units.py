@@ -48,6 +48,15 @@ def test_a_binary_outcome_reads_as_a_proportion_whatever_its_codes():
     assert ax.yaxis.get_major_formatter().format_ticks([1, 2, 5]) == ["0", "0.25", "1"]
 
 
+def test_lines_of_grades_lie_apart_and_near_their_grades():
+    frame = longstab.simulate.classes(n=40, family="ordinal", rng=0)
+    model = fitted(frame, family="ordinal", clusterer="group_based")
+    heights = np.array(model.longstab.plot_trajectories()[0].collections[0].get_segments())[..., 1]
+    shifts = heights - heights.round()
+    assert np.abs(shifts).max() <= 1 / 8
+    assert len(np.unique(shifts.round(9))) == len(heights)
+
+
 def test_counts_with_an_exposure_show_rates():
     frame = rising("count")
     model, own = fitted(frame, family="poisson", exposure="years"), frame[frame.id == 40]

@@ -16,22 +16,28 @@ import numpy as np
 import pandas as pd
 import pytest
 from made_up import made_up_run
+from matplotlib.figure import Figure
 from optional import require, require_program
 
 import longstab
-from longstab.report import figures, table
+from longstab.report import contents, images, subjects, write_figures
+from longstab.report.figures import Plot
+from longstab.report.material import gather
 from longstab.results import build, write_subjects
+from longstab.specs import Record
 
+OUTSIDE = Record("outside", {}, "a clusterer that no result can build again")
 AWKWARD = ["<b>x</b>", "$a_b$", "=1+1", "</script><script>alert(1)</script>", '"quoted", too', "患者一", "{{ 7 * 7 }}"]
 
 
 @pytest.fixture(scope="module")
 def ds():
-    run = made_up_run(n=60, m=2, ids=pd.Index([*AWKWARD, *(f"p{i}" for i in range(53))]))
+    run = made_up_run(n=60, m=2, clusterer=OUTSIDE, ids=pd.Index([*AWKWARD, *(f"p{i}" for i in range(53))]))
     schema = replace(run.panel.schema, y=("<i>$y_1$</i>",))
     left_out = pd.Series("no observed outcome", ["<u>gone</u>"], object)
     panel = replace(run.panel, schema=schema, left_out=left_out)
-    return build(replace(run, panel=panel, settings=replace(run.settings, schema=schema)))
+    ds = build(replace(run, panel=panel, settings=replace(run.settings, schema=schema)))
+    return ds.longstab.name_clusters(["<b>$low$</b>", "{{ high }}"])
 
 
 @pytest.fixture(scope="module")
@@ -47,22 +53,52 @@ def cells(text):
     return json.loads(gzip.decompress(base64.b64decode(re.search('data-cells="(.*?)"', text)[1])))
 
 
-def test_the_finding_comes_first_in_three_sentences(page):
+def test_the_summary_comes_first(ds, page):
     text = page.read_text("utf-8")
     sections = re.findall('<section id="(.*?)"', text)
-    assert sections == ["finding", "overview", "figures", "subjects", "checklist", "left-out", "methods"]
-    sentences = re.findall("<p>(.*?)</p>", section(text, "finding"))
-    assert [len(re.findall(r"\.( |$)", sentence)) for sentence in sentences] == [1, 1, 1]
-    assert "60 subjects into 2 clusters" in sentences[0]
-    assert "no controls" in sentences[2]
+    assert sections == ["finding", "clusters", "trust", "k", "subjects", "left-out", "methods", "checklist"]
+    opening, detail = ds.longstab.summary().split("\n\n", 1)
+    entries = re.findall("<dd>(.*?)</dd>", html.unescape(section(text, "finding")))
+    assert [line.endswith(entry) for line, entry in zip(opening.splitlines(), entries, strict=True)] == [True] * 6
+    assert all(line.strip() in html.unescape(section(text, "trust")) for line in detail.splitlines())
+
+
+def test_a_fit_has_a_report_with_its_tables(tmp_path):
+    chicks = longstab.datasets.chickweight()
+    model = longstab.fit(chicks, id="chick", time="day", y="weight", k=2, clusterer="gmm", rng=0)
+    baseline = model.longstab.table("baseline", data=chicks, variables=["diet"])
+    text = model.longstab.report(tmp_path / "fit.html", baseline=baseline).read_text("utf-8")
+    _, parameters, last = re.findall('<table class="paper">(.*?)</table>', section(text, "clusters"), re.S)
+    frame = model.longstab.table("parameters")
+    printed = np.array(re.findall("<td.*?>(.*?)</td>", parameters)).reshape(frame.shape)
+    estimates = [float(cell.replace("−", "-").replace(",", "")) for cell in printed[:, list(frame).index("estimate")]]
+    np.testing.assert_array_equal(estimates, frame["estimate"])
+    assert "diet" in last
+    assert cells(text)[0] == model.longstab.subjects().index.astype(str).tolist()
+    with pytest.raises(ValueError, match="baseline= takes the frame"):
+        model.longstab.report(tmp_path / "fit.html", baseline=chicks)
+
+
+def test_a_column_of_numbers_shares_its_decimals():
+    frame = pd.DataFrame({"x": [1234.5, -0.25, np.nan, 0.000412, 3e-12], "n": [1, 2, 3, 4, 5000]})
+    x, n = zip(*contents.table(frame, "").rows, strict=True)
+    assert (x, n) == (("1,234.500", "−0.250", "", "0.000412", "3e−12"), ("1", "2", "3", "4", "5,000"))
+
+
+@pytest.mark.parametrize(("format", "start"), [("pdf", b"%PDF"), ("png", b"\x89PNG")])
+def test_figures_are_written_as_files(tmp_path, format, start):
+    model = longstab.fit(longstab.simulate.classes(n=30, rng=0), id="id", time="time", y="y", k=2, rng=0)
+    (path,) = write_figures(model, tmp_path / "new" / "folder", format, subjects=False)
+    assert (path.name, path.read_bytes()[:4]) == (f"classes.{format}", start)
 
 
 def test_the_page_holds_every_subject_and_who_was_left_out(ds, page):
     text, frame = page.read_text("utf-8"), ds.longstab.subjects()
-    ids, status, sampling, *_, label, frequency = cells(text)
+    ids, names, status, _, _, sampling, *_, label, frequency = cells(text)
     assert (ids, status) == (frame.index.tolist(), frame["status"].tolist())
+    assert names == frame["label"].tolist()
     np.testing.assert_allclose(np.array(sampling, float), frame["sampling_variance"], atol=5e-4)
-    np.testing.assert_array_equal(np.array(label, int), frame["label_bspline"])
+    np.testing.assert_array_equal(np.array(label, int), frame["label_bspline"].cat.codes)
     np.testing.assert_allclose(np.array(frequency, float), frame["frequency_bspline"], atol=5e-3)
     assert "no observed outcome:</strong> &lt;u&gt;gone&lt;/u&gt;" in section(text, "left-out")
     assert ds.longstab.methods() in html.unescape(section(text, "methods"))
@@ -80,11 +116,11 @@ def test_a_loaded_result_gives_the_same_page_in_any_style(ds, page, tmp_path):
     assert again.read_bytes() == page.read_bytes()
 
 
-def test_reports_in_two_threads_leave_the_user_s_style_alone(ds, monkeypatch):
+def test_reports_in_two_threads_leave_the_user_s_style_alone():
     """The second starts while the first draws, and ends after it."""
     first_draws, second_draws = threading.Event(), threading.Event()
 
-    def plots(*_):
+    def draw():
         if not first_draws.is_set():
             first_draws.set()
             second_draws.wait(1)  # In vain, if reports take turns.
@@ -92,26 +128,27 @@ def test_reports_in_two_threads_leave_the_user_s_style_alone(ds, monkeypatch):
             second_draws.set()
             first.result()
         assert mpl.rcParams["font.size"] == mpl.rcParamsDefault["font.size"]
-        return []
+        return Figure(layout="constrained").subplots()
 
-    monkeypatch.setattr(figures, "_of_stability", plots)
     with mpl.rc_context({"font.size": 31}), ThreadPoolExecutor(1) as pool:
-        first = pool.submit(figures.pictures, ds, {})
+        first = pool.submit(images.pictures, [Plot("", "", "", draw)])
         assert first_draws.wait(60)
-        figures.pictures(ds, {})
+        images.pictures([Plot("", "", "", draw)])
         assert (mpl.rcParams["font.size"], mpl.rcParams["svg.hashsalt"]) == (31, None)
 
 
 def test_a_report_on_50_000_subjects_with_long_ids_holds_all_in_under_5_mb(tmp_path):
     ids = pd.Index(sorted(str(uuid.uuid5(uuid.NAMESPACE_OID, str(i))) for i in range(50_000)))
-    page = build(made_up_run(n=50_000, m=4, n_boot=20, ids=ids)).longstab.report(tmp_path / "large.html")
+    page = build(made_up_run(n=50_000, m=4, n_boot=20, clusterer=OUTSIDE, ids=ids)).longstab.report(
+        tmp_path / "large.html"
+    )
     assert page.stat().st_size < 5_000_000
     assert sorted(cells(page.read_text("utf-8"))[0]) == ids.tolist()
 
 
 def test_a_table_past_its_limit_keeps_the_least_stable(ds, monkeypatch):
-    monkeypatch.setattr(table, "MOST_BYTES", 800)
-    short = table.table(ds)
+    monkeypatch.setattr(subjects, "MOST_BYTES", 800)
+    short = subjects.subject_table(gather(ds, True, {}))
     assert len(short.packed) <= 800
     assert 0 < short.n_rows < 60
     assert cells(f'data-cells="{short.packed}"')[0] == ds.longstab.subjects().index[: short.n_rows].tolist()
@@ -168,8 +205,8 @@ def test_the_table_sorts_and_searches_offline_without_errors(ds, page, browser):
 
     ascending = [f"{value:.3f}" for value in np.sort(frame["sampling_variance"])]
     for expected in ascending, ascending[::-1]:
-        find("th[data-kind]:nth-child(3) button").click()
-        assert column(3) == expected[:25]
+        find("th[data-kind]:nth-child(6) button").click()
+        assert column(6) == expected[:25]
     find("th[data-kind] button").click()
     assert search("P1") == ["p1", *(f"p{i}" for i in range(10, 20))]
     assert set(search("flipping")) == set(frame.index[frame["status"] == "flipping"])
@@ -182,7 +219,7 @@ def test_the_table_sorts_and_searches_offline_without_errors(ds, page, browser):
         0,
         1,
     ]
-    assert browser.execute_script("return [...document.images].map(image => image.naturalWidth > 0)") == [True] * 6
+    assert browser.execute_script("return [...document.images].map(image => image.naturalWidth > 0)") == [True] * 7
     assert browser.get_log("browser") == []
     events = [json.loads(entry["message"])["message"] for entry in browser.get_log("performance")]
     urls = {event["params"]["request"]["url"] for event in events if event["method"] == "Network.requestWillBeSent"}

@@ -1,0 +1,106 @@
+"""What the report says, section by section."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterator, Mapping
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from longstab.evidence.paper import tables
+from longstab.report.figures import plots
+from longstab.report.images import Picture, pictures
+from longstab.report.material import Material
+
+# A heading, and the names of its summaries, figures and tables, in order. One with none of them is left out.
+OUTLINE = {
+    "clusters": (
+        "The clusters",
+        ["classes", "survival", "trajectories", "table classification", "table parameters", "table baseline"],
+    ),
+    "trust": (
+        "How far to trust them",
+        ["summary", "agreement", "budget", "heatmaps", "flow_representations", "flow_clusterers", "subject"],
+    ),
+    "k": ("How many", ["table k", "each_k", "select_k", "summary select_k"]),
+    "controls": ("Classes or a continuum", ["summary controls", "gap", "power"]),
+    "predictors": ("Who is in which cluster", ["table predictors", "summary predictors"]),
+    "external": ("Outside evidence", ["table effects", "external", "summary external"]),
+}
+SHARED_DECIMALS, MOST_DECIMALS = 3, 6
+
+
+class Paragraph(NamedTuple):
+    text: str
+    aligned: bool  # Its spaces make columns.
+
+
+class Table(NamedTuple):
+    title: str
+    note: str
+    headings: list[str]
+    numeric: list[bool]
+    rows: list[tuple[str, ...]]
+
+
+Part = Paragraph | Table | Picture
+
+
+class Section(NamedTuple):
+    name: str
+    heading: str
+    parts: list[Part]
+
+
+def sections(material: Material, baseline: pd.DataFrame | None) -> list[Section]:
+    frames = tables(material.ds, material.evidence) | ({} if baseline is None else {"baseline": baseline})
+    parts: dict[str, list[Part]] = {name: [picture] for name, picture in pictures(plots(material)).items()}
+    parts |= {f"table {name}": [table(frame, name.capitalize())] for name, frame in frames.items()}
+    parts |= {name: list(paragraphs(text)) for name, text in _summaries(material).items()}
+    every = (
+        Section(name, heading, [part for each in contents for part in parts.get(each, [])])
+        for name, (heading, contents) in OUTLINE.items()
+    )
+    return [section for section in every if section.parts]
+
+
+def _summaries(material: Material) -> Mapping[str, str]:
+    """Of the evidence, and of the result what follows the opening."""
+    own = material.ds.longstab.summary(ids=material.subjects).partition("\n\n")[2]
+    return {"summary": own} | {f"summary {name}": each.longstab.summary() for name, each in material.evidence.items()}
+
+
+def paragraphs(summary: str) -> Iterator[Paragraph]:
+    """A summary has a paragraph on each line, and indents its tables."""
+    for aligned, lines in groupby(summary.splitlines(), lambda line: line.startswith(" ")):
+        if aligned:
+            yield Paragraph(textwrap.dedent("\n".join(lines)), True)
+        else:
+            yield from (Paragraph(line, False) for line in lines if line)
+
+
+def table(frame: pd.DataFrame, title: str) -> Table:
+    columns = [column for _, column in frame.items()]
+    numeric = [column.dtype.kind in "fiu" for column in columns]
+    cells = [
+        _numbers(column) if is_numeric else _texts(column) for column, is_numeric in zip(columns, numeric, strict=True)
+    ]
+    title, note = frame.attrs.get("title", title), frame.attrs.get("note", "")
+    return Table(title, note, list(map(str, frame.columns)), numeric, list(zip(*cells, strict=True)))
+
+
+def _texts(column: pd.Series) -> list[str]:
+    return ["" if pd.isna(value) else str(value) for value in column]
+
+
+def _numbers(column: pd.Series) -> list[str]:
+    """They come rounded. A column shares its decimals, but for the small numbers that need more."""
+    values = column.to_numpy(float, na_value=np.nan)
+    needed = [len(np.format_float_positional(value).partition(".")[2]) for value in values]
+    shared = min(max(needed, default=0), SHARED_DECIMALS)
+    forms = (f"z,.{max(own, shared)}f" if own <= MOST_DECIMALS else ".3g" for own in needed)
+    cells = (format(value, form).replace("-", "−") for value, form in zip(values, forms, strict=True))
+    return ["" if cell == "nan" else cell for cell in cells]
