@@ -83,7 +83,7 @@ def _course(fit: xr.Dataset, settings: Settings, j: int) -> Course | None:
     times = np.linspace(start, end, POINTS)
     curves = np.array([np.interp(times, grid, curve) for curve in curves])
     if "observation" in fit.dims:
-        slack = (end - start) / POINTS
+        slack = FOLLOWED * (end - start)
         curves[(times < followed[:, :1] - slack) | (times > followed[:, 1:] + slack)] = np.nan
     return None if np.isnan(curves).all() else Course(outcome, what, times, curves, scatter)
 
@@ -105,7 +105,8 @@ def _visits(fit: xr.Dataset, j: int) -> pd.DataFrame:
 def _observed_curves(visits: pd.DataFrame, grid: Floats, k: int) -> Floats:
     """A cubic through each cluster's values, for features that stand for no curve on the outcome's scale."""
     curves = np.full((k, len(grid)), np.nan)
-    for cluster, own in visits.groupby("cluster"):
+    for cluster in np.unique(visits["cluster"]):
+        own = visits[visits["cluster"] == cluster]
         if degree := min(3, own["time"].nunique() - 1):
             curves[cluster] = np.polynomial.Polynomial.fit(own["time"], own["value"], degree, full=True)[0](grid)
     return curves
@@ -131,7 +132,8 @@ def _window(followed: Floats, grid: Floats) -> tuple[float, float]:
 
 def _scatter(visits: pd.DataFrame, grid: Floats, curves: Floats) -> Floats:
     scatter = np.full(len(curves), np.nan)
-    for cluster, own in visits.groupby("cluster"):
+    for cluster in np.unique(visits["cluster"]):
+        own = visits[visits["cluster"] == cluster]
         scatter[cluster] = np.sqrt(np.square(own["value"] - np.interp(own["time"], grid, curves[cluster])).mean())
     return scatter
 
@@ -144,6 +146,8 @@ def moment(time: float, course: Course, schema: Schema) -> str:
 
 
 def _span(course: Course, schema: Schema) -> str:
+    if schema.time_kind == "position":
+        return "the first column to the last, taken as a sequence"
     label = schema.time if schema.time_categories and not schema.since_first_visit else schema.time_label
     return f"{label} = {moment(course.times[0], course, schema)} to {moment(course.times[-1], course, schema)}"
 
@@ -162,7 +166,7 @@ def _movement(course: Course, cluster: int, schema: Schema) -> str:
         )
         return f"{turn} to {last}{partly}"
     if np.ptp(curve) < FLAT * course.scale:
-        return f"stays near {course.number(curve.mean())}{partly}"
+        return (f"stays near {peak}" if peak == dip else f"stays between {dip} and {peak}") + partly
     return f"{'rises' if curve[-1] > curve[0] else 'falls'} from {first} to {last}{partly}"
 
 

@@ -114,7 +114,7 @@ def subjects(ds: xr.Dataset) -> pd.DataFrame:
     each = _method_columns(own) if kind(ds) == "stability" else {}
     frame = pd.DataFrame(columns | each, subject_index(ds, own.settings.schema))
     frame = named_columns(frame, fit, ["label", *(name for name in each if name.startswith("label_"))])
-    frame.attrs = {**own.partition.index}
+    frame.attrs["representation"] = own.partition.representation
     return frame.iloc[np.lexsort((fit["model_posterior"].values.max(axis=1), -doubt.round(12)))]
 
 

@@ -71,7 +71,14 @@ def method_phrase(settings: Settings, name: str) -> str:
     """Such as "growth mixture of straight lines"."""
     if settings.clusterer.type == "function":
         return model_name(settings)
-    return f"{model_name(settings)} {'of' if is_growth(settings) else 'on'} {shape(settings, name)}"
+    if not is_growth(settings):
+        return f"{model_name(settings)} on {shape(settings, name)}"
+    joint = ", joint with an event" if settings.clusterer.options.get("event") else ""
+    return f"{model_name(settings)} of {shape(settings, name)}{_scale(settings)}{joint}"
+
+
+def _scale(settings: Settings) -> str:
+    return " on the link's scale" if any(record.build().has_link for record in settings.families.values()) else ""
 
 
 def _shown(value: Any) -> str:
@@ -104,7 +111,7 @@ def within_classes(settings: Settings, name: str) -> str:
     """How subjects vary around their class's curve."""
     options = settings.clusterer.options
     if not is_growth(settings):
-        structure = options.get("covariance")
+        structure = options.get("covariance", "")
         return f"The mixture had {_STRUCTURES.get(structure, 'the covariance structure')} ({structure})."
     if is_group_based(settings):
         return "There were no random effects, so a class's members shared its curve (latent class growth analysis)."
@@ -169,7 +176,8 @@ def describe_model(settings: Settings, name: str) -> Iterator[str]:
     record, options = settings.clusterer, settings.clusterer.options
     form = shape(settings, name) + own_options(settings.representations[name])
     if is_growth(settings):
-        yield f"We fitted a {model_name(settings)} by maximum likelihood, with {form} as the class means."
+        yield f"We fitted a {model_name(settings)} by maximum likelihood,"
+        yield f"with {form}{_scale(settings)} as the class means."
         yield from [within_classes(settings, name), *residuals(settings)]
     elif record.type == "function":
         yield f"Subjects were clustered by the {record.description}, which was given their visits."

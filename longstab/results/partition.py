@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,8 @@ from longstab.results.selection import settings_of, with_fits
 from longstab.results.verdicts import FAILED, NEARLY_EMPTY, verdicts
 
 
-class Partition(NamedTuple):
+@dataclass(frozen=True)
+class Partition:
     representation: str
     clusterer: str | None  # None where the result has only one.
     reason: str  # Follows "because".
@@ -69,7 +71,7 @@ def _candidates(ds: xr.Dataset) -> list[_Candidate]:
         agreement = np.nan_to_num(own["between_ari"].sel(representation_i=names, representation_j=names)) @ weights
         for m, word in enumerate(verdicts(own)):
             jaccard = pd.DataFrame(own["jaccard"].values[m])
-            weakest = jaccard.iloc[:, jaccard.mean().fillna(0).argmin()]
+            weakest = jaccard[jaccard.mean().fillna(0).idxmin()]
             candidate = _Candidate(
                 representation=str(names[m]),
                 clusterer=clusterer,

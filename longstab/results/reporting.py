@@ -13,7 +13,7 @@ from longstab.engine.settings import Settings
 from longstab.results import fit_summary, models, summary
 from longstab.results.event import event_notes
 from longstab.results.kinds import ControlsSettings, ExternalQuestion
-from longstab.results.names import NAMES, cluster_names, is_named
+from longstab.results.names import NAMES, cluster_names, is_named, named_like
 from longstab.results.partition import Reported, each_clusterer, recommended, reported
 from longstab.results.selection import current, kind, own_settings, settings, settings_of, with_subjects
 from longstab.results.sources import n_distinct, sources, terms
@@ -43,7 +43,21 @@ def given_evidence(ds: xr.Dataset, **evidence: xr.Dataset | None) -> Evidence:
         ours, theirs = (_question(each, name) for each in (ds, result))
         if ours != theirs:
             raise ValueError(f"{name}= was run with {theirs}, and this result with {ours}. Run it again with those.")
-    return given
+    return {name: _with_names(result, ds) for name, result in given.items()}
+
+
+def _with_names(result: xr.Dataset, ds: xr.Dataset) -> xr.Dataset:
+    """Outside evidence that was gathered before the clusters were named, if its clusters are those."""
+    if kind(result) not in ("external", "predictors") or not is_named(ds) or "subject" not in ds.dims:
+        return result
+    fit = reported(ds).fit
+    name = fit["representation"].item()
+    if name not in result["representation"].values or not result.indexes["subject"].equals(fit.indexes["subject"]):
+        return result
+    used = result["used"].values if "used" in result else result["fold"].values >= 0
+    sizes = np.bincount(fit["labels"].values[used], minlength=fit.sizes["cluster"])
+    theirs = result.sel(representation=name) if "representation" in result.dims else result
+    return named_like(result, fit) if np.array_equal(sizes, theirs["cluster_size"]) else result
 
 
 def _question(ds: xr.Dataset, name: str) -> str:
@@ -148,7 +162,7 @@ def alternatives(own: Reported) -> Iterator[str]:
     if rest:
         yield f"Each was also clustered by {counted(len(rest), 'other method')} ({'; '.join(rest)})."
     if ds["reference_status"].size > 1 and not is_given(ds):
-        by_rule = own.partition[:2] == recommended(ds.drop_vars(NAMES, errors="ignore"))[:2]
+        by_rule = own.partition.index == recommended(ds.drop_vars(NAMES, errors="ignore")).index
         yield f"We report {own.partition.name}, {_RULE if by_rule else 'by our own choice'}."
     if "rival" in ds.dims:
         yield f"For comparison we also fitted {listed(ds['rival'].values)}, once each, to all subjects."
@@ -184,8 +198,9 @@ def _other_representations(ours: Settings, theirs: Settings) -> str:
 
 def preferred_k(selection: xr.Dataset, representation: str) -> pd.Series:
     """By criterion, in this representation if it was among those compared, and else in the first."""
-    best = selection["best_k"].to_pandas()
-    return best.get(representation, best.iloc[:, 0]).dropna().astype(int)
+    names = selection["representation"].values.tolist()
+    best = selection["best_k"].sel(representation=representation if representation in names else names[0])
+    return best.to_series().dropna().astype(int)
 
 
 def choice_of_k(own: Reported, selection: xr.Dataset) -> Iterator[str]:

@@ -15,6 +15,7 @@ from longstab.engine.settings import Settings
 from longstab.results.courses import courses, moment
 from longstab.results.event import event_notes, event_used
 from longstab.results.frames import SURE, subject_status
+from longstab.results.models import is_growth
 from longstab.results.names import cluster_names, is_named
 from longstab.results.partition import Reported, each_clusterer, reported
 from longstab.results.rivals import rival_lines
@@ -313,7 +314,9 @@ def data_notes(ds: xr.Dataset, settings: Settings, ids: bool = True) -> Iterator
     yield from weighting(settings)
     if settings.covariates:
         yield f"Trajectories are adjusted for {settings.covariates}, and class curves are at the covariates' means."
-    yield from [*_penalised(ds), *set_aside(ds, settings, ids)]
+    if settings.clusterers or not is_growth(settings):  # A growth mixture takes the visits, and no features.
+        yield from _penalised(ds)
+    yield from set_aside(ds, settings, ids)
 
 
 def set_aside(ds: xr.Dataset, settings: Settings, ids: bool) -> Iterator[str]:

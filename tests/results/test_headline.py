@@ -5,7 +5,10 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from made_up import made_up_run
+from panels import ragged_panels
 
 import longstab
 from longstab.results import build
@@ -78,8 +81,17 @@ def test_each_outcome_is_described_and_names_are_used():
 @pytest.mark.parametrize("factor", [1e-30, 1e-4, 1e5, 1e30])
 def test_numbers_keep_their_digits_in_any_units(factor):
     text = lines(panel(100, 200).eval(f"y = y * {factor}"))["Clusters"]
-    levels = [float(each.replace(",", "")) for each in re.findall(r"near (\S+)", text)]
+    levels = [float(each.replace(",", "")) for each in re.findall(r"(?:near|between) (\S+)", text)]
     assert levels == pytest.approx([100 * factor, 200 * factor], rel=0.01)
+
+
+@given(ragged_panels(), st.integers(1, 4), st.sampled_from(["ols", "slope"]))
+def test_any_panel_gets_six_lines_of_numbers_that_add_up(frame, k, representation):
+    model = longstab.fit(frame, **COLUMNS, k=k, representation=representation, clusterer="kmeans")
+    opening = model.longstab.summary().split("\n\n")[0]
+    assert len(opening.splitlines()) == 6
+    assert not re.search(r"\b(nan|inf)\b", opening + model.longstab.checklist(standard="grolts"))
+    assert sum(map(int, re.findall(r"(\d+) \(\S+%\) in", opening))) == frame.id.nunique() * (k > 1)
 
 
 def settled(**options):

@@ -15,7 +15,6 @@ import xarray as xr
 
 from longstab.engine.settings import Settings
 from longstab.evidence.paper.model_tables import k_table
-from longstab.panel import Schema
 from longstab.results import models, reporting, summary, with_subjects
 from longstab.results.courses import courses, describe_clusters
 from longstab.results.names import in_prose
@@ -91,7 +90,8 @@ def _data(own: Reported) -> dict[str, Answer]:
     visits = pd.DataFrame({name: fit[f"observed_{name}"].values for name in ("subject", "outcome", "time", "value")})
     occasions = visits[["subject", "time"]].drop_duplicates().sort_values(["subject", "time"])
     times, schema = occasions["time"], settings.schema
-    scale = f"Time is {schema.time_label}, from {times.min():.6g} to {times.max():.6g}, at each subject's own visits."
+    steps = f" The steps are {listed(schema.time_categories)}." if schema.time_categories else ""
+    scale = f"Each visit has its own value of {schema.time_label}, from {times.min():.6g} to {times.max():.6g}.{steps}"
     n_times, n = times.nunique(), fit.sizes["subject"]
     complete = len(visits) == n * n_times * fit.sizes["outcome"]
     answers: dict[str, Answer] = {
@@ -108,7 +108,7 @@ def _data(own: Reported) -> dict[str, Answer]:
     used = f"Subjects had {low:g} to {high:g} visits (median {median:g}). {how} all that were observed."
     return answers | {
         "3a": (YOURS, [_assumption(own), "Say why visits were missed, and whether that is plausible."]),
-        "3b": (YOURS, [_follow_up(fit, schema), "Name the variables that go with leaving early."]),
+        "3b": (YOURS, [_follow_up(fit), "Name the variables that go with leaving early."]),
         "3c": (ANSWERED, [used, "No value was imputed.", *aside]),
     }
 
@@ -131,7 +131,8 @@ def _distributions(visits: pd.DataFrame, names: tuple[str, ...]) -> Iterable[str
         name = names[int(str(outcome))]
         if values.nunique() <= MOST_WAVES:
             shares = values.value_counts(normalize=True).sort_index()
-            yield f"{name} is {listed(f'{value:g} in {percent(share)}' for value, share in shares.items())} of visits."
+            each = (f"{value:g} in {percent(share)}" for value, share in zip(shares.index, shares, strict=True))
+            yield f"{name} is {listed(each)} of visits."
         else:
             low, median, high = values.quantile([0.25, 0.5, 0.75])
             yield (
@@ -148,11 +149,11 @@ def _assumption(own: Reported) -> str:
     return "The method takes values as missing completely at random."
 
 
-def _follow_up(fit: xr.Dataset, schema: Schema) -> str:
+def _follow_up(fit: xr.Dataset) -> str:
     medians = pd.Series(fit["follow_up"].values).groupby(fit["labels"].values).median()
     names = in_prose(fit)
     each = listed(f"{medians[c]:.3g} in {names[c]}" for c in medians.index)
-    return f"The median follow-up, in {schema.time_label}, is {each}."
+    return f"The median time from the first visit to the last is {each}."
 
 
 def _specification(own: Reported, evidence: Evidence) -> dict[str, Answer]:

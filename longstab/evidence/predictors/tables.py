@@ -71,7 +71,7 @@ def describe(result: xr.Dataset) -> str:
     own = whole.sel(representation=name)
     lines = [_who(whole, reference_name(result)), "", f"The clusters of {name}. {assumption(own)}"]
     return "\n".join(
-        [*(textwrap.fill(line, 110) for line in lines), *_odds(own, own["dependence_p_value"].min() <= LEVEL)]
+        [*(textwrap.fill(line, 110) for line in lines), *_odds(own, bool(own["dependence_p_value"].min() <= LEVEL))]
     )
 
 

@@ -125,6 +125,13 @@ def test_all_tables_are_fit_to_paste(model, evidence, tmp_path):
             assert not any(cell.startswith("=") for row in csv.reader(file) for cell in row)
 
 
+def test_evidence_takes_names_that_were_given_later_only_for_its_own_clusters(model):
+    odds = longstab.predictors(model.drop_vars("cluster_name"), "age", data=PEOPLE)
+    assert model.longstab.table("predictors", predictors=odds)["cluster"].tolist() == ["=high"]
+    other = odds.assign(cluster_size=odds.cluster_size + [1, -1])
+    assert model.longstab.table("predictors", predictors=other)["cluster"].tolist() == ["1"]
+
+
 def test_rounding_keeps_a_small_slope():
     daily = longstab.fit(PANEL.assign(time=PANEL.time * 1e5), k=1, **OPTIONS)
     assert daily.longstab.table("parameters").estimate[1] == pytest.approx(
