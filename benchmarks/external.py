@@ -1,5 +1,6 @@
-"""How often `longstab.external` prefers classes, where the truth is known. Prints the tables of docs/external.md.
+"""How often `longstab.external` prefers classes, where the truth is known.
 
+It prints the tables of docs/validation/external.md.
 Usage: python benchmarks/external.py {populations,separations} [--panels 50] [--n-jobs 1] [--first-seed 0]
 
 Panels have 8 planned visits and, unless it says otherwise, 150 subjects. "populations" analyses them by `stability`

@@ -1,5 +1,6 @@
-"""Bias and coverage of `longstab.predictors` and of `external`'s effects. Prints the table of docs/predictors.md.
+"""Bias and coverage of `longstab.predictors` and of `external`'s effects.
 
+It prints the table of docs/validation/three-step.md.
 Usage: python benchmarks/three_step.py [--panels 500] [--n-jobs 1] [--first-seed 0]
 
 Every panel has 500 subjects in two equal classes that differ in level, and is fitted by a growth mixture with k = 2.
