@@ -48,7 +48,6 @@ MEASURES = {
     ),
 }
 EXCESS = "representation_excess"
-TERMS = ["mean_sampling_variance", "mean_representation_variance"]
 
 
 def parameters(ds: xr.Dataset) -> list[str]:
