@@ -18,7 +18,7 @@ from longstab.kernels import em
 from longstab.models.chart import Chart, joined
 from longstab.models.estimates import Estimate
 from longstab.models.normal import STRUCTURES, Normal, symmetric
-from longstab.models.search import Landscape, Search, optimise
+from longstab.models.search import WIDE, Landscape, Search, optimise
 from longstab.models.shares import Shares
 from longstab.parameters import Parameters
 from longstab.representations import Encoding, Features
@@ -184,7 +184,8 @@ class GaussianMixture(NormalClasses):
         space = self.coordinates(features, weights)
         kept = space.parameters(features)
         part, spaces = self.part(kept, space.x, k), [space.frame.deviations, space.whitened]
-        return Landscape([Shares(), part], k, weights, Shares.start(k) | part.start(k), spaces), kept
+        initial, costly = Shares.start(k) | part.start(k), space.x.shape[2] > WIDE
+        return Landscape([Shares(), part], k, weights, initial, spaces, costly=costly), kept
 
     def fit(self, features: Features, weights: Floats, k: int, search: Search) -> Parameters:
         landscape, kept = self.landscape(features, weights, k)

@@ -19,6 +19,7 @@ THOROUGH = 5  # A mixture's reference fit has this many times the `n_starts`, an
 THOROUGH_IF_COSTLY = 2
 START_SUBJECTS = 2048
 SHORT_TOLERANCE, SHORT_STEPS = 3e-4, 60
+WIDE = 32  # With more features, or half as many random effects, steps are costly.
 HOPE = 10  # A short run ends if so many cycles like its last would leave it below the best so far.
 
 

@@ -24,6 +24,7 @@ from longstab.representations.span import MAX_COLUMNS, Span
 from longstab.representations.visits import Visits
 
 MOST_BY_DEFAULT = 8
+MOST_UNSMOOTHED = 500  # Subjects or times, whichever are fewer. Each draw costs the cube of that number.
 
 
 def _trapezoid(positions: Floats) -> Floats:
@@ -31,11 +32,25 @@ def _trapezoid(positions: Floats) -> Floats:
     return np.diff(np.concatenate([[0], (positions[1:] + positions[:-1]) / 2, [1]]))
 
 
-def _eigen(covariance: Floats, d: int, rising: Floats) -> tuple[Floats, Floats]:
-    """All eigenvalues, the largest first, and d eigenvectors as rows. Each has a positive product with `rising`."""
+def _eigen(covariance: Floats, d: int) -> tuple[Floats, Floats]:
+    """All eigenvalues, the largest first, and d eigenvectors as rows."""
     values, vectors = np.linalg.eigh(covariance)
-    vectors = vectors.mT[:, : -d - 1 : -1]
-    return np.maximum(values[:, ::-1], 0), vectors * np.where(vectors @ rising < 0, -1, 1)[..., None]
+    return np.maximum(values[:, ::-1], 0), vectors.mT[:, : -d - 1 : -1]
+
+
+def _principal(deviations: Floats, weights: Floats, d: int) -> tuple[Floats, Floats]:
+    """`_eigen` of the weighted covariance. With fewer subjects than times, it comes from the subjects' products."""
+    n, n_times = deviations.shape[1:]
+    if not d <= n < n_times:
+        return _eigen(weighted_covariance(deviations, weights), d)
+    rows = deviations * np.sqrt(weights / weights.sum(axis=1, keepdims=True))[..., None]
+    values, loadings = _eigen(rows @ rows.mT, d)
+    return np.pad(values, [(0, 0), (0, n_times - n)]), np.linalg.qr((loadings @ rows).mT)[0].mT
+
+
+def _toward(vectors: Floats, rising: Floats) -> Floats:
+    """With the signs that give each a positive product with `rising`."""
+    return vectors * np.where(vectors @ rising < 0, -1, 1)[..., None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,8 +107,8 @@ class Dense(Components):
     def fit(self, visits: Visits, weights: Floats) -> Parameters:
         table = self._table(visits)
         mean, rising = weighted_mean(table, weights), self._root * (1 + self.scale.position(self.times))
-        variances, vectors = _eigen(weighted_covariance(table - mean, weights), self.d, rising)
-        return {"mean": mean[:, 0], "variances": variances, "vectors": vectors}
+        variances, vectors = _principal(table - mean, weights, self.d)
+        return {"mean": mean[:, 0], "variances": variances, "vectors": _toward(vectors, rising)}
 
     def functions(self, parameters: Parameters, times: Floats) -> tuple[Floats, Floats]:
         mean, functions = (
@@ -130,8 +145,9 @@ class Sparse(Components):
 
     def fit(self, visits: Visits, weights: Floats) -> Parameters:
         model, (metric, rising) = fit_population(self.span, visits, weights), self._metric
-        variances, vectors = _eigen(metric @ model.covariance @ metric.T, self.d, rising)
-        return model.parameters | {"variances": variances, "vectors": vectors, "status": np.asarray(model.status)}
+        variances, vectors = _eigen(metric @ model.covariance @ metric.T, self.d)
+        own = {"variances": variances, "vectors": _toward(vectors, rising), "status": np.asarray(model.status)}
+        return model.parameters | own
 
     def functions(self, parameters: Parameters, times: Floats) -> tuple[Floats, Floats]:
         table = self.span.at(times)
@@ -156,7 +172,8 @@ class FPCA(Representation):
         By default, it is chosen once, on the full sample: enough to explain `variance`, but from 2 to 8.
     variance : float, default 0.95
     df : int, optional
-        The size of that spline basis. Giving it smooths a balanced panel too.
+        The size of that spline basis. Giving it smooths a balanced panel too. One with over 500 subjects and over 500
+        times is always smoothed.
     center, normalize, feature_weights
         See `longstab.Representation`.
 
@@ -184,7 +201,7 @@ class FPCA(Representation):
         return f"functional principal components ({self.n_components})" if self.n_components else "functional PCA"
 
     def learn(self, visits: Visits, scale: Scale) -> Components:
-        dense = visits.balanced and self.df is None
+        dense = visits.balanced and self.df is None and min(visits.n_subjects, len(visits.seen)) <= MOST_UNSMOOTHED
         encoder = Dense(scale, 1, visits.seen) if dense else Sparse(scale, 1, spline(visits, scale, self.df))
         values = encoder.fit(visits, visits.weights[None])["variances"][0]
         if self.n_components and self.n_components > len(values):

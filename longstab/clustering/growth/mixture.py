@@ -24,7 +24,7 @@ from longstab.kernels import em
 from longstab.models.chart import Chart, joined
 from longstab.models.estimates import PARTS, Estimate
 from longstab.models.mixed_fit import fit_mixed
-from longstab.models.search import Landscape, Search, optimise
+from longstab.models.search import WIDE, Landscape, Search, optimise
 from longstab.parameters import Parameters
 from longstab.representations import Curveset, Data, Encoding, Regression, Regressors, Visits
 from longstab.representations.covariates import covariate_formula
@@ -207,6 +207,10 @@ class GrowthMixture(Mixture):
         fine = [start.fine or start.part for start in starts] if any(start.fine for start in starts) else []
         parts, costly = [start.part for start in starts], any(start.costly for start in starts)
         other = {name: values for start in starts for name, values in start.other.items()}
+        if self.n_starts is None and initial["class_loadings"].shape[2] > WIDE:
+            # A step costs the cube of that number. So many effects also absorb any class that a move proposes.
+            spaces = [*spaces, spaces[0]]
+            search = replace(search, most_starts=search.most_starts or (10 if search.thorough else 4))
         landscape = Landscape(parts, k, weights, initial, spaces, 3, rough, fine, costly, other)
         found = optimise(landscape, search, self) | constants
         for component in self.components:

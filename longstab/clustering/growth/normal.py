@@ -17,7 +17,7 @@ from longstab.models.mixed import LEAST_NOISE, Mixed, Outcome
 from longstab.models.mixed_chart import loadings_chart, means_chart, noise_at_bound, noise_chart, ranks, singular
 from longstab.models.mixed_fit import MixedFit, fit_mixed, levelled
 from longstab.models.noise import N_LEVELS, ROUGH_LEVELS, NoiseLevels, SerialRows
-from longstab.models.search import Search
+from longstab.models.search import WIDE, Search
 from longstab.parameters import Parameters
 from longstab.representations import Curveset, Regression, Regressors
 
@@ -92,11 +92,12 @@ class NormalOutcomes(Observed):
         constants = {"least_noise": least_noise, "noise_ratio": ratios}
         constants |= {"n_shared": np.full(1, 1.0 * view.n_shared)} if view.n_shared else {}
         coarse = replace(part, n_levels=ROUGH_LEVELS) if part.n_levels else None
+        costly = self.serial or q > WIDE // 2
         if not coarse or k == 1 or self.serial or search.labels is not None:
-            return Start(part, initial, constants, spaces, coarse, costly=self.serial)
+            return Start(part, initial, constants, spaces, coarse, costly=costly)
         # A subject's noise hardly depends on its class, so short runs take it as known.
         sums, initial["noise_spread"] = levelled(part.sums, weights, one)
-        return Start(coarse, initial, constants, spaces, replace(part, sums=sums, n_levels=0), fine=part)
+        return Start(coarse, initial, constants, spaces, replace(part, sums=sums, n_levels=0), part, costly)
 
     def part(self, parameters: Parameters, view: Regression) -> Mixed:
         return self._part(view, parameters["noise_ratio"], parameters["class_loadings"].shape[2])
