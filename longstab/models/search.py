@@ -20,6 +20,7 @@ THOROUGH_IF_COSTLY = 2
 START_SUBJECTS = 2048
 SHORT_TOLERANCE, SHORT_STEPS = 3e-4, 60
 WIDE = 32  # With more features, or half as many random effects, steps are costly.
+LARGE = 1000  # Among more subjects, optima that owe their height to a few of them hardly matter.
 HOPE = 10  # A short run ends if so many cycles like its last would leave it below the best so far.
 
 
@@ -29,6 +30,7 @@ class Budget(NamedTuple):
     k_means: int  # The first starts. The others move a class of the best fit so far.
     most: int  # Starts in all.
     finds: float  # Of the best optimum, after which it stops. k-means tends to repeat itself, and counts once.
+    if_clear: float  # Moves after which it stops, if the last round has not beaten clear classes, or a large draw's.
     alike: float  # Short runs whose mean log-likelihoods differ by less have found the same optimum.
     leaders: int  # The best short runs, which are finished.
     shaken: int = 0  # Starts from the posterior of the best finished fit.
@@ -43,10 +45,10 @@ class Budget(NamedTuple):
 
 
 BUDGETS = {  # By whether the search is thorough, and whether its steps are costly.
-    (False, False): Budget(6, 40, 3, 1e-3, 2),
-    (False, True): Budget(4, 14, 3, 1e-3, 1),
-    (True, False): Budget(16, 160, 10, 3e-4, 6, shaken=12),
-    (True, True): Budget(6, 40, 4, 3e-4, 2, shaken=4),
+    (False, False): Budget(6, 40, 3, 4, 1e-3, 2),
+    (False, True): Budget(4, 14, 3, 4, 1e-3, 1),
+    (True, False): Budget(16, 160, 10, 24, 3e-4, 6, shaken=12),
+    (True, True): Budget(6, 40, 4, 8, 3e-4, 2, shaken=4),
 }
 
 
@@ -65,7 +67,7 @@ class Search:
         budget = BUDGETS[self.thorough, costly]
         if n_starts:
             most = n_starts * (1 if not self.thorough else THOROUGH_IF_COSTLY if costly else THOROUGH)
-            budget = budget._replace(k_means=max(4, most // 4), most=most, finds=math.inf)
+            budget = budget._replace(k_means=max(4, most // 4), most=most, finds=math.inf, if_clear=math.inf)
         most = 1 if k == 1 else min(budget.most, self.most_starts or budget.most)
         k_means, leaders = min(budget.k_means, most), min(budget.leaders, (most + 3) // 4)
         return budget._replace(k_means=k_means, most=most, leaders=leaders, shaken=budget.shaken * (k > 1))
@@ -150,7 +152,8 @@ def _explored(
     """The best short runs. Each fit goes on from round to round while its best optimum is in doubt."""
     k, spaces, doubtful = landscape.k, landscape.spaces, np.arange(len(seen))
     race = em.Race.new(len(seen), budget.alike, HOPE)
-    labels = starts.k_means(spaces, seen, search.picks(budget.k_means, k))
+    # Whitened features more often give the best optimum, and the sooner that is known, the sooner other runs end.
+    labels = starts.k_means(spaces[::-1] if budget.k_means > 1 else spaces, seen, search.picks(budget.k_means, k))
     leaders = landscape.climb_from(labels, racer, *brief, race)
     if search.smaller:
         labels = starts.splits(em.evaluate(landscape.parts, search.smaller, k - 1, seen.shape[1]), spaces, seen)
@@ -159,13 +162,16 @@ def _explored(
     if budget.most == budget.k_means:
         return leaders
 
-    moves = starts.Moves(spaces[-1], seen, search.seeds)
+    moves, large = starts.Moves(spaces[-1], seen, search.seeds), seen.shape[1] > LARGE and not search.thorough
     race = race._replace(finds=np.minimum(race.finds, 1), enough=float(budget.finds))
     for turns in budget.rounds():
         some, best = racer.only(doubtful), leaders.only(doubtful)
-        labels = moves.of(some.evaluate(best.first).posterior, doubtful, turns)
+        ranking, before = starts.Ranking.of(some.evaluate(best.first).posterior), race.record.copy()
+        labels = moves.of(ranking, doubtful, turns)
         leaders.put(doubtful, best.beside(landscape.climb_from(labels, some, *brief, race)).best(budget.leaders))
         left = race.finds < race.enough
+        if turns[-1] + 1 >= budget.if_clear:  # Moves seldom lead back to clear classes, but would soon beat them.
+            left &= (race.record > before + budget.alike) | ~(large | moves.clear(ranking, doubtful))
         if not left.any():
             break
         doubtful, race = doubtful[left], race._replace(record=race.record[left], finds=race.finds[left])

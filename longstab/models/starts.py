@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import accumulate, product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from longstab.kernels.lloyd import Lloyd
 from longstab.kernels.samples import by_subject, gather, uniforms
 
 PEELED = (0.01, 0.05)  # Shares of the subjects, those that a fit explains worst, that start as a class of their own.
+SURE, CLEAR = 0.9, 0.95  # Classes are clear if the share CLEAR of the subjects have a probability above SURE.
 
 
 def k_means(spaces: Sequence[Floats], weights: Floats, picks: Floats) -> Floats:
@@ -25,6 +27,24 @@ def k_means(spaces: Sequence[Floats], weights: Floats, picks: Floats) -> Floats:
     for turn, own in enumerate(found):
         labels[:, turn :: len(spaces)] = own
     return labels
+
+
+class Ranking(NamedTuple):
+    """Each subject's two likeliest classes, ``[fit, subject]``, and the probability of the first."""
+
+    k: int
+    first: Floats
+    second: Floats
+    certainty: Floats
+
+    @classmethod
+    def of(cls, posterior: Floats) -> Ranking:
+        first, second, most, next_most = np.zeros((4, *posterior.shape[:2])) - 1
+        for c, own in enumerate(np.ascontiguousarray(posterior.transpose(2, 0, 1))):  # Far quicker than `argmax`.
+            second = np.where(own > most, first, np.where(own > next_most, c, second))
+            first = np.where(own > most, c, first)
+            most, next_most = np.maximum(most, own), np.maximum(next_most, np.minimum(most, own))
+        return cls(posterior.shape[2], first, second, most)
 
 
 class Moves:
@@ -40,7 +60,9 @@ class Moves:
         self._points = by_subject(sample.values, sample.weights[0].size)
         squares = np.einsum("fnj,fnj->fn", self._points, self._points)
         drawn = sample.weights.reshape(squares.shape) > 0
-        self._outlying = np.argsort(np.where(drawn, -squares.round(9), np.inf), axis=1, kind="stable")
+        # No two keys are equal, so the quickest sort gives one order whatever the batch.
+        keys = np.where(drawn, 1e-12 * np.arange(drawn.shape[1]) - np.log1p(squares).round(6), np.inf)
+        self._outlying = np.argsort(keys)
         self._half_squares = np.where(drawn, squares / 2, np.inf)
 
     def _neighbours(self, fits: Ints, turns: Ints) -> Bools:
@@ -53,14 +75,18 @@ class Moves:
         radii = np.take_along_axis(np.sort(distances), np.maximum(sizes.astype(int) - 1, 0)[..., None], axis=2)
         return distances <= radii + 1e-9
 
-    def of(self, posterior: Floats, fits: Ints, turns: Ints) -> Floats:
-        """The moves with these consecutive numbers, from ``posterior[fit, subject, class]`` of some of the fits."""
-        k = posterior.shape[2]
-        moved = (turns + 1) // 2 % k
-        first = posterior.argmax(axis=2)[:, None]
-        second = (posterior - 2 * (np.arange(k) == first.mT)).argmax(axis=2)[:, None]
-        others = np.where(first == moved[:, None], second, first)
-        return np.where(self._neighbours(fits, turns), 1.0 * moved[:, None], others)
+    def of(self, ranking: Ranking, fits: Ints, turns: Ints) -> Floats:
+        """The moves with these consecutive numbers, for some of the fits."""
+        moved = 1.0 * ((turns + 1) // 2 % ranking.k)[:, None]
+        others = np.where(ranking.first[:, None] == moved, ranking.second[:, None], ranking.first[:, None])
+        return np.where(self._neighbours(fits, turns), moved, others)
+
+    def clear(self, ranking: Ranking, fits: Ints) -> Bools:
+        """Whether next to no subject's class is in doubt, and no class is small."""
+        drawn, counts = np.isfinite(self._half_squares[fits]), self._counts[fits]
+        smallest = np.min([np.count_nonzero(drawn & (ranking.first == c), axis=1) for c in range(ranking.k)], axis=0)
+        sure = np.count_nonzero(drawn & (ranking.certainty > SURE), axis=1)
+        return (sure >= CLEAR * counts) & (smallest * ranking.k >= counts / 3)
 
 
 def shaken(posterior: Floats, seeds: Ints, n_starts: int) -> Floats:
