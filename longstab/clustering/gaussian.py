@@ -85,8 +85,8 @@ class GaussianMixture(NormalClasses):
         where each class has two subjects for each of its parameters, else "EEE", or "EII" on fitted curves if even that
         is too rich. "auto" takes the one with the lowest BIC on the full sample, summed over the representations.
     n_starts : int, optional
-        By default, each replicate tries starts until its best optimum has been found three times, and 40 at most. A
-        number is spent in full on each replicate, and five times over on the reference fit.
+        By default, each replicate tries starts while its best optimum is in doubt, and 40 at most. A number is spent
+        in full on each replicate, and five times over on the reference fit.
     prior : float, default 1
         The weight, in subjects, of a prior that draws each covariance toward the total one over k^(2/d). It has no
         units, and keeps a class from collapsing on repeated subjects. 0 gives maximum likelihood.

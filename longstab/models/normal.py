@@ -31,8 +31,18 @@ def _counts(structure: str, k: int, d: int) -> tuple[list[int], list[int]]:
     return [{"I": 0, "E": 1, "V": k}[letter] for letter in structure], [min(d, 1), max(d - 1, 0), d * (d - 1) // 2]
 
 
+class FromLabels:
+    """A part whose first step holds the subjects in given classes, and so needs no parameters."""
+
+    def shapes(self, k: int) -> Shapes:
+        raise NotImplementedError
+
+    def start(self, k: int) -> Parameters:
+        return {name: np.zeros((1, *shape)) for name, shape in self.shapes(k).items()}
+
+
 @dataclass(frozen=True, eq=False)
-class Normal:
+class Normal(FromLabels):
     """Its parameters are ``class_mean`` and the lower triangles of ``class_covariance``. Both are 0 past the `rank`."""
 
     x: Floats  # fit or 1, subject, coordinate
@@ -50,10 +60,6 @@ class Normal:
         structure = ClosedForm(name[0] == "E", name[1] == "I") if name in CLOSED_FORM else spectral(name, *mean.shape)
         prior = self.prior_weight, self.prior
         return gaussian(gather(self.x), mean, covariance, structure, name.endswith("I"), *prior, self.rank)
-
-    def start(self, k: int) -> Parameters:
-        """For a first step that holds the subjects in given classes, and so needs no parameters."""
-        return {name: np.zeros((1, *shape)) for name, shape in self.shapes(k).items()}
 
     @staticmethod
     def n_parameters(structure: str, k: int, rank: int) -> int:

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from longstab._typing import Floats
 from longstab.kernels import em
 from longstab.kernels.whitened import WhiteFeatures, white_features
+from longstab.models.normal import FromLabels
 from longstab.parameters import Parameters, Shapes
 
 
 @dataclass(frozen=True, eq=False)
-class Whitened:
+class Whitened(FromLabels):
     """Its parameter is ``class_mean``. The discriminants ``class_slope`` and ``class_intercept`` follow from it."""
 
     x: Floats  # fit or 1, subject, coordinate: with mean zero, and each uncorrelated with variance 1, or else zero
@@ -25,7 +24,3 @@ class Whitened:
     def compiled(self, parameters: Parameters, gather: em.Gather) -> WhiteFeatures:
         mean, slope, intercept = (parameters[f"class_{name}"] for name in ("mean", "slope", "intercept"))
         return white_features(gather(self.x), mean, slope, intercept)
-
-    def start(self, k: int) -> Parameters:
-        """For a first step that holds the subjects in given classes, and so needs no parameters."""
-        return {name: np.zeros((1, *shape)) for name, shape in self.shapes(k).items()}

@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import GaussianMixture
 
+import longstab
 from longstab.kernels import em
 from longstab.models.normal import Normal
 from longstab.models.search import BUDGETS, Landscape, Search, _searched
@@ -79,3 +81,14 @@ def test_a_climb_is_the_same_however_often_it_pauses(monkeypatch):
     monkeypatch.setattr(em, "FIRST_STINT", 1)
     monkeypatch.setattr(em, "STINT_SECONDS", 1e-12)
     np.testing.assert_array_equal(searched(landscape, [0, 1]).first["class_mean"], whole.first["class_mean"])
+
+
+def test_many_outcomes_on_a_ragged_panel_give_their_classes():
+    frame, rng = (
+        longstab.simulate.classes(n=60, separation=12, keep=(6, 8), jitter=0.3, rng=0),
+        np.random.default_rng(0),
+    )
+    outcomes = {f"y{j}": rng.normal(frame["y"], frame["y"].std() / 10) for j in range(17)}
+    options = {"k": 2, "representation": "ols", "clusterer": "growth", "family": "normal", "rng": 0}
+    model = longstab.fit(frame.assign(**outcomes), id="id", time="time", y=list(outcomes), **options)
+    assert adjusted_rand_score(model.labels, frame.groupby("id")["group"].first()) == 1

@@ -207,8 +207,8 @@ class GrowthMixture(Mixture):
         fine = [start.fine or start.part for start in starts] if any(start.fine for start in starts) else []
         parts, costly = [start.part for start in starts], any(start.costly for start in starts)
         other = {name: values for start in starts for name, values in start.other.items()}
-        if self.n_starts is None and initial["class_loadings"].shape[2] > WIDE:
-            # A step costs the cube of that number. So many effects also absorb any class that a move proposes.
+        if self.n_starts is None and self.from_sums and initial["class_loadings"].shape[2] > WIDE:
+            # A step costs the cube of the number of random effects, and so many absorb any class that a move proposes.
             spaces = [*spaces, spaces[0]]
             search = replace(search, most_starts=search.most_starts or (10 if search.thorough else 4))
         landscape = Landscape(parts, k, weights, initial, spaces, 3, rough, fine, costly, other)
