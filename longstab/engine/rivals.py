@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 
 import numpy as np
@@ -21,6 +24,18 @@ from longstab.statistics import adjusted_rand
 UNSUITED = (ValueError, ArithmeticError)
 # With more features, one fit of a mixture can take longer than a whole run of k-means.
 MOST_FEATURES = 12
+
+_wanted = ContextVar("rivals are wanted", default=True)
+
+
+@contextmanager
+def without_rivals() -> Iterator[None]:
+    """For a caller that makes many short runs, and keeps nothing of their rivals."""
+    token = _wanted.set(False)
+    try:
+        yield
+    finally:
+        _wanted.reset(token)
 
 
 def _lineup(ground: Groundwork, analysis: Analysis, name: str, representation: str) -> Lineup:
@@ -46,6 +61,8 @@ def _rival(ground: Groundwork, analysis: Analysis, seed: Entropy, representation
 
 def fit_rivals(ground: Groundwork, analysis: Analysis, seed: Entropy) -> dict[str, Rival]:
     """The other members of "all", each fitted once on the first representation, with a replicate's search."""
+    if not _wanted.get():
+        return {}
     names, first = set(ground.suited) - {short_name(analysis.clusterer)}, next(iter(analysis.methods))
     if len(analysis.lineup.features[first].names) > MOST_FEATURES and not isinstance(analysis.clusterer, GrowthMixture):
         names &= {"kmeans"}

@@ -10,6 +10,7 @@ import numpy as np
 from joblib.parallel import get_active_backend
 
 from longstab._typing import Floats, Ints
+from longstab.clustering import GrowthMixture
 from longstab.clustering.base import by_size
 from longstab.clustering.given import Given
 from longstab.engine import streams
@@ -26,12 +27,15 @@ from longstab.statistics import align
 
 # A batch spreads Python's overhead over many fits. It stays small enough for the cache, and for a prompt Ctrl-C.
 BATCH_ROWS, BATCH_FITS = 2**17, 50
+ON_ROWS = 8  # A model that cannot work on sums takes far longer over a row, so each counts as this many.
 
 Key = tuple[Entropy, int]  # A panel's seed, and the number of a fit to it.
 
 
 def batches(analysis: Analysis, indices: range, most: int | None = None) -> list[range]:
-    size = int(np.clip(BATCH_ROWS // analysis.panel.n_visits.sum(), 1, most or BATCH_FITS))
+    on_rows = isinstance(analysis.clusterer, GrowthMixture) and not analysis.clusterer.from_sums
+    rows = analysis.panel.n_visits.sum() * (ON_ROWS if on_rows else 1)
+    size = int(np.clip(BATCH_ROWS // rows, 1, most or BATCH_FITS))
     return [indices[start : start + size] for start in range(0, len(indices), size)]
 
 
@@ -277,7 +281,8 @@ def refit(
     n_jobs = jobs(analyses, n_jobs)
     first = 0 if earlier is None else len(earlier.counts)
     # With nothing to share out or to resume, batches may be larger.
-    parts = batches(analyses[0], range(first, count), 2 * BATCH_FITS if n_jobs == 1 and checkpoint is None else None)
+    most = 2 * BATCH_FITS if n_jobs == 1 and checkpoint is None else None
+    parts = max((batches(each, range(first, count), most) for each in analyses), key=len)
     named = {f"replicates-{part.start}-{part.stop}": part for part in parts}
     missing = {key: part for key, part in named.items() if checkpoint is None or key not in checkpoint}
 

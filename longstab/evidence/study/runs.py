@@ -12,6 +12,7 @@ import pandas as pd
 import xarray as xr
 
 from longstab.api import stability
+from longstab.engine.rivals import without_rivals
 from longstab.evidence.study.grid import Cell
 from longstab.evidence.study.measures import MEASURES
 from longstab.results import settings_of
@@ -60,7 +61,9 @@ class Experiment:
 
     def analyse(self, cell: Cell, panel: Simulated, rng: int, **changes: Any) -> xr.Dataset:
         k = cell[self.k] if isinstance(self.k, str) else self.k
-        return stability(panel.data, k=k, rng=rng, n_jobs=1, progress=False, **panel.layout, **self.options | changes)
+        options = panel.layout | self.options | changes
+        with without_rivals():
+            return stability(panel.data, k=k, rng=rng, n_jobs=1, progress=False, **options)
 
     def run(self, task: tuple[Cell, int]) -> dict[str, Any]:
         """Arrays and text only, as a checkpoint holds them. A panel that cannot be analysed gives its `error`."""
