@@ -98,6 +98,7 @@ def test_by_default_only_an_open_verdict_gets_all_replicates_and_panels(panel):
     xr.testing.assert_allclose(lean["control_ari"].sel(k=2), full["control_ari"].sel(k=2))
     np.testing.assert_allclose(lean["jaccard"].sel(k=2), full["jaccard"].sel(k=2), atol=0.015)
     assert lean["n_replicates"].sel(k=[2, 4]).values.tolist() == [[25, 25]]
+    assert ["rests on 25 replicates" in each.longstab.summary() for each in (lean, full)] == [True, False]
     assert lean["control_ari"].sel(k=4).count("panel").values.tolist() == [[2, 2]]
     xr.testing.assert_allclose(lean["control_ari"][..., :2], full["control_ari"][..., :2])
     doubtful = run(simulate.classes(separation=3, rng=0), k=2, **BARE | {"n_boot": None})

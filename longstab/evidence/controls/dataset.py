@@ -54,6 +54,11 @@ def require_whole(ds: xr.Dataset) -> None:
 def notes(ds: xr.Dataset) -> list[str]:
     """Sentences on the fits, subjects and rows that did not count."""
     lines = [*weighting(settings_of(ds))]
+    if (
+        "n_replicates" in ds
+        and (fewest := ds["n_replicates"].where(lambda n: n > 0).min().item()) < settings_of(ds).n_boot
+    ):
+        lines.append(f"Stability rests on {fewest:g} replicates where those settle it. For more, give n_boot.")
     if failed := int(ds["n_failed"].sum()):
         lines.append(f"{failed:,} of {counted(int(ds['n_fits'].sum()), 'fit')} failed, and count as one cluster.")
     if n_outliers := int(ds["outlier"].sum()):  # Without their ids, since this text goes into reports to publish.
