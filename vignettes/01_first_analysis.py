@@ -36,13 +36,15 @@ ds = longstab.stability(fertility, **columns, k=3, rng=0)
 ds.longstab.summary()
 
 # %% [markdown]
-# Read the summary in this order:
+# The first six lines are the finding: which partition to report, what its clusters do, what separates them, how far to
+# trust them, where the doubt comes from, and what to run next. The detail follows:
 #
 # 1. **The model.** Some countries follow their curves far more closely than others, so each gets a noise level of its
 #    own. That was chosen from the data, once, and the summary says why.
 # 2. **Which source dominates.** The sampling variance is how much a pair's being together moves with the sample. The
 #    representation variance is how much it moves with the choice of features. Here sampling is the larger.
-# 3. **The table.** It has a row for each representation, and the verdict follows its weakest cluster.
+# 3. **The tables.** One has a row for each representation, whose verdict follows its weakest cluster. The next shows
+#    what other clusterers make of the same countries.
 # 4. **The notes.** They name duplicates among the representations, and any subject that was treated specially.
 
 # %% tags=["hide-cell"]
@@ -51,7 +53,17 @@ assert "a noise level for each subject" in ds.longstab.summary()
 assert ds.mean_sampling_variance > ds.mean_representation_variance
 
 # %% [markdown]
-# ## Look at the clusters
+# ## Name the clusters, and look at them
+#
+# The names then appear in every table and plot.
+
+# %%
+ds = ds.longstab.name_clusters(["steep fall", "low throughout", "still high"])
+axes = ds.longstab.plot_classes()
+
+# %% tags=["hide-cell"]
+first, last = (ds.longstab.curves([year]).set_index("cluster").estimate for year in (1960, 2011))
+assert ((first - last).idxmax(), first.idxmin(), last.idxmax()) == ("steep fall", "low throughout", "still high")
 
 # %%
 axes = ds.longstab.plot_trajectories(["ols", "bspline"])
@@ -71,7 +83,7 @@ axes = ds.longstab.plot_heatmaps()
 
 # %%
 countries = ds.longstab.subjects()
-countries[["status", "sampling_variance", "representation_variance", "n_visits"]].head(8).round(3)
+countries[["status", "label", "sampling_variance", "representation_variance", "n_visits"]].head(8).round(3)
 
 # %%
 axes = ds.longstab.plot_subject(countries.index[0])
@@ -93,7 +105,7 @@ ds.longstab.save("fertility.nc")
 
 new = fertility[fertility.country == "Brazil"].assign(country="Brazil, ten years later", year=lambda df: df.year + 10)
 assigned = longstab.load("fertility.nc").longstab.predict(new[new.year <= fertility.year.max()])
-assigned.label_frequency.squeeze("subject").to_pandas()
+assigned.longstab.subjects().round(2)
 
 # %% [markdown]
 # The report is one HTML file that opens without a network. It has the finding, the figures, the table of subjects and a

@@ -182,9 +182,11 @@ def describe_clusters(fit: xr.Dataset, settings: Settings, found: list[Course]) 
     shown = sorted(np.argsort(-sizes, kind="stable")[: min(MOST_CLUSTERS, np.count_nonzero(sizes))])
     said = None
     for course in _foremost(found):
-        each = [_movement(course, c, settings.schema) + (f" in {names[c]}" if len(names) > 1 else "") for c in shown]
+        each = [_movement(course, c, settings.schema) for c in shown]
+        if len(names) > 1:
+            each = [f"in {names[c]} {'it ' * bool(place)}{each[place]}" for place, c in enumerate(shown)]
         span = _span(course, settings.schema)
-        yield f"{'Meanwhile' if span == said else f'From {span},'} {course.what} {listed(each)}."
+        yield f"{'Meanwhile' if span == said else f'From {span},'} {course.what} {'; '.join(each)}."
         said = span
     if not found:
         yield "The features stand for no curve."

@@ -228,8 +228,13 @@ def _next(own: Reported, evidence: Evidence) -> str:
         return f"Search harder: run it again with n_starts={more} in clusterer=longstab.{kind}(...)."
     if rivals.disputing(fit) and (small or own.verdict in REPEATABLE):
         return f"{_call('stability', own, clusterer='all')} to measure how much the clusterer matters."
-    if (small or own.verdict not in REPEATABLE) and "select_k" not in evidence:
-        return f"{compare} to see whether another number of clusters, or one, does better."
+    if small or own.verdict not in REPEATABLE:
+        if "select_k" not in evidence:
+            return f"{compare} to see whether another number of clusters, or one, does better."
+        best = preferred_k(evidence["select_k"], own.partition.representation)
+        if len(best) and settings.k not in set(best):
+            k = int(best.mode().min())
+            return f"{_call('stability' if k > 1 else 'fit', own, k=k)} to follow the criteria for k."
     if "controls" not in evidence and not weighted:
         return f"{_call('controls', own, k=settings.k)} to see whether a population without classes looks the same."
     if "select_k" not in evidence:

@@ -67,7 +67,7 @@ def _question(ds: xr.Dataset, name: str) -> str:
     return outcomes if name == "select_k" else f"{outcomes} and k={asked['k']}"
 
 
-def checklist_sections(ds: xr.Dataset, findings: dict[str, str]) -> dict[str, list[tuple[bool, str]]]:
+def _sections(ds: xr.Dataset, findings: dict[str, str]) -> dict[str, list[tuple[bool, str]]]:
     """Five headings, each with items that are done or missing. ``findings`` describe the evidence, by its kind."""
     ds = current(ds)
     settings = settings_of(ds)
@@ -106,9 +106,9 @@ def checklist_sections(ds: xr.Dataset, findings: dict[str, str]) -> dict[str, li
 
 
 def checklist(ds: xr.Dataset, findings: dict[str, str]) -> Text:
-    """`checklist_sections` as text."""
+    """`_sections` as text."""
     lines = []
-    for number, (title, items) in enumerate(checklist_sections(ds, findings).items(), 1):
+    for number, (title, items) in enumerate(_sections(ds, findings).items(), 1):
         lines.append(f"{number}. {title}")
         lines += [f"   {'done' if done else 'MISSING':9}{indent(text, ' ' * 12).lstrip()}" for done, text in items]
     return Text("\n".join([*lines, "Done means examined, not passed."]))

@@ -20,7 +20,7 @@ from longstab.results.names import cluster_names, is_named
 from longstab.results.partition import Reported, each_clusterer, reported
 from longstab.results.rivals import rival_lines
 from longstab.results.selection import settings_of
-from longstab.results.sources import dominant_source, from_optimiser, n_distinct, sources  # noqa: F401
+from longstab.results.sources import from_optimiser, sources
 from longstab.results.text import Text, counted, listed, percent, sizes_of, table
 from longstab.results.verdicts import FEWEST_REPLICATES, is_given, verdicts, weakest_jaccard
 from longstab.statistics.diagnostics import is_high

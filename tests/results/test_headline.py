@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 from made_up import made_up_run
@@ -34,9 +35,14 @@ def lines(frame, **options):
 @pytest.mark.parametrize(
     ("first", "second", "clusters", "difference"),
     [
-        (100, 200, "stays near 100 in cluster 0 and stays near 200 in cluster 1", "level (100 apart at the start)."),
-        (50 + 10 * TIMES, 50 - 5 * TIMES, "rises from 50 to 130 in cluster 0 and falls from 50 to 10", "slope ("),
-        (20, 20 + 5 * TIMES * (8 - TIMES), "rises from 20 to 100, then falls to 20 in cluster 1", "shape (their bends"),
+        (100, 200, "in cluster 0 stays near 100; in cluster 1 it stays near 200", "level (100 apart at the start)."),
+        (50 + 10 * TIMES, 50 - 5 * TIMES, "rises from 50 to 130; in cluster 1 it falls from 50 to 10", "slope ("),
+        (
+            20,
+            20 + 5 * TIMES * (8 - TIMES),
+            "in cluster 1 it rises from 20 to 100, then falls to 20",
+            "shape (their bends",
+        ),
     ],
 )
 def test_the_curves_and_what_separates_them(first, second, clusters, difference):
@@ -59,13 +65,13 @@ def test_clusters_that_differ_only_in_noise():
 
 def test_features_without_a_level_are_described_by_the_observed_values():
     text = lines(panel(500 + 10 * TIMES, 500), representation="slope")["Clusters"]
-    assert "the observed mean of y rises from 500 to 580 in cluster 0" in text
+    assert "the observed mean of y in cluster 0 rises from 500 to 580" in text
 
 
 def test_no_curve_is_described_beyond_its_members():
     frame = panel(10 * TIMES, 200).query("id < 60 or time <= 3 or id == 99")
     text = lines(frame, representation="ols", clusterer="group_based", family="normal")["Clusters"]
-    assert text.startswith("From time = 0 to 3, the fitted mean of y rises from 0 to 30 in cluster 0")
+    assert text.startswith("From time = 0 to 3, the fitted mean of y in cluster 0 rises from 0 to 30")
 
 
 def test_each_outcome_is_described_and_names_are_used():
@@ -73,7 +79,7 @@ def test_each_outcome_is_described_and_names_are_used():
     model = longstab.fit(frame, **COLUMNS | {"y": ["y", "z"]}, k=2, clusterer="gmm").longstab.name_clusters(["a", "b"])
     text = model.longstab.summary()
     assert text.splitlines()[6] == ""
-    assert 'stays near 200 in "b". Meanwhile the fitted mean of z' in text.splitlines()[1]
+    assert 'in "b" it stays near 200. Meanwhile the fitted mean of z' in text.splitlines()[1]
     assert "In z, the clusters hardly differ" in text.splitlines()[2]
     assert "cluster 0" not in text + model.longstab.methods() + model.longstab.checklist(standard="grolts")
 
@@ -81,7 +87,7 @@ def test_each_outcome_is_described_and_names_are_used():
 @pytest.mark.parametrize("factor", [1e-30, 1e-4, 1e5, 1e30])
 def test_numbers_keep_their_digits_in_any_units(factor):
     text = lines(panel(100, 200).eval(f"y = y * {factor}"))["Clusters"]
-    levels = [float(each.replace(",", "")) for each in re.findall(r"(?:near|between) (\S+)", text)]
+    levels = [float(each.replace(",", "")) for each in re.findall(r"(?:near|between) (\S*\d)", text)]
     assert levels == pytest.approx([100 * factor, 200 * factor], rel=0.01)
 
 
@@ -134,6 +140,8 @@ def test_the_next_step_follows_what_is_wrong():
     assert "longstab.controls(..., k=2)" in headline(build(settled()))["Next"]
     assert "extend(200)" in headline(build(settled(n_boot=3)))["Next"]
     assert "longstab.select_k(...)" in headline(_unsteady(0))["Next"]
+    selection = xr.Dataset({"best_k": (("criterion", "representation"), [[3.0], [3.0]])}, {"representation": ["ols"]})
+    assert "longstab.stability(..., k=3)" in headline(_unsteady(0), {"select_k": selection})["Next"]
     found = headline(_unsteady(1))
     assert "the optimiser's" in found["Doubt"]
     assert "n_starts=100" in found["Next"]

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import textwrap
-
 import numpy as np
 import xarray as xr
 
@@ -59,11 +57,10 @@ def describe(result: xr.Dataset) -> str:
     name = shown(result)
     own = result.sel(representation=name)
     lines = [result.attrs["verdict"] + _whose(result, own), _who(result)]
-    lines = [textwrap.fill(line, 110) for line in lines]
     unit = own_settings(result, ExternalSettings).gain
     lines += ["", f"Gain out of sample ({unit}), with its standard error:", *_gains(result)]
     lines += ["", f"The outcome in the clusters of {name}:", *_outcomes(own)]
-    lines += ["", textwrap.fill(_effects_title(own), 110), *_effects(own)]
+    lines += ["", _effects_title(own), *_effects(own)]
     if result.sizes["baseline"]:
         lines += ["", f"Baseline means or shares (SD) in the clusters of {name}:", *_baseline(own)]
     return "\n".join(lines)

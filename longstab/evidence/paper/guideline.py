@@ -116,7 +116,7 @@ def _data(own: Reported) -> dict[str, Answer]:
 def _waves(occasions: pd.DataFrame) -> Iterable[str]:
     counts = occasions["time"].value_counts().sort_index()
     if counts.median() >= 0.25 * occasions["subject"].nunique():
-        times = listed((f"{time:.6g}" for time in counts.index), most=2 * MOST_WAVES)
+        times = listed((f"{time:.5g}" for time in counts.index), most=2 * MOST_WAVES)
         return [f"The waves are at {times}. As recorded, time does not vary within a wave."]
     waves = occasions["time"].groupby(occasions.groupby("subject").cumcount() + 1).agg(["mean", "std", "size"])
     each = [

@@ -35,11 +35,13 @@ _FIGURES = {
     "bic_without_event": "BIC without the event",
     "event_p_value": "event test p",
 }
-_K_NOTE = (
-    "Lower criteria are better. BIC takes n as the {n:,} fitted subjects, and adjusted BIC takes (n + 2) / 24. LRT is "
-    "twice the gain in log-likelihood over the row before, with a parametric bootstrap p. Mean ARI and the weakest "
-    "cluster's mean Jaccard index compare refits with the fit on all subjects. Representation: {name}."
-)
+_NOTES = {
+    "bic": "Lower criteria are better. BIC takes n as the {n:,} fitted subjects, and adjusted BIC takes (n + 2) / 24.",
+    "lrt": "LRT is twice the gain in log-likelihood over the row before.",
+    "lrt_p_value": "Its p is from a parametric bootstrap.",
+    "ari": "Mean ARI and the weakest cluster's mean Jaccard index compare refits with the fit on all subjects.",
+    "event_p_value": "The event test is of a link between the event and a subject's own trajectory within classes.",
+}
 
 
 def captioned(columns: Any, title: str, note: str, representation: str) -> pd.DataFrame:
@@ -66,7 +68,8 @@ def _by_k(fits: xr.Dataset, n: int, name: str) -> pd.DataFrame:
             values = fits[variable]
             columns[heading] = (values.min("cluster") if "cluster" in values.dims else values).values
     columns["parameters"] = pd.array(columns["parameters"], "Int64")
-    return captioned(columns, "Fit by number of clusters", _K_NOTE.format(n=n, name=name), name)
+    notes = [note.format(n=n) for variable, note in _NOTES.items() if variable in fits and fits[variable].count()]
+    return captioned(columns, "Fit by number of clusters", " ".join([*notes, f"Representation: {name}."]), name)
 
 
 def k_table(selection: xr.Dataset, representation: str | None) -> pd.DataFrame:

@@ -57,13 +57,15 @@ def _baseline(
 ) -> pd.DataFrame:
     counts, means, sds = (figures[f"baseline_{name}"] for name in ("count", "mean", "sd"))
     is_level = [" = " in row for row in rows]
+    spread = np.fmax.reduce(np.where(sds > 0, sds, np.nan), axis=1)
+    decimals = np.maximum((digits or 0) - 1 - np.floor(np.log10(np.nan_to_num(spread, nan=1))), 0).astype(int)
     columns: dict[str, Any] = {"variable": rows}
     for c, name in enumerate(cluster_names(own, "cluster {}")):
         if digits is None:
             columns |= {f"{name}: n": counts[:, c], f"{name}: mean": means[:, c], f"{name}: SD": sds[:, c]}
         else:
-            each = zip(is_level, counts[:, c], means[:, c], sds[:, c], strict=True)
-            columns[f"{name} (n = {counts[:, c].max():,})"] = [_cell(*cell, digits) for cell in each]
+            each = zip(is_level, counts[:, c], means[:, c], sds[:, c], decimals, strict=True)
+            columns[f"{name} (n = {counts[:, c].max():,})"] = [_cell(*cell) for cell in each]
     columns["missing"] = own.sizes["subject"] - counts.sum(axis=1)
     columns["standardised difference"] = figures["baseline_difference"]
     note = (
@@ -73,12 +75,11 @@ def _baseline(
     return captioned(columns, "The clusters at baseline", " ".join([note, *remarks]), own["representation"].item())
 
 
-def _cell(is_level: bool, count: int, mean: float, sd: float, digits: int) -> str:
+def _cell(is_level: bool, count: int, mean: float, sd: float, decimals: int) -> str:
     if not count:
         return ""
     if is_level:
         return f"{mean * count:,.0f} ({100 * mean:.1f})"
-    decimals = max(digits - 1 - int(np.floor(np.log10(sd if sd > 0 else abs(mean) or 1))), 0)
     return f"{mean:z,.{decimals}f}" + (f" ({sd:,.{decimals}f})" if count > 1 else "")
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -97,13 +96,11 @@ def tables(ds: xr.Dataset, evidence: Evidence) -> dict[str, pd.DataFrame]:
 def _rounded(frame: pd.DataFrame, digits: int) -> pd.DataFrame:
     """To so many decimals, or significant digits where that keeps more: a slope per day may be 0.0004."""
 
-    def rounded(value: float) -> float:
-        return round(value, digits) if abs(value) >= 1 or not np.isfinite(value) else float(f"{value:.{digits}g}")
+    def rounded(value: float, heading: str) -> float:
+        is_chance = heading.startswith("posterior") or heading.endswith("share")  # Its far digits say nothing.
+        is_vast = heading.startswith("odds") and value > 10**digits
+        significant = is_vast or (abs(value) < 1 and not is_chance)
+        return float(f"{value:.{digits}g}") if significant else round(value, digits)
 
-    # A probability's far digits say nothing.
-    return frame.assign(
-        **{
-            str(heading): values.round(digits) if str(heading).startswith("posterior") else values.map(rounded)
-            for heading, values in frame.select_dtypes("float").items()
-        }
-    )
+    floats = frame.select_dtypes("float").items()
+    return frame.assign(**{str(name): [rounded(value, str(name)) for value in values] for name, values in floats})

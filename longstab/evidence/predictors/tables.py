@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import textwrap
-
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -70,9 +68,7 @@ def describe(result: xr.Dataset) -> str:
     name, whole = shown(result), _in_shape(result)
     own = whole.sel(representation=name)
     lines = [_who(whole, reference_name(result)), "", f"The clusters of {name}. {assumption(own)}"]
-    return "\n".join(
-        [*(textwrap.fill(line, 110) for line in lines), *_odds(own, bool(own["dependence_p_value"].min() <= LEVEL))]
-    )
+    return "\n".join([*lines, *_odds(own, bool(own["dependence_p_value"].min() <= LEVEL))])
 
 
 def assumption(own: xr.Dataset) -> str:

@@ -128,7 +128,7 @@ def test_all_tables_are_fit_to_paste(model, evidence, tmp_path):
 def test_evidence_takes_names_that_were_given_later_only_for_its_own_clusters(model):
     odds = longstab.predictors(model.drop_vars("cluster_name"), "age", data=PEOPLE)
     assert model.longstab.table("predictors", predictors=odds)["cluster"].tolist() == ["=high"]
-    other = odds.assign(cluster_size=odds.cluster_size + [1, -1])
+    other = odds.assign(cluster_size=odds.cluster_size + np.array([1, -1]))
     assert model.longstab.table("predictors", predictors=other)["cluster"].tolist() == ["1"]
 
 
