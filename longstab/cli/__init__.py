@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import logging
 import sys
 import warnings
+from argparse import Namespace
 from collections.abc import Sequence
 
 from longstab.cli.console import drop_output, respell, tell
 from longstab.cli.parser import make_parser
 
 __all__ = ["main"]
+
+
+def _report(kind: str, message: str, args: Namespace) -> None:
+    tell(f"longstab: {kind}: {respell(message, vars(args))}")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -23,20 +29,25 @@ def main(argv: Sequence[str] | None = None) -> int:
     id,time,y,...
     0
     """
-    args = make_parser().parse_args(argv)
+    words = sys.argv[1:] if argv is None else argv
+    args = Namespace()
     try:
+        args = (parser := make_parser(words[:1])).parse_args(words)
+        if args.command == "run" and args.k is None and args.labels is None:
+            parser.error("the following arguments are required: -k/--k")
+        logging.getLogger("longstab").setLevel(logging.ERROR if args.quiet else logging.NOTSET)
         # Only now, since help needs none of this.
         from longstab.cli.commands import COMMANDS
 
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: tell(f"longstab: warning: {respell(str(message))}")
+            warnings.showwarning = lambda message, *_, **__: _report("warning", str(message), args)
             COMMANDS[args.command](args)
         sys.stdout.flush()
     except BrokenPipeError:
         drop_output()
         return 141
     except (ValueError, OSError, ImportError, MemoryError) as error:
-        tell(f"longstab: error: {respell(str(error)) or type(error).__name__}")
+        _report("error", str(error) or type(error).__name__, args)
         return 1
     except KeyboardInterrupt:
         tell("longstab: interrupted")

@@ -8,33 +8,45 @@ import os
 import re
 import sys
 from argparse import Namespace
+from collections.abc import Iterable
 from typing import Any
 
-_OPTIONS = (
-    "id|time|y|names|sheet|sep|decimal|dayfirst|na_values|encoding|representations|representation|clusterer|n_boot|"
-    "groups|strata|weights|min_visits|since_first_visit|resampling|evaluate|fraction|noise|n_jobs|checkpoint|"
-    "family|exposure"
-)
 # Advice from the library that reads otherwise at a shell.
 _PHRASES = {
     "`dayfirst` to true or false": "--dayfirst or --no-dayfirst",
     "pd.Categorical(..., ordered=True)": "--time-order",
     "convert dates that are not written year first with pd.to_datetime(..., format=...)": "write dates year first",
     "screen_outliers=False": "--keep-outliers",
-    "Next, longstab.stability": "Next, longstab run",
-    "Next, longstab.select_k": "Next, longstab run -k 1-6",
+    'clusterer="all" measures': "--clusterer all measures",
+    "Add replicates with ds.longstab.extend(200)": "Run it again with a larger --n-boot",
+    "function, in longstab.stability(..., clusterer=f),": "function in R, with --clusterer FILE.R,",
+    "longstab.external(ds, outcome, data=...)": "--external COLUMN",
+    'ds.longstab.checklist(standard="grolts") and ds.longstab.report(path)': "checklist.txt and report.html",
     "rows of ds.longstab.parameters()": "rows of parameters.csv",
     "longstab.controls runs": "--controls runs",
+    "Run longstab.controls at": "Use --controls at",
+    "see longstab.external": "see --external",
+}
+_CALLS = {
+    r'run longstab\.stability\(\.\.\., clusterer="all"\)': "use longstab run --clusterer all",
+    r"run longstab\.stability\(\.\.\., k=(\d+)\)": r"use longstab run -k \1",
+    r"run longstab\.fit\(\.\.\., k=(\d+)\)": r"use longstab fit -k \1",
+    r"run longstab\.select_k\(\.\.\.[^)]*\)": "use longstab run --select-k 1-6",
+    r"run longstab\.controls\(\.\.\.[^)]*\)": "use longstab run --controls",
+    r"n_starts=(\d+) in clusterer=longstab\.\w+\(\.\.\.\)": r"--n-starts \1, and --clusterer naming this one",
 }
 
 
-def respell(message: str) -> str:
-    """A message of the library, with options named as they are typed here."""
+def respell(message: str, options: Iterable[str] = ()) -> str:
+    """A message of the library, with these options named as they are typed here."""
     for phrase, ours in _PHRASES.items():
         message = message.replace(phrase, ours)
+    for call, ours in _CALLS.items():
+        message = re.sub(call, ours, message)
     message = re.sub(r"\b(na_values|time|y)=\[([^]]*)\]", _with_values, message)
     message = re.sub(r"""\b(family|exposure)=(['"])(\w+)\2""", r"--\1 \3", message)
-    pattern = rf"`({_OPTIONS})`|(?<![\w'\"/-])({_OPTIONS})=(?=[ ,.](?!\d)|$)"
+    names = "|".join({"id", *(name for name in options if name.isidentifier())})
+    pattern = rf"`({names})`|(?<![\w'\"/-])({names})=(?=[ ,.](?!\d)|$)"
     return re.sub(pattern, lambda match: "--" + (match[1] or match[2]).replace("_", "-"), message)
 
 
@@ -53,12 +65,16 @@ def progress(args: Namespace, message: str) -> None:
         tell(message)
 
 
+def printable(text: str) -> str:
+    encoding = sys.stdout.encoding or "utf-8"
+    return text.encode(encoding, "replace").decode(encoding)
+
+
 def say(args: Namespace, text: str) -> None:
     """Print a result as text, unless that was declined. A run must outlive a console that cannot show it."""
     if not (args.json or args.quiet):
-        encoding = sys.stdout.encoding or "utf-8"
         try:
-            print(respell(text).encode(encoding, "replace").decode(encoding), flush=True)
+            print(printable(respell(text, vars(args))), flush=True)
         except BrokenPipeError:
             drop_output()
 

@@ -6,13 +6,14 @@ from typing import Any
 
 import xarray as xr
 
-from longstab.results import kind, settings, summary
+from longstab.results import by_clusterer, kind, settings
 from longstab.results.frames import subject_status
 from longstab.results.totals import with_totals
+from longstab.results.verdicts import verdicts
 
 # Variables along these dimensions are too long to print, and are in the saved file.
 _SHORT = {"representation", "representation_i", "representation_j", "cluster", "k", "criterion", "control", "engine"}
-_SHORT |= {"share", "separation"}
+_SHORT |= {"share", "separation", "clusterer", "clusterer_i", "clusterer_j", "rival"}
 
 
 def facts(ds: xr.Dataset) -> dict[str, Any]:
@@ -28,13 +29,19 @@ def facts(ds: xr.Dataset) -> dict[str, Any]:
             "n_left_out": ds.sizes["left_out"],
             "n_outliers": ds["outlier"].values.sum(),
             "subject_status": subject_status(ds).value_counts().to_dict(),
-            "verdict": dict(zip(ds["representation"].values, summary.verdicts(ds), strict=True)),
+            "verdict": _verdicts(ds),
             "mean_ari": _nested(ds["ari"].mean("replicate")),
             "mean_jaccard": _nested(ds["jaccard"].mean("replicate")),
             "ambiguous_fraction": _nested(ds["ambiguous"].mean("subject")),
             **found,
         }
     return {"summary": str(ds.longstab.summary()), **found, "settings": settings(ds)}
+
+
+def _verdicts(ds: xr.Dataset) -> dict[str, Any]:
+    if "clusterer" in ds.dims:
+        return {name: _verdicts(own) for name, own in by_clusterer(ds).items()}
+    return dict(zip(ds["representation"].values, verdicts(ds), strict=True))
 
 
 def _nested(values: xr.DataArray) -> Any:

@@ -5,102 +5,65 @@ from __future__ import annotations
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import fields
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 import longstab
-from longstab.cli import files
-from longstab.cli.console import finish, progress, say
-from longstab.cli.files import EVIDENCE, READING, REPORT, RESULT, SUBJECTS, given
-from longstab.cli.output import Output
+from longstab.cli.analysis import Request, request
+from longstab.cli.console import progress, say
+from longstab.cli.derived import given_for
+from longstab.cli.study import Study, prepare
 
-# All belong to one run: a later one must not leave an earlier one's controls beside its result.
-OUTPUTS = RESULT, SUBJECTS, REPORT, *EVIDENCE.values()
-
-
-def shared_options(args: Namespace) -> tuple[pd.DataFrame, dict[str, Any]]:
-    """The data, and the seed and `Options` that were given. Those about reading have been applied to the data."""
-    from longstab.engine import Options
-    from longstab.representations.covariates import covariate_columns
-
-    named = files.columns(args)
-    options = given(args, "rng", *(field.name for field in fields(Options) if field.name not in READING)) | named
-    if "representations" in options:
-        options["representations"] = list(dict.fromkeys(name for names in args.representations for name in names))
-    if "family" in options:
-        options["family"] = _family(args.family)
-    others = given(args, "groups", "strata", "weights", "exposure").values()
-    covariates = covariate_columns(options.get("covariates"), named.get("time"))
-    return files.read(args, named, [*others, *covariates]), options
+MAIN_ONLY = "n_boot", "truth", "labels"
 
 
-def _family(pairs: list[tuple[str, str]]) -> str | dict[str, str]:
-    """One name for all outcomes, or one for each outcome that is named."""
-    by_outcome = dict(pairs)
-    if len(by_outcome) < len(pairs) or ("" in by_outcome and len(pairs) > 1):
-        raise ValueError("--family takes one name, or OUTCOME=NAME once for each outcome, as in visits=poisson pain=t.")
-    return by_outcome.get("", by_outcome)
-
-
-def pipeline(args: Namespace) -> tuple[pd.DataFrame, dict[str, Any]]:
-    """The same for an analysis with replicates."""
-    frame, options = shared_options(args)
-    return frame, options | given(args, "n_jobs") | {"progress": False if args.quiet else None}
-
-
-def refuse_folder_of(other: str, folder: Path) -> None:
-    """``run`` and ``fit`` write different files, so replacing one's result would leave its others beside the new."""
-    try:
-        found = longstab.load(folder / RESULT).attrs["kind"]
-    except (ValueError, OSError):
-        return
-    if found == other:
-        command = "run" if other == "stability" else other
-        raise FileExistsError(f"{folder} holds the output of longstab {command}. Give another --out, or empty it.")
+def _options_of(step: str, args: Namespace, asked: Request) -> dict[str, Any]:
+    """For `select_k` and `controls`, which take the first of several clusterers, and a checkpoint of their own."""
+    options = {name: value for name, value in asked.options.items() if name not in MAIN_ONLY}
+    if isinstance(clusterers := options.get("clusterer"), dict):
+        options["clusterer"] = next(iter(clusterers.values()))
+    if args.checkpoint:
+        options["checkpoint"] = args.checkpoint / step
+    if args.weights and step == "select_k":
+        options |= {"n_lrt": 0, "n_panels": 0}  # Simulations cannot take weights.
+    return options | given_for(args, step)
 
 
 def run(args: Namespace) -> None:
-    output = Output(args, [args.out / name for name in OUTPUTS], [args.file])
-    refuse_folder_of("fit", args.out)
-    frame, options = pipeline(args)
-    from longstab.cli.facts import facts
-    from longstab.results import write_subjects
+    chosen = args.k is not None and len(args.k) > 1
+    k, candidates = args.k[0] if args.k and not chosen else None, args.k if chosen else args.select_k
+    if chosen and (args.select_k or args.labels or args.cluster_names):
+        raise ValueError(
+            "With --select-k, --labels or --cluster-names, -k takes one number. Give the range as --select-k."
+        )
+    if given_for(args, "select_k") and not candidates:
+        raise ValueError("Options for the number of clusters need a range, as -k or as --select-k.")
+    output, asked = prepare(args, k), request(args)
 
-    evidence, k, reason = {}, args.k[0], None
+    selection, reason = None, None
     with _backend(args.scheduler), ExitStack() as writing:
-        if len(args.k) > 1:
-            progress(args, f"Comparing {len(args.k)} values of k ...")
-            simulations = {"n_lrt": 0, "n_panels": 0} if args.weights else {}  # They cannot take weights.
-            evidence["select_k"] = selection = longstab.select_k(frame, k=args.k, **simulations, **options)
-            k, reason = choose_k(selection, args.k)
-            say(args, f"{selection.longstab.summary()}\n\n{reason}\n")
-        progress(args, f"Measuring the stability of {k} clusters in {len(frame):,} rows ...")
-        ds = longstab.stability(frame, k=k, **options, **given(args, "n_boot", "checkpoint"))
-        say(args, f"{ds.longstab.summary()}\n")
-        # Each result is saved before the next is begun, so that a later failure loses none.
-        folder = writing.enter_context(output.staging())
-        ds.longstab.save(folder / RESULT)
-        write_subjects(ds, folder / SUBJECTS)
-        if reason:
-            selection.longstab.save(folder / EVIDENCE["select_k"])
+        if candidates:
+            progress(args, f"Comparing {len(candidates)} values of k ...")
+            selection = longstab.select_k(asked.frame, k=candidates, **_options_of("select_k", args, asked))
+            say(args, f"{selection.longstab.summary()}\n")
+            if chosen:
+                k, reason = choose_k(selection, candidates)
+                say(args, f"{reason}\n")
+        progress(args, f"Measuring the stability of {k or 'the given'} clusters in {len(asked.frame):,} rows ...")
+        ds = longstab.stability(asked.frame, k=k, **asked.options)
+        study = Study(args, writing.enter_context(output.staging()), ds)
+        if selection is not None:
+            study.add("select_k", selection, shown=False)
+        study.save()
         if args.controls:
             progress(args, "Running the controls ...")
-            evidence["controls"] = controls = longstab.controls(frame, k=k, **options)
-            say(args, f"{controls.longstab.summary()}\n")
-            controls.longstab.save(folder / EVIDENCE["controls"])
-        progress(args, "Writing the report ...")
-        ds.longstab.report(folder / REPORT, **evidence)
-
-    folder = output.folder
-    written = {name: folder / name for name in OUTPUTS if (folder / name).exists()}
-    found = {**facts(ds), **{kind: facts(each) for kind, each in evidence.items()}} if args.json else {}
-    text = f"Wrote {', '.join(written)} in {folder}. Open {folder / REPORT}"
-    finish(args, text, {**found, "k_reason": reason, "files": written})
+            options = _options_of("controls", args, asked)
+            study.add("controls", longstab.controls(asked.frame, k=ds.sizes["cluster"], **options))
+        study.relate(asked.unselected)
+        study.write_paper(asked.unselected)
+    study.finish(output, k_reason=reason)
 
 
 def choose_k(selection: xr.Dataset, candidates: list[int]) -> tuple[int, str]:

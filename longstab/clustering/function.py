@@ -50,10 +50,10 @@ def _codes(returned: object, n: int, k: int, fewest: int) -> Ints:
     if isinstance(returned, pd.Series | Mapping):
         labels = pd.Series(returned)
         labels = labels.set_axis(labels.index.get_level_values(-1)).dropna()
-    elif np.shape(returned) == (n,):  # type: ignore[arg-type]
-        labels = pd.Series(np.asarray(returned), ids).dropna()
+    elif (values := np.asarray(returned)).shape == (n,):
+        labels = pd.Series(values, ids).dropna()
     else:
-        shape = f" of shape {returned.shape}" if hasattr(returned, "shape") else ""
+        shape = f" of shape {values.shape}" if values.ndim else ""
         raise ValueError(f"It must return a label for each of the {n} ids, not a {type(returned).__name__}{shape}.")
     if len(unknown := labels.index[~labels.index.isin(ids)]):
         raise ValueError(f"Its labels must be indexed by the frame's ids, 1 to {n}, not by {listed(unknown[:3])}.")

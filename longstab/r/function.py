@@ -24,9 +24,11 @@ def _encoded(column: pd.Series) -> dict[str, Any]:
         kind = "logical" if types.is_bool_dtype(column) else "integer" if is_integer else "double"
         return {"kind": kind, "values": values}
     if isinstance(column.dtype, pd.CategoricalDtype):
-        kind, codes, levels = "ordered" if column.cat.ordered else "factor", column.cat.codes, column.cat.categories
+        kind = "ordered" if column.cat.ordered else "factor"
+        codes, levels = column.cat.codes.to_numpy(), column.cat.categories
     else:
-        kind, (codes, levels) = "character", pd.factorize(column.map(str, na_action="ignore"))
+        kind = "character"
+        codes, levels = pd.factorize(column.map(str, na_action="ignore"))
     return {"kind": kind, "values": np.where(codes < 0, np.nan, codes + 1.0), "levels": np.array(levels, str)}
 
 

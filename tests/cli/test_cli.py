@@ -1,9 +1,11 @@
+import html
 import io
 import json
 import shlex
 import shutil
 import subprocess
 import sys
+from functools import wraps
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +24,8 @@ CHICKS = Path(__file__).parents[2] / "data" / "chickweight.csv"
 COLUMNS = {"id": "chick", "time": "day", "y": "weight"}
 NAMED = ["--id", "chick", "--time", "day", "--y", "weight"]
 RUN = ["run", CHICKS, *NAMED, "-k", "2", "--n-boot", "12", "--representations", "ols", "--n-jobs", "1"]
+FILES = {"report.html", "result.nc", "subjects.csv", "methods.txt", "checklist.txt"}
+FILES |= {f"table-{name}.csv" for name in ("k", "parameters", "classification")}
 OPTIONS = {**COLUMNS, "k": 2, "n_boot": 12, "representations": ["ols"], "n_jobs": 1, "rng": 0}
 
 
@@ -36,12 +40,12 @@ def _in_empty_folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def no_figures(monkeypatch):
-    monkeypatch.setattr("longstab.report.page.pictures", lambda *_: [])
+    monkeypatch.setattr("longstab.report.contents.pictures", lambda *_: {})
 
 
 @pytest.fixture
 def no_work(monkeypatch):
-    monkeypatch.setattr(longstab, "stability", lambda *_, **__: pytest.fail("The work began."), raising=False)
+    monkeypatch.setattr("longstab.engine.runner.Ladders.fit", lambda *_: pytest.fail("The work began."))
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +65,7 @@ def same_partitions(path, expected):
 
 
 def test_run_writes_the_librarys_result(finished, expected):
-    assert sorted(path.name for path in finished.iterdir()) == ["report.html", "result.nc", "subjects.csv"]
+    assert {path.name for path in finished.iterdir()} == FILES
     same_partitions(finished / "result.nc", expected)
     assert pd.read_csv(finished / "subjects.csv")["chick"].tolist() == expected.longstab.subjects().index.tolist()
 
@@ -114,11 +118,11 @@ def test_a_range_of_k_and_controls_reach_the_report_and_go_with_their_result(no_
     assert found["k"] == found["select_k"]["best_k"]["bic"]["ols"] == 3
     assert found["controls"]["p_value"] == longstab.load("out/controls.nc")["p_value"].item() <= 0.05
     page = Path("out/report.html").read_text("utf-8")
-    assert "The data have a deeper gap" in page
+    assert html.escape(longstab.load("out/controls.nc").attrs["verdict"][:30]) in page
     assert call("report", "out", "--out", "again.html") == 0
     assert Path("again.html").read_text("utf-8") == page
     assert call(*command, "-k", 2, "--overwrite") == 0
-    assert sorted(path.name for path in Path("out").iterdir()) == ["report.html", "result.nc", "subjects.csv"]
+    assert {path.name for path in Path("out").iterdir()} == FILES
 
 
 @pytest.mark.parametrize(
@@ -173,6 +177,7 @@ def test_a_failed_run_leaves_the_earlier_result(finished, capsys):
 
 
 def test_a_result_that_appears_during_the_run_is_kept(no_figures, expected, monkeypatch, capsys):
+    @wraps(longstab.stability)
     def overtaken(*_, **__):
         Path("result.nc").write_text("another run")
         return expected
@@ -185,6 +190,7 @@ def test_a_result_that_appears_during_the_run_is_kept(no_figures, expected, monk
 
 
 def test_ctrl_c_ends_without_a_traceback(monkeypatch, capsys):
+    @wraps(longstab.stability)
     def interrupted(*_, **__):
         raise KeyboardInterrupt
 
@@ -206,8 +212,11 @@ def test_ranges_of_k_include_both_ends(text, ks):
 
 
 def test_messages_name_options_as_they_are_typed():
-    assert respell("Use the option `na_values`, or id= and y=.") == "Use the option --na-values, or --id and --y."
-    assert respell("The text 'y= 3' and fraction=.5 stay.") == "The text 'y= 3' and fraction=.5 stay."
+    options = "id", "y", "na_values", "fraction"
+    assert (
+        respell("Use the option `na_values`, or id= and y=.", options) == "Use the option --na-values, or --id and --y."
+    )
+    assert respell("The text 'y= 3' and fraction=.5 stay.", options) == "The text 'y= 3' and fraction=.5 stay."
 
 
 def test_a_checkpoint_resumes_to_the_same_result(no_figures, expected, capsys):
@@ -278,7 +287,7 @@ def test_compare_r_saves_the_comparison(capsys):
     assert "mclust" in found["summary"]
 
 
-@pytest.mark.parametrize("command", ["run", "report", "predict", "simulate", "compare-r"])
+@pytest.mark.parametrize("command", ["run", "fit", "report", "predict", "simulate", "compare-r"])
 def test_the_examples_in_the_help_parse(command, capsys):
     with pytest.raises(SystemExit, match="0"):
         call(command, "--help")

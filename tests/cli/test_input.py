@@ -14,7 +14,7 @@ SCORES = np.random.default_rng(0).normal(20, 3, (30, 3)).round(1)
 @pytest.fixture(autouse=True)
 def _in_empty_folder_without_reports(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("longstab.report.page.pictures", lambda *_: [])
+    monkeypatch.setattr("longstab.report.contents.pictures", lambda *_: {})
 
 
 def run(arguments):

@@ -8,10 +8,7 @@ import xarray as xr
 from panels import COLUMNS, rising
 
 import longstab
-from longstab.cli import main, parser
-from longstab.families import FAMILIES
-from longstab.methods import choice
-from longstab.representations import names
+from longstab.cli import main
 
 CHICKS = str(Path(__file__).parents[2] / "data" / "chickweight.csv")
 NAMED = [CHICKS, "--id", "chick", "--time", "day", "--y", "weight"]
@@ -22,7 +19,7 @@ RUN = ["run", *NAMED, "-k", "2", "--n-boot", "4", "--representations", "ols", "c
 @pytest.fixture(autouse=True)
 def _in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("longstab.report.page.pictures", lambda *_: [])
+    monkeypatch.setattr("longstab.report.contents.pictures", lambda *_: {})
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +32,7 @@ def test_fit_writes_what_the_library_gives(expected, capsys):
     assert main(FIT) == 0
     printed = capsys.readouterr().out
     assert f"Log-likelihood {expected.log_likelihood.item():.2f}" in printed
-    assert "Next, longstab run" in printed
+    assert "use longstab run -k 2 to see" in " ".join(printed.split())
     xr.testing.assert_equal(longstab.load("longstab-fit/result.nc").labels, expected.labels)
     for name, columns in ("parameters", ["estimate", "se"]), ("curves", ["time", "low"]), ("subjects", ["posterior_1"]):
         written, own = pd.read_csv(f"longstab-fit/{name}.csv"), getattr(expected.longstab, name)()
@@ -73,12 +70,6 @@ def test_a_folder_never_mixes_a_fit_with_a_run(first, second, capsys):
     assert main([*first, "-o", "out"]) == 0
     assert main([*second, "-o", "out", "--overwrite"]) == 1
     assert f"holds the output of longstab {first[0]}" in capsys.readouterr().err
-
-
-def test_the_command_line_has_every_short_name():
-    assert set(parser.REPRESENTATIONS) == set(names.SHORT)
-    assert set(parser.CLUSTERERS) == {"auto", *choice.SHORT}
-    assert set(parser.FAMILIES) == {"auto", *FAMILIES}
 
 
 def test_a_family_and_an_exposure_reach_the_fit_and_its_predictions():

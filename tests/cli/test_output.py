@@ -24,7 +24,7 @@ DENIED = PermissionError(errno.EACCES, "Access is denied")
 @pytest.fixture(autouse=True)
 def _beside_a_panel(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("longstab.report.page.pictures", lambda *_: [])
+    monkeypatch.setattr("longstab.report.contents.pictures", lambda *_: {})
     panel = longstab.simulate.classes(n=30, separation=6, rng=0)
     panel.assign(id="Łódź " + panel.id.astype(str)).to_csv("panel.csv", index=False)
 
