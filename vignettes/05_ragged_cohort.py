@@ -91,7 +91,7 @@ assert (ds.cluster_size.argmin("cluster") == ds.class_curve.mean(["outcome", "gr
 # ## Would a continuum look the same?
 
 # %%
-controls = longstab.controls(early, **columns, k=2, rng=0)
+controls = longstab.controls(early, **columns, k=2, n_boot=100, n_panels=20, rng=0)
 controls.longstab.summary()
 
 # %%

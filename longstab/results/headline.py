@@ -13,12 +13,12 @@ from longstab.results.courses import MOST_CLUSTERS, courses, describe_clusters, 
 from longstab.results.event import LEVEL, is_doubted
 from longstab.results.frames import SURE, own_frequency
 from longstab.results.measures import SETTLED
-from longstab.results.models import method_phrase
+from longstab.results.models import method_phrase, model_name
 from longstab.results.names import in_prose
-from longstab.results.partition import Reported, reported
+from longstab.results.partition import Reported, each_clusterer, reported
 from longstab.results.reporting import preferred_k
 from longstab.results.text import counted, listed, percent
-from longstab.results.verdicts import FAILED, NEARLY_EMPTY, REPEATABLE, TOO_FEW, is_given, verdicts
+from longstab.results.verdicts import FAILED, NEARLY_EMPTY, REPEATABLE, TOO_FEW, VERDICTS, is_given, verdicts
 from longstab.statistics.pairs import TIE
 
 Evidence = Mapping[str, xr.Dataset]
@@ -56,13 +56,12 @@ def _data(own: Reported) -> Iterator[str]:
     each = [f"{size:,} ({percent(size / sizes.sum())}) in {name}" for size, name in zip(sizes, names, strict=True)]
     split = listed(each) if len(each) <= MOST_CLUSTERS else f"clusters of {sizes.min():,} to {sizes.max():,}"
     yield f"{summary.subjects_phrase(own.fit, own.settings)}, k = {len(sizes)}{f'; {split}' * (len(sizes) > 1)}."
-    method = method_phrase(own.settings, own.partition.representation)
     if is_given(own.whole):
         yield "These are the labels that you gave."
     elif own.whole["reference_status"].size > 1:
-        yield f"This is the partition to report: {own.partition.name} ({method})."
+        yield f"This is the partition to report: {own.partition.name} ({model_name(own.settings)})."
     else:
-        yield f"Method: {method}."
+        yield f"Method: {method_phrase(own.settings, own.partition.representation)}."
 
 
 def _trust(own: Reported) -> Iterator[str]:
@@ -72,11 +71,8 @@ def _trust(own: Reported) -> Iterator[str]:
     if is_given(own.whole):
         yield from _support(own)
     elif own.verdict is None:
-        yield (
-            "Whether the clusters repeat is not known from one fit."
-            if own.settings.k > 1
-            else "There is no partition to judge."
-        )
+        several = own.settings.k > 1
+        yield "Whether the clusters repeat is not known from one fit." if several else "There is no partition to judge."
         yield from _small(own)
         yield from _posteriors(fit)
     else:
@@ -115,15 +111,22 @@ def _repeatability(own: Reported) -> Iterator[str]:
     elif own.verdict == TOO_FEW:
         yield f"Not known from only {refits}."
     else:
-        limits = [] if summary.resamples(own.settings) else ["in this one sample"]
-        limits += ["under this clusterer only"] if own.verdict in REPEATABLE and rivals.disputing(own.fit) else []
+        limits = ["at best"] * _is_exceptional(own) + ["in this one sample"] * (not summary.resamples(own.settings))
+        limits += ["under this clusterer only"] * (own.verdict in REPEATABLE and bool(rivals.disputing(own.fit)))
         name, overlap = _weakest(own.fit["jaccard"], own.fit)
-        yield f"The partition is {own.verdict}{''.join(f', {limit}' for limit in limits)}."
-        yield f"Over {refits}, the least repeatable cluster ({name}) comes back with {overlap} overlap."
-        yield from [*_small(own), *_alone(own)]
-        yield from _firm(own.fit)
+        yield f"The partition is {', '.join([own.verdict, *limits])}:"
+        yield f"over {refits}, its weakest cluster ({name}) comes back with {overlap} overlap."
+        yield from [*_small(own), *_firm(own.fit)]
     if failed := int(np.sum(own.fit["fit_status"] == 2)):
         yield f"Of the refits, {failed:,} failed, and count against it."
+
+
+def _is_exceptional(own: Reported) -> bool:
+    """Whether most methods get a worse verdict. The best of several is partly the luckiest."""
+    words = [word for _, word in VERDICTS]
+    as_good = words[: words.index(str(own.verdict)) + 1]
+    weights = own.whole["representation_weight"].values
+    return bool(np.mean([weights @ np.isin(verdicts(each), as_good) for _, each, _ in each_clusterer(own.whole)]) < 0.5)
 
 
 def _firm(fit: xr.Dataset) -> Iterator[str]:
@@ -131,8 +134,8 @@ def _firm(fit: xr.Dataset) -> Iterator[str]:
         return
     keeps = own_frequency(fit) >= SETTLED - TIE
     unsure = np.sum(keeps & (fit["model_posterior"].values.max(axis=1) < SURE))
-    though = f", though the model itself is unsure of {unsure:,} of them (posterior below {SURE})" if unsure else ""
-    yield f"{percent(keeps.mean())} of the subjects keep their cluster in at least {SETTLED:.0%} of the refits{though}."
+    though = f", but the posterior is below {SURE} for {unsure:,} of those" if unsure else ""
+    yield f"{percent(keeps.mean())} of the subjects keep their cluster in nearly all refits{though}."
 
 
 def _alone(own: Reported) -> Iterator[str]:
@@ -144,14 +147,14 @@ def _alone(own: Reported) -> Iterator[str]:
         return
     rest = np.any(others, axis=0)
     if (member["between_ari"].sel(representation_i=name, representation_j=names[rest]) < ALIKE).all():
-        yield f"That rests on one representation, {name}: quite other clusters come from {listed(names[rest])}."
+        yield f"The verdict rests on one representation, {name}: quite other clusters come from {listed(names[rest])}."
     elif not np.isin(np.array(verdicts(member))[rest], REPEATABLE).any():
-        yield f"That rests on one representation, {name}: it repeats less well with {listed(names[rest])}."
+        yield f"The verdict rests on one representation, {name}: it repeats less well with {listed(names[rest])}."
 
 
 def _support(own: Reported) -> Iterator[str]:
     yield "How well your own method repeats is not known, since it was not run again."
-    yield from rivals.closest(own.whole)
+    yield from rivals.closest(own.fit)
     if own.fit["jaccard"].notnull().any():
         name, overlap = _weakest(own.fit["jaccard"], own.fit)
         refits = counted(own.fit.sizes["replicate"], "refit")
@@ -167,7 +170,7 @@ def _classes(own: Reported, evidence: Evidence) -> Iterator[str]:
         else:
             yield f"No gap parts the clusters more clearly than in populations without classes (p = {p:.2g})."
     elif own.verdict in REPEATABLE:
-        yield "A cut through a continuum can repeat as well, so this does not show distinct types."
+        yield "Repeating does not prove distinct types."
     if "external" in evidence and (preferred := evidence["external"]["preferred"].item()) in _OUTSIDE:
         yield _OUTSIDE[preferred]
 
@@ -186,9 +189,10 @@ def _doubt(own: Reported) -> Iterator[str]:
     yield sources.in_plain_words(own.whole, own.whole_settings)
     if own.member is own.whole:
         yield from sources.odd_representation(own.whole, own.settings)
+    yield from _alone(own)
     if sources.from_optimiser(fit, own.settings):
         yield "Much of it is the optimiser's: refits of the very same subjects disagree."
-    yield from rivals.dispute(fit)
+    yield from rivals.dispute(fit, own.settings)
     if summary.follows_visits(fit):
         yield "The clusters also differ in how long or how often subjects were seen."
 
@@ -205,8 +209,8 @@ def _other_k(own: Reported, evidence: Evidence) -> Iterator[str]:
 def _call(function: str, own: Reported, **options: object) -> str:
     """The dots stand for the data and the options of the run."""
     if own.partition.clusterer and function != "stability":
-        options = {"clusterer": own.partition.clusterer} | options
-    given = ["...", *(f"{name}={value!r}".replace("'", '"') for name, value in options.items())]
+        options = {"clusterer": f'"{own.partition.clusterer}"'} | options
+    given = ["...", *(f"{name}={value}" for name, value in options.items())]
     return f"On the same data and options, run longstab.{function}({', '.join(given)})"
 
 
@@ -227,7 +231,8 @@ def _next(own: Reported, evidence: Evidence) -> str:
         more = 5 * (settings.clusterer.options.get("n_starts") or 20)
         return f"Search harder: run it again with n_starts={more} in clusterer=longstab.{kind}(...)."
     if rivals.disputing(fit) and (small or own.verdict in REPEATABLE):
-        return f"{_call('stability', own, clusterer='all')} to measure how much the clusterer matters."
+        call = _call("stability", own, clusterer=rivals.beside_all(settings))
+        return f"{call} to measure how much the clusterer matters."
     if small or own.verdict not in REPEATABLE:
         if "select_k" not in evidence:
             return f"{compare} to see whether another number of clusters, or one, does better."

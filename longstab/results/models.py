@@ -162,12 +162,13 @@ def starts(settings: Settings) -> str | None:
         return None
     costly = kind == "growth" and (not (on_sums(settings) or is_group_based(settings)) or bool(options.get("serial")))
     budget = Search(np.zeros(1, int), thorough=True).budget(options["n_starts"], settings.k, costly)
-    count = f"{budget.most:,} random starts"
+    count = f"{budget.most:,} starts"
     if np.isfinite(budget.finds):
-        count = f"random starts, until the best optimum had been found {budget.finds} times or {budget.most} were spent"
+        count = f"up to {count}, until the best optimum had been found {budget.finds} times"
     return (
-        f"The EM algorithm made short runs from {count}. The best went on for up to {options['max_iter']:,} "
-        f"iterations, until the mean log-likelihood changed by less than {options['tol'] / 100:g}."
+        f"The EM algorithm made short runs from {count}. The starts came from k-means with random seeds, and from "
+        f"changes to the best fit so far. The best runs went on for up to {options['max_iter']:,} iterations, until "
+        f"the mean log-likelihood changed by less than {options['tol'] / 100:g}."
     )
 
 

@@ -79,7 +79,7 @@ def _candidates(ds: xr.Dataset) -> list[_Candidate]:
                 unusable={NEARLY_EMPTY: 1, FAILED: 2}.get(word, 0),
                 lacks_likelihood=bool(np.isnan(own["log_likelihood"].values[m])),
                 jaccard=np.nan_to_num(weakest.mean()),
-                jaccard_se=np.nan_to_num(weakest.sem(), nan=1),
+                jaccard_se=weakest.std() / np.sqrt(weakest.count()) if weakest.count() > 1 else 1.0,
                 agreement=agreement[m] - agreement.max(),
             )
             found.append(candidate)

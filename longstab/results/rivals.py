@@ -7,18 +7,27 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
+from longstab.engine.settings import Settings
+from longstab.methods.choice import SHORT
 from longstab.parameters import FAILED
 from longstab.results.text import counted, listed, percent, sizes_of, table
+from longstab.specs import Record
+from longstab.statistics import adjusted_rand, align
 
 MANY = 0.1  # Of the subjects: a rival that moves this share disputes the partition.
 FEW = 0.1  # A partition that leaves no more than this share outside its largest cluster only peels subjects off.
 
 
-def _fitted(ds: xr.Dataset) -> list[xr.Dataset]:
-    """Those that move most come first."""
-    if "rival_moved" not in ds:
+def _fitted(fit: xr.Dataset) -> list[xr.Dataset]:
+    """Against one partition, with those that move most first."""
+    if "rival_moved" not in fit:
         return []
-    own = ds[[name for name, variable in ds.items() if "rival" in variable.dims]]
+    own = fit[[name for name, variable in fit.items() if "rival" in variable.dims]]
+    if "rival_labels" in fit:  # The stored figures are against the first representation.
+        theirs, ours, k = fit["rival_labels"].values.copy(), fit["labels"].values, fit.sizes["cluster"]
+        align(theirs, ours, k)
+        own["rival_moved"] = "rival", np.sum(theirs != ours, axis=1)
+        own["rival_ari"] = "rival", adjusted_rand(theirs, ours)
     order = np.argsort(-own["rival_moved"].values, kind="stable")
     return [own.isel(rival=r) for r in order if own["rival_status"].values[r] != FAILED]
 
@@ -32,11 +41,22 @@ def peels(fit: xr.Dataset) -> bool:
     return len(sizes) > 1 and sizes.max() >= (1 - FEW) * sizes.sum()
 
 
-def disputing(ds: xr.Dataset) -> list[xr.Dataset]:
-    return [rival for rival in _fitted(ds) if _share(rival) >= MANY]
+def disputing(fit: xr.Dataset) -> list[xr.Dataset]:
+    return [rival for rival in _fitted(fit) if _share(rival) >= MANY]
 
 
-def dispute(fit: xr.Dataset) -> Iterator[str]:
+def beside_all(settings: Settings) -> str:
+    """The `clusterer` argument, as typed, that runs the rivals together with the run's own."""
+    record = settings.clusterer
+    chosen = {name: value for name, value in record.options.items() if name not in ("families", "membership_terms")}
+    members = (Record.of(SHORT[name]) for name in ("growth", "group_based", "kmeans"))
+    if any(each.type == record.type and chosen.items() <= each.options.items() for each in members):
+        return '"all"'
+    is_automatic = settings.reason or (settings.family_reason and chosen.get("residual") == "subject")
+    return '["auto", "all"]' if is_automatic else '[your_clusterer, "all"]'
+
+
+def dispute(fit: xr.Dataset, settings: Settings) -> Iterator[str]:
     """How many subjects the rivals would move, if they are many, and what they find where the fit only peels."""
     if not (rivals := disputing(fit)):
         return
@@ -45,18 +65,18 @@ def dispute(fit: xr.Dataset) -> Iterator[str]:
     text = f"Other clusterers disagree: of {n}, {listed(each)}."
     if peels(fit) or fit["nearly_empty"].any():
         text += f" They split them {listed(sizes_of(rival['rival_cluster_size'].values) for rival in rivals)}."
-    yield f'{text} clusterer="all" measures that doubt.'
+    yield f"{text} clusterer={beside_all(settings)} measures that doubt."
 
 
-def compared(ds: xr.Dataset) -> Iterator[str]:
-    for rival in _fitted(ds):
+def compared(fit: xr.Dataset) -> Iterator[str]:
+    for rival in _fitted(fit):
         sizes = sizes_of(rival["rival_cluster_size"].values)
         yield f"Fitted once, {rival['rival'].item()} gave clusters of {sizes} and moved {percent(_share(rival))}."
 
 
-def closest(ds: xr.Dataset) -> Iterator[str]:
+def closest(fit: xr.Dataset) -> Iterator[str]:
     """To a partition that the user gave."""
-    for rival in sorted(_fitted(ds), key=lambda each: -each["rival_ari"].item())[:1]:
+    for rival in sorted(_fitted(fit), key=lambda each: -each["rival_ari"].item())[:1]:
         yield (
             f"The built-in method that comes closest is {rival['rival'].item()} on "
             f"{rival['rival_representation'].item()}, which places {percent(1 - _share(rival))} of the subjects as you "
@@ -64,8 +84,8 @@ def closest(ds: xr.Dataset) -> Iterator[str]:
         )
 
 
-def rival_lines(ds: xr.Dataset, against: str) -> Iterator[str]:
-    if rivals := _fitted(ds):
+def rival_lines(fit: xr.Dataset, against: str) -> Iterator[str]:
+    if rivals := _fitted(fit):
         columns = {
             "clusterer": [rival["rival"].item() for rival in rivals],
             "representation": [rival["rival_representation"].item() for rival in rivals],
@@ -74,5 +94,5 @@ def rival_lines(ds: xr.Dataset, against: str) -> Iterator[str]:
             "ARI": [f"{rival['rival_ari'].item():z.2f}" for rival in rivals],
         }
         yield from [f"Fitted once on all subjects, against {against}:", "", *table(columns), ""]
-    if "rival_status" in ds and (failed := ds["rival"].values[ds["rival_status"].values == FAILED]).size:
+    if "rival_status" in fit and (failed := fit["rival"].values[fit["rival_status"].values == FAILED]).size:
         yield f"For comparison, {listed(failed)} could not be fitted."

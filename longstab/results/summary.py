@@ -15,7 +15,7 @@ from longstab.engine.settings import Settings
 from longstab.results.courses import courses, moment
 from longstab.results.event import event_notes, event_used
 from longstab.results.frames import SURE, subject_status
-from longstab.results.models import is_growth
+from longstab.results.models import is_growth, method_phrase
 from longstab.results.names import cluster_names, is_named
 from longstab.results.partition import Reported, each_clusterer, reported
 from longstab.results.rivals import rival_lines
@@ -39,7 +39,7 @@ def detail(ds: xr.Dataset, ids: bool = True) -> list[str]:
     """What follows the headline: the model, each source of uncertainty, each method's figures, and the notes."""
     own = reported(ds)
     ds, settings = own.whole, own.whole_settings
-    first = "your labels" if is_given(ds) else f"the partition of {ds['representation'].values[0]}"
+    against = "your labels" if is_given(ds) else f"the partition of {own.partition.name}"
     lines = [
         *table(cluster_columns(own)),
         "",
@@ -51,7 +51,7 @@ def detail(ds: xr.Dataset, ids: bool = True) -> list[str]:
         "",
         *table(table_columns(ds)),
         "",
-        *rival_lines(ds, first),
+        *rival_lines(own.fit, against),
         individuals(ds),
         *_for_each(ds, lambda _, each: twins(each)),
         *cautions(ds, settings),
@@ -80,7 +80,8 @@ def _ignored(settings: Settings) -> Iterator[str]:
 
 def _recommendation(own: Reported) -> Iterator[str]:
     if own.whole["reference_status"].size > 1 and not is_given(own.whole):
-        yield f"The partition of {own.partition.name} is recommended because {own.partition.reason}."
+        method = method_phrase(own.settings, own.partition.representation)
+        yield f"The partition of {own.partition.name} ({method}) is recommended because {own.partition.reason}."
 
 
 def cluster_columns(own: Reported) -> dict[str, list[str]]:

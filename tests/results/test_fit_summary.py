@@ -81,7 +81,7 @@ def test_a_fit_that_did_not_converge_says_so_in_the_first_lines(fit):
 def test_a_model_with_replicates_keeps_their_verdict(tmp_path):
     ds = longstab.stability(PANEL, k=2, representations=["ols", "slope"], n_boot=12, n_jobs=1, **COLUMNS)
     model = shared(ds, tmp_path)
-    assert "Over 12 refits, the least repeatable cluster" in model.longstab.summary()
+    assert "over 12 refits, its weakest cluster" in model.longstab.summary()
     assert "replicate_sd" in model.longstab.summary()
     assert f"Log-likelihood {ds.log_likelihood[1].item():.2f}" in model.sel(representation="slope").longstab.summary()
     assert "shares of 12 replicates" in model.longstab.predict(PANEL).longstab.summary()
@@ -113,9 +113,9 @@ def test_a_sliced_fit_is_not_described_as_the_whole(fit):
 NEED_REPLICATES = {
     **dict.fromkeys(["pairs", "select", "consensus", "checklist"], ()),
     **dict.fromkeys(["plot_heatmaps", "plot_budget", "plot_agreement", "plot_flow"], ()),
-    **{"extend": [2], "to_r": ["folder"], "report": ["report.html"]},
+    **{"extend": [2], "to_r": ["folder"]},
 }
-NEED_DATA = dict.fromkeys(["subjects", "methods", "plot_trajectories", "plot_subject"], ())
+NEED_DATA = dict.fromkeys(["subjects", "methods", "plot_trajectories", "plot_subject"], ()) | {"report": ["r.html"]}
 NEED_ANOTHER_KIND = "plot_select_k", "plot_gap", "plot_power", "plot_external", "plot_study"
 
 

@@ -116,7 +116,7 @@ def test_a_doubtful_posterior_is_not_hidden_by_refits_that_agree():
     first = ds.longstab.subjects().iloc[0]
     assert (first.name, first.status, first.frequency_ols) == (100, "borderline", 1)
     assert first[f"posterior_{first.label}"] == 0.59
-    assert "of the refits, though the model itself is unsure of 1 of them" in headline(ds)["Trust"]
+    assert "in nearly all refits, but the posterior is below 0.8 for 1 of those" in headline(ds)["Trust"]
 
 
 def test_doubt_that_comes_from_one_representation_says_so():
@@ -132,8 +132,8 @@ def test_a_verdict_that_one_representation_gives_says_so():
     run = settled()
     run.replicates.labels[:2] = np.random.default_rng(0).integers(0, 2, (2, 30, 40))
     found = headline(build(run))
-    assert "is stable" in found["Trust"]
-    assert "rests on one representation, fpca: it repeats less well with ols and bspline" in found["Trust"]
+    assert "is stable, at best:" in found["Trust"]
+    assert "rests on one representation, fpca: it repeats less well with ols and bspline" in found["Doubt"]
 
 
 def test_the_next_step_follows_what_is_wrong():

@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 
 import longstab
+from longstab.results import settings_of
 from longstab.results.headline import headline
+from longstab.results.rivals import beside_all
 
 OPTIONS = {"id": "id", "time": "time", "y": "y", "n_boot": 12, "rng": 0, "n_jobs": 1}
 PANEL = longstab.simulate.classes(n=80, separation=10, rng=0)
@@ -61,11 +63,19 @@ def test_a_clusterer_that_finds_something_else_is_the_largest_doubt():
 
 @pytest.mark.parametrize("moved", [0, 30])
 def test_rivals_that_move_many_qualify_the_verdict(moved):
-    ds = longstab.stability(PANEL, k=2, clusterer="gmm", representations="ols", **OPTIONS)
-    found = headline(ds.assign(rival_moved=ds.rival_moved.where(ds.rival != "kmeans", moved)))
-    for heading, phrase in ("Trust", "stable, under this clusterer only"), ("Doubt", "kmeans would move 30"):
+    ds = longstab.stability(PANEL, k=2, clusterer="gmm", representations=["slope", "ols"], **OPTIONS)
+    ds.rival_labels[:] = ds.labels.sel(representation="ols").values
+    ds.rival_labels.loc[{"rival": "kmeans"}][:moved] ^= 1
+    found = headline(ds.longstab.name_clusters(["a", "b"], "ols"))
+    for heading, phrase in ("Trust", ", under this clusterer only"), ("Doubt", "kmeans would move 30"):
         assert (phrase in found[heading]) == bool(moved)
-    assert ('clusterer="all"' in found["Next"]) == bool(moved)
+    assert ('clusterer=[your_clusterer, "all"]' in found["Next"]) == bool(moved)
+
+
+@pytest.mark.parametrize(("clusterer", "advice"), [("auto", '["auto", "all"]'), ("growth", '"all"'), ("kmeans", '"all"')])
+def test_the_advised_clusterers_include_the_runs_own(clusterer, advice):
+    model = longstab.fit(PANEL, id="id", time="time", y="y", k=2, clusterer=clusterer, rng=0)
+    assert beside_all(settings_of(model)) == advice
 
 
 def test_a_method_that_peels_shows_what_a_rival_finds():

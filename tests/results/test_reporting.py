@@ -20,7 +20,8 @@ def selection(clusterer, **changes):
 def test_methods_name_one_model_once(result):
     text = result.longstab.methods(select_k=selection(ONE))
     assert "We compared k = 1, 2 and 3 (rng=0), by BIC and the integrated" in text
-    assert "BIC and ICL chose k = 2, which we report. Stability" in text
+    assert "BIC and ICL chose k = 2, which we report." in text
+    assert "That comparison used" not in text
     assert "set by us, and not by a criterion" in result.longstab.methods()
 
 
@@ -30,7 +31,7 @@ def test_methods_name_one_model_once(result):
         ("group_based", "group-based trajectory model by maximum likelihood, with cubic curves", "least-squares"),
         ("growth", "varied by random effects on every coefficient", "least-squares"),
         ("gmm", "covariance matrix for all classes (EEE). A prior with the weight of one subject", "maximum lik"),
-        (GaussianMixture("EEI", n_starts=3, prior=0), "from 15 random starts", "prior"),
+        (GaussianMixture("EEI", n_starts=3, prior=0), "from 15 starts", "prior"),
     ],
 )
 def test_methods_describe_the_model_in_words(clusterer, said, unsaid):

@@ -20,7 +20,7 @@ from longstab.results.courses import courses, describe_clusters
 from longstab.results.names import in_prose
 from longstab.results.partition import Reported, each_clusterer, reported
 from longstab.results.reporting import Evidence
-from longstab.results.rivals import compared
+from longstab.results.rivals import beside_all, compared
 from longstab.results.text import Text, counted, listed, percent
 from longstab.results.verdicts import is_given
 from longstab.statistics.diagnostics import relative_entropy
@@ -118,10 +118,10 @@ def _waves(occasions: pd.DataFrame) -> Iterable[str]:
     if counts.median() >= 0.25 * occasions["subject"].nunique():
         times = listed((f"{time:.5g}" for time in counts.index), most=2 * MOST_WAVES)
         return [f"The waves are at {times}. As recorded, time does not vary within a wave."]
-    waves = occasions["time"].groupby(occasions.groupby("subject").cumcount() + 1).agg(["mean", "std", "size"])
+    waves = occasions["time"].groupby(occasions.groupby("subject").cumcount()).agg(["mean", "std", "size"]).fillna(0)
     each = [
-        f"visit {number} at {mean:.4g} (SD {sd:.3g}, n = {size:,})"
-        for number, mean, sd, size in waves.fillna(0).itertuples()
+        f"visit {number} at {mean:.4g} (SD {sd:.3g}, n = {size:,.0f})"
+        for number, (mean, sd, size) in enumerate(waves.to_numpy(), 1)
     ]
     return [f"Times vary between subjects, and were used as they are. On average: {listed(each, MOST_WAVES)}."]
 
@@ -172,7 +172,7 @@ def _specification(own: Reported, evidence: Evidence) -> dict[str, Answer]:
         "5": (ANSWERED, [reporting.software(settings)]),
         "6a": (ANSWERED, [within, *tried])
         if tried
-        else (MISSING, [within, 'Compare it with others: longstab.stability(..., clusterer="all").']),
+        else (MISSING, [within, f"Compare others with longstab.stability(..., clusterer={beside_all(settings)})."]),
         "6b": _structures(own, variances, siblings) if is_mixture else (NOT_APPLICABLE, ["The method has none."]),
         "7": (ANSWERED, [f"We fitted {listed(shapes)}, and report the first.", *_agreement(own)])
         if len(shapes) > 1
