@@ -130,9 +130,7 @@ def _without_data(fit: xr.Dataset) -> Iterator[str]:
 def _stability(own: Reported) -> Iterator[str]:
     """What a model that was saved without its data still knows of it."""
     if own.verdict is None:
-        yield from ["A fit gives k clusters whether or not the data hold any. Next, longstab.stability."] * (
-            own.settings.k > 1
-        )
+        yield from ["A fit gives k clusters whether or not the data hold any."] * (own.settings.k > 1)
         return
     yield from [f"Over {summary.protocol_phrase(own.whole, own.settings)}:", ""]
     yield from [*table(summary.table_columns(own.whole)), ""]

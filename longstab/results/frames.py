@@ -80,9 +80,11 @@ def subject_status(ds: xr.Dataset) -> pd.Categorical[str]:
         codes = np.select([support >= least - TIE for least in SUPPORT.values()], [0, 1, 2], 3)
         return pd.Categorical.from_codes(codes, pd.Index([*SUPPORT, "not evaluated"]))
     ambiguous = _by_method(ds, "ambiguous")[_weighs(ds)].any(axis=0)
-    settled = np.any(pooled_frequency(ds) >= SETTLED - TIE, axis=1) & ~ambiguous
+    fit = reported(ds).fit
+    # Refits that agree on another label than the reported one do not settle it.
+    settled = (np.minimum(pooled_frequency(ds).max(axis=1), own_frequency(fit)) >= SETTLED - TIE) & ~ambiguous
     status = _status(list(_subject_terms(ds).values()), settled, _suspect(ds))
-    status[(status == "stable") & (reported(ds).fit["model_posterior"].values.max(axis=1) < SURE)] = "borderline"
+    status[(status == "stable") & (fit["model_posterior"].values.max(axis=1) < SURE)] = "borderline"
     return status
 
 

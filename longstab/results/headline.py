@@ -227,19 +227,20 @@ def _next(own: Reported, evidence: Evidence) -> str:
         return f"{_call('stability', own, k=settings.k)} to see whether the clusters repeat."
     if own.verdict == TOO_FEW:
         return "Add replicates with ds.longstab.extend(200)."
+    weak = small or own.verdict not in REPEATABLE
+    if "select_k" in evidence:
+        best = preferred_k(evidence["select_k"], own.partition.representation)
+        if len(best) and settings.k not in set(best) and (weak or best.max() == 1):
+            k = int(best.mode().min())
+            return f"{_call('stability' if k > 1 else 'fit', own, k=k)} to follow the criteria for k."
     if sources.from_optimiser(fit, settings) and (kind := _SEARCHERS.get(settings.clusterer.type)):
         more = 5 * (settings.clusterer.options.get("n_starts") or 20)
         return f"Search harder: run it again with n_starts={more} in clusterer=longstab.{kind}(...)."
     if rivals.disputing(fit) and (small or own.verdict in REPEATABLE):
         call = _call("stability", own, clusterer=rivals.beside_all(settings))
         return f"{call} to measure how much the clusterer matters."
-    if small or own.verdict not in REPEATABLE:
-        if "select_k" not in evidence:
-            return f"{compare} to see whether another number of clusters, or one, does better."
-        best = preferred_k(evidence["select_k"], own.partition.representation)
-        if len(best) and settings.k not in set(best):
-            k = int(best.mode().min())
-            return f"{_call('stability' if k > 1 else 'fit', own, k=k)} to follow the criteria for k."
+    if weak and "select_k" not in evidence:
+        return f"{compare} to see whether another number of clusters, or one, does better."
     if "controls" not in evidence and not weighted:
         return f"{_call('controls', own, k=settings.k)} to see whether a population without classes looks the same."
     if "select_k" not in evidence:

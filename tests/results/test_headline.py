@@ -119,6 +119,12 @@ def test_a_doubtful_posterior_is_not_hidden_by_refits_that_agree():
     assert "in nearly all refits, but the posterior is below 0.8 for 1 of those" in headline(ds)["Trust"]
 
 
+def test_refits_that_agree_on_another_label_do_not_make_a_subject_stable():
+    run = settled()
+    run.replicates.labels[:, :, 0] = 1
+    assert build(run).longstab.subjects().loc[100, "status"] == "sampling-limited"
+
+
 def test_doubt_that_comes_from_one_representation_says_so():
     run = settled()
     run.references["ols"].labels[:] = run.replicates.labels[0] = np.arange(40) // 20

@@ -72,7 +72,9 @@ def test_rivals_that_move_many_qualify_the_verdict(moved):
     assert ('clusterer=[your_clusterer, "all"]' in found["Next"]) == bool(moved)
 
 
-@pytest.mark.parametrize(("clusterer", "advice"), [("auto", '["auto", "all"]'), ("growth", '"all"'), ("kmeans", '"all"')])
+@pytest.mark.parametrize(
+    ("clusterer", "advice"), [("auto", '["auto", "all"]'), ("growth", '"all"'), ("kmeans", '"all"')]
+)
 def test_the_advised_clusterers_include_the_runs_own(clusterer, advice):
     model = longstab.fit(PANEL, id="id", time="time", y="y", k=2, clusterer=clusterer, rng=0)
     assert beside_all(settings_of(model)) == advice

@@ -204,7 +204,7 @@ def _structures(own: Reported, variances: list[str], siblings: list[Settings]) -
 def _agreement(own: Reported) -> Iterable[str]:
     name = own.partition.representation
     others = own.member["between_ari"].sel(representation_i=name).drop_sel(representation_j=name)
-    yield f"The others' partitions agree with it at an ARI of {others.min().item():z.2f} or more."
+    yield f"The lowest ARI of another's partition with it is {others.min().item():z.2f}."
 
 
 def _selection(own: Reported, evidence: Evidence) -> dict[str, Answer]:
