@@ -1,4 +1,4 @@
-"""Numbers → Dataset, and what is read from one. `docs/results.md` describes the variables and the file."""
+"""Numbers → Dataset, and what is read from one. `docs/variables.md` describes the variables."""
 
 from longstab.results.assembly import build, build_fit, identity, provenance, sign
 from longstab.results.frames import consensus, pairs, subjects, write_subjects

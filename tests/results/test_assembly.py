@@ -184,5 +184,5 @@ def test_a_large_result_never_builds_the_square_unasked(tmp_path):
 
 def test_every_variable_is_documented():
     docs = Path(__file__).parents[2] / "docs"
-    page = "".join((docs / name).read_text(encoding="utf-8") for name in ("results.md", "comparing.md"))
+    page = "".join((docs / name).read_text(encoding="utf-8") for name in ("variables.md", "comparing.md"))
     assert [name for name in DIMENSIONS if f"`{name}`" not in page] == []
