@@ -1,9 +1,10 @@
-"""Time and peak memory of every feature, on small and large, balanced and ragged, separated and structureless panels.
+"""Time and peak memory of every feature, through the function and the command line. Run it on an idle machine.
 
-    python benchmarks/features.py [--large 5000] [FEATURE ...]
+    python benchmarks/features.py [--full] [--large 2000] [FEATURE ...]
 
-Each cell is "seconds / GB": one call on one thread, and the peak memory of the process that made it. Small panels
-have 150 subjects and 200 replicates, large ones 20 replicates. Cells of a row share a process, small ones first.
+Each cell is the seconds of one call on one thread. Small panels have 150 subjects and 50 replicates, large ones 10
+replicates. A row has a process of its own, whose peak memory ends it. `--full` adds panels without classes, and the
+command line on large ones. Kernels are compiled off the clock, so a first run of this script takes minutes longer.
 """
 
 import argparse
@@ -11,97 +12,176 @@ import contextlib
 import io
 import tempfile
 import timeit
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
+from typing import NamedTuple
 
-from speed import COLUMNS, in_own_process, peak_gb, stability
+import numpy as np
+import pandas as pd
+from speed import COLUMNS, peak_gb
 
 import longstab
+from longstab import GrowthMixture
+from longstab.cli import main
 
-RAGGED = {"keep": (3, 8), "jitter": 0.3}
-PANELS = {
-    "balanced, classes": {"separation": 6},
-    "balanced, none": {"separation": 0},
-    "ragged, classes": {"separation": 6, **RAGGED},
-    "ragged, none": {"separation": 0, **RAGGED},
-}
+DESIGNS = {"balanced": {}, "ragged": {"keep": (3, 8), "jitter": 0.3}}
+SMALL, SMALL_BOOT, LARGE_BOOT = 150, 50, 10
+COMMON = {**COLUMNS, "k": 2, "rng": 0}
+
+
+class Cell(NamedTuple):
+    frame: pd.DataFrame
+    n_boot: int
+    folder: Path
+
+
+class Feature(NamedTuple):
+    """`call` and `command` get ready for a cell, and give what is to be timed."""
+
+    call: Callable
+    command: Callable | None = None
+    family: str = "normal"
+
+
+def panel(n, design, separation, family):
+    frame = longstab.simulate.classes(n=n, separation=separation, family=family, rng=1, **DESIGNS[design])
+    rng, subject = np.random.default_rng(2), frame["id"]
+    end = rng.weibull(1.5, n)[subject] * (1 + frame["group"]) + frame["time"].max()
+    traits = {"age": rng.normal(size=n)[subject], "weight": rng.uniform(0.5, 2, n)[subject], "site": subject % 30}
+    return frame.assign(**traits, end=end, died=rng.integers(2, size=n)[subject], y2=rng.normal(frame["y"], 0.3))
+
+
+def stability(cell, **options):
+    return longstab.stability(cell.frame, **COMMON | {"n_boot": cell.n_boot, "n_jobs": 1} | options)
+
+
+def command(verb, options, cell):
+    """It reads a CSV file, and writes all that the command writes by default."""
+    cell.frame.to_csv(file := cell.folder / "panel.csv", index=False)
+    given = COMMON | ({"n_boot": cell.n_boot, "n_jobs": 1} if verb == "run" else {}) | options
+    words = [verb, str(file), "--out", str(cell.folder / "out"), "--quiet", "--overwrite"]
+    for name, value in given.items():
+        words += [f"--{name.replace('_', '-')}", *(map(str, np.atleast_1d(value)) if value is not True else ())]
+
+    def run():
+        if main(words):
+            raise RuntimeError(f"longstab {' '.join(words)} failed.")
+
+    return run
 
 
 def fitting(**options):
-    return lambda frame, n_boot, folder: stability(frame, n_boot=n_boot, **options)
+    """A `stability` run. The command line has no words for objects."""
+    in_words = all(isinstance(value, str | list) for value in options.values())
+    typed = partial(command, "run", options) if in_words else None
+    return Feature(lambda cell: partial(stability, cell, **options), typed, options.get("family", "normal"))
 
 
-def evidence(name, **options):
-    return lambda frame, n_boot, folder: partial(getattr(longstab, name), frame, **COLUMNS, rng=0, n_jobs=1, **options)
+def analysis(name, typed, **options):
+    return Feature(lambda cell: partial(getattr(longstab, name), cell.frame, **COMMON | options), typed)
 
 
 def on_result(use):
-    return lambda frame, n_boot, folder: partial(use, stability(frame, n_boot=n_boot)(), frame, folder)
+    return Feature(lambda cell: partial(use, stability(cell), cell))
 
 
-def save_and_load(ds, frame, folder):
-    ds.longstab.save(folder / "result.nc")
-    longstab.load(folder / "result.nc")
+def by_mean(frame, k, seed):
+    return pd.qcut(frame.groupby("id")["y"].mean().rank(method="first"), k, labels=False)
 
 
-def plots(ds, frame, folder):
-    import matplotlib.pyplot as plt
-
-    for name in "trajectories", "heatmaps", "budget", "agreement", "flow":
-        getattr(ds.longstab, f"plot_{name}")()
-        plt.savefig(folder / "plot.png")
-        plt.close()
+def with_labels(cell):
+    return partial(stability, cell, labels=by_mean(cell.frame, 2, 0), representations="ols")
 
 
-def command(frame, n_boot, folder):
-    from longstab.cli import main
-
-    frame.to_csv(folder / "panel.csv", index=False)
-    options = f"--id id --time time --y y -k 2 --n-boot {n_boot} --seed 0 --n-jobs 1 --quiet --overwrite".split()
-    return partial(main, ["run", str(folder / "panel.csv"), "--out", str(folder / "out"), *options])
+def tables(ds, cell):
+    for name in "parameters", "classification":
+        ds.longstab.table(name)
+    ds.longstab.table("baseline", variables=["age"], data=cell.frame)
 
 
+def save_and_load(ds, cell):
+    ds.longstab.save(cell.folder / "result.nc")
+    longstab.load(cell.folder / "result.nc")
+
+
+def line(**options):
+    """Where one model is the point, one representation shows its cost."""
+    return fitting(representations="ols", **options)
+
+
+FAMILIES = "skewed", "t", "censored", "binomial", "ordinal", "poisson", "negative_binomial", "zip"
 FEATURES = {
-    "stability": fitting(),
-    "df.longstab.stability": lambda frame, n_boot, folder: partial(
-        frame.longstab.stability, **stability(frame, n_boot=n_boot).keywords
-    ),
-    **{name: fitting(representations=name) for name in ("ols", "bspline", "fpca", "mixed", "slope", "cr(time, df=4)")},
-    **{name: fitting(clusterer=name) for name in ("gmm", "growth", "kmeans")},
-    "gmm, VEV": fitting(clusterer=longstab.GaussianMixture("VEV")),
-    **{name: fitting(resampling=name) for name in ("subsample", "noise", "restarts")},
-    "out_of_bag": fitting(evaluate="out_of_bag"),
-    "groups": fitting(groups="site"),
-    "controls": evidence("controls", k=2),
-    "select_k": evidence("select_k"),
-    "external": on_result(lambda ds, frame, folder: longstab.external(ds, "outcome", data=frame, rng=0)),
-    "predict": on_result(lambda ds, frame, folder: ds.longstab.predict(frame[frame.id < 100], n_jobs=1)),
-    "summary, frames": on_result(lambda ds, *_: (ds.longstab.summary(), ds.longstab.subjects(), ds.longstab.pairs())),
+    "default": fitting(),
+    "fit": analysis("fit", partial(command, "fit", {})),
+    "select_k": analysis("select_k", None, k=range(1, 4), n_jobs=1),
+    "controls": analysis("controls", None, n_jobs=1),
+    **{name: fitting(representations=name) for name in ("cubic", "dtw")},
+    **{name: line(clusterer=name) for name in ("gmm", "growth", "group_based", "kmeans", "all")},
+    "gmm, VEV": line(clusterer=longstab.GaussianMixture("VEV")),
+    "a function": line(clusterer=by_mean),
+    "labels=": Feature(with_labels),
+    **{name: line(family=name) for name in FAMILIES},
+    "two outcomes": line(y=["y", "y2"]),
+    "covariates": line(covariates="age"),
+    "membership": line(clusterer=GrowthMixture(membership="age")),
+    "event": line(clusterer=GrowthMixture(event=("end", "died"))),
+    "noise by subject": line(clusterer=GrowthMixture(residual="subject")),
+    "serial": line(clusterer=GrowthMixture(serial="ar")),
+    "weights": line(weights="weight"),
+    "groups": line(groups="site"),
+    "resampling by noise": line(resampling="noise"),
+    "external": on_result(lambda ds, cell: longstab.external(ds, "age", data=cell.frame, rng=0)),
+    "predictors": on_result(lambda ds, cell: longstab.predictors(ds, "age", data=cell.frame)),
+    "predict": on_result(lambda ds, cell: ds.longstab.predict(cell.frame, n_jobs=1)),
+    "tables": on_result(tables),
     "save, load": on_result(save_and_load),
-    "five plots": on_result(plots),
-    "report": on_result(lambda ds, frame, folder: ds.longstab.report(folder / "report.html")),
-    "longstab run": command,
+    "report": on_result(lambda ds, cell: ds.longstab.report(cell.folder / "report.html")),
 }
 
 
-def row(feature, large):
-    def cell(n, n_boot, design):
-        frame = longstab.simulate.classes(n=n, rng=1, **design).eval("site = id % 30").eval("outcome = sin(id) + group")
-        with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
-            return f"{timeit.timeit(FEATURES[feature](frame, n_boot, Path(folder)), number=1):.2f} / {peak_gb():.1f}"
+def columns(large, full):
+    """Each column's title, and what `seconds` needs for it."""
+    sizes = {"small": (SMALL, SMALL_BOOT), "large": (large, LARGE_BOOT)}
+    for size, numbers in sizes.items():
+        for design in DESIGNS:
+            yield f"{size}, {design}", ("call", *numbers, design, 6)
+        if full:
+            yield f"{size}, no classes", ("call", *numbers, "ragged", 0)
+    for size in sizes if full else ["small"]:
+        yield f"command line, {size}", ("command", *sizes[size], "ragged", 6)
 
-    for name in "balanced, classes", "ragged, classes":  # Imports and compiled code.
-        cell(60, 2, PANELS[name])
-    # These two run the pipeline thousands of times, at their own default numbers of replicates.
-    n = large // 10 if feature in ("controls", "select_k") else large
-    return [cell(*size, design) for size in ((150, 200), (n, 20)) for design in PANELS.values()]
+
+def seconds(feature, way, n, n_boot, design, separation):
+    if not (prepare := getattr(feature, way)):
+        return ""
+    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
+        call = prepare(Cell(panel(n, design, separation, feature.family), n_boot, Path(folder)))
+        return f"{timeit.timeit(call, number=1):.2f}"
+
+
+def warm(name, way="call"):
+    for design in DESIGNS:
+        seconds(FEATURES[name], way, 40, 2, design, 6)
+
+
+def row(name, cells):
+    warm(name)
+    return [*(seconds(FEATURES[name], *cell) for cell in cells), f"{peak_gb():.1f}"]
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("features", nargs="*", default=list(FEATURES))
-    parser.add_argument("--large", type=int, default=5000)
+    parser.add_argument("--large", type=int, default=2000)
+    parser.add_argument("--full", action="store_true")
     args = parser.parse_args()
-    print("| feature |", " | ".join(f"{size}: {name}" for size in ("small", "large") for name in PANELS), "|")
+    wanted = dict(columns(args.large, args.full))
+    warm("default", "command")  # Each row inherits the imports.
+    print("| feature |", " | ".join(wanted), "| GB |")
+    print("|---" * (len(wanted) + 2) + "|")
     for name in args.features:
-        print(f"| {name} |", " | ".join(in_own_process(row, name, args.large)), "|", flush=True)
+        with ProcessPoolExecutor(1, get_context("fork")) as pool:
+            print(f"| {name} |", " | ".join(pool.submit(row, name, list(wanted.values())).result()), "|", flush=True)

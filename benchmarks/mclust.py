@@ -1,6 +1,6 @@
-"""longstab's Gaussian mixtures against mclust's, without priors. Prints the tables of docs/r.md.
+"""longstab's Gaussian mixtures against mclust's, without priors. Prints the tables of docs/validation/mclust.md.
 
-Usage: python benchmarks/mclust.py [--panels 100] [--structures VVV EEE] [--n-jobs 1] [--out fits.csv]
+Usage: python benchmarks/mclust.py [--panels 100] [--default | --structures VVV EEE] [--n-jobs 1] [--out fits.csv]
 
 Each panel is fitted with the four default representations, k = 2 to 4, and each covariance structure.
 """
@@ -44,7 +44,7 @@ def panel_of(name):
     return generator(n=(80, 150, 300)[name % 3], rng=name, **options, **design), {"id": "id", "time": "time", "y": "y"}
 
 
-def one_fit(landscape, seeds):
+def one_fit(landscape, seeds, only_search):
     """Both searches, and then both EMs from one start: mclust's own partition."""
     mclust = longstab.r.Mclust(landscape.clusterer.covariance)
     theirs = next(mclust.mixtures(landscape.features, landscape.weights, landscape.k, seeds))
@@ -56,12 +56,14 @@ def one_fit(landscape, seeds):
         found = np.isfinite(ours.log_likelihood)
         row[f"{search}_gap"] = ours.log_likelihood - theirs.log_likelihood if found else -np.inf
         row[f"{search}_degenerate"] = found and landscape.degenerate(ours)
+    if only_search:
+        return row
     start = np.eye(landscape.k)[theirs.posterior[landscape.fitted].argmax(axis=1)]
     here, there = landscape.climb(landscape.start_at(start)), landscape.climb_in_r(start)
     return row | {"em_gap": (here.log_likelihood - there.log_likelihood) / abs(there.log_likelihood)}
 
 
-def one_panel(name, structures):
+def one_panel(name, structures, only_default):
     frame, columns = panel_of(name)
     analysis = specify(frame, Options(**columns, clusterer="gmm"), k=2)
     features, weights, native = analysis.lineup.features, analysis.everyone, longstab.GaussianMixture(prior=0)
@@ -70,7 +72,8 @@ def one_panel(name, structures):
         landscape = Landscape(replace(native, covariance=structure), features[representation], weights, k)
         default = native.resolve(list(features.values()), weights, k)[0].covariance == structure
         case = {"panel": name, "k": k, "representation": representation, "structure": structure, "default": default}
-        rows.append(case | one_fit(landscape, streams.seeds(0, streams.REFERENCE, [0])))
+        if default or not only_default:
+            rows.append(case | one_fit(landscape, streams.seeds(0, streams.REFERENCE, [0]), only_default))
     return rows
 
 
@@ -117,10 +120,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--panels", type=int, default=100)
     parser.add_argument("--structures", nargs="+", default=STRUCTURES, choices=STRUCTURES)
+    parser.add_argument("--default", action="store_true", help="only the search, in the default structure")
     parser.add_argument("--n-jobs", type=int, default=1)
     parser.add_argument("--out", help="a CSV file for every fit")
     args = parser.parse_args()
-    tasks = (delayed(one_panel)(name, args.structures) for name in [*BUNDLED, *range(args.panels)])
+    tasks = (delayed(one_panel)(name, args.structures, args.default) for name in [*BUNDLED, *range(args.panels)])
     fits = pd.DataFrame([row for rows in Parallel(args.n_jobs, prefer="threads")(tasks) for row in rows])
     if args.out:
         fits.to_csv(args.out, index=False)
@@ -128,8 +132,10 @@ def main():
     default, bundled = fits[fits["default"]], fits["panel"].isin(list(BUNDLED))
     parts = {f"default, k = {k}": part for k, part in default.groupby("k")}
     parts["default, bundled panels"] = fits[fits["default"] & bundled]
-    print_table({"default structure": default, **parts, **by_structure, "all": fits}, searches)
-    print_table(by_structure, arithmetic)
+    others = {} if args.default else {**by_structure, "all": fits}
+    print_table({"default structure": default, **parts, **others}, searches)
+    if others:
+        print_table(by_structure, arithmetic)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 """longstab beside the R and Python pipelines in peers/, and how it scales. Run it on an idle machine.
 
-    python benchmarks/speed.py [peers] [threads] [growth] [model] [ragged] [startup] [scaling]
+    python benchmarks/speed.py [r] [python] [threads] [bundled] [growth] [model] [ragged] [startup] [scaling]
 
-Times are wall-clock seconds of whole calls, on one thread unless stated. `peers` needs Rscript, mclust and lme4, and
+Times are wall-clock seconds of whole calls, on one thread unless stated. `r` needs Rscript, mclust and lme4, and
 `growth` needs flexmix and mvtnorm.
 """
 
@@ -16,6 +16,7 @@ import time
 import timeit
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from itertools import product
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -58,19 +59,34 @@ def peak_gb():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
 
 
-def peers():
+def markdown(table):
+    def shown(value):
+        return str(value) if not isinstance(value, float) else f"{value:,.0f}" if abs(value) > 999 else f"{value:.3g}"
+
+    lines = [table.columns, ["---"] * table.shape[1], *table.fillna("").itertuples(index=False)]
+    return "\n".join(f"| {' | '.join(map(shown, line))} |" for line in lines)
+
+
+def peer(frame, k, n_boot, *program):
+    with tempfile.NamedTemporaryFile(suffix=".csv") as file:
+        frame.to_csv(file.name, index=False)
+        return float(output(*program, file.name, k, n_boot))
+
+
+def _beside(name, seeds, fewer, *program):
     """Milliseconds per replicate. Ours include preparation, the reference, the restarts and all statistics."""
-    for n, k, peer_boot in (150, 2, 60), (2000, 3, 10):
-        for seed in range(3):
-            frame = longstab.simulate.hidden_curvature(n, k, rng=seed)
-            with tempfile.NamedTemporaryFile(suffix=".csv") as file:
-                frame.to_csv(file.name, index=False)
-                r = float(output("Rscript", HERE / "peers/pipeline.R", file.name, k, peer_boot))
-                if seed == 0:  # It takes minutes, and is far behind R.
-                    python = float(output(sys.executable, HERE / "peers/pipeline.py", file.name, k, peer_boot // 10))
-            ours = seconds(stability(frame, k=k)) / 200
-            times = {"R": 1e3 * r, "Python": 1e3 * python, "longstab": 1e3 * ours}
-            yield {"subjects": n, "k": k, "panel": seed, **times, "ratio": min(r, python) / ours}
+    for (n, k, n_boot), seed in product([(150, 2, 60), (2000, 3, 10)], seeds):
+        frame = longstab.simulate.hidden_curvature(n, k, rng=seed)
+        theirs, ours = peer(frame, k, n_boot // fewer, *program), seconds(stability(frame, k=k), 2) / 200
+        yield {"subjects": n, "k": k, "panel": seed, name: 1e3 * theirs, "longstab": 1e3 * ours, "ratio": theirs / ours}
+
+
+def r():
+    return _beside("R", range(3), 1, "Rscript", HERE / "peers/pipeline.R")
+
+
+def python():
+    return _beside("Python", [0], 10, sys.executable, HERE / "peers/pipeline.py")
 
 
 def threads():
@@ -80,7 +96,7 @@ def threads():
 
 
 def growth():
-    """One growth mixture with ten starts on pbcseq, from the frame, beside one start of flexmix."""
+    """One growth mixture with a replicate's search on pbcseq, from the frame, beside one start of flexmix."""
     from longstab.engine import Options, specify
     from longstab.methods import Search
 
@@ -97,13 +113,13 @@ def growth():
     ours = seconds(fit)
     yield {"what": "one fit", "longstab": ours, "other": theirs, "other/longstab": theirs / ours}
     yield {"what": "its log-likelihood", "longstab": fit().log_likelihood.item(), "other": log_likelihood}
-    default, two_step = (seconds(stability(frame, clusterer=name, **columns)) for name in ("auto", "gmm"))
-    yield {
-        "what": "default run, against gmm",
-        "longstab": default,
-        "other": two_step,
-        "other/longstab": two_step / default,
-    }
+
+
+def bundled():
+    """A run on pbcseq, by default and with two plainer models."""
+    frame, columns = longstab.datasets.pbcseq(), {"id": "id", "time": "years", "y": "log_bili"}
+    for name, options in {"default": {}, "shared noise": {"family": "normal"}, "gmm": {"clusterer": "gmm"}}.items():
+        yield {"model": name, "seconds": seconds(stability(frame, **columns, **options))}
 
 
 def model():
@@ -140,14 +156,14 @@ def ragged():
 
 
 def startup():
-    """A new process up to a summary, with an empty cache of compiled kernels and then with a full one."""
-    script = "import longstab as l; l.stability(l.datasets.{}(), id={!r}, time={!r}, y={!r}, k=2).longstab.summary()"
-    for names in ("chickweight", "chick", "day", "weight"), ("sleepstudy", "subject", "days", "reaction"):
-        with tempfile.TemporaryDirectory() as cache:
-            call = partial(
-                output, sys.executable, "-c", script.format(*names), env=os.environ | {"NUMBA_CACHE_DIR": cache}
-            )
-            yield {"panel": names[0], "first": timeit.timeit(call, number=1), "later": seconds(call)}
+    """`longstab run` in a new process, with an empty cache of compiled kernels and then with a full one."""
+    program = sys.executable, "-c", "import sys; from longstab.cli import main; sys.exit(main())"
+    for name, *names in ("chickweight", "chick", "day", "weight"), ("sleepstudy", "subject", "days", "reaction"):
+        columns = [word for role, column in zip(COLUMNS, names, strict=True) for word in (f"--{role}", column)]
+        with tempfile.TemporaryDirectory() as folder:
+            words = "run", HERE.parent / f"data/{name}.csv", *columns, "-k", 2, "-o", f"{folder}/out", "--overwrite"
+            call = partial(output, *program, *words, env=os.environ | {"NUMBA_CACHE_DIR": folder})
+            yield {"panel": name, "first": timeit.timeit(call, number=1), "later": timeit.timeit(call, number=1)}
 
 
 def _at_scale(n):
@@ -164,10 +180,10 @@ def scaling():
         yield in_own_process(_at_scale, n)
 
 
-TABLES = {table.__name__: table for table in (peers, threads, growth, model, ragged, startup, scaling)}
+TABLES = {table.__name__: table for table in (r, python, threads, bundled, growth, model, ragged, startup, scaling)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=list(TABLES))
     for name in parser.parse_args().tables:
-        print(name, pd.DataFrame(TABLES[name]()).round(3).to_string(index=False), sep="\n", end="\n\n", flush=True)
+        print(name, markdown(pd.DataFrame(TABLES[name]())), sep="\n", end="\n\n", flush=True)
