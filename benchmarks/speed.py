@@ -1,6 +1,6 @@
 """longstab beside the R and Python pipelines in peers/, and how it scales. Run it on an idle machine.
 
-    python benchmarks/speed.py [r] [python] [threads] [bundled] [growth] [model] [ragged] [startup] [scaling]
+    python benchmarks/speed.py [r] [python] [threads] [bundled] [growth] [model] [ragged] [startup] [scaling] [tenfold]
 
 Times are wall-clock seconds of whole calls, on one thread unless stated. `r` needs Rscript, mclust and lme4, and
 `growth` needs flexmix and mvtnorm.
@@ -22,6 +22,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from evidence_speed import panel
 
 import longstab
 
@@ -180,7 +181,25 @@ def scaling():
         yield in_own_process(_at_scale, n)
 
 
-TABLES = {table.__name__: table for table in (r, python, threads, bundled, growth, model, ragged, startup, scaling)}
+def tenfold():
+    """The time for ten times the subjects, visits or outcomes, over that for 300 subjects with 10 visits of one."""
+    functions = {"fit": {"representation": "bspline"}, "stability": {"n_boot": 20, "n_jobs": 1}}
+    steps = {"subjects": {"n": 3000}, "visits": {"visits": 100}, "outcomes": {"outcomes": 10}}
+    for is_ragged, (name, options) in product((False, True), functions.items()):
+        calls = [
+            partial(
+                getattr(longstab, name), frame, **COLUMNS | {"y": list(frame.filter(regex="^y"))}, k=3, rng=0, **options
+            )
+            for frame in (panel(is_ragged, **step) for step in ({}, *steps.values()))
+        ]
+        unit = seconds(calls[0])
+        ratios = {step: timeit.timeit(call, number=1) / unit for step, call in zip(steps, calls[1:], strict=True)}
+        yield {"panel": "ragged" if is_ragged else "balanced", "function": name, "seconds": unit, **ratios}
+
+
+TABLES = {
+    table.__name__: table for table in (r, python, threads, bundled, growth, model, ragged, startup, scaling, tenfold)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
