@@ -17,7 +17,6 @@ _PHRASES = {
     "pd.Categorical(..., ordered=True)": "--time-order",
     "convert dates that are not written year first with pd.to_datetime(..., format=...)": "write dates year first",
     "screen_outliers=False": "--keep-outliers",
-    'clusterer="all" measures': "--clusterer all measures",
     "Add replicates with ds.longstab.extend(200)": "Run it again with a larger --n-boot",
     "function, in longstab.stability(..., clusterer=f),": "function in R, with --clusterer FILE.R,",
     "longstab.external(ds, outcome, data=...)": "--external COLUMN",
@@ -28,7 +27,10 @@ _PHRASES = {
     "see longstab.external": "see --external",
 }
 _CALLS = {
-    r'run longstab\.stability\(\.\.\., clusterer="all"\)': "use longstab run --clusterer all",
+    r'clusterer="all"': "--clusterer all",
+    r'clusterer=\["auto", "all"\]': "--clusterer auto all",
+    r'clusterer=\[your_clusterer, "all"\]': "--clusterer YOURS all",
+    r"run longstab\.stability\(\.\.\., (--clusterer [\w ]+)\)": r"use longstab run \1",
     r"run longstab\.stability\(\.\.\., k=(\d+)\)": r"use longstab run -k \1",
     r"run longstab\.fit\(\.\.\., k=(\d+)\)": r"use longstab fit -k \1",
     r"run longstab\.select_k\(\.\.\.[^)]*\)": "use longstab run --select-k 1-6",
