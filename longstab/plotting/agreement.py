@@ -27,6 +27,9 @@ def plot_agreement(ds: xr.Dataset, controls: xr.Dataset | None, indices: Any, ax
     if controls is not None:
         controls = expect(given_evidence(ds, controls=controls)["controls"], "controls", "control_ari")
     names, k = method_labels(ds), ds.sizes["cluster"]
+    note = "Grey, without classes: each control panel's mean (for Jaccard, of its weakest cluster)." * bool(controls)
+    if controls and "clusterer" in ds.dims and not any(_is_run_with(controls, m) for m in by_clusterer(ds).values()):
+        controls, note = None, "The controls were run with another clusterer, and are not shown."
     kinds = [] if controls is None else controls["control"].values.tolist()
     height = 1.4 + len(names) * min(0.2 + 0.1 * (k + len(kinds)), 2.5)
     canvas = Canvas(ax, (1, len(indices)), (max(5.5, 4.3 * len(indices)), max(height, 2.6)))
@@ -34,13 +37,13 @@ def plot_agreement(ds: xr.Dataset, controls: xr.Dataset | None, indices: Any, ax
         for row, intervals in enumerate(_rows(ds, controls, index)):
             draw_intervals(panel, row, intervals)
         name_rows(panel, names, 26)
+        panel.tick_params(labelleft=index == indices[0] or not canvas.own)
         panel.set_xlim(min(panel.dataLim.x0, 0) - 0.03, 1.03)
         panel.locator_params(axis="x", nbins=6)
         title(panel, f"support: {TITLES[index]}" if settings_of(ds).given_labels else TITLES[index])
     keys = [dot("mean"), line("middle 50%", linewidth=3), line("middle 80% of replicates", linewidth=1)]
     keys += cluster_keys(ds) if "jaccard" in indices else []
-    note = "Grey, without classes: each control panel's mean (for Jaccard, of its weakest cluster)."
-    canvas.legend([*keys, *_control_keys(kinds)], note if kinds and canvas.own else "")
+    canvas.legend([*keys, *_control_keys(kinds)], note if canvas.own else "")
     return canvas.result()
 
 

@@ -66,6 +66,7 @@ class Canvas:
         figure = _new_figure((row[0], 0.8 + rows * row[1]))
         canvas = cls([figure.add_subplot(rows, columns, place + 1) for place in range(count)], (1, count), row)
         canvas.own = True
+        figure.set_layout_engine("constrained", hspace=0.06)
         return canvas
 
     def legend(self, handles: Sequence[Any], *notes: str) -> None:

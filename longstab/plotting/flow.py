@@ -41,7 +41,7 @@ def plot_flow(ds: xr.Dataset, representations: Any, across: str | None, ax: Any)
     else:
         name = recommended(ds, representations).representation
         names, labels, note = (_clusterers if "clusterer" in ds.dims else _rivals)(ds, name)
-    canvas = Canvas(ax, (1, 1), (max(6, 2 * len(names)), 3.8))
+    canvas = Canvas(ax, (1, 1), (max(7, 2 * len(names)), 3.8))
     _draw_flow(canvas.result(), names, labels, ds.sizes["cluster"])
     canvas.legend(cluster_keys(ds), note)
     return canvas.result()

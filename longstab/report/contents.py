@@ -14,6 +14,7 @@ from longstab.evidence.paper import tables
 from longstab.report.figures import plots
 from longstab.report.images import Picture, pictures
 from longstab.report.material import Material
+from longstab.results.headline import headline
 
 # A heading, and the names of its summaries, figures and tables, in order. One with none of them is left out.
 OUTLINE = {
@@ -27,10 +28,11 @@ OUTLINE = {
     ),
     "k": ("How many", ["table k", "each_k", "select_k", "summary select_k"]),
     "controls": ("Classes or a continuum", ["summary controls", "gap", "power"]),
-    "predictors": ("Who is in which cluster", ["table predictors", "summary predictors"]),
+    "predictors": ("Who is in which cluster", ["summary predictors", "table predictors"]),
     "external": ("Outside evidence", ["table effects", "external", "summary external"]),
 }
 SHARED_DECIMALS, MOST_DECIMALS = 3, 6
+LARGEST_PLAIN = 1e9
 
 
 class Paragraph(NamedTuple):
@@ -55,11 +57,22 @@ class Section(NamedTuple):
     parts: list[Part]
 
 
+def finding(material: Material) -> dict[str, str]:
+    """The summary's opening. Its next step is for the author, and is none once it is to write this page."""
+    entries = headline(material.ds, material.evidence)
+    if not material.subjects or ".report(" in entries["Next"]:
+        del entries["Next"]
+    return entries
+
+
 def sections(material: Material, baseline: pd.DataFrame | None) -> list[Section]:
     frames = tables(material.ds, material.evidence) | ({} if baseline is None else {"baseline": baseline})
     parts: dict[str, list[Part]] = {name: [picture] for name, picture in pictures(plots(material)).items()}
     parts |= {f"table {name}": [table(frame, name.capitalize())] for name, frame in frames.items()}
-    parts |= {name: list(paragraphs(text)) for name, text in _summaries(material).items()}
+    # The columns in these summaries would only repeat the tables.
+    tabulated = "summary predictors", *([] if material.has_replicates else ["summary"])
+    for name, text in _summaries(material).items():
+        parts[name] = [each for each in paragraphs(text) if not (each.aligned and name in tabulated)]
     every = (
         Section(name, heading, [part for each in contents for part in parts.get(each, [])])
         for name, (heading, contents) in OUTLINE.items()
@@ -101,6 +114,7 @@ def _numbers(column: pd.Series) -> list[str]:
     values = column.to_numpy(float, na_value=np.nan)
     needed = [len(np.format_float_positional(value).partition(".")[2]) for value in values]
     shared = min(max(needed, default=0), SHARED_DECIMALS)
-    forms = (f"z,.{max(own, shared)}f" if own <= MOST_DECIMALS else ".3g" for own in needed)
+    plain = (np.array(needed) <= MOST_DECIMALS) & (np.abs(values) < LARGEST_PLAIN)
+    forms = (f"z,.{max(own, shared)}f" if is_plain else ".3g" for own, is_plain in zip(needed, plain, strict=True))
     cells = (format(value, form).replace("-", "−") for value, form in zip(values, forms, strict=True))
     return ["" if cell == "nan" else cell for cell in cells]

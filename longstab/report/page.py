@@ -15,11 +15,10 @@ import xarray as xr
 from longstab._files import replacing
 from longstab.evidence.paper import grolts
 from longstab.plotting.style import cluster_colour
-from longstab.report.contents import sections
+from longstab.report.contents import finding, sections
 from longstab.report.material import Material, gather
 from longstab.report.subjects import subject_table
 from longstab.results import settings_of
-from longstab.results.headline import headline
 from longstab.results.text import counted, listed
 
 MOST_LEFT_OUT = 200
@@ -57,7 +56,7 @@ def _render(material: Material, title: str | None, baseline: pd.DataFrame | None
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         colours=[cluster_colour(cluster) for cluster in range(ds.sizes["cluster"])],
-        finding=headline(ds, evidence),
+        finding=finding(material),
         sections=sections(material, baseline),
         subjects=subject_table(material) if material.subjects else None,
         checklist=grolts(ds, evidence),

@@ -7,8 +7,8 @@
   const columns = await new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("gzip"))).json();
   const headings = [...table.querySelectorAll("th[data-kind]")];
   const kinds = headings.map((heading) => heading.dataset.kind);
-  // Ids may be numbers. They come before the status, which is the last column of text.
-  const searched = columns.slice(0, kinds.lastIndexOf("text") + 1);
+  // Ids may be numbers. They come first, and the clusters' names and the status are the last columns of text.
+  const searched = columns.slice(0, Math.max(kinds.lastIndexOf("text"), 0) + 1);
   const words = columns[0].map((_, row) => searched.map((cells) => cells[row]).join(" ").toLowerCase());
   const collator = new Intl.Collator("en", { numeric: true });
   const format = (number) => number.toLocaleString("en");

@@ -24,8 +24,8 @@ MOST_ROWS = 100_000
 MOST_BYTES = 3_000_000
 GUIDES = {
     "stability": "The least stable come first. A sampling-limited subject is unsettled mainly by who else is in the "
-    "sample, a flipping one by the method, and a borderline one by the model's own doubt. “Freq.” is the share of "
-    "replicates that gave the cluster shown.",
+    "sample, a flipping one by the representation, and a borderline one by the model's own doubt. “Freq.” is the "
+    "share of replicates that gave the cluster shown.",
     "labels": "The least supported come first. Support is the share of replicates that gave the subject its label.",
     "fit": "The least certain come first. A posterior takes the model as true.",
 }
@@ -65,7 +65,8 @@ def subject_table(material: Material) -> SubjectTable:
     columns.append(Column("", "cluster", "text" if is_named(ds) else "cluster", frame["label"].astype(str).tolist()))
     status = frame["status"].astype(str) if "status" in frame else pd.Series("", frame.index)
     flagged = (status + frame["outlier"].map({True: ", outlier", False: ""})).str.removeprefix(", ")
-    columns.append(Column("", "status", "text", flagged.tolist()))
+    if (flagged != "").any():
+        columns.append(Column("", "status", "text", flagged.tolist()))
     if not (posterior := frame.filter(regex="^posterior_")).columns.empty:
         columns.append(Column("", "posterior", "number", _numbers(posterior.max(axis=1), 2)))
     columns.append(Column("", "visits", "number", _numbers(frame["n_visits"], 0)))

@@ -71,6 +71,7 @@ def test_a_fit_has_a_report_with_its_tables(tmp_path):
     _, parameters, last = re.findall('<table class="paper">(.*?)</table>', section(text, "clusters"), re.S)
     frame = model.longstab.table("parameters")
     printed = np.array(re.findall("<td.*?>(.*?)</td>", parameters)).reshape(frame.shape)
+    assert "<pre" not in section(text, "trust")
     estimates = [float(cell.replace("−", "-").replace(",", "")) for cell in printed[:, list(frame).index("estimate")]]
     np.testing.assert_array_equal(estimates, frame["estimate"])
     assert "diet" in last
