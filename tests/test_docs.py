@@ -20,6 +20,7 @@ import pytest
 from optional import require, require_bridge, require_r
 
 import longstab
+from longstab import cli
 
 ROOT = Path(__file__).parents[1]
 MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("docs/validation/*.md"))]
@@ -74,6 +75,40 @@ def test_blocks_are_found_and_marks_obeyed(tmp_path):
     for code in blocks(page):
         exec(code, namespace)
     assert namespace["seen"] == [1, 4]
+
+
+def test_the_readmes_first_command_gives_the_finding_that_it_tells(tmp_path, monkeypatch, capsys):
+    command, finding = re.search(
+        r"\nlongstab (run .*?)\n.*?\n(Of .*?)The figures", MANUAL[0].read_text("utf-8"), re.S
+    ).groups()
+    shutil.copytree(ROOT / "data", tmp_path / "data")
+    monkeypatch.chdir(tmp_path)
+    assert cli.main(command.split()) == 0
+    told, printed = (
+        set(re.findall(r"\d+(?:\.\d+)?%?", text)) for text in (finding, capsys.readouterr().out.split("Next:")[0])
+    )
+    assert told - printed == {"1980"}  # Which the picture shows.
+
+
+def _anchors(page):
+    headings = re.findall(r"^#+ (.+)", page.read_text(encoding="utf-8"), re.M)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_somewhere():
+    broken = []
+    for page in MANUAL:
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+            # The site has the vignettes within docs/.
+            target = (ROOT if path.startswith("vignettes") else page.parent) / path if path else page
+            if not target.exists() or (anchor and anchor not in _anchors(target)):
+                broken.append(f"{short(page)}: {path}#{anchor}")
+    assert broken == []
+
+
+def test_the_index_lists_every_page():
+    listed = set((ROOT / "docs" / "index.md").read_text(encoding="utf-8").splitlines())
+    assert {page.stem for page in ROOT.glob("docs/*.md")} - listed == {"index"}
 
 
 def test_the_reference_lists_every_public_name():
