@@ -16,6 +16,8 @@ from longstab.panel.model import Curves, Long, Panel, Schema
 from longstab.panel.subjects import by_id, encode_ids, subject_codes, subject_weights, trait
 from longstab.panel.times import read_times
 
+MOST_OUTCOMES, MOST_VISITS = 20, 100_000  # A joint model costs the cube of the number of outcomes.
+
 
 def make_panel(
     data: Any,
@@ -95,6 +97,7 @@ def make_panel(
     _check_roles(long)
 
     subject, ids = encode_ids(long.frame, long.id)
+    _check_visits(subject, ids)
 
     def owner(row: int) -> str:
         return f"subject {shown(ids[subject[row]])}" if subject[row] >= 0 else "a row without an id"
@@ -225,7 +228,21 @@ def _by_row(labels: pd.Series, data: pd.DataFrame, long: Long, role: str) -> boo
     return True
 
 
+def _check_visits(subject: Ints, ids: pd.Index) -> None:
+    counts = np.bincount(subject + 1, minlength=2)[1:]
+    if counts.max() > MOST_VISITS:
+        raise ValueError(
+            f"Subject {shown(ids[counts.argmax()])} has {counts.max():,} rows, and the limit is {MOST_VISITS:,}. Check "
+            "that id names the subject, or average the values over longer periods."
+        )
+
+
 def _check_roles(long: Long) -> None:
+    if len(long.y) > MOST_OUTCOMES:
+        raise ValueError(
+            f"y has {len(long.y):,} outcomes, and the limit is {MOST_OUTCOMES}. Choose fewer, or combine them into "
+            "scores. If the columns are one outcome at several times, give those as time=[...]."
+        )
     names = [*long.id, long.time, *long.y]
     for name in names:
         if names.count(name) > 1:
