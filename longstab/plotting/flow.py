@@ -53,14 +53,15 @@ def _clusterers(ds: xr.Dataset, representation: str) -> tuple[list[str], Ints, s
 
 
 def _rivals(ds: xr.Dataset, representation: str) -> tuple[list[str], Ints, str]:
-    """The result's own partition comes second, and so lies next to two of them."""
+    """The result's own partition comes second, between the two that are closest to it."""
     fitted = ds["rival_status"].values != FAILED if "rival_status" in ds else np.zeros(0, bool)
     if not fitted.any():
         raise ValueError("This result has one clusterer and no rivals. Run longstab.stability with clusterer='all'.")
     settings, own = settings_of(ds), ds["labels"].sel(representation=representation).values
-    labels = ds["rival_labels"].values[fitted]
+    order = np.flatnonzero(fitted)[np.argsort(-adjusted_rand(ds["rival_labels"].values[fitted], own), kind="stable")]
+    labels = ds["rival_labels"].values[order]
     align(labels, own, ds.sizes["cluster"])
-    pairs = zip(ds["rival"].values[fitted], ds["rival_representation"].values[fitted], strict=True)
+    pairs = zip(ds["rival"].values[order], ds["rival_representation"].values[order], strict=True)
     names = [f"{rival} on {name}" for rival, name in pairs]
     names.insert(1, "your labels" if settings.given_labels else f"{settings.clusterer.type} on {representation}")
     failed = "" if fitted.all() else f" {listed(ds['rival'].values[~fitted])} failed."

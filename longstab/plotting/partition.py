@@ -13,7 +13,7 @@ from longstab._typing import Floats, Ints
 from longstab.panel.columns import as_names
 from longstab.plotting.canvas import chosen
 from longstab.plotting.style import cluster_colour, dot, plain
-from longstab.results import matched_labels, pooled_frequency, with_fits
+from longstab.results import matched_labels, pooled_frequency, settings_of, with_fits
 from longstab.results.names import cluster_names, is_named
 from longstab.results.partition import recommended
 
@@ -40,7 +40,11 @@ def shown(ds: xr.Dataset, representations: Any) -> Shown:
     if partition.clusterer:
         ds = with_fits(ds.sel(clusterer=partition.clusterer))
     why = " (recommended)" if representations is None else ""
-    return Shown(ds, rows, f"Fitted with {' on '.join(map(plain, parts))}{why}." if parts else "")
+    note = f"Fitted with {' on '.join(map(plain, parts))}{why}." if parts else ""
+    if settings_of(ds).given_labels:
+        fits = plain(partition.representation) if len(rows) == 1 else "own"
+        note = f"The clusters are your labels, and a mean curve is that of its members' {fits} fits."
+    return Shown(ds, rows, note)
 
 
 def method_labels(ds: xr.Dataset) -> list[str]:

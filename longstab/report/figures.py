@@ -116,7 +116,7 @@ def _of_replicates(material: Material) -> Iterator[Plot]:
         outcomes, cut = _outcomes(ds)
         yield Plot(
             "subject",
-            "The least stable subject",
+            "The subject that the replicates place least firmly" if given else "The least stable subject",
             "The same visits in every column, with the curve that each representation fits to them. A label frequency "
             f"is a share of replicates, not a posterior probability.{cut}",
             partial(ds.longstab.plot_subject, outcome=outcomes),

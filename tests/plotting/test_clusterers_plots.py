@@ -59,7 +59,7 @@ def test_rivals_flank_the_partition():
     ax = ds.longstab.plot_flow(across="clusterer")
     sizes = [[bar.get_height() for bar in bars] for bars in ax.containers]
     assert sizes.pop(1) == ds["cluster_size"].values[0].tolist()
-    assert sizes == ds["rival_cluster_size"].values.tolist()
+    assert sizes == ds["rival_cluster_size"].sortby(-ds["rival_ari"]).values.tolist()
     with pytest.raises(ValueError, match="no rivals"):
         ds.drop_dims("rival").longstab.plot_flow(across="clusterer")
 
