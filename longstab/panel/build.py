@@ -232,8 +232,8 @@ def _check_visits(subject: Ints, ids: pd.Index) -> None:
     counts = np.bincount(subject + 1, minlength=2)[1:]
     if counts.max() > MOST_VISITS:
         raise ValueError(
-            f"Subject {shown(ids[int(counts.argmax())])} has {counts.max():,} rows, and the limit is {MOST_VISITS:,}. Check "
-            "that id names the subject, or average the values over longer periods."
+            f"Subject {shown(ids[int(counts.argmax())])} has {counts.max():,} rows, and the limit is "
+            f"{MOST_VISITS:,}. Check that id names the subject, or average the values over longer periods."
         )
 
 
