@@ -90,6 +90,11 @@ def test_the_readmes_first_command_gives_the_finding_that_it_tells(tmp_path, mon
     assert told - printed == {"1980"}  # Which the picture shows.
 
 
+def test_the_index_lists_every_page():
+    listed = set((ROOT / "docs" / "index.md").read_text(encoding="utf-8").splitlines())
+    assert {page.stem for page in ROOT.glob("docs/*.md")} - listed == {"index"}
+
+
 def test_the_reference_lists_every_public_name():
     text = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
     assert [name for name in longstab.__all__ if not re.search(rf"\blongstab\.{name}\b", text)] == []
