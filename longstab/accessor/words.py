@@ -47,7 +47,8 @@ class Words:
         from longstab.results import Text, kind, with_fits
         from longstab.results.fit_summary import fit_detail
         from longstab.results.headline import opening
-        from longstab.results.summary import detail, predictions
+        from longstab.results.prediction_summary import predictions
+        from longstab.results.summary import detail
 
         if kind(self._ds) in _DESCRIBERS:
             return Text(import_module(_DESCRIBERS[kind(self._ds)]).describe(self._ds))

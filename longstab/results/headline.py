@@ -114,7 +114,7 @@ def _repeatability(own: Reported) -> Iterator[str]:
         limits = ["at best"] * _is_exceptional(own) + ["in this one sample"] * (not summary.resamples(own.settings))
         limits += ["under this clusterer only"] * (own.verdict in REPEATABLE and bool(rivals.disputing(own.fit)))
         name, overlap = _weakest(own.fit["jaccard"], own.fit)
-        yield f"The partition is {', '.join([own.verdict, *limits])}:"
+        yield f"The partition is {', '.join([str(own.verdict), *limits])}:"
         yield f"over {refits}, its weakest cluster ({name}) comes back with {overlap} overlap."
         yield from [*_small(own), *_firm(own.fit)]
     if failed := int(np.sum(own.fit["fit_status"] == 2)):

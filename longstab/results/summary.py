@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -13,15 +12,14 @@ import xarray as xr
 from longstab._typing import Bools
 from longstab.engine.settings import Settings
 from longstab.results.courses import courses, moment
-from longstab.results.event import event_notes, event_used
+from longstab.results.event import event_notes
 from longstab.results.frames import SURE, subject_status
 from longstab.results.models import is_growth, method_phrase
-from longstab.results.names import cluster_names, is_named
+from longstab.results.names import cluster_names
 from longstab.results.partition import Reported, each_clusterer, reported
 from longstab.results.rivals import rival_lines
-from longstab.results.selection import settings_of
 from longstab.results.sources import from_optimiser, sources
-from longstab.results.text import Text, counted, listed, percent, sizes_of, table
+from longstab.results.text import counted, listed, percent, sizes_of, table
 from longstab.results.verdicts import FEWEST_REPLICATES, is_given, verdicts, weakest_jaccard
 from longstab.statistics.diagnostics import is_high
 
@@ -103,33 +101,6 @@ def cluster_columns(own: Reported) -> dict[str, list[str]]:
         heading = "support (Jaccard)" if is_given(own.whole) else "Jaccard"
         columns[heading] = [f"{value:.2f}" for value in pd.DataFrame(fit["jaccard"].values).mean()]
     return columns
-
-
-def predictions(ds: xr.Dataset) -> Text:
-    settings = settings_of(ds)
-    methods = {name: np.atleast_1d(ds[name]).tolist() for name in ("clusterer", "representation") if name in ds.coords}
-    keys = pd.DataFrame(product(*methods.values()), columns=list(methods))
-    rows = [ds.sel({name: key[name] for name in methods if name in ds.dims}) for key in keys.to_dict("records")]
-    columns = {name: keys[name].tolist() for name in methods}
-    columns["sizes"] = [sizes_of(np.bincount(np.ravel(row["labels"]), minlength=settings.k)) for row in rows]
-    caveats = []
-    if "ambiguous" in ds:
-        columns["ambiguous"] = [percent(row["ambiguous"].mean().item()) for row in rows]
-        replicates = counted(settings.n_boot, "replicate")
-        caveats.append(f"Label frequencies are shares of {replicates}, not posterior probabilities.")
-    if "model_posterior" in ds and ds["model_posterior"].notnull().any():
-        means = [row["model_posterior"].values.max(axis=-1).mean() for row in rows]
-        columns["mean posterior"] = ["" if np.isnan(mean) else f"{mean:.2f}" for mean in means]
-        caveats.append("The mean posterior is that of the assigned cluster, and takes k and the model as true.")
-    names = f" ({listed(cluster_names(ds))})" if is_named(ds) else ""
-    lines = [
-        f"{counted(ds['subject'].size, 'new subject')} assigned to k = {counted(settings.k, 'cluster')}{names}.",
-        "",
-    ]
-    lines += [*table(columns), "", *event_used(ds), *_penalised(ds), *_left_out(ds)]
-    if n_rows := ds["n_unused_rows"].item():
-        lines.append(f"Not used: {counted(n_rows, 'row')}.")
-    return Text("\n".join([*lines, *caveats]).rstrip())
 
 
 def families(settings: Settings) -> Iterator[str]:
@@ -316,7 +287,7 @@ def data_notes(ds: xr.Dataset, settings: Settings, ids: bool = True) -> Iterator
     if settings.covariates:
         yield f"Trajectories are adjusted for {settings.covariates}, and class curves are at the covariates' means."
     if settings.clusterers or not is_growth(settings):  # A growth mixture takes the visits, and no features.
-        yield from _penalised(ds)
+        yield from penalised(ds)
     yield from set_aside(ds, settings, ids)
 
 
@@ -324,19 +295,19 @@ def set_aside(ds: xr.Dataset, settings: Settings, ids: bool) -> Iterator[str]:
     if (outliers := ds.indexes["subject"][ds["outlier"].values]).size:
         who = counted(len(outliers), "outlier") + (f" (id {listed(outliers, 5)})" if ids else "")
         yield f"Kept out of all fitting, and still assigned: {who}."
-    yield from _left_out(ds)
+    yield from left_out(ds)
     if n_rows := ds["n_unused_rows"].item():
         yield f"Not used: {counted(n_rows, 'row')} ({by_reason(settings.unused_rows)})."
 
 
-def _penalised(ds: xr.Dataset) -> Iterator[str]:
+def penalised(ds: xr.Dataset) -> Iterator[str]:
     if (penalised := np.atleast_1d(ds["penalised"].isel(clusterer=0, missing_dims="ignore").sum("subject"))).any():
         each = zip(np.atleast_1d(ds["representation"]), penalised, strict=True)
         who = listed(f"{n:,} in {name}" for name, n in each if n)
         yield f"Subjects with a penalised fit, for want of visits: {who}."
 
 
-def _left_out(ds: xr.Dataset) -> Iterator[str]:
+def left_out(ds: xr.Dataset) -> Iterator[str]:
     if ds.sizes["left_out"]:
         reasons = by_reason(pd.Series(ds["left_out_reason"].values).value_counts())
         yield f"Left out: {counted(ds.sizes['left_out'], 'subject')} ({reasons})."

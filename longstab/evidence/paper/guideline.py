@@ -127,8 +127,8 @@ def _waves(occasions: pd.DataFrame) -> Iterable[str]:
 
 
 def _distributions(visits: pd.DataFrame, names: tuple[str, ...]) -> Iterable[str]:
-    for outcome, values in visits.groupby("outcome")["value"]:
-        name = names[int(str(outcome))]
+    for outcome, name in enumerate(names):
+        values = visits["value"][visits["outcome"] == outcome]
         if values.nunique() <= MOST_WAVES:
             shares = values.value_counts(normalize=True).sort_index()
             each = (f"{value:g} in {percent(share)}" for value, share in zip(shares.index, shares, strict=True))
@@ -137,7 +137,7 @@ def _distributions(visits: pd.DataFrame, names: tuple[str, ...]) -> Iterable[str
             low, median, high = values.quantile([0.25, 0.5, 0.75])
             yield (
                 f"Over all visits, {name} has mean {values.mean():.4g}, SD {values.std():.3g}, median {median:.4g}, "
-                f"quartiles {low:.4g} and {high:.4g}, and skewness {values.skew():z.2f}."
+                f"quartiles {low:.4g} and {high:.4g}, and skewness {np.float64(values.skew()):z.2f}."
             )
 
 
