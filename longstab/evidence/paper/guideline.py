@@ -137,7 +137,7 @@ def _distributions(visits: pd.DataFrame, names: tuple[str, ...]) -> Iterable[str
             low, median, high = values.quantile([0.25, 0.5, 0.75])
             yield (
                 f"Over all visits, {name} has mean {values.mean():.4g}, SD {values.std():.3g}, median {median:.4g}, "
-                f"quartiles {low:.4g} and {high:.4g}, and skewness {np.float64(values.skew()):z.2f}."
+                f"quartiles {low:.4g} and {high:.4g}, and skewness {values.agg('skew'):z.2f}."
             )
 
 
