@@ -131,7 +131,8 @@ def kernel(function: Function) -> Function:
 
 @cache
 def _piece(function: Callable[..., Any], arguments: tuple[Any, ...], inline: bool) -> Any:
-    flags, target = compiler.Flags(), cpu_target.target_context
+    flags: Any = compiler.Flags()
+    target = cpu_target.target_context
     cpu_target.options.parse_as_flags(flags, OPTIONS | {"no_cpython_wrapper": True, "forceinline": inline})
     flags.enable_pyobject, flags.no_compile = False, True
     library = _Piece(target.codegen(), function.__qualname__)

@@ -6,6 +6,7 @@ takes longer than compiling the arithmetic. A reference reads like the tuple, an
 
 from __future__ import annotations
 
+import hashlib
 from typing import Any
 
 from numba import types
@@ -28,7 +29,8 @@ class _Reference(types.Type):
 
     @property
     def mangling_args(self) -> tuple[str, tuple[()]]:
-        return f"{self.instance_class.__name__}{self._code}", ()
+        """Kernels cached by different processes share helpers that have one name, so it must tell all types apart."""
+        return f"{self.instance_class.__name__}_{hashlib.sha256(self.name.encode()).hexdigest()[:16]}", ()
 
     def field(self, name: str) -> Any:
         kind = self.target[self.target.fields.index(name)]
@@ -42,7 +44,7 @@ register_model(_Reference)(models.OpaqueModel)
 class _Fields(AttributeTemplate):
     key = _Reference
 
-    def generic_resolve(self, reference: _Reference, name: str) -> Any:
+    def generic_resolve(self, reference: Any, name: str) -> Any:  # type: ignore[override]
         return reference.field(name)
 
 

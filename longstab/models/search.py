@@ -108,7 +108,7 @@ class Landscape:
     """A mixture's likelihood on a batch of weighted samples, and where climbs on it begin.
 
     A climb takes `n_held` steps from the `initial` parameters, with the subjects held in a partition. Partitions come
-    from k-means in each of the `spaces` in turn, and from neighbours in the last, which is whitened.
+    from k-means in each of the `spaces` in turn, and from neighbours in the last.
     """
 
     parts: Sequence[em.Part]

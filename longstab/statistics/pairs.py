@@ -123,22 +123,8 @@ def weighted(weights: Floats, values: Floats) -> Floats:
     return (weights @ values.reshape(len(values), -1)).reshape(values.shape[1:])
 
 
-def pair_terms(coclustering: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """The sampling and the representation term of each pair, from C (representation, ...)."""
-    # Offsets from one representation leave an exact zero where all agree.
-    offsets = coclustering[1:] - coclustering[0]
-    spread = coclustering * coclustering
-    sampling = weighted(weights, np.subtract(coclustering, spread, out=spread))
-    if len(weights) == 1:
-        return sampling, sampling * 0
-    centre = weighted(weights[1:], offsets)
-    representation = weighted(weights[1:], np.square(offsets, out=offsets))
-    representation -= np.square(centre, out=centre)
-    return sampling, np.abs(representation, out=representation)
-
-
-def dominates(sampling: Floats, representation: Floats) -> Bools:
-    return representation > sampling + TIE
+def dominates(sampling: Floats, other: Floats) -> Bools:
+    return other > sampling + TIE
 
 
 def rectangle(n_rows: int, start: int, width: int) -> Iterator[Tile]:

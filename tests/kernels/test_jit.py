@@ -10,6 +10,8 @@ from numba.core.caching import IndexDataCacheFile
 from numba.core.codegen import JITCodeLibrary
 
 from longstab.kernels.jit import _announce, _Code, _Piece, kernel
+from longstab.kernels.parts import Both
+from longstab.kernels.reference import _Reference
 
 
 def double(x):
@@ -62,3 +64,13 @@ def test_compiling_is_announced_once_and_loading_never(tmp_path, monkeypatch, ca
 def test_numba_still_has_the_methods_that_are_overridden():
     overridden = {name for kind in (_Code, _Piece) for name, value in vars(kind).items() if callable(value)}
     assert overridden <= set(dir(JITCodeLibrary))
+
+
+def test_a_reference_has_one_name_in_every_process_and_no_other_type_has_it():
+    code = (
+        "import numba; from longstab.kernels.parts import Both; from longstab.kernels.reference import _Reference; "
+        "print(_Reference(numba.typeof(Both(1, Both(1, 0.5)))).mangling_args)"
+    )
+    elsewhere = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    same, other = (str(_Reference(numba.typeof(Both(1, Both(1, last)))).mangling_args) for last in (0.5, True))
+    assert elsewhere.strip() == same != other

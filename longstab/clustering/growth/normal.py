@@ -97,7 +97,10 @@ class NormalOutcomes(Observed):
             return Start(part, initial, constants, spaces, coarse, costly=costly)
         # A subject's noise hardly depends on its class, so short runs take it as known.
         sums, initial["noise_spread"] = levelled(part.sums, weights, one)
-        return Start(coarse, initial, constants, spaces, replace(part, sums=sums, n_levels=0), part, costly)
+        rough = replace(part, sums=sums, n_levels=0)
+        if costly:
+            return Start(part, initial, constants, spaces, rough, costly=True)
+        return Start(coarse, initial, constants, spaces, rough, fine=part)
 
     def part(self, parameters: Parameters, view: Regression) -> Mixed:
         return self._part(view, parameters["noise_ratio"], parameters["class_loadings"].shape[2])
