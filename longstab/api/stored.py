@@ -124,15 +124,10 @@ class Stored:
     def _panel(self) -> Panel:
         return results.panel_of(self._whole)
 
-    @cached_property
-    def _fitted_families(self) -> list[Family]:
-        records = self.settings.families
-        return [records[name].build() if name in records else Normal() for name in self.settings.schema.y]
-
     @property
     def families(self) -> list[Family]:
         """Of the result's features and curves. Those of a partition from elsewhere are of the values as they are."""
-        return [Normal()] * len(self.settings.schema.y) if self.settings.given_labels else self._fitted_families
+        return [Normal()] * len(self.settings.schema.y) if self.settings.given_labels else self.settings.fitted_families
 
     def _lineup(self, families: list[Family]) -> Lineup:
         data, shares = visits_of(self._panel, ~self.ds["outlier"].values, families), self.settings.outcome_weights
@@ -168,7 +163,7 @@ class Stored:
         described = self.analysis_with(self._described)
         if not self.settings.given_labels:
             return described
-        lineup = self._lineup(self._fitted_families)
+        lineup = self._lineup(self.settings.fitted_families)
         return replace(described, lineup=lineup, general=Choice(self.clusterer, None), partition=described).decided()
 
     def method(self, name: str) -> Method:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from longstab.engine.streams import Entropy
+from longstab.families import Family, Normal
 from longstab.panel import Schema
 from longstab.resampling import Protocol
 from longstab.specs import Record
@@ -60,6 +61,11 @@ class Settings:
             duplicates=_among(self.duplicates, names),
             near_duplicates=_among(self.near_duplicates, names),
         )
+
+    @property
+    def fitted_families(self) -> list[Family]:
+        """By outcome."""
+        return [self.families[name].build() if name in self.families else Normal() for name in self.schema.y]
 
     @property
     def ignoring_link(self) -> list[str]:

@@ -18,7 +18,7 @@ from longstab.api import curves, survival
 from longstab.engine.settings import Settings
 from longstab.evidence.paper.model_tables import has_parameters
 from longstab.plotting.canvas import Canvas, chosen, expect, title
-from longstab.plotting.curves import draw_means, families_of, means_key, means_of, name_times, name_values, shaping
+from longstab.plotting.curves import draw_means, means_key, means_of, name_times, name_values, shaping
 from longstab.plotting.partition import cluster_labels, shown
 from longstab.plotting.style import GREY, SMALL, cluster_colour, cluster_marker, line, plain
 from longstab.results import kind, settings_of, with_subjects
@@ -214,7 +214,7 @@ def _other_keys(
 ) -> list[Artist]:
     keys = []
     if any(classes.means is not None for classes in every):
-        keys.append(means_key([families_of(settings)[outcome] for outcome in outcomes], weighted))
+        keys.append(means_key([settings.fitted_families[outcome] for outcome in outcomes], weighted))
     if not all(np.isnan(classes.curves[1]).all() for classes in every):
         keys.append(_band_key(meaning))
     return keys

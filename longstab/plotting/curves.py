@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 
 from longstab._typing import Floats, Ints
 from longstab.engine.settings import Settings
-from longstab.families import Binomial, Family, Normal, Ordinal, Poisson
+from longstab.families import Binomial, Family, Ordinal, Poisson
 from longstab.panel import Schema
 from longstab.plotting.canvas import chosen
 from longstab.plotting.style import GREY, INK, cluster_colour, cluster_marker, dot, plain
@@ -31,7 +31,7 @@ class Outcome:
     def __init__(self, ds: xr.Dataset, position: int) -> None:
         self.ds, self.position, self.settings = ds, position, settings_of(ds)
         self.shaping = [shaping(self.settings, name) for name in self.settings.representations]
-        self.family = families_of(self.settings)[position]
+        self.family = self.settings.fitted_families[position]
         curves = read_panel(ds, self.settings).outcomes[position]
         offset = np.broadcast_to(self.family.offset(curves), curves.y.shape)
         self.at_risk, self.working = np.exp(offset), self.family.working(curves.y) - offset
@@ -113,15 +113,10 @@ class Outcome:
             ax.set_xlabel(plain(label))
 
 
-def families_of(settings: Settings) -> list[Family]:
-    records = settings.families
-    return [records[name].build() if name in records else Normal() for name in settings.schema.y]
-
-
 def means_of(ds: xr.Dataset, m: int) -> Means:
     """The observed means of one representation's clusters."""
     settings, labels, posterior = settings_of(ds), ds["labels"].values[m], ds["model_posterior"].values[m]
-    panel, families = read_panel(ds, settings), families_of(settings)
+    panel, families = read_panel(ds, settings), settings.fitted_families
     return observed_means(panel, families, ds.sizes["cluster"], labels, posterior, ~ds["outlier"].values)
 
 
@@ -142,7 +137,7 @@ def means_key(families: Sequence[Family], weighted: bool) -> Artist:
 
 def name_values(ax: Axes, settings: Settings, outcome: int, width: int, changes: Sequence[str] = ()) -> None:
     """Label the vertical axis. Whatever the two values of a binary outcome, it reads as a proportion."""
-    family, label = families_of(settings)[outcome], settings.schema.y[outcome]
+    family, label = settings.fitted_families[outcome], settings.schema.y[outcome]
     if isinstance(family, Poisson) and family.exposure:
         label = f"{label} per unit of {family.exposure}"
     if isinstance(family, Binomial):
