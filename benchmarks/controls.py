@@ -124,9 +124,9 @@ def tabulate(trial, tables, args):
                 hit = trial(case.make(rng=seed), case.k, seed, args.n_controls)
                 with args.out.open("a", encoding="utf-8") as file:
                     print(args.seed, args.n_controls, f'"{row}"', column, number, int(hit), sep=",", file=file)
-    cells = results().groupby(["row", "column"], sort=False)["hit"].agg(percent)
+    cells = results().groupby(["row", "column"])["hit"].agg(percent)
     for cases in tables:
-        print(cells[cells.index.isin(cases)].unstack(sort=False, fill_value="").to_string(), end="\n\n")
+        print(cells[cells.index.isin(cases)].unstack(fill_value="").to_string(), end="\n\n")
 
 
 def rates(args):
