@@ -22,7 +22,7 @@ class Tally:
 
     def __init__(self, most: int) -> None:
         self.most, self.enough = most, max(FEWEST_REACHING, -(-(most + 1) // round(1 / LEVEL)))
-        self.counts: list[Ints | int] = []  # For each t from 1: how many of the first t samples reach it.
+        self.counts: list[Ints] = []  # For each t from 1: how many of the first t samples reach it.
 
     def next_size(self) -> int:
         """The number of samples to have after the next round; those in hand if it is over. No result depends on it."""
