@@ -162,9 +162,9 @@ def starts(settings: Settings) -> str | None:
         return None
     costly = kind == "growth" and (not (on_sums(settings) or is_group_based(settings)) or bool(options.get("serial")))
     budget = Search(np.zeros(1, int), thorough=True).budget(options["n_starts"], settings.k, costly)
-    count = f"{budget.most:,} starts"
+    count = f"up to {budget.most:,} starts"  # A model with many features gets fewer.
     if np.isfinite(budget.finds):
-        count = f"up to {count}, until the best optimum had been found {budget.finds} times"
+        count += ", until its best optimum had been found repeatedly, or clear classes had withstood further starts"
     return (
         f"The EM algorithm made short runs from {count}. The starts came from k-means with random seeds, and from "
         f"changes to the best fit so far. The best runs went on for up to {options['max_iter']:,} iterations, until "
