@@ -90,6 +90,22 @@ def test_the_readmes_first_command_gives_the_finding_that_it_tells(tmp_path, mon
     assert told - printed == {"1980"}  # Which the picture shows.
 
 
+def _anchors(page):
+    headings = re.findall(r"^#+ (.+)", page.read_text(encoding="utf-8"), re.M)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_somewhere():
+    broken = []
+    for page in MANUAL:
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+            # The site has the vignettes within docs/.
+            target = (ROOT if path.startswith("vignettes") else page.parent) / path if path else page
+            if not target.exists() or (anchor and anchor not in _anchors(target)):
+                broken.append(f"{short(page)}: {path}#{anchor}")
+    assert broken == []
+
+
 def test_the_index_lists_every_page():
     listed = set((ROOT / "docs" / "index.md").read_text(encoding="utf-8").splitlines())
     assert {page.stem for page in ROOT.glob("docs/*.md")} - listed == {"index"}
