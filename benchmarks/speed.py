@@ -64,7 +64,7 @@ def markdown(table):
     def shown(value):
         return str(value) if not isinstance(value, float) else f"{value:,.0f}" if abs(value) > 999 else f"{value:.3g}"
 
-    lines = [table.columns, ["---"] * table.shape[1], *table.fillna("").itertuples(index=False)]
+    lines = [table.columns, ["---"] * table.shape[1], *table.astype(object).fillna("").itertuples(index=False)]
     return "\n".join(f"| {' | '.join(map(shown, line))} |" for line in lines)
 
 

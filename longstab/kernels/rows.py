@@ -368,6 +368,20 @@ def _standardise(part: Rows, sizes: Floats) -> None:
 
 
 @inlined
+def _to_principal_axes(loadings: Floats) -> None:
+    """Turning u changes no likelihood. But the rules give its first dimension more points, so steps would turn it."""
+    across = excess = 0.0
+    for j in range(loadings.shape[1]):
+        across += 2 * loadings[0, j] * loadings[1, j]
+        excess += loadings[0, j] * loadings[0, j] - loadings[1, j] * loadings[1, j]
+    angle = 0.5 * math.atan2(across, excess)
+    for j in range(loadings.shape[1]):
+        first, second = loadings[0, j], loadings[1, j]
+        loadings[0, j] = math.cos(angle) * first + math.sin(angle) * second
+        loadings[1, j] = math.cos(angle) * second - math.sin(angle) * first
+
+
+@inlined
 def _stretch(part: Rows) -> float:
     """The factor for curves, loadings and thresholds together. By Euler's theorem, its score comes from theirs."""
     if not len(part.scale_information):
@@ -395,6 +409,8 @@ def _update(part: Rows, fit: int, sizes: Floats) -> float:
     stretch = _stretch(part)
     _update_predictors(part)
     _standardise(part, sizes)
+    if len(part.loadings) > 1:
+        _to_principal_axes(part.loadings)
     _multiply(part.mean, stretch)
     _multiply(part.loadings, stretch)
     extra, extras = part.extra, part.extras

@@ -80,3 +80,11 @@ def test_the_product_over_thousands_of_visits_does_not_underflow(family):
     found["zero: Intercept"] = found.get("zero: Intercept", 0) + found.get("zero: time", 0) * frame.time
     expected = log_density(family, frame.y.to_numpy(), found["Intercept"] + found["time"] * frame.time, found)
     assert model.log_likelihood.item() == pytest.approx(expected.sum(), abs=1e-4)
+
+
+def test_a_climb_comes_to_rest_where_a_coarse_rule_would_gain_by_turning_the_random_effects():
+    fit, climber = fitted(
+        longstab.simulate.classes(n=96, separation=4, family="censored", rng=0), "censored", "line", 2
+    )
+    early, late = (climber(PLAIN).climb(em.one_start(fit.parameters), n_plain=n).first for n in (200, 400))
+    np.testing.assert_allclose(early["loadings"], late["loadings"], atol=2e-3)
