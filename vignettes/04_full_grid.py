@@ -79,8 +79,8 @@ axes = studies["one start"].longstab.plot_study()
 
 # %% [markdown]
 # A good search finds the classes much sooner, so less noise, more subjects and more visits all close the gap. But
-# representation never overtakes: even where the spline is perfect, the mixture cuts the line's one cloud too
-# erratically.
+# representation overtakes only with 300 subjects, in 30 cells, and never by as much as 0.02: even where the spline is
+# perfect, the mixture cuts the line's one cloud too erratically.
 
 # %%
 axes = studies["mixture"].longstab.plot_study()
@@ -100,8 +100,10 @@ ahead = pd.DataFrame({name: (each > T_QUANTILE).sum(["noise", "n", "visits"]).to
 ahead.rename_axis(columns="cells of 27 where representation dominates")
 
 # %% tags=["hide-cell"]
-assert ahead.T.to_numpy().tolist() == [[0, 0, 0, 0, 3], [0, 0, 0, 0, 0], [0, 0, 0, 27, 27]]
+assert ahead.T.to_numpy().tolist() == [[0, 0, 0, 0, 3], [1, 4, 7, 9, 9], [0, 0, 0, 27, 27]]
 excess = {name: ds.representation_excess for name, ds in studies.items()}
+assert not (t["mixture"].sel(n=[50, 150]) > T_QUANTILE).any()
+assert excess["mixture"].max() < 0.02
 assert abs(excess["one start"].sel(separation=3)).max() < 0.02
 assert np.ptp(excess["one start"].mean(["separation", "n", "visits"]).values) < 0.01
 for parameter, sign in {"noise": -1, "n": 1, "visits": 1}.items():
