@@ -203,7 +203,7 @@ def individuals(ds: xr.Dataset) -> str:
     counts, firm = subject_status(ds).value_counts(), ("stable", "supported")
     parts = [f"{n:,} {wording.get(str(status), status)}" for status, n in counts.items() if n or status in firm]
     tentative = ", on too few replicates to rely on" if ds.sizes["replicate"] < FEWEST_REPLICATES else ""
-    meaning = "" if is_given(ds) else " A stable subject keeps its partners as well as its label, under every method."
+    meaning = "" if is_given(ds) else " Each is judged by its partners as well as its label, under every method."
     return f"Subjects: {listed(parts)}{tentative}.{meaning}"
 
 

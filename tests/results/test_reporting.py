@@ -31,7 +31,7 @@ def test_methods_name_one_model_once(result):
         ("group_based", "group-based trajectory model by maximum likelihood, with cubic curves", "least-squares"),
         ("growth", "varied by random effects on every coefficient", "least-squares"),
         ("gmm", "covariance matrix for all classes (EEE). A prior with the weight of one subject", "maximum lik"),
-        (GaussianMixture("EEI", n_starts=3, prior=0), "from 15 starts", "prior"),
+        (GaussianMixture("EEI", n_starts=3, prior=0), "from up to 15 starts", "prior"),
     ],
 )
 def test_methods_describe_the_model_in_words(clusterer, said, unsaid):
