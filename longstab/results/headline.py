@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from longstab import parameters
 from longstab.results import rivals, sources, summary
 from longstab.results.courses import MOST_CLUSTERS, courses, describe_clusters, describe_difference
 from longstab.results.event import LEVEL, is_doubted
@@ -77,7 +78,7 @@ def _trust(own: Reported) -> Iterator[str]:
         yield from _posteriors(fit)
     else:
         yield from _repeatability(own)
-    if fit["reference_status"] == 1:
+    if fit["reference_status"] == parameters.UNCONVERGED:
         yield "The fit did not converge."
 
 
@@ -117,7 +118,7 @@ def _repeatability(own: Reported) -> Iterator[str]:
         yield f"The partition is {', '.join([str(own.verdict), *limits])}:"
         yield f"over {refits}, its weakest cluster ({name}) comes back with {overlap} overlap."
         yield from [*_small(own), *_firm(own.fit)]
-    if failed := int(np.sum(own.fit["fit_status"] == 2)):
+    if failed := int(np.sum(own.fit["fit_status"] == parameters.FAILED)):
         yield f"Of the refits, {failed:,} failed, and count against it."
 
 

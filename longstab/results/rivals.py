@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from longstab.engine.settings import Settings
-from longstab.methods.choice import SHORT
+from longstab.methods.choice import ALL, SHORT
 from longstab.parameters import FAILED
 from longstab.results.text import counted, listed, percent, sizes_of, table
 from longstab.specs import Record
@@ -49,7 +49,7 @@ def beside_all(settings: Settings) -> str:
     """The `clusterer` argument, as typed, that runs the rivals together with the run's own."""
     record = settings.clusterer
     chosen = {name: value for name, value in record.options.items() if name not in ("families", "membership_terms")}
-    members = (Record.of(SHORT[name]) for name in ("growth", "group_based", "kmeans"))
+    members = (Record.of(SHORT[name]) for name in ALL)
     if any(each.type == record.type and chosen.items() <= each.options.items() for each in members):
         return '"all"'
     is_automatic = settings.reason or (settings.family_reason and chosen.get("residual") == "subject")

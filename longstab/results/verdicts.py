@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from longstab import parameters
 from longstab._typing import Floats
 from longstab.results.selection import settings_of
 
@@ -34,7 +35,7 @@ def verdicts(ds: xr.Dataset) -> list[str]:
         return [NOT_JUDGED] * ds.sizes["representation"]
     words = []
     for m, jaccard in enumerate(weakest_jaccard(ds)):
-        if ds["reference_status"].values[m] == 2:
+        if ds["reference_status"].values[m] == parameters.FAILED:
             words.append(FAILED)
         elif ds["nearly_empty"].values[m].any():
             words.append(NEARLY_EMPTY)
