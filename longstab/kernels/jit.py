@@ -23,6 +23,7 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
 from longstab._files import check_writable
+from longstab.kernels.lowering import Compiler
 
 if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
     raise ImportError(
@@ -80,7 +81,7 @@ class _Code(codegen.JITCodeLibrary):
     def add_ir_module(self, ir_module: ir.Module) -> None:
         for function in (each for each in ir_module.functions if not each.is_declaration):
             for mark in ("optnone", "noinline") if function.name.startswith("_ZN7cpython") else self.marks:
-                function.attributes.add(mark)
+                set.add(function.attributes, mark)  # llvmlite's own `add` knows none of those in quotes.
         super().add_ir_module(ir_module)
 
     def _optimize_functions(self, ll_module: Any) -> None:
@@ -90,7 +91,8 @@ class _Code(codegen.JITCodeLibrary):
 class _Piece(_Code):
     """A helper's code, which exists only to be linked into kernels."""
 
-    marks = ("optsize",)  # Most of its loops make a few turns, so unrolling slows them and the compiler.
+    # Most of its loops make a few turns. Unrolling slows them and the compiler, and so does a call of `memset`.
+    marks = ("optsize", '"no-builtins"')
 
     def _optimize_final_module(self) -> None:
         pass
@@ -107,7 +109,7 @@ def _announce() -> None:
     )
 
 
-class _KernelCompiler(compiler.Compiler):
+class _KernelCompiler(Compiler):
     def compile_extra(self, func: Callable[..., Any]) -> Any:
         _announce()
         self.state.library = _Code(self.state.targetctx.codegen(), func.__qualname__)
@@ -136,7 +138,8 @@ def _piece(function: Callable[..., Any], arguments: tuple[Any, ...], inline: boo
     cpu_target.options.parse_as_flags(flags, OPTIONS | {"no_cpython_wrapper": True, "forceinline": inline})
     flags.enable_pyobject, flags.no_compile = False, True
     library = _Piece(target.codegen(), function.__qualname__)
-    return compiler.compile_extra(cpu_target.typing_context, target, function, arguments, None, flags, {}, library)
+    typing = cpu_target.typing_context
+    return compiler.compile_extra(typing, target, function, arguments, None, flags, {}, library, Compiler)
 
 
 def _define(name: Callable[..., Any], choose: Callable[..., Any], inline: bool) -> None:

@@ -16,15 +16,17 @@ import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.core.typeconv import Conversion
 from numba.extending import lower_builtin, lower_cast, models, register_model, type_callable
 from numba.np.arrayobj import make_array, populate_array
 
 from longstab._typing import Floats
-from longstab.kernels.jit import helper
+from longstab.kernels.jit import inlined
 
-LANES = 16
-FOLDED = 4  # The lanes of a running sum that `add_product` keeps.
+# Four registers: enough to hide the wait for each result, and few enough to leave room for several vectors.
+LANES = 32 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 16
+FOLDED = 8  # The lanes of a running sum that `add_product` keeps.
 
 intrinsic: Any = extending.intrinsic  # Callers do not pass the typing context, which a type checker would ask for.
 
@@ -119,16 +121,22 @@ def where_equal(typingctx: Any, a: Any, b: Any, then: Any) -> Any:
     return _emitting(lambda builder, a, b, x: builder.select(builder.fcmp_ordered("==", a, b), x, _floats(0)), 3)
 
 
+def _by_halves(builder: Any, x: Any) -> Any:
+    while (half := x.type.count // 2) > 0:
+        x = builder.fadd(_shuffled(builder, x, range(half)), _shuffled(builder, x, range(half, 2 * half)))
+    return builder.extract_element(x, ir.IntType(32)(0))
+
+
 @intrinsic
 def total(typingctx: Any, x: Any) -> Any:
-    """The sum over lanes, by halves."""
+    """The sum over lanes."""
+    return _emitting(_by_halves, 1, types.float64)
 
-    def emit(builder: Any, x: Any) -> Any:
-        while (half := x.type.count // 2) > 0:
-            x = builder.fadd(_shuffled(builder, x, range(half)), _shuffled(builder, x, range(half, 2 * half)))
-        return builder.extract_element(x, ir.IntType(32)(0))
 
-    return _emitting(emit, 1, types.float64)
+def _running(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """The address of ``sums[row]``, from a call's first two arguments."""
+    data = builder.extract_value(values[0], context.data_model_manager[signature.args[0]].get_field_position("data"))
+    return builder.gep(builder.bitcast(data, ir.VectorType(ir.DoubleType(), FOLDED).as_pointer()), [values[1]])
 
 
 @intrinsic
@@ -136,8 +144,7 @@ def add_product(typingctx: Any, sums: Any, row: Any, a: Any, b: Any) -> Any:
     """Add a · b to ``sums[row]``, which has `FOLDED` lanes. Stores are the bottleneck, and this needs fewer."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        data = make_array(sums)(context, builder, values[0]).data
-        place = builder.gep(builder.bitcast(data, ir.VectorType(ir.DoubleType(), FOLDED).as_pointer()), [values[1]])
+        place = _running(context, builder, signature, values)
         value = builder.load(place, align=8)
         for first in range(0, LANES, FOLDED):
             x, y = (_shuffled(builder, factor, range(first, first + FOLDED)) for factor in values[2:])
@@ -153,16 +160,21 @@ def running_sums(count: int) -> Floats:
     return lanes(count).reshape(-1, FOLDED)[:count]
 
 
-@helper
+@intrinsic
+def summed(typingctx: Any, sums: Any, row: Any) -> Any:
+    return types.float64(sums, types.intp), lambda *call: _by_halves(call[1], call[1].load(_running(*call), align=8))
+
+
+@intrinsic
+def _reset(typingctx: Any, sums: Any, row: Any) -> Any:
+    zeros = ir.VectorType(ir.DoubleType(), FOLDED)(None)
+    return types.void(sums, types.intp), lambda *call: call[1].store(zeros, _running(*call), align=8) and None
+
+
+@inlined
 def clear(sums: Floats) -> None:
     for row in range(len(sums)):
-        for lane in range(FOLDED):
-            sums[row, lane] = 0.0
-
-
-@helper
-def summed(sums: Floats, row: int) -> float:
-    return (sums[row, 0] + sums[row, 1]) + (sums[row, 2] + sums[row, 3])
+        _reset(sums, row)
 
 
 def _floats(value: float) -> Any:

@@ -35,7 +35,7 @@ def test_whitening_finds_the_rank_whatever_the_units(seed, d, rank):
 def test_gather_keeps_the_drawn_subjects_in_order():
     values, weights = np.arange(80.0).reshape(1, 40, 2), np.array([np.arange(40) % 3, np.ones(40)])
     sample = gather(values, weights)
-    assert sample.n_blocks.tolist() == [2, 3]
+    assert sample.n_blocks.tolist() == [-(-count // simd.LANES) for count in (26, 40)]
     np.testing.assert_array_equal(by_subject(sample.values, 26)[0], values[0, weights[0] > 0])
     np.testing.assert_array_equal(sample.weights.sum(axis=(1, 2)), weights.sum(axis=1))
 
