@@ -16,6 +16,7 @@ _PHRASES = {
     "`dayfirst` to true or false": "--dayfirst or --no-dayfirst",
     "pd.Categorical(..., ordered=True)": "--time-order",
     "convert dates that are not written year first with pd.to_datetime(..., format=...)": "write dates year first",
+    "in a new column, and": """with --define "ill = state == 'poor'" or the like, and""",
     "screen_outliers=False": "--keep-outliers",
     "Add replicates with ds.longstab.extend(200)": "Run it again with a larger --n-boot",
     "function, in longstab.stability(..., clusterer=f),": "function in R, with --clusterer FILE.R,",

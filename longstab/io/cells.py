@@ -217,6 +217,12 @@ class _Column:
             and (dates := written_times(self.text, self.spelling.dayfirst, what, self.where)) is not None
         ):
             return dates
+        if self.role == "y" and self.tally["x"] == len(self.text) > 1:
+            raise self.error(
+                0,
+                "which is text like all its values. Code the states or grades as numbers, such as 0 and 1, in a new "
+                "column, and give that as `y`.",
+            )
         if self.role == "y" or (measured and self.tally["x"] < len(self.text)):
             raise self.error(
                 self.needs.index("x"),

@@ -135,11 +135,13 @@ def outcome(values: pd.Series, owner: Owner) -> Floats:
     if bad.any():
         row = int(bad.argmax())
         value = values.iloc[row]
+        remedy = "Correct such values, or set them to NaN to treat them as missing."
+        if isinstance(value, str) and np.isnan(numbers).all():
+            remedy = "Code the states or grades as numbers, such as 0 and 1."
         raise ValueError(
             f"The outcome {shown(values.name)} must be numeric, but has the "
             f"{'text' if isinstance(value, str) else type(value).__name__} {shown(value)} for {owner(row)} "
-            f"({bad.sum()} of {len(bad)} values are not numbers). Correct such values, or set them to NaN to treat "
-            "them as missing."
+            f"({bad.sum()} of {len(bad)} values are not numbers). {remedy}"
         )
     return finite(numbers, values.name, owner)
 

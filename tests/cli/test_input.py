@@ -64,3 +64,13 @@ def test_visits_that_are_partly_numbers():
     ds = run("--id id --time visit --y y --time-order baseline 1 2")
     assert ds.observed_time.values.tolist() == [0, 1, 2] * 30
     assert predicted() == ds.labels[0].values.tolist()
+
+
+def test_an_outcome_in_words_is_refused_with_a_remedy_that_works(capsys):
+    states = np.where(SCORES.ravel() > 20, "good", "poor")
+    pd.DataFrame({"id": np.repeat(range(30), 3), "t": [0, 1, 2] * 30, "state": states}).to_csv("in.csv", index=False)
+    command = ["run", "in.csv", "--id", "id", "--time", "t", *QUICK]
+    assert main([*command, "--y", "state"]) == 1
+    assert """--define "ill = state == 'poor'" or the like, and give that as --y""" in capsys.readouterr().err
+    assert main([*command, "--y", "ill", "--define", "ill = state == 'poor'"]) == 0
+    assert longstab.load("longstab-result/result.nc").observed_value.sum() == np.sum(states == "poor")

@@ -230,6 +230,7 @@ def first_is(name, value):
         (lambda frame: frame.assign(t=frame["site"].astype("category")), {}, "ordered=True"),
         (lambda frame: frame.assign(t=["2020-01-01T10:00Z", *["2020-01-02"] * 6]), {}, "has a time zone"),
         (lambda frame: frame.assign(y=dates(frame["t"])), {}, "must be numeric"),
+        (lambda frame: frame.assign(y=frame["site"]), {}, "Code the states or grades as numbers"),
         (lambda frame: frame.assign(y=3), {}, "constant: every value is 3"),
         (lambda frame: frame.assign(y=np.nan), {}, "missing outcome: 7"),
         (lambda frame: frame.iloc[:0], {}, "no rows"),
