@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 from scipy.special import stdtr, stdtrit
 
-from longstab._typing import Floats
+from longstab._typing import Bools, Floats
 from longstab.evidence.external.dataset import in_shape
 from longstab.evidence.external.effects import baseline_table
 from longstab.evidence.external.settings import ExternalSettings
@@ -56,6 +56,9 @@ def _baseline(
     own: xr.Dataset, rows: list[str], figures: Mapping[str, Floats], remarks: list[str], digits: int | None
 ) -> pd.DataFrame:
     counts, means, sds = (figures[f"baseline_{name}"] for name in ("count", "mean", "sd"))
+    if digits is not None:
+        binary = _is_zero_or_one(counts, means, sds)
+        rows = [f"{row} = 1" if flag and " = " not in row else row for row, flag in zip(rows, binary, strict=True)]
     is_level = [" = " in row for row in rows]
     spread = np.fmax.reduce(np.where(sds > 0, sds, np.nan), axis=1)
     decimals = np.maximum((digits or 0) - 1 - np.floor(np.log10(np.nan_to_num(spread, nan=1))), 0).astype(int)
@@ -73,6 +76,12 @@ def _baseline(
         "standardised difference is the largest between two clusters. The labels are taken as true."
     )
     return captioned(columns, "The clusters at baseline", " ".join([note, *remarks]), own["representation"].item())
+
+
+def _is_zero_or_one(counts: Floats, means: Floats, sds: Floats) -> Bools:
+    """By row. A result keeps only moments, but zeros and ones are their own squares."""
+    sums, squares = counts * means, counts * means**2 + (counts - 1) * np.nan_to_num(sds) ** 2
+    return np.all(np.isclose(sums, squares, rtol=1e-9, atol=0) | (counts == 0), axis=1) & (np.nansum(sums, axis=1) > 0)
 
 
 def _cell(is_level: bool, count: int, mean: float, sd: float, decimals: int) -> str:

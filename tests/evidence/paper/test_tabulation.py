@@ -74,6 +74,14 @@ def test_classification(model):
         assert row["odds of correct classification"] == pytest.approx(odds, rel=1e-3)
 
 
+def test_baseline_counts_a_variable_of_zeros_and_ones(model):
+    people = PEOPLE.assign(grade=PEOPLE.ill + (PEOPLE.sex == "m"), share=PEOPLE.age / 100, tiny=PEOPLE.ill * 1e-20)
+    table = model.longstab.table("baseline", data=people, variables=["ill", "grade", "share", "tiny"])
+    assert table["variable"].tolist() == ["ill = 1", "grade", "share", "tiny"]
+    ill = PEOPLE.ill[model.labels.values == 0]
+    assert table.iloc[0, 1] == f"{ill.sum()} ({100 * ill.mean():.1f})"
+
+
 def test_baseline(model, evidence):
     asked = {"data": PEOPLE, "variables": ["age", "sex", "dose"]}
     numbers = model.longstab.table("baseline", **asked, digits=None).set_index("variable")
