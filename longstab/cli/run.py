@@ -80,10 +80,8 @@ def choose_k(selection: xr.Dataset, candidates: list[int]) -> tuple[int, str]:
             f"By {name}, one cluster may be enough. Since that is always stable, the analysis goes on with k = {k}, "
             "the smallest other candidate."
         )
-    return k, (
-        f"The analysis goes on with k = {k}, which {name} chose in {votes[k]} of {len(best)} representations. "
-        "For another, give -k one number."
-    )
+    where = f" in {votes[k]} of {len(best)} representations" * (len(best) > 1)
+    return k, f"The analysis goes on with k = {k}, which {name} chose{where}. For another, give -k one number."
 
 
 @contextmanager

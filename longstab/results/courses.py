@@ -34,6 +34,7 @@ class Course(NamedTuple):
     times: Floats
     curves: Floats  # cluster, time: NaN beyond a small cluster's follow-up
     scatter: Floats  # cluster: the SD of its values around its curve, or NaN where that is no measure of noise
+    seen: tuple[float, float]  # The least and the greatest observed value, or NaN where those are no bound.
 
     @property
     def scale(self) -> float:
@@ -67,11 +68,13 @@ def _course(fit: xr.Dataset, settings: Settings, j: int) -> Course | None:
     shaped = options.get("center") or options.get("normalize")
     family = settings.families.get(outcome)
     what = _what(outcome, settings)
-    scatter = np.full(len(sizes), np.nan)
+    scatter, seen = np.full(len(sizes), np.nan), (np.nan, np.nan)
     if "observation" in fit.dims:
         visits = _visits(fit, j)
         if shaped or np.isnan(curves).all():
             curves, what = _observed_curves(visits, grid, len(sizes)), f"the observed mean of {outcome}"
+        elif family is None or not family.options.get("exposure"):
+            seen = visits["value"].min(), visits["value"].max()
         followed = _followed(visits, len(sizes))
         start, end = _window(followed[sizeable], grid)
         if not settings.covariates and (family is None or family.type in ("skewed", "t", "censored")):
@@ -85,7 +88,7 @@ def _course(fit: xr.Dataset, settings: Settings, j: int) -> Course | None:
     if "observation" in fit.dims:
         slack = FOLLOWED * (end - start)
         curves[(times < followed[:, :1] - slack) | (times > followed[:, 1:] + slack)] = np.nan
-    return None if np.isnan(curves).all() else Course(outcome, what, times, curves, scatter)
+    return None if np.isnan(curves).all() else Course(outcome, what, times, curves, scatter, seen)
 
 
 def _what(outcome: str, settings: Settings) -> str:
@@ -170,6 +173,16 @@ def _movement(course: Course, cluster: int, schema: Schema) -> str:
     return f"{'rises' if curve[-1] > curve[0] else 'falls'} from {first} to {last}{partly}"
 
 
+def _overshoot(course: Course, names: list[str]) -> Iterator[str]:
+    """A line that is carried on past dropout can end where no value lies, as below the floor of a score."""
+    low, high = course.seen
+    slack = FLAT * (high - low)
+    for side, beyond in {"below": course.curves < low - slack, "above": course.curves > high + slack}.items():
+        if which := [names[c] for c in np.flatnonzero(beyond.any(axis=1))]:
+            where = f"In {listed(which)}, the" if len(names) > 1 else "The"
+            yield f"{where} curve runs {side} every observed value, so that part of it rests on the model alone."
+
+
 def _foremost(found: list[Course]) -> list[Course]:
     """The outcomes that a sentence has room for: those that separate the clusters most, in their own order."""
     order = np.argsort([-np.nan_to_num(each.separation, nan=np.inf) for each in found], kind="stable")
@@ -187,6 +200,7 @@ def describe_clusters(fit: xr.Dataset, settings: Settings, found: list[Course]) 
             each = [f"in {names[c]} {'it ' * bool(place)}{each[place]}" for place, c in enumerate(shown)]
         span = _span(course, settings.schema)
         yield f"{'Meanwhile' if span == said else f'From {span},'} {course.what} {'; '.join(each)}."
+        yield from _overshoot(course, names)
         said = span
     if not found:
         yield "The features stand for no curve."

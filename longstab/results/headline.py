@@ -99,7 +99,7 @@ def _posteriors(fit: xr.Dataset) -> Iterator[str]:
 
 def _weakest(jaccard: xr.DataArray, fit: xr.Dataset) -> tuple[str, str]:
     means = pd.DataFrame(jaccard.values).mean()
-    return in_prose(fit)[int(means.fillna(1).argmin())], percent(means.min())
+    return in_prose(fit)[int(means.fillna(1).argmin())], percent(summary.overlap(means.min()))
 
 
 def _repeatability(own: Reported) -> Iterator[str]:

@@ -117,7 +117,8 @@ def checklist(ds: xr.Dataset, findings: dict[str, str]) -> Text:
 def sample(ds: xr.Dataset, settings: Settings) -> Iterator[str]:
     schema, visits = settings.schema, ds["n_visits"].values
     span = f"{visits.min()} to {visits.max()}" if visits.min() < visits.max() else visits.min()
-    who = f"{summary.subjects_phrase(ds, settings)} ({span} observations each)"
+    together = ", counting all outcomes" * (len(schema.y) > 1)
+    who = f"{summary.subjects_phrase(ds, settings)} ({span} observations each{together})"
     if schema.time_kind != "position":
         who = f"the trajectories of {listed(schema.y)} over {schema.time_label} for {who}"
     names = f" ({listed(cluster_names(ds), most=100)})" if is_named(ds) else ""
@@ -130,12 +131,21 @@ def sample(ds: xr.Dataset, settings: Settings) -> Iterator[str]:
     yield from [*schema.notes, *summary.weighting(settings), *summary.set_aside(ds, settings, ids=False)]
 
 
+def _integration(settings: Settings) -> Iterator[str]:
+    if not models.is_growth(settings) or models.is_group_based(settings) or models.on_sums(settings):
+        return
+    yield "The random effects were integrated out by adaptive Gauss-Hermite quadrature."
+    if (n := len(settings.schema.y) * (1 if settings.clusterer.options["random"] == "intercept" else 2)) > 2:
+        yield f"The {n} random effects of the outcomes shared two dimensions, so their covariance matrix is singular."
+
+
 def _model(own: Reported) -> Iterator[str]:
     fit, settings = own.fit, own.settings
     if is_given(own.whole):
         yield "To measure its support, we fitted a method of our own to the same data."
     yield from models.describe_model(settings, own.partition.representation)
     yield from filter(None, [summary.choice(settings), *summary.families(settings)])
+    yield from _integration(settings)
     if is_given(own.whole):
         return
     if fit["log_likelihood"].notnull() and settings.k > 1:

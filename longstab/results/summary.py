@@ -20,7 +20,7 @@ from longstab.results.partition import Reported, each_clusterer, reported
 from longstab.results.rivals import rival_lines
 from longstab.results.sources import from_optimiser, sources
 from longstab.results.text import counted, listed, percent, sizes_of, table
-from longstab.results.verdicts import FEWEST_REPLICATES, is_given, verdicts, weakest_jaccard
+from longstab.results.verdicts import FEWEST_REPLICATES, VERDICTS, is_given, verdicts, weakest_jaccard
 from longstab.statistics.diagnostics import is_high
 
 SUPPORT = (
@@ -82,6 +82,11 @@ def _recommendation(own: Reported) -> Iterator[str]:
         yield f"The partition of {own.partition.name} ({method}) is recommended because {own.partition.reason}."
 
 
+def overlap(jaccard: float) -> float:
+    """An index to be shown with two decimals: it is never rounded up to the level of a better verdict."""
+    return next((level - 0.01 for level, _ in VERDICTS if level - 0.01 < jaccard < level), jaccard)
+
+
 def cluster_columns(own: Reported) -> dict[str, list[str]]:
     """The figures for each cluster of the recommended partition, as text under their headings."""
     fit, schema = own.fit, own.settings.schema
@@ -99,7 +104,7 @@ def cluster_columns(own: Reported) -> dict[str, list[str]]:
         columns["mean posterior"] = [f"{mean[c]:.2f}" if c in mean else "" for c in fit["cluster"].values]
     if "jaccard" in fit:
         heading = "support (Jaccard)" if is_given(own.whole) else "Jaccard"
-        columns[heading] = [f"{value:.2f}" for value in pd.DataFrame(fit["jaccard"].values).mean()]
+        columns[heading] = [f"{overlap(value):.2f}" for value in pd.DataFrame(fit["jaccard"].values).mean()]
     return columns
 
 
@@ -180,7 +185,7 @@ def _method_columns(ds: xr.Dataset) -> dict[str, list[str]]:
         "representation": [str(name) for name in ds["representation"].values],
         "sizes": [sizes_of(row) for row in ds["cluster_size"].values],
         "ARI (10-90%)": [f"{b:z.2f} ({a:z.2f}, {c:z.2f})" for a, b, c in zip(low, median, high, strict=True)],
-        "min Jaccard": [f"{value:.2f}" for value in weakest_jaccard(ds)],
+        "min Jaccard": [f"{overlap(value):.2f}" for value in weakest_jaccard(ds)],
     }
     if "ambiguous" in ds:
         columns["ambiguous"] = [percent(share) for share in ds["ambiguous"].values.mean(axis=1)]

@@ -129,6 +129,7 @@ def test_a_range_of_k_and_controls_reach_the_report_and_go_with_their_result(no_
     ("best", "bic", "k", "reason"),
     [
         ([3, 3, 2], 1.0, 3, "BIC chose in 2 of 3"),
+        ([3], 1.0, 3, "which BIC chose. For another"),
         ([4, 2, np.nan], 1.0, 2, "BIC chose in 1 of 3"),
         ([1, 1, 3], 1.0, 2, "one cluster may be enough"),
         ([4, 4, 4], np.nan, 4, "relative stability chose"),

@@ -37,6 +37,16 @@ def test_the_methods_paragraph_gives_the_family_and_no_raw_record(binary, model)
         assert "membership_terms" not in text
 
 
+def test_the_methods_paragraph_says_how_the_random_effects_are_restricted(model):
+    assert "Gauss-Hermite" in model.longstab.methods()
+    assert "shared two dimensions" not in model.longstab.methods()
+    frame = BINARY.assign(z=np.random.default_rng(1).normal(size=len(BINARY)))
+    both = longstab.fit(frame, **COLUMNS | {"y": ["y", "z"]}, k=1, rng=0)
+    assert "The 4 random effects of the outcomes shared two dimensions" in both.longstab.methods()
+    assert both.n_parameters == 4 + (4 + 3) + 1  # Two lines, a covariance of rank 2, and the noise of z.
+    assert "observations each, counting all outcomes" in both.longstab.methods()
+
+
 def test_the_report_gives_the_family(binary, tmp_path):
     assert f"{STATED} {REMEDY}" in html.unescape(binary.longstab.report(tmp_path / "report.html").read_text("utf-8"))
 

@@ -74,6 +74,13 @@ def test_no_curve_is_described_beyond_its_members():
     assert text.startswith("From time = 0 to 3, the fitted mean of y in cluster 0 rises from 0 to 30")
 
 
+def test_a_curve_that_leaves_the_observed_values_says_so():
+    options = {"representation": "ols", "clusterer": "group_based", "family": "normal"}
+    text = lines(panel(100, np.maximum(80 - 25 * TIMES, 0)), **options)["Clusters"]
+    assert "In cluster 1, the curve runs below every observed value" in text
+    assert "observed value" not in lines(panel(100, 80 - 25 * TIMES), **options)["Clusters"]
+
+
 def test_each_outcome_is_described_and_names_are_used():
     frame = panel(100, 200).assign(z=panel(1000, 1000).y.to_numpy()[::-1])
     model = longstab.fit(frame, **COLUMNS | {"y": ["y", "z"]}, k=2, clusterer="gmm").longstab.name_clusters(["a", "b"])
@@ -107,6 +114,15 @@ def settled(**options):
         reference.labels[:] = refits[:] = np.arange(40) % 2
         reference.posterior[:] = np.eye(2)[reference.labels]
     return run
+
+
+@pytest.mark.parametrize(("jaccard", "verdict", "shown"), [(0.7496, "doubtful", 74), (0.7504, "fairly stable", 75)])
+def test_an_overlap_is_not_rounded_up_to_a_better_verdict(jaccard, verdict, shown):
+    ds = build(settled())
+    ds["jaccard"].values[:] = jaccard
+    text = ds.longstab.summary()
+    assert re.search(rf"The partition is {verdict}.* with {shown}% overlap", text)
+    assert re.search(rf" 0\.{shown} .* {verdict}\n", text)
 
 
 def test_a_doubtful_posterior_is_not_hidden_by_refits_that_agree():
