@@ -145,7 +145,10 @@ class Sparse(Components):
 
     def fit(self, visits: Visits, weights: Floats) -> Parameters:
         model, (metric, rising) = fit_population(self.span, visits, weights), self._metric
-        variances, vectors = _eigen(metric @ model.covariance @ metric.T, self.d)
+        covariance = metric @ model.covariance @ metric.T
+        # Components without variance would point wherever rounding leads. Among them, the earlier axes come first.
+        variances, _ = _eigen(covariance, self.d)
+        _, vectors = _eigen(covariance - 1e-8 * variances[:, :1, None] * np.diag(np.arange(len(metric))), self.d)
         own = {"variances": variances, "vectors": _toward(vectors, rising), "status": np.asarray(model.status)}
         return model.parameters | own
 

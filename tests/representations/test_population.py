@@ -9,7 +9,7 @@ from scipy.stats import multivariate_normal
 
 from longstab.models.mixed_fit import fit_mixed
 from longstab.panel import make_panel
-from longstab.representations import Scale, visits_of
+from longstab.representations import FPCA, Scale, visits_of
 from longstab.representations.bspline import spline
 from longstab.representations.population import fit_population, informants
 from longstab.simulate import classes
@@ -94,3 +94,10 @@ def test_sharing_fits_with_the_spline_does_not_change_fpca():
         beside.features.sel(representation="fpca").dropna("feature", how="all"),
     )
     np.testing.assert_array_equal(alone.ari[0], beside.ari[1])
+
+
+def test_components_without_variance_do_not_follow_rounding():
+    frame = classes(n=36, separation=3, visits=6, keep=(3, 6), jitter=0.3, rng=1)
+    options = {"representations": FPCA(4), "clusterer": "growth", "family": "normal", "n_boot": 6}
+    one, other = (run(frame.assign(y=factor * frame["y"]), **options) for factor in (1, 3))
+    np.testing.assert_allclose(3 * one.boot_class_curve, other.boot_class_curve, atol=1e-3)

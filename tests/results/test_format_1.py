@@ -34,8 +34,10 @@ def saved_again(ds, path, **options):
 def check_predictions(ds, name):
     predicted = ds.longstab.predict(NEW, n_jobs=1)
     np.testing.assert_array_equal(predicted.labels, PREDICTIONS[name]["labels"])
-    if name != "noise":  # There the frequencies hang on which random numbers a new subject gets.
-        np.testing.assert_allclose(predicted.label_frequency, PREDICTIONS[name]["label_frequency"])
+    # With "noise" the frequencies hang on which random numbers a new subject gets. With "growth", half of the draws
+    # give the second principal component no variance, and the release left its direction to rounding.
+    alike = slice({"noise": 0, "growth": 1}.get(name))
+    np.testing.assert_allclose(predicted.label_frequency[alike], np.array(PREDICTIONS[name]["label_frequency"])[alike])
 
 
 @pytest.mark.parametrize("name", [*PREDICTIONS, *OTHER_KINDS])
