@@ -253,7 +253,14 @@ class Figures:
     def plot_study(self, measures: Any = None, *, x: str | None = None, y: str | None = None, ax: Any = None) -> Any:
         """On a result of `longstab.study`: ``measures`` along the parameter ``x``, or a map over ``x`` and ``y``.
 
-        Up to two more parameters make panels. `longstab.plotting.study.plot_study` gives the defaults.
+        Up to two more parameters make panels.
+
+        Parameters
+        ----------
+        measures : str or list of str, optional
+            The default is the terms for curves, and ``representation_excess`` for a map, which takes one measure.
+        x, y : str, optional
+            `x` defaults to the first parameter that varies. With four that vary, `y` defaults to the second.
         """
         from longstab.plotting.study import plot_study
 

@@ -36,7 +36,7 @@ def plot_agreement(ds: xr.Dataset, controls: xr.Dataset | None, indices: Any, ax
     for index, panel in zip(indices, canvas.axes.flat, strict=True):
         for row, intervals in enumerate(_rows(ds, controls, index)):
             draw_intervals(panel, row, intervals)
-        name_rows(panel, names, 26)
+        name_rows(panel, names)
         panel.tick_params(labelleft=index == indices[0] or not canvas.own)
         panel.set_xlim(min(panel.dataLim.x0, 0) - 0.03, 1.03)
         panel.locator_params(axis="x", nbins=6)

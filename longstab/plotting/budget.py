@@ -11,7 +11,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from longstab._typing import Floats, Ints
-from longstab.plotting.canvas import Canvas, among, name_rows, title
+from longstab.plotting.canvas import LINE, ROW_NAME, Canvas, among, name_rows, title
 from longstab.plotting.partition import method_labels
 from longstab.plotting.style import INK, TERM_COLOURS, dot, line
 from longstab.results import current, terms_of
@@ -28,7 +28,8 @@ def plot_budget(ds: xr.Dataset, panels: Any, ax: Any) -> Any:
     terms = np.stack([ds[f"subject_{term}_variance"].values for term in terms_of(ds)])
     total = terms.sum(axis=0)
     order = np.argsort(-total.round(12), kind="stable")[: np.count_nonzero(~np.isnan(total))]
-    height = max(3.3, 1.3 + 0.2 * ds["sampling_instability"].size)
+    methods = method_labels(ds)
+    height = max(3.3, 1.3 + len(methods) * (0.1 + LINE * (1 + max(map(len, methods)) // ROW_NAME)))
     canvas = Canvas(ax, (1, len(panels)), (max(5, 3.2 * len(panels), 1.9 * len(terms)), height))
     keys: list[Any] = [Patch(color=TERM_COLOURS[term], label=term) for term in terms_of(ds)]
     for panel, axes in zip(panels, canvas.axes.flat, strict=True):
@@ -42,12 +43,11 @@ def plot_budget(ds: xr.Dataset, panels: Any, ax: Any) -> Any:
     return canvas.result()
 
 
-def _draw_bars(ax: Axes, names: Any, terms: Floats, most: int = 18) -> None:
+def _draw_bars(ax: Axes, terms: Floats) -> None:
     """Stacked, from ``terms[term, row]``."""
     starts = terms.cumsum(axis=0) - terms
     for (term, colour), widths, left in zip(TERM_COLOURS.items(), terms, starts, strict=False):
-        ax.barh(np.arange(len(names)), widths, 0.65, left=left, color=colour, label=term)
-    name_rows(ax, names, most)
+        ax.barh(np.arange(len(widths)), widths, 0.65, left=left, color=colour, label=term)
     ax.set_xlim(0, _top(terms.sum(axis=0)))
 
 
@@ -60,9 +60,11 @@ def _draw_overall(ax: Axes, ds: xr.Dataset) -> list[Any]:
     means, errors = ([ds[f"mean_{term}_variance{end}"].item() for term in terms_of(ds)] for end in ("", "_se"))
     terms = np.zeros((len(means), 1 + ds["sampling_instability"].size))
     terms[:, 0], terms[0, 1:] = means, ds["sampling_instability"].values.ravel()
-    _draw_bars(ax, ["all together", *method_labels(ds)], terms, 26)
-    for end, error in zip(np.cumsum(means), errors, strict=True):
-        ax.plot([end - error, end + error], [0.42, 0.42], color=INK, linewidth=1.2, label="error")
+    _draw_bars(ax, terms)
+    name_rows(ax, ["all together", *method_labels(ds)])
+    # At one height, the errors of small terms would merge into one line.
+    for end, error, height in zip(np.cumsum(means), errors, np.linspace(0.4, 0.58, len(means)), strict=True):
+        ax.plot([end - error, end + error], [height] * 2, color=INK, linewidth=1.2, label="error")
     restart = ds["restart_instability"].values.ravel()
     ax.plot(restart, 1 + np.arange(len(restart)), "D", color=INK, markersize=4, clip_on=False, label="restarts")
     title(ax, "overall")
@@ -77,13 +79,17 @@ def _draw_ranked(ax: Axes, terms: Floats) -> None:
         steps = np.add.reduceat(terms, edges[:-1], axis=1) / np.diff(edges)
         for (term, colour), own, top in zip(TERM_COLOURS.items(), steps, steps.cumsum(axis=0), strict=False):
             ax.stairs(top, edges, baseline=top - own, fill=True, color=colour, label=term)
-    ax.set(xlim=(0, max(n, 1)), ylim=(0, _top(terms.sum(axis=0))), ylabel="variance, mean over partners")
-    ax.xaxis.set(major_locator=MaxNLocator(3, integer=True), major_formatter=StrMethodFormatter("{x:,.0f}"))
+    # Against the axis, a few unstable subjects would be hidden.
+    ax.set(
+        xlim=np.array([-0.03, 1]) * max(n, 1), ylim=(0, _top(terms.sum(axis=0))), ylabel="variance, mean over partners"
+    )
+    ax.xaxis.set(major_locator=MaxNLocator(4, integer=True), major_formatter=StrMethodFormatter("{x:,.0f}"))
     ax.set_xlabel("subjects, least stable first")
     title(ax, "by subject" if n <= MOST_STEPS else f"by subject, in {MOST_STEPS} bins")
 
 
 def _draw_named(ax: Axes, ds: xr.Dataset, terms: Floats, subjects: Ints) -> None:
-    _draw_bars(ax, ds.indexes["subject"][subjects], terms[:, subjects])
+    _draw_bars(ax, terms[:, subjects])
+    name_rows(ax, ds.indexes["subject"][subjects], 18)
     title(ax, "least stable subjects")
     ax.set_xlabel("mean over partners")

@@ -20,7 +20,9 @@ from longstab.plotting.style import NORMAL, PALE, SMALL, plain
 from longstab.results import kind
 
 LETTER = 0.064  # Inches, on average, in a legend.
+LINE = 0.14  # Inches for a line of a title or a label.
 NARROW_NOTE = 45  # Letters in a line of a note within a panel.
+ROW_NAME = 26  # Letters in a line of a row's name.
 _OFFSCREEN = ContextVar("offscreen", default=False)
 
 
@@ -84,7 +86,10 @@ class Canvas:
             if sum(column.max() for column in columns) < figure.get_figwidth():
                 break
         lines = textwrap.wrap(note, int(figure.get_figwidth() / LETTER))
-        figure.set_figheight(figure.get_figheight() + 0.17 * (rows - 1 + len(lines[1:])))
+        # Sizes allow for titles of two lines and a legend of two. Further lines must not come out of the panels.
+        titles = {(each.get_subplotspec().rowspan.start, each.get_title().count("\n") - 1) for each in self.axes.flat}
+        further = sum(max(count, 0) for count in dict(sorted(titles)).values())
+        figure.set_figheight(figure.get_figheight() + 0.17 * (rows - 1 + len(lines[1:])) + LINE * further)
         style |= {"title": "\n".join(lines) or None, "ncols": len(columns), "frameon": False, "columnspacing": 1.2}
         figure.legend(**style, loc="outside lower center")
 
@@ -101,16 +106,26 @@ def _new_figure(size: tuple[float, float]) -> Figure:
     return plt.figure(figsize=size, layout="constrained")
 
 
-def title(ax: Axes, text: str, size: float = NORMAL) -> None:
+def letters(ax: Axes, size: float = NORMAL) -> int:
+    """About how many fit across a panel, which the layout has yet to widen."""
+    return max(int(1.1 * ax.bbox.width / ax.figure.dpi / LETTER * SMALL / size), 12)
+
+
+def across(ax: Axes, *lines: object, size: float = NORMAL) -> str:
+    """The user's text as `plain` lines, wrapped to the width of a panel."""
+    return "\n".join(plain(line, 100, letters(ax, size)) for line in lines if line != "")
+
+
+def title(ax: Axes, *lines: object, size: float = NORMAL) -> None:
     # A given height spares matplotlib from measuring the whole panel to find one.
-    ax.set_title(text, fontsize=size, y=1, pad=4)
+    ax.set_title(across(ax, *lines, size=size), fontsize=size, y=1, pad=4)
 
 
-def name_rows(ax: Axes, names: Any, most: int = 20) -> None:
+def name_rows(ax: Axes, names: Any, most: int = 72) -> None:
     """Label the heights 0, 1, ... from the top down."""
-    ax.set_yticks(range(len(names)), [plain(name, most) for name in names])
+    ax.set_yticks(range(len(names)), [plain(name, most, ROW_NAME) for name in names])
     ax.set_ylim(len(names) - 0.5, -0.5)
-    ax.tick_params(axis="y", length=0)
+    ax.tick_params(axis="y", length=0, pad=5)
 
 
 def row_heights(ax: Axes, row: int, count: int) -> Floats:

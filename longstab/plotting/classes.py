@@ -17,7 +17,7 @@ from longstab._typing import Floats
 from longstab.api import curves, survival
 from longstab.engine.settings import Settings
 from longstab.evidence.paper.model_tables import has_parameters
-from longstab.plotting.canvas import Canvas, chosen, expect, title
+from longstab.plotting.canvas import Canvas, across, chosen, expect, title
 from longstab.plotting.curves import draw_means, means_key, means_of, name_times, name_values, shaping
 from longstab.plotting.partition import cluster_labels, shown
 from longstab.plotting.style import GREY, SMALL, cluster_colour, cluster_marker, line, plain
@@ -101,7 +101,9 @@ def plot_each_k(
     axes = canvas.axes.reshape(len(fits), len(panels))
     for j, o in product(range(len(fits)), range(len(panels))):
         _draw(axes[j, o], ds, settings, every[j], panels[o], small=True)
-        title(axes[j, o], _heading(fits[j]), SMALL)
+        title(axes[j, o], *_heading(fits[j]), size=SMALL)
+        if canvas.own and len(panels) == 1 and j % columns:
+            axes[j, o].set_ylabel("")
     for same_outcome in axes.T:
         limits = np.array([panel.get_ylim() for panel in same_outcome])
         for panel in same_outcome:
@@ -132,7 +134,7 @@ def plot_survival(ds: xr.Dataset, representation: str | None, level: float, ax: 
     for cluster, lines in enumerate(zip(estimate, low, high, strict=True)):
         _draw_curve(panel, cluster, ds["survival_time"].values, *lines, linewidth=2)
     panel.locator_params(nbins=6)
-    panel.set(xlabel=plain(end), ylabel=f"chance of no event ({plain(event, 24)})", ylim=(-0.02, 1.02))
+    panel.set(xlabel=across(panel, end), ylabel=plain(f"chance of no event ({event})", 80, 40), ylim=(-0.02, 1.02))
     canvas.legend(keys, note)
     return panel
 
@@ -174,10 +176,10 @@ def _draw(ax: Axes, ds: xr.Dataset, settings: Settings, classes: _Classes, outco
         if classes.means is not None:
             draw_means(ax, classes.means, cluster, outcome, joined=not classes.has_curves, size=3 if small else 4.5)
     _cut_wide_bands(ax)
-    ax.set_xlabel(plain(settings.schema.time_label, 44))
-    ax.locator_params(nbins=4 if small else 6)
+    ax.set_xlabel(across(ax, settings.schema.time_label))
+    ax.locator_params(nbins=6)
     name_times(ax, settings.schema, grid)
-    name_values(ax, settings, outcome, 28 if small else 40, classes.changes)
+    name_values(ax, settings, outcome, 22 if small else 40, classes.changes)
 
 
 def _cut_wide_bands(ax: Axes) -> None:
@@ -194,10 +196,10 @@ def _draw_curve(ax: Axes, cluster: int, time: Floats, mean: Floats, low: Floats,
     ax.plot(time, mean, color=colour, label=f"cluster {cluster}", **look)
 
 
-def _heading(fit: xr.Dataset) -> str:
+def _heading(fit: xr.Dataset) -> tuple[str, str]:
     bic, shares = fit["bic"].item(), fit["class_share"].values
     first = f"k = {fit['k'].item()}" + ("" if np.isnan(bic) else f", BIC {bic:,.1f}")
-    return f"{first}\n{'the fit failed' if np.isnan(shares).all() else plain(', '.join(map(percent, shares)), 120, 40)}"
+    return first, "the fit failed" if np.isnan(shares).all() else ", ".join(map(percent, shares))
 
 
 def _key(label: str, cluster: int, marked: bool) -> Artist:

@@ -10,7 +10,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from longstab._typing import Floats
-from longstab.plotting.canvas import Canvas, chosen, name_rows, title
+from longstab.plotting.canvas import Canvas, across, chosen, name_rows, title
 from longstab.plotting.curves import Outcome
 from longstab.plotting.partition import cluster_keys, shown
 from longstab.plotting.style import INK, SMALL, cluster_colour, line, plain
@@ -39,7 +39,7 @@ def plot_subject(ds: xr.Dataset, subject: Any, other: Any, representations: Any,
         data.frame(panels[None], list(chain.from_iterable(drawn)))
     for m, (upper, *_, lower) in zip(columns, canvas.axes.T, strict=True):
         _draw_shares(lower, *_shares(ds, m, subjects))
-        title(upper, f"{plain(ds['representation'].values[m], 24)}\n{_outcome_of(ds, m, subjects)}", SMALL)
+        title(upper, ds["representation"].values[m], _outcome_of(ds, m, subjects), size=SMALL)
     names = [plain(id, 44) for id in ds.indexes["subject"][subjects]]
     keys = [
         line(f"{letter}: subject {name}", markersize=4, linewidth=1.2, **look)
@@ -72,7 +72,7 @@ def _outcome_of(ds: xr.Dataset, m: int, subjects: list[int]) -> str:
     if len(subjects) == 1 or "coclustering" not in ds:
         names = [cluster_names(ds)[label] for label in ds["labels"].values[m, subjects]]
         noun = "" if is_named(ds) else "cluster " if len(names) == 1 else "clusters "
-        return plain(f"assigned to {noun}{' and '.join(names)}", 84, 28)
+        return f"assigned to {noun}{' and '.join(names)}"
     share = ds["coclustering"].isel(representation=m, subject_i=subjects[0], subject_j=subjects[1]).item()
     return "never evaluated together" if np.isnan(share) else f"together in {percent(share)}"
 
@@ -102,5 +102,5 @@ def _draw_shares(ax: Axes, frequency: Floats, meaning: str) -> None:
         ax.barh(row, share, left=start, color=cluster_colour(cluster), edgecolor="white", linewidth=0.5)
     name_rows(ax, "AB"[: len(shares)])
     ax.set_xticks([0, 0.5, 1], ["0", "0.5", "1"])
-    ax.set(xlim=(0, 1), xlabel=meaning)
+    ax.set(xlim=(0, 1), xlabel=across(ax, meaning))
     ax.spines["left"].set_visible(False)

@@ -29,7 +29,7 @@ def plot_gap(ds: xr.Dataset, ax: Any) -> Any:
         upper.stairs(counts, edges, fill=True, color=SAMPLING)
         upper.locator_params(axis="y", integer=True)
         upper.set_xlabel("position (SDs)")
-        title(upper, f"{plain(names[m], 24)}\np = {own['representation_p_value'].item():.2g}")
+        title(upper, names[m], f"p = {own['representation_p_value'].item():.2g}")
         for row, gaps in enumerate(own["control_gap"].transpose("control", ...).values):
             draw_intervals(lower, row, [(gaps, GREY, "o")], outer=(0, 0.95))
         lower.axvline(own["gap"].item(), color=REPRESENTATION, linewidth=1.6, label="gap")
@@ -68,6 +68,6 @@ def plot_power(ds: xr.Dataset, ax: Any) -> Any:
         title(panel, f"classes of {shares[s]:.0%} and {1 - shares[s]:.0%}")
     canvas.axes[0, 0].set_ylabel("power, or ARI against the truth")
     names = ds["representation"].values
-    keys = [line(f"recovery: {plain(name, 24)}", **look) for name, look in zip(names, looks, strict=True)]
+    keys = [line(f"recovery: {plain(name)}", **look) for name, look in zip(names, looks, strict=True)]
     canvas.legend([line("power ± Monte Carlo error", marker="o", linewidth=2, markersize=5), *keys])
     return canvas.result()

@@ -16,7 +16,7 @@ from longstab._typing import Floats, Ints
 from longstab.engine.settings import Settings
 from longstab.families import Binomial, Family, Ordinal, Poisson
 from longstab.panel import Schema
-from longstab.plotting.canvas import chosen
+from longstab.plotting.canvas import across, chosen, letters
 from longstab.plotting.style import GREY, INK, cluster_colour, cluster_marker, dot, plain
 from longstab.results import settings_of
 from longstab.results.means import Means, observed_means
@@ -107,10 +107,12 @@ class Outcome:
             name_times(ax, schema, self.curves.time)
         for ax in axes[:, 0]:
             name_values(ax, self.settings, self.position, 18)
-        # Under every panel, a long label would run into the next.
-        label, count = schema.time_label, axes.shape[1]
-        for ax in axes[-1] if len(label) <= 18 else [axes[-1, (count - 1) // 2]]:
-            ax.set_xlabel(plain(label))
+        label, bottom = schema.time_label, axes[-1]
+        if len(bottom) > 2 and len(label) > letters(bottom[0]):  # Once, and not in several lines under each.
+            bottom[(len(bottom) - 1) // 2].set_xlabel(plain(label))
+        else:
+            for ax in bottom:
+                ax.set_xlabel(across(ax, label))
 
 
 def means_of(ds: xr.Dataset, m: int) -> Means:
@@ -144,7 +146,7 @@ def name_values(ax: Axes, settings: Settings, outcome: int, width: int, changes:
         no, yes = family.no, family.yes
         changes = ["proportion" if (no, yes) == (0, 1) else f"proportion of {yes:g}s"]
         ax.yaxis.set_major_formatter(lambda value, _: f"{(value - no) / (yes - no):z.3g}")
-    ax.set_ylabel(plain(f"{label} ({', '.join(changes)})" if changes else label, 4 * width, width))
+    ax.set_ylabel(plain(f"{label} ({', '.join(changes)})" if changes else label, 100, width))
 
 
 def name_times(ax: Axes, schema: Schema, times: Floats) -> None:

@@ -11,10 +11,11 @@ from matplotlib.axes import Axes
 from longstab.evidence.external.dataset import in_shape
 from longstab.evidence.external.settings import ExternalSettings
 from longstab.evidence.outside.dependence import LEVEL
-from longstab.plotting.canvas import Canvas, chosen, expect, name_rows, row_heights, title
-from longstab.plotting.partition import cluster_keys, cluster_labels
+from longstab.plotting.canvas import Canvas, across, chosen, expect, name_rows, row_heights, title
+from longstab.plotting.partition import cluster_keys
 from longstab.plotting.style import GREY, INK, REPRESENTATION, SMALL, cluster_colour, dot, plain
 from longstab.results import own_settings
+from longstab.results.names import cluster_names
 from longstab.results.text import listed
 
 MODELS = {
@@ -47,13 +48,15 @@ def plot_external(ds: xr.Dataset, contrast: str | None, ax: Any) -> Any:
     for panel in gains, effects:
         panel.axvline(0, color=GREY, linewidth=0.6)
         name_rows(panel, names)
-    title(gains, f"predicting {plain(options.outcome, 28)} out of sample")
+    effects.tick_params(labelleft=not canvas.own)
+    outcome = f"the event (time: {options.outcome})" if options.kind == "survival" else options.outcome
+    title(gains, f"predicting {outcome} out of sample")
     gains.set_xlabel(f"gain ({options.gain})")
     levels = f": {ds['contrast'].item()}" if options.kind in ("binary", "categorical") else ""
-    title(effects, plain(f"effect on {options.outcome}{levels}", 50))
-    effects.set_xlabel(f"{options.effect},\nagainst {cluster_labels(ds)[0]}")
+    title(effects, f"effect on {outcome}{levels}")
+    effects.set_xlabel(across(effects, f"{options.effect}, against {cluster_names(ds, 'cluster {}')[0]}"))
     note = "Lines are ± one standard error."
-    if fails := [plain(str(name), 20) for m, name in enumerate(names) if _fails(ds.isel(representation=m))]:
+    if fails := [plain(name) for m, name in enumerate(names) if _fails(ds.isel(representation=m))]:
         note += f" For {listed(fails, 2)} the correction's assumption fails, and neither effect is unbiased."
     keys = [dot(name, INK, marker) for name, (*_, marker) in EFFECTS.items() if ds["corrected"].any() or marker != "o"]
     keys = [*(dot(*look) for look in MODELS.values()), *cluster_keys(ds, range(1, k)), *keys]

@@ -83,7 +83,7 @@ def _draw_flow(axes: Axes, names: list[str], labels: Ints, k: int) -> None:
         ari = adjusted_rand(right, left)
         words = f"{percent(np.mean(left != right))} move, ARI {ari:z.2f}"
         axes.text(x + 0.5, -0.03 * n, words, ha="center", va="bottom", fontsize=SMALL, color=INK)
-    axes.set_xticks(range(len(names)), [plain(name, 44, 22) for name in names])
+    axes.set_xticks(range(len(names)), [plain(name, 80, 22) for name in names])
     axes.set(xlim=(-0.35, len(names) - 0.65), ylim=((1.01 + GAPS) * n, -0.1 * n), yticks=[])
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)

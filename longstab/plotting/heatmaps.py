@@ -75,8 +75,7 @@ def plot_heatmaps(ds: xr.Dataset, terms: Any, representation: str | None, ax: An
         _draw_margin(panel, commonest, n)
         # A fixed aspect defeats the layout. Our own figure is sized for square panels.
         panel.set_aspect("auto" if canvas.own else "equal")
-        whose = "" if representation is None or term not in known[:2] else f", {plain(representation, 16)}"
-        title(panel, name + whose)
+        title(panel, name if representation is None or term not in known[:2] else f"{name}, {representation}")
     if n <= MOST_NAMED:
         ids = [plain(id, 16) for id in ds.indexes["subject"][order]]
         canvas.axes[0, 0].set_yticks(np.arange(n) + 0.5, ids, fontsize=SMALL - 1)

@@ -17,8 +17,6 @@ from longstab.results import matched_labels, pooled_frequency, settings_of, with
 from longstab.results.names import cluster_names, is_named
 from longstab.results.partition import recommended
 
-LONGEST_NAME = 48
-
 
 class Shown(NamedTuple):
     ds: xr.Dataset  # With one clusterer.
@@ -81,9 +79,9 @@ class Numbering:
         return pooled_frequency(self._ds)[:, self._own]
 
 
-def cluster_labels(ds: xr.Dataset, width: int | None = None) -> list[str]:
+def cluster_labels(ds: xr.Dataset) -> list[str]:
     """The user's names, or else "cluster 0" and so on."""
-    return [plain(name, LONGEST_NAME, width) for name in cluster_names(ds, "cluster {}")]
+    return [plain(name) for name in cluster_names(ds, "cluster {}")]
 
 
 def chosen_clusters(ds: xr.Dataset, wanted: Any) -> list[int]:
@@ -100,7 +98,7 @@ def cluster_keys(ds: xr.Dataset, clusters: Iterable[int] | None = None) -> list[
         ds = ds.sel(clusterer=recommended(ds).clusterer)
     names, sharing = cluster_names(ds), dict[str, list[str]]()
     for cluster in range(len(names)) if clusters is None else clusters:
-        sharing.setdefault(cluster_colour(cluster), []).append(plain(names[cluster], LONGEST_NAME))
+        sharing.setdefault(cluster_colour(cluster), []).append(plain(names[cluster]))
     noun = "" if is_named(ds) else "cluster "
     return [
         dot(noun + ", ".join([*same[:2], "…"] if len(same) > 3 else same), colour, "s", markersize=7)

@@ -11,7 +11,7 @@ from matplotlib.patches import Patch
 
 from longstab.plotting.canvas import Canvas, expect, title
 from longstab.plotting.curves import spread
-from longstab.plotting.style import GREY, INK, PALE, REPRESENTATION, dot, line, plain
+from longstab.plotting.style import GREY, INK, PALE, REPRESENTATION, dot, line
 
 LOOKS: dict[str, dict[str, Any]] = {
     "bic": {"color": INK, "marker": "o"},
@@ -41,7 +41,7 @@ def plot_select_k(ds: xr.Dataset, ax: Any) -> Any:
             panel.set_xticks(ks[spread(len(ks), 8)])
             panel.set_xlim(ks.min() - 0.5, ks.max() + 0.5)
         column[-1].set(xlabel="k", ylim=(min(column[-1].dataLim.y0, 0) - 0.05, 1.08))
-        title(column[0], plain(names[m], 24))
+        title(column[0], names[m])
     canvas.axes[0, 0].set_ylabel("excess over the lowest")
     canvas.axes[-1, 0].set_ylabel("mean ARI")
     shown = {"BIC": "bic", "ICL": "icl", "stability": "ari"} if likelihood else {"stability": "ari"}

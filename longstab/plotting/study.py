@@ -22,7 +22,7 @@ from longstab.evidence.study.measures import (
     terms,
 )
 from longstab.evidence.study.tables import level_labels
-from longstab.plotting.canvas import Canvas, title
+from longstab.plotting.canvas import Canvas, across, title
 from longstab.plotting.style import GREY, INK, MARKERS, PALETTE, REPRESENTATION, SMALL, TERM_COLOURS, dot, plain
 
 MOST_PANELS, MOST_NUMBERS = 64, 40
@@ -33,15 +33,7 @@ SOURCES = LinearSegmentedColormap.from_list("sources", ["#8C6D31", "white", REPR
 
 
 def plot_study(ds: xr.Dataset, measures: Any = None, x: str | None = None, y: str | None = None, ax: Any = None) -> Any:
-    """Means over seeds along the parameter `x`, or a map over `x` and `y`. Up to two more parameters make panels.
-
-    Parameters
-    ----------
-    measures : str or list of str, optional
-        The default is the terms for curves, and ``representation_excess`` for a map, which takes one measure.
-    x, y : str, optional
-        `x` defaults to the first parameter that varies. With four that vary, `y` defaults to the second.
-    """
+    """Means over seeds along the parameter `x`, or a map over `x` and `y`. Up to two more parameters make panels."""
     every = parameters(ds)
     varied = [name for name in every if ds.sizes[name] > 1] or every[:1]
     if not varied:
@@ -75,9 +67,9 @@ def plot_study(ds: xr.Dataset, measures: Any = None, x: str | None = None, y: st
             if y is None
             else _map(panel, ds.isel(where), names[0], x, y, scale)
         )
-        title(panel, ", ".join(plain(f"{name} = {level_labels(ds, name)[i]}", 30) for name, i in where.items()), SMALL)
+        title(panel, ", ".join(f"{name} = {level_labels(ds, name)[i]}" for name, i in where.items()), size=SMALL)
     for panel in canvas.axes[-1]:
-        panel.set_xlabel(plain(x))
+        panel.set_xlabel(across(panel, x))
     for panel in canvas.axes[:, 0]:
         panel.set_ylabel(plain(y or (MEASURES[names[0]].heading if len(names) == 1 else "mean over seeds")))
     if y is None:
@@ -111,7 +103,7 @@ def _curves(ax: Axes, ds: xr.Dataset, names: list[str], x: str) -> list[Any]:
         look: dict[str, Any] = {"marker": marker, "linestyle": "-" if numeric else "", "markersize": 4}
         colour = COLOURS.get(name, colour)
         ax.errorbar(at[order], mean, 2 * np.nan_to_num(error), color=colour, linewidth=1.2, label=plain(label), **look)
-        keys.append(dot(plain(label, 40), colour, **look))
+        keys.append(dot(plain(label, 72), colour, **look))
     if not numeric:
         ax.set_xticks(at, [plain(label, 14) for label in level_labels(ds, x)])
     return keys

@@ -15,9 +15,10 @@ from longstab._checks import check_count
 from longstab._typing import Bools, Floats, Ints
 from longstab.plotting.canvas import Canvas, title
 from longstab.plotting.curves import Outcome, draw_means, means_key, means_of
-from longstab.plotting.partition import chosen_clusters, cluster_labels, shown
+from longstab.plotting.partition import chosen_clusters, shown
 from longstab.plotting.style import GREY, INK, SMALL, cluster_colour, line, plain
 from longstab.results import with_subjects
+from longstab.results.names import cluster_names
 
 MOST_CLUSTERS = 8
 # Past this many points in a panel, a vector file holds its lines as an image.
@@ -38,12 +39,12 @@ def plot_trajectories(
     every, columns = Outcome.each(ds, outcomes), chosen_clusters(ds, clusters)
     columns = columns[: MOST_CLUSTERS if clusters is None else None]
     n_rows = len(every) * len(rows)
-    size = max(7, 1.2 + 1.5 * len(columns)), 1.2 + (1.8 if n_rows > 1 else 2.4) * n_rows
+    size = max(7, 1.2 + 1.5 * len(columns)), 1.2 + (1.9 if n_rows > 1 else 2.3) * n_rows
     canvas = Canvas(ax, (n_rows, len(columns)), size)
     for data, block in zip(every, np.split(canvas.axes, len(every)), strict=True):
         _draw_outcome(block, data, rows, columns, max_subjects)
         if len(rows) > 1 or data is every[0]:
-            _name_panels(block, ds, rows, columns, width=int(12 * (size[0] - 1) / len(columns)))
+            _name_panels(block, ds, rows, columns)
 
     binary, has_lines = [data.family for data in every if data.is_binary], not all(data.is_binary for data in every)
     keys = [
@@ -81,17 +82,15 @@ def _draw_outcome(axes: Any, data: Outcome, rows: list[int], columns: list[int],
     data.frame(axes, values)
 
 
-def _name_panels(axes: Any, ds: xr.Dataset, rows: list[int], columns: list[int], width: int) -> None:
-    labels = cluster_labels(ds, width)
+def _name_panels(axes: Any, ds: xr.Dataset, rows: list[int], columns: list[int]) -> None:
+    names = cluster_names(ds, "cluster {}")
     for m, panels in zip(rows, axes, strict=True):
         if len(rows) > 1:
-            panels[0].set_ylabel(f"{plain(ds['representation'].values[m], 18)}\n{panels[0].get_ylabel()}")
+            panels[0].set_ylabel(f"{plain(ds['representation'].values[m], width=22)}\n{panels[0].get_ylabel()}")
         for cluster, panel in zip(columns, panels, strict=True):
             members = ds["labels"].values[m] == cluster
-            doubt = f", {ds['ambiguous'].values[m, members].sum():,} ambiguous" if "ambiguous" in ds else ""
-            counts = f"n = {members.sum():,}{doubt}"
-            counts = counts if len(counts) <= width else counts.replace(", ", "\n")
-            title(panel, f"{labels[cluster]}\n{counts}", SMALL)
+            doubt = f"{ds['ambiguous'].values[m, members].sum():,} ambiguous" if "ambiguous" in ds else ""
+            title(panel, names[cluster] if m == rows[0] else "", f"n = {members.sum():,}", doubt, size=SMALL)
 
 
 def _subject_keys(ds: xr.Dataset) -> list[Artist]:

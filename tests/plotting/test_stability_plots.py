@@ -48,7 +48,7 @@ def test_plots_of_one_partition_show_the_recommended_one(ds):
     sizes = ds["cluster_size"].sel(representation="bspline").values
     assert sizes.tolist() != ds["cluster_size"].values[0].tolist()
     titles = [ax.get_title() for ax in named.longstab.plot_trajectories(clusters=["high", 0])]
-    assert [title.split(",")[0] for title in titles] == [f"high\nn = {sizes[2]}", f"low\nn = {sizes[0]}"]
+    assert [title.splitlines()[:2] for title in titles] == [["high", f"n = {sizes[2]}"], ["low", f"n = {sizes[0]}"]]
 
 
 @pytest.mark.parametrize("plot", sorted({*PLOTS} - {"budget"}))
