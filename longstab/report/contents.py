@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import textwrap
+import re
 from collections.abc import Iterator, Mapping
-from itertools import groupby
+from itertools import groupby, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -35,11 +35,6 @@ SHARED_DECIMALS, MOST_DECIMALS = 3, 6
 LARGEST_PLAIN = 1e9
 
 
-class Paragraph(NamedTuple):
-    text: str
-    aligned: bool  # Its spaces make columns.
-
-
 class Table(NamedTuple):
     title: str
     note: str
@@ -48,7 +43,7 @@ class Table(NamedTuple):
     rows: list[tuple[str, ...]]
 
 
-Part = Paragraph | Table | Picture
+Part = str | Table | Picture
 
 
 class Section(NamedTuple):
@@ -72,7 +67,7 @@ def sections(material: Material, baseline: pd.DataFrame | None) -> list[Section]
     # The columns in these summaries would only repeat the tables.
     tabulated = "summary predictors", *([] if material.has_replicates else ["summary"])
     for name, text in _summaries(material).items():
-        parts[name] = [each for each in paragraphs(text) if not (each.aligned and name in tabulated)]
+        parts[name] = [each for each in summary_parts(text) if not (isinstance(each, Table) and name in tabulated)]
     every = (
         Section(name, heading, [part for each in contents for part in parts.get(each, [])])
         for name, (heading, contents) in OUTLINE.items()
@@ -86,13 +81,17 @@ def _summaries(material: Material) -> Mapping[str, str]:
     return {"summary": own} | {f"summary {name}": each.longstab.summary() for name, each in material.evidence.items()}
 
 
-def paragraphs(summary: str) -> Iterator[Paragraph]:
-    """A summary has a paragraph on each line, and indents its tables."""
-    for aligned, lines in groupby(summary.splitlines(), lambda line: line.startswith(" ")):
-        if aligned:
-            yield Paragraph(textwrap.dedent("\n".join(lines)), True)
+def summary_parts(summary: str) -> Iterator[str | Table]:
+    """A summary has a paragraph on each line. It indents its lists, and its tables, whose columns two spaces part."""
+    for indented, run in groupby(summary.splitlines(), lambda line: line.startswith(" ")):
+        lines = list(run)
+        ink = "".join("x" if "".join(place).strip() else " " for place in zip_longest(*lines, fillvalue=" "))
+        columns = [slice(*found.span()) for found in re.finditer("x+( x+)*", ink)]
+        if indented and len(columns) > 1:
+            headings, *rows = (tuple(line[column].strip() for column in columns) for line in lines)
+            yield Table("", "", list(headings), [False] * len(columns), rows)
         else:
-            yield from (Paragraph(line, False) for line in lines if line)
+            yield from (line.strip() for line in lines if line)
 
 
 def table(frame: pd.DataFrame, title: str) -> Table:
@@ -115,6 +114,8 @@ def _numbers(column: pd.Series) -> list[str]:
     needed = [len(np.format_float_positional(value).partition(".")[2]) for value in values]
     shared = min(max(needed, default=0), SHARED_DECIMALS)
     plain = (np.array(needed) <= MOST_DECIMALS) & (np.abs(values) < LARGEST_PLAIN)
-    forms = (f"z,.{max(own, shared)}f" if is_plain else ".3g" for own, is_plain in zip(needed, plain, strict=True))
+    # Vast odds come with three digits, and zeros after the point would claim more.
+    decimals = np.where((np.abs(values) >= 1000) & (values == values.round()), 0, np.maximum(needed, shared))
+    forms = (f"z,.{own}f" if is_plain else ".3g" for own, is_plain in zip(decimals, plain, strict=True))
     cells = (format(value, form).replace("-", "−") for value, form in zip(values, forms, strict=True))
     return ["" if cell == "nan" else cell for cell in cells]

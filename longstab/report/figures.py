@@ -48,7 +48,8 @@ def _of_classes(material: Material) -> Iterator[Plot]:
         "classes",
         "Mean trajectories",
         "Lines are the clusters' mean curves, and points the means of those who were seen. Where they part, the curve "
-        f"is too stiff, or those who stayed differ from those who left.{cut}",
+        f"is too stiff, or those who stayed differ from those who left. A percentage is the class's estimated "
+        f"share, and n the number assigned to it.{cut}",
         partial(ds.longstab.plot_classes, **classes),
     )
     if "survival_time" in ds and ds["class_survival"].sel(material.partition.index).notnull().any():
@@ -60,7 +61,7 @@ def _of_classes(material: Material) -> Iterator[Plot]:
             ds.longstab.plot_survival,
         )
     if material.subjects:
-        doubt = " An ambiguous subject has no label in 90% or more of the replicates." * material.has_replicates
+        doubt = " A subject is ambiguous unless 90% of the replicates give it the same label." * material.has_replicates
         yield Plot(
             "trajectories",
             "Individual trajectories",

@@ -17,7 +17,7 @@ from longstab._typing import Floats, Ints
 from longstab.plotting.partition import Numbering, method_labels
 from longstab.report.material import Material
 from longstab.results import subjects, terms_of
-from longstab.results.names import is_named
+from longstab.results.names import cluster_names, is_named
 
 PAGE = 25
 MOST_ROWS = 100_000
@@ -75,6 +75,9 @@ def subject_table(material: Material) -> SubjectTable:
         columns.append(Column("", "support", "number", _numbers(frame["support"], 2)))
     elif material.has_replicates:
         guide = GUIDES["stability"]
+        if is_named(ds):
+            names = cluster_names(ds.sel(material.partition.index))
+            guide += f" By number, the clusters are: {'; '.join(f'{c}, {name}' for c, name in enumerate(names))}."
         columns += _of_replicates(ds, ds.indexes["subject"].get_indexer(frame.index))
     else:
         guide = GUIDES["fit"]

@@ -1,4 +1,5 @@
 import html
+import re
 
 import numpy as np
 import pytest
@@ -109,6 +110,12 @@ def test_outside_gains_and_effects(external):
     assert clashes(axes) == []
 
 
+def test_the_time_to_an_event_is_not_called_the_outcome(panel, ds):
+    data = panel.assign(end=20 + panel["id"], died=panel["id"] % 3 > 0)
+    _, effects = longstab.external(ds, "end", event="died", landmark=20, data=data).longstab.plot_external()
+    assert effects.get_title() == "effect on the event (time: end)"
+
+
 def test_each_k_has_the_classes_of_its_fit(panel, selection):
     axes = selection.longstab.plot_classes("bspline")
     assert [len(artists(ax, "observed")) for ax in axes] == [1, 2, 3]
@@ -127,8 +134,9 @@ def test_the_report_takes_in_all_evidence(ds, controls, selection, external, tmp
     files = write_figures(ds, tmp_path / "figures", "svg", **evidence)
     assert [path.stem for path in files] == [name for name in FIGURES if name != "survival"]
     assert text.count("<figure>") == len(files)
+    words = " ".join(re.sub("</?t[dh].*?>", " ", text).split())
     for result in evidence.values():
-        assert all(line.strip() in text for line in result.longstab.summary().splitlines())
+        assert all(" ".join(line.split()) in words for line in result.longstab.summary().splitlines())
     for frame in selection.longstab.table("k"), external.longstab.table("effects"):
         assert all(f">{heading}</th>" in text for heading in frame)
 

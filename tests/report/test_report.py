@@ -20,10 +20,12 @@ from matplotlib.figure import Figure
 from optional import require, require_program
 
 import longstab
+from longstab.plotting.style import SMALL
 from longstab.report import contents, images, subjects, write_figures
 from longstab.report.figures import Plot
 from longstab.report.material import gather
 from longstab.results import build, write_subjects
+from longstab.results.text import table as text_table
 from longstab.specs import Record
 
 OUTSIDE = Record("outside", {}, "a clusterer that no result can build again")
@@ -60,7 +62,16 @@ def test_the_summary_comes_first(ds, page):
     opening, detail = ds.longstab.summary().split("\n\n", 1)
     entries = re.findall("<dd>(.*?)</dd>", html.unescape(section(text, "finding")))
     assert [line.endswith(entry) for line, entry in zip(opening.splitlines(), entries, strict=True)] == [True] * 6
-    assert all(line.strip() in html.unescape(section(text, "trust")) for line in detail.splitlines())
+    words = " ".join(html.unescape(re.sub("<.*?>", " ", section(text, "trust"))).split())
+    assert all(" ".join(line.split()) in words for line in detail.splitlines())
+
+
+def test_a_summarys_columns_become_a_table_and_its_lists_paragraphs():
+    lines = text_table({"representation": ["two  spaces", ""], "k": ["1", "2"], "min Jaccard": ["", "0.9 (0.1)"]})
+    first, table, *rest = contents.summary_parts("\n".join(["So:", *lines, "", "  BIC: k = 2", "  ICL: k = 3"]))
+    assert (first, rest) == ("So:", ["BIC: k = 2", "ICL: k = 3"])
+    assert table.headings == ["representation", "k", "min Jaccard"]
+    assert table.rows == [("two  spaces", "1", ""), ("", "2", "0.9 (0.1)")]
 
 
 def test_a_fit_has_a_report_with_its_tables(tmp_path):
@@ -71,7 +82,7 @@ def test_a_fit_has_a_report_with_its_tables(tmp_path):
     _, parameters, last = re.findall('<table class="paper">(.*?)</table>', section(text, "clusters"), re.S)
     frame = model.longstab.table("parameters")
     printed = np.array(re.findall("<td.*?>(.*?)</td>", parameters)).reshape(frame.shape)
-    assert "<pre" not in section(text, "trust")
+    assert "<table" not in section(text, "trust")
     estimates = [float(cell.replace("−", "-").replace(",", "")) for cell in printed[:, list(frame).index("estimate")]]
     np.testing.assert_array_equal(estimates, frame["estimate"])
     assert "diet" in last
@@ -84,6 +95,14 @@ def test_a_column_of_numbers_shares_its_decimals():
     frame = pd.DataFrame({"x": [1234.5, -0.25, np.nan, 0.000412, 3e-12], "n": [1, 2, 3, 4, 5000]})
     x, n = zip(*contents.table(frame, "").rows, strict=True)
     assert (x, n) == (("1,234.500", "−0.250", "", "0.000412", "3e−12"), ("1", "2", "3", "4", "5,000"))
+
+
+def test_odds_that_were_rounded_to_three_digits_gain_no_decimals():
+    assert contents.table(pd.DataFrame({"odds": [96.861, 376_000, 2]}), "").rows == [
+        ("96.861",),
+        ("376,000",),
+        ("2.000",),
+    ]
 
 
 @pytest.mark.parametrize(("format", "start"), [("pdf", b"%PDF"), ("png", b"\x89PNG")])
@@ -101,6 +120,7 @@ def test_the_page_holds_every_subject_and_who_was_left_out(ds, page):
     np.testing.assert_allclose(np.array(sampling, float), frame["sampling_variance"], atol=5e-4)
     np.testing.assert_array_equal(np.array(label, int), frame["label_bspline"].cat.codes)
     np.testing.assert_allclose(np.array(frequency, float), frame["frequency_bspline"], atol=5e-3)
+    assert "0, <b>$low$</b>; 1, {{ high }}." in html.unescape(section(text, "subjects"))
     assert "no observed outcome:</strong> &lt;u&gt;gone&lt;/u&gt;" in section(text, "left-out")
     assert ds.longstab.methods() in html.unescape(section(text, "methods"))
 
@@ -225,3 +245,15 @@ def test_the_table_sorts_and_searches_offline_without_errors(ds, page, browser):
     events = [json.loads(entry["message"])["message"] for entry in browser.get_log("performance")]
     urls = {event["params"]["request"]["url"] for event in events if event["method"] == "Network.requestWillBeSent"}
     assert {url for url in urls if not url.startswith("data:")} == {page.as_uri()}
+
+
+@pytest.mark.parametrize("width", [390, 1280])
+def test_the_page_fits_the_window_and_its_figures_stay_legible(page, browser, width):
+    metrics = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
+    browser.get(page.as_uri())
+    assert (
+        browser.execute_script("const page = document.documentElement; return page.scrollWidth - page.clientWidth") == 0
+    )
+    scales = browser.execute_script("return [...document.images].map(image => image.width / image.naturalWidth)")
+    assert min(scales) * SMALL * 96 / 72 > 7.9  # Points to pixels.
