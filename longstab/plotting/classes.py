@@ -134,7 +134,7 @@ def plot_survival(ds: xr.Dataset, representation: str | None, level: float, ax: 
     for cluster, lines in enumerate(zip(estimate, low, high, strict=True)):
         _draw_curve(panel, cluster, ds["survival_time"].values, *lines, linewidth=2)
     panel.locator_params(nbins=6)
-    panel.set(xlabel=across(panel, end), ylabel=plain(f"chance of no event ({event})", 80, 40), ylim=(-0.02, 1.02))
+    panel.set(xlabel=across(panel, end), ylabel=plain(f"chance of no event ({event})", 80, 34), ylim=(-0.02, 1.02))
     canvas.legend(keys, note)
     return panel
 
@@ -179,7 +179,7 @@ def _draw(ax: Axes, ds: xr.Dataset, settings: Settings, classes: _Classes, outco
     ax.set_xlabel(across(ax, settings.schema.time_label))
     ax.locator_params(nbins=6)
     name_times(ax, settings.schema, grid)
-    name_values(ax, settings, outcome, 22 if small else 40, classes.changes)
+    name_values(ax, settings, outcome, 22 if small else 34, classes.changes)
 
 
 def _cut_wide_bands(ax: Axes) -> None:

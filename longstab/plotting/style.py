@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import textwrap
+import re
 from typing import Any
 
 import matplotlib as mpl
@@ -47,7 +47,8 @@ def plain(value: Any, most: int = 60, width: int | None = None) -> str:
         # Long ids tend to share their start and differ at the end.
         head = most // 3
         text = f"{text[:head]}…{text[head + 1 - most :]}"
-    text = textwrap.fill(text, width) if width else text
+    if width:  # Lines end at a space, or after the mark that joins a column's words, or else where they are full.
+        text = "\n".join(re.findall(rf"\S.{{0,{width - 1}}}(?:(?= |$)|(?<=\w[_-]))|\S{{{width}}}", text))
     return text.replace("$", r"\$") if mpl.rcParams["text.parse_math"] else text
 
 

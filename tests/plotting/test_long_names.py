@@ -3,8 +3,11 @@
 import numpy as np
 import pytest
 from drawn import clashes, texts
+from hypothesis import given
+from hypothesis import strategies as st
 
 import longstab
+from longstab.plotting.style import plain
 
 TIME, OUTCOME = "months since the first dose of study treatment", "Montgomery-Asberg depression rating scale, total"
 OUTSIDE = "Sheehan disability scale at the end of follow-up"
@@ -54,3 +57,14 @@ def test_long_titles_do_not_flatten_the_panels(results):
         ax.figure.draw_without_rendering()
         heights.append(ax.bbox.height)
     assert heights[0] == pytest.approx(heights[1], rel=0.03)
+
+
+def test_a_columns_name_wraps_between_its_words():
+    assert plain("MADRS_TOTAL_CHANGE at follow-up", width=14).splitlines() == ["MADRS_TOTAL_", "CHANGE at", "follow-up"]
+
+
+@given(st.text("ab _-", max_size=60), st.integers(2, 20))
+def test_wrapping_loses_no_letter(text, width):
+    lines = plain(text, width=width).splitlines()
+    assert "".join(lines).replace(" ", "") == text.replace(" ", "")
+    assert all(len(line) <= width for line in lines)
