@@ -161,7 +161,7 @@ class Figures:
         ----------
         terms : str or list of str, optional
             Some of "coclustering", "sampling" and "representation"; with several clusterers also "clusterer" and
-            "interaction".
+            "interaction". The default is those that were assessed.
         representation : str, optional
             Show this one's co-clustering and sampling term, not the mean over all. The order stays the same.
         """

@@ -18,6 +18,7 @@ from longstab.plotting.canvas import Canvas, chosen
 from longstab.plotting.partition import Numbering, cluster_keys, shown
 from longstab.plotting.style import INK, SMALL, cluster_colour, plain
 from longstab.results import current, settings_of
+from longstab.results.models import is_group_based
 from longstab.results.partition import recommended
 from longstab.results.text import listed, percent
 from longstab.statistics import adjusted_rand, align, cross_tabulate
@@ -63,7 +64,8 @@ def _rivals(ds: xr.Dataset, representation: str) -> tuple[list[str], Ints, str]:
     align(labels, own, ds.sizes["cluster"])
     pairs = zip(ds["rival"].values[order], ds["rival_representation"].values[order], strict=True)
     names = [f"{rival} on {name}" for rival, name in pairs]
-    names.insert(1, "your labels" if settings.given_labels else f"{settings.clusterer.type} on {representation}")
+    clusterer = "group_based" if is_group_based(settings) else settings.clusterer.type
+    names.insert(1, "your labels" if settings.given_labels else f"{clusterer} on {representation}")
     failed = "" if fitted.all() else f" {listed(ds['rival'].values[~fitted])} failed."
     return names, np.insert(labels, 1, own, axis=0), f"The others were fitted once, on all subjects.{failed}"
 
@@ -75,8 +77,10 @@ def _draw_flow(axes: Axes, names: list[str], labels: Ints, k: int) -> None:
     for x, (top, size) in enumerate(zip(tops, sizes, strict=True)):
         axes.bar(x, size, 2 * HALF_WIDTH, top, color=[cluster_colour(c) for c in range(k)], zorder=2)
         side, align = (1, "left") if x == len(names) - 1 else (-1, "right")
-        for c in np.flatnonzero(size + gap >= LABELLED * n):
-            at = x + side * 1.6 * HALF_WIDTH, top[c] + size[c] / 2
+        middle = top + size / 2
+        apart = np.diff(middle, prepend=-np.inf, append=np.inf)
+        for c in np.flatnonzero(np.maximum(size + gap, np.minimum(apart[:-1], apart[1:])) >= LABELLED * n):
+            at = x + side * 1.6 * HALF_WIDTH, middle[c]
             axes.text(*at, f"{size[c]:,}", ha=align, va="center", fontsize=SMALL, color=INK, bbox=BACKING)
     for x, (left, right) in enumerate(pairwise(labels)):
         _draw_ribbons(axes, x, cross_tabulate(right, left, k=k), tops[x], tops[x + 1])

@@ -15,7 +15,7 @@ from longstab.plotting.canvas import Canvas, among, chosen, title
 from longstab.plotting.curves import spread
 from longstab.plotting.partition import Numbering, cluster_keys
 from longstab.plotting.style import PALE, SMALL, cluster_colour, plain
-from longstab.results import current, settings_of, terms_of
+from longstab.results import current, settings_of, sources, terms_of
 from longstab.results.measures import pair_source
 from longstab.statistics.pairs import weighted
 
@@ -51,6 +51,8 @@ def plot_heatmaps(ds: xr.Dataset, terms: Any, representation: str | None, ax: An
     """Co-clustering and the terms of every pair, with subjects in one order."""
     ds = current(ds)
     known = "coclustering", *terms_of(ds)
+    if terms is None:  # A term that was not assessed would look like no doubt.
+        terms = [known[0], *(term.name for term in sources.terms(ds, settings_of(ds)))]
     terms, n, source = among("terms", terms, known), ds.sizes["subject"], pair_source(ds, settings_of(ds))
     order, commonest, shares = arrange(ds)
     matrices = dict(zip(known, (weighted(source.weights, shares), *source.terms(shares)), strict=True))

@@ -112,7 +112,8 @@ def _numbers(column: pd.Series) -> list[str]:
     """They come rounded. A column shares its decimals, but for the small numbers that need more."""
     values = column.to_numpy(float, na_value=np.nan)
     needed = [len(np.format_float_positional(value).partition(".")[2]) for value in values]
-    shared = min(max(needed, default=0), SHARED_DECIMALS)
+    # Posteriors that all round to 0 or 1 are still no counts.
+    shared = min(max(needed, default=0), SHARED_DECIMALS) or SHARED_DECIMALS * (column.dtype.kind == "f")
     plain = (np.array(needed) <= MOST_DECIMALS) & (np.abs(values) < LARGEST_PLAIN)
     # Vast odds come with three digits, and zeros after the point would claim more.
     decimals = np.where((np.abs(values) >= 1000) & (values == values.round()), 0, np.maximum(needed, shared))

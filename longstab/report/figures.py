@@ -65,7 +65,7 @@ def _of_classes(material: Material) -> Iterator[Plot]:
         yield Plot(
             "trajectories",
             "Individual trajectories",
-            f"Each cluster's members about its mean curve.{doubt}{cut}",
+            f"Each cluster's members about its mean curve, or for a binary outcome their proportions.{doubt}{cut}",
             partial(ds.longstab.plot_trajectories, outcome=outcomes),
         )
     if choice is not None and "class_curve" in choice:

@@ -16,7 +16,7 @@ import xarray as xr
 from longstab._typing import Floats, Ints
 from longstab.plotting.partition import Numbering, method_labels
 from longstab.report.material import Material
-from longstab.results import subjects, terms_of
+from longstab.results import settings_of, sources, subjects
 from longstab.results.names import cluster_names, is_named
 
 PAGE = 25
@@ -88,7 +88,7 @@ def subject_table(material: Material) -> SubjectTable:
 
 
 def _of_replicates(ds: xr.Dataset, rows: Ints) -> Iterator[Column]:
-    for term in terms_of(ds):
+    for term, *_ in sources.terms(ds, settings_of(ds)):
         yield Column("variance", term, "number", _numbers(ds[f"subject_{term}_variance"].values[rows], 3))
     frequencies = np.take_along_axis(ds["label_frequency"].values, ds["labels"].values[..., None], axis=-1)
     each = zip(method_labels(ds), Numbering(ds).labels, frequencies.reshape(-1, ds.sizes["subject"]), strict=True)

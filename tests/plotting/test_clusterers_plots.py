@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 from drawn import artists, clashes, points
+from matplotlib.colors import to_hex
 from panels import bundled, run
 
 from longstab.plotting import heatmaps
+from longstab.plotting.style import TERM_COLOURS
 
 TERMS = "sampling", "representation", "clusterer", "interaction"
 CHICKS = bundled("chickweight")
@@ -62,6 +64,17 @@ def test_rivals_flank_the_partition():
     assert sizes == ds["rival_cluster_size"].sortby(-ds["rival_ari"]).values.tolist()
     with pytest.raises(ValueError, match="no rivals"):
         ds.drop_dims("rival").longstab.plot_flow(across="clusterer")
+
+
+def test_a_group_based_partition_is_not_called_growth():
+    ax = run(CHICKS, clusterer="group_based", representations="ols").longstab.plot_flow(across="clusterer")
+    assert ax.get_xticklabels()[1].get_text() == "group_based on ols"
+
+
+def test_one_representation_leaves_the_clusterers_term_its_colour(grid):
+    ax = grid.sel(representation=["ols"]).longstab.plot_budget("overall")
+    drawn = {bars.get_label(): to_hex(bars[0].get_facecolor()).upper() for bars in ax.containers}
+    assert drawn == {term: TERM_COLOURS[term] for term in ("sampling", "clusterer")}
 
 
 def test_given_labels_show_their_groups_means_and_their_support(given):

@@ -169,7 +169,22 @@ def test_subjects_with_ids_of_several_columns_are_found():
 
 def test_a_slice_is_plotted_as_the_slice(ds):
     ax = ds.sel(representation="bspline").longstab.plot_budget("overall")
-    assert [bar.get_width() for bar in ax.containers[1]] == [0, 0]
+    (bars,) = ax.containers
+    assert [bar.get_width() for bar in bars] == pytest.approx([ds["sampling_instability"].values[1]] * 2)
+
+
+def test_a_term_that_was_not_assessed_is_not_drawn_as_zero(ds):
+    one = ds.sel(representation=["ols"])
+    assert [ax.get_title() for ax in one.longstab.plot_heatmaps()] == ["co-clustering", "sampling variance"]
+    assert "representation" not in [text for text, *_ in texts(one.longstab.plot_budget())]
+
+
+def test_the_budgets_errors_are_the_summarys_and_within_its_axis():
+    ds = build(made_up_run(n=12, m=2, n_boot=20))
+    ax = ds.longstab.plot_budget("overall")
+    low, high = points(ax, "error")[:, 0].reshape(-1, 2).T
+    assert all(f"± {error:.4f}" in ds.longstab.summary() for error in (high - low) / 2)
+    assert high.max() < ax.get_xlim()[1]
 
 
 def test_plots_draw_on_given_axes(ds):

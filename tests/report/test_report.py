@@ -97,6 +97,10 @@ def test_a_column_of_numbers_shares_its_decimals():
     assert (x, n) == (("1,234.500", "−0.250", "", "0.000412", "3e−12"), ("1", "2", "3", "4", "5,000"))
 
 
+def test_posteriors_of_0_and_1_keep_their_decimals():
+    assert contents.table(pd.DataFrame({"posterior": [0.0, 1.0]}), "").rows == [("0.000",), ("1.000",)]
+
+
 def test_odds_that_were_rounded_to_three_digits_gain_no_decimals():
     assert contents.table(pd.DataFrame({"odds": [96.861, 376_000, 2]}), "").rows == [
         ("96.861",),
