@@ -161,7 +161,7 @@ class Figures:
         ----------
         terms : str or list of str, optional
             Some of "coclustering", "sampling" and "representation"; with several clusterers also "clusterer" and
-            "interaction".
+            "interaction". The default is those that were assessed.
         representation : str, optional
             Show this one's co-clustering and sampling term, not the mean over all. The order stays the same.
         """
@@ -253,7 +253,14 @@ class Figures:
     def plot_study(self, measures: Any = None, *, x: str | None = None, y: str | None = None, ax: Any = None) -> Any:
         """On a result of `longstab.study`: ``measures`` along the parameter ``x``, or a map over ``x`` and ``y``.
 
-        Up to two more parameters make panels. `longstab.plotting.study.plot_study` gives the defaults.
+        Up to two more parameters make panels.
+
+        Parameters
+        ----------
+        measures : str or list of str, optional
+            The default is the terms for curves, and ``representation_excess`` for a map, which takes one measure.
+        x, y : str, optional
+            `x` defaults to the first parameter that varies. With four that vary, `y` defaults to the second.
         """
         from longstab.plotting.study import plot_study
 
