@@ -25,6 +25,8 @@ Array = TypeVar("Array", Floats, Ints)
 # Python sees Ctrl-C only between calls of a kernel. A first call takes steps over so many blocks times parameters, and
 # later ones last about so many seconds. Neither affects the results.
 FIRST_STINT, STINT_SECONDS = 2**22, 0.25
+# Steps on an inexact likelihood may wander. A climb goes back to its highest point after so many cycles below it.
+PATIENCE = 4
 
 
 class Gather:
@@ -58,7 +60,7 @@ class Part(Protocol):
 
 @helper
 def _copy(source: Floats, target: Floats) -> None:
-    for j in range(len(source)):
+    for j in range(len(target)):
         target[j] = source[j]
 
 
@@ -109,6 +111,8 @@ class _Progress(NamedTuple):
 
     first: Floats  # The objective before the first cycle.
     level: Floats
+    peak: Floats  # The highest level so far,
+    since: Floats  # and the cycles since then.
     gain: Floats
     reach: Floats  # Of the next leap. It is 0 until the climb has begun.
     cycles: Floats
@@ -119,7 +123,7 @@ def _climb(
     model: Mixture, plan: _Plan, thetas: Floats, at: _Progress, outputs: Floats, work: Floats, done: int, stint: int
 ) -> int:
     """Go on after `done` climbs, for about `stint` steps. It returns how many are done then."""
-    one, two, far = work[0], work[1], work[2]
+    one, two, far, highest = work[0], work[1], work[2], work[3]
     mixture, race, k = by_reference(model), plan.race, len(model.sizes)
     while done < at.level.size and stint > 0:
         row, start = done // thetas.shape[1], done % thetas.shape[1]
@@ -161,10 +165,18 @@ def _climb(
             at.cycles[row, start] += 1
             stint -= 3
         level = level if level > -math.inf else -math.inf
+        at.since[row, start] += 1
+        if level >= at.peak[row, start] or not at.cycles[row, start]:
+            at.peak[row, start], at.since[row, start] = level, 0
+            _copy(theta, highest)
+        stalled = at.since[row, start] >= PATIENCE and level > -math.inf
+        if stalled:
+            level, at.gain[row, start] = at.peak[row, start], 0.0
+            _copy(highest, theta)
         at.level[row, start], at.reach[row, start] = level, reach
         gain, short = at.gain[row, start], race.record[row] - level
         ended = gain < plan.tolerance or at.cycles[row, start] >= plan.max_cycles or level == -math.inf
-        if ended or gain * race.hope < short or abs(short) < race.alike / 5:
+        if ended or stalled or gain * race.hope < short or abs(short) < race.alike / 5:
             done += 1
             race.finds[row] = 1 if short < -race.alike else race.finds[row] + (short < race.alike)
             race.record[row] = level if short < 0 else race.record[row]
@@ -242,8 +254,8 @@ class Climber:
         return some
 
     def _run(self, thetas: Floats, plan: _Plan, n_outputs: int, moving: bool) -> tuple[_Progress, Floats]:
-        at, outputs = _Progress(*np.zeros((5, *thetas.shape[:2]))), lanes(n_outputs, self._n_blocks, self.k + 1)
-        scratch, done = np.zeros((3, self._layout.size * moving)), 0
+        at, outputs = _Progress(*np.zeros((7, *thetas.shape[:2]))), lanes(n_outputs, self._n_blocks, self.k + 1)
+        scratch, done = np.zeros((4, self._layout.size * moving)), 0
         stint = FIRST_STINT / (self._n_blocks * self._layout.size + 1)
         while done < at.level.size:
             began = time.perf_counter()

@@ -122,21 +122,19 @@ def _spread(row: Any, guess: Any, depth: int) -> None:
 
 
 @inlined
-def _as_normal(work: Quadrature, depth: int, guess: Any, du: Any, dv: Any, means: Any, moments: Any) -> Any:
-    """With each row's log-density as the parabola that suits its two points. It returns what the peak lacks."""
-    row, points, u, v, lack = vectors(work.row), vectors(work.points), guess[U], guess[V], filled(0.0)
+def _as_normal(work: Quadrature, depth: int, guess: Any, du: Any, dv: Any, means: Any, moments: Any) -> None:
+    """With each row's log-density as the parabola that suits its two points."""
+    row, points, u, v = vectors(work.row), vectors(work.points), guess[U], guess[V]
     for r in range(depth):
         one, two, bend = row[r, LOAD], row[r, LOAD + 1], 0.5 * (points[0, r, BEND] + points[1, r, BEND])
         slope = 0.5 * (points[0, r, SLOPE] + points[1, r, SLOPE]) - bend * (one * du + two * dv)
         means[r, SLOPE], means[r, BEND] = slope, bend
         means[r, SLOPE_U] = slope * u - bend * (guess[UU] * one + guess[UV] * two)
         means[r, SLOPE_U + 1] = slope * v - bend * (guess[UV] * one + guess[VV] * two)
-        lack += 0.5 * bend * row[r, SPREAD] * row[r, SPREAD]
     for side in range(2 * work.has_extras):
         _add_extras(row, points[side], means, filled(0.5), depth)
     moments[0, 0], moments[1, 0], moments[2, 0] = filled(1.0), u, v
     moments[1, 1], moments[2, 1], moments[2, 2] = u * u + guess[UU], u * v + guess[UV], v * v + guess[VV]
-    return lack
 
 
 @inlined
@@ -197,14 +195,19 @@ def integrate(work: Quadrature, first: Ints, slots: Any, curves: Any, guess: Any
 
     for r in range(depth if work.has_extras else 0):
         means[r, SLOPE_A] = means[r, SLOPE_B] = means[r, SQUARE_A] = means[r, SQUARE_B] = filled(0.0)
-    peak = du = dv = filled(0.0)
+    peak = du = dv = uu = uv = vv = filled(0.0)
     knows_spread = is_rough and total(guess[UU]) > 0
     for n_sides in range(1 + knows_spread, 2 + is_rough):
+        uu, uv, vv = guess[UU], guess[UV], guess[VV]
         if n_sides == 2:
             _spread(row, guess, depth)
         peak, du, dv = _peak(work, first, slots, guess, n_sides)
     if is_rough:
-        rest = _as_normal(work, depth, guess, du, dv, means, moments)
+        _as_normal(work, depth, guess, du, dv, means, moments)
+        # The bound holds for the covariance that placed the points. At a cliff, whole steps from it would swing about.
+        guess[UU], guess[UV], guess[VV] = 0.5 * (uu + guess[UU]), 0.5 * (uv + guess[UV]), 0.5 * (vv + guess[VV])
+        rest = 1.0 - 0.5 * (uu + vv)
     else:
         rest = _by_nodes(work, first, slots, guess, peak, means, moments)
-    return peak + rest + 0.5 * log(guess[UU] * guess[VV] - guess[UV] * guess[UV])
+        uu, uv, vv = guess[UU], guess[UV], guess[VV]
+    return peak + rest + 0.5 * log(uu * vv - uv * uv)

@@ -88,3 +88,20 @@ def test_a_climb_comes_to_rest_where_a_coarse_rule_would_gain_by_turning_the_ran
     )
     early, late = (climber(PLAIN).climb(em.one_start(fit.parameters), n_plain=n).first for n in (200, 400))
     np.testing.assert_allclose(early["loadings"], late["loadings"], atol=2e-3)
+
+
+@pytest.mark.parametrize("family", ["binomial", "ordinal", "censored"])
+def test_far_classes_at_a_bound_are_found_in_every_draw(family):
+    frame = longstab.simulate.classes(n=600, separation=6, family=family, rng=1)
+    ds = longstab.stability(frame, **COLUMNS, k=2, representations="ols", n_boot=10, truth="group", rng=0, n_jobs=1)
+    assert ds.recovery.item() > 0.9
+    assert ds.ari.min() > 0.9
+    assert not ds.boot_status.any()
+
+
+@pytest.mark.parametrize("family", ["binomial", "ordinal", "censored"])
+def test_the_rough_rule_overrates_no_step_with_vast_random_effects(family):
+    fit, climber = fitted(longstab.simulate.classes(n=300, separation=6, family=family, rng=1), family, "line", 1)
+    ends = [climber(ROUGH).climb(em.one_start(fit.parameters), n_plain=steps) for steps in range(12)]
+    excess = [end.objective.item() - climber(FINE).evaluate(end.first).log_density[0, :300].mean() for end in ends]
+    assert max(excess) < 0.1
