@@ -25,8 +25,9 @@ Array = TypeVar("Array", Floats, Ints)
 # Python sees Ctrl-C only between calls of a kernel. A first call takes steps over so many blocks times parameters, and
 # later ones last about so many seconds. Neither affects the results.
 FIRST_STINT, STINT_SECONDS = 2**22, 0.25
-# Steps on an inexact likelihood may wander. A climb goes back to its highest point after so many cycles below it.
-PATIENCE = 4
+# On an inexact likelihood, steps may settle a little below their highest point, or may wander. A climb goes back to that
+# point after so many cycles below it that each changed the objective by more than the one before.
+PATIENCE = 3
 
 
 class Gather:
@@ -112,7 +113,7 @@ class _Progress(NamedTuple):
     first: Floats  # The objective before the first cycle.
     level: Floats
     peak: Floats  # The highest level so far,
-    since: Floats  # and the cycles since then.
+    since: Floats  # and the restless cycles since then.
     gain: Floats
     reach: Floats  # Of the next leap. It is 0 until the climb has begun.
     cycles: Floats
@@ -128,13 +129,13 @@ def _climb(
     while done < at.level.size and stint > 0:
         row, start = done // thetas.shape[1], done % thetas.shape[1]
         fit, theta, subjects = plan.fits[row], thetas[row, start], outputs[row % len(outputs)]
-        level, reach = at.level[row, start], at.reach[row, start]
+        level, reach, last_gain = at.level[row, start], at.reach[row, start], at.gain[row, start]
         if race.finds[row] >= race.enough:
             level = -math.inf
         elif not reach:
             plan.begun[0] += 1
             members, labels = vectors(subjects), vectors(plan.labels)
-            for block in range(labels.shape[2]):
+            for block in range(labels.shape[2] if plan.n_held else 0):
                 for c in range(k):
                     members[block, c] = where_equal(labels[row, start, block], c, 1.0)
             for count in range(plan.n_held + plan.n_plain):
@@ -165,7 +166,7 @@ def _climb(
             at.cycles[row, start] += 1
             stint -= 3
         level = level if level > -math.inf else -math.inf
-        at.since[row, start] += 1
+        at.since[row, start] += at.gain[row, start] > last_gain
         if level >= at.peak[row, start] or not at.cycles[row, start]:
             at.peak[row, start], at.since[row, start] = level, 0
             _copy(theta, highest)

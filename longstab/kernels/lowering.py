@@ -2,6 +2,7 @@
 
 Most loops in the kernels make a few turns, so what surrounds the arithmetic takes as long as the arithmetic, and longer
 to compile. numba lets any index be negative and counts each loop twice. Here only a literal index may be negative.
+With NUMBA_BOUNDSCHECK=1 and an empty cache, any other one raises an IndexError.
 """
 
 from __future__ import annotations
@@ -42,7 +43,10 @@ class _Lower(lowering.Lower):
         found = []
         for axis, own in enumerate(cgutils.unpack_tuple(self.builder, value) if is_tuple else [value]):
             own = self.context.cast(self.builder, own, kinds[axis], types.intp)
-            found.append(self.builder.add(own, self._field(array, "shape", axis)) if literals[axis] < 0 else own)
+            size = self._field(array, "shape", axis)
+            found.append(self.builder.add(own, size) if literals[axis] < 0 else own)
+            if self.context.enable_boundscheck:
+                cgutils.do_boundscheck(self.context, self.builder, found[-1], size, axis)
         return found
 
     def _address(self, array: Any, indices: list[Any]) -> Any:

@@ -82,7 +82,7 @@ def _solve(sums: Floats, at: Ints, coefficients: Floats, variance: Floats, inver
     for fit in range(len(sums)):
         for subject in range(sums.shape[1]):
             changed = subject == 0
-            for place in range(n_products):
+            for place in range(n_products if subject else 0):
                 changed |= sums[fit, subject, place] != sums[fit, subject - 1, place]
             if changed:
                 for i in range(p):

@@ -42,7 +42,7 @@ def test_every_rule_is_exact_for_normal_noise(rule):
         x = sm.add_constant(own.time.to_numpy(), has_constant="add")
         variance = x @ covariance @ x.T + found["sd"] ** 2 * np.eye(len(x))
         expected.append(stats.multivariate_normal.logpdf(own.y, x @ [found["Intercept"], found["time"]], variance))
-    np.testing.assert_allclose(climber(rule).evaluate(fit.parameters).log_density[0], expected, atol=1e-8)
+    np.testing.assert_allclose(climber(rule).evaluate(fit.parameters).log_density[0, :48], expected, atol=1e-8)
 
 
 @pytest.mark.parametrize("family", ON_ROWS)
@@ -50,7 +50,7 @@ def test_coarse_rules_end_within_a_draws_distance_of_the_maximum(family):
     """A bootstrap draw's fit lies about half a unit of log-likelihood lower for each parameter."""
     fit, climber = fitted(panel(family, n=160, sd=(0.7, 0.5), apart=2), family, "line", 2)
     ends = [climber(rule).climb(em.one_start(fit.parameters), 1e-7, 300).first for rule in (FINE, PLAIN, ROUGH)]
-    fine, plain, rough = (climber(FINE).evaluate(end).log_density.sum() for end in ends)
+    fine, plain, rough = (climber(FINE).evaluate(end).log_density[0, :160].sum() for end in ends)
     assert fine - plain < 0.2
     assert fine - rough < fit.n_parameters / 2
 
@@ -96,7 +96,7 @@ def test_far_classes_at_a_bound_are_found_in_every_draw(family):
     ds = longstab.stability(frame, **COLUMNS, k=2, representations="ols", n_boot=10, truth="group", rng=0, n_jobs=1)
     assert ds.recovery.item() > 0.9
     assert ds.ari.min() > 0.9
-    assert not ds.boot_status.any()
+    assert not ds.fit_status.any()
 
 
 @pytest.mark.parametrize("family", ["binomial", "ordinal", "censored"])
