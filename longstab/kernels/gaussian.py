@@ -1,6 +1,9 @@
 """Normal features, as a part of a mixture. Its E and M step are both linear in each subject's moments 1, x and xx'.
 
 Each fit works in the first ``rank[fit]`` features, and in the lower triangles of the covariances.
+
+A climb's first step finds the moments' totals. Later ones leave out the largest class: densities are taken relative to
+its density, whose sum follows from the totals, and its moments are what the other classes leave.
 """
 
 from __future__ import annotations
@@ -14,8 +17,9 @@ from longstab._typing import Floats, Ints
 from longstab.kernels import parts
 from longstab.kernels.jit import method
 from longstab.kernels.linalg import invert
-from longstab.kernels.simd import add_product, clear, lanes, running_sums, summed, vectors
+from longstab.kernels.simd import add_product, clear, filled, lanes, running_sums, summed, vectors
 
+CLIMB, LARGEST, LEFT_OUT = range(3)  # Where the totals are from; the largest class then; and in this pass, or k.
 SINGULAR = 1e-11  # A class has collapsed if it has less than this share of the prior's variance in a feature.
 
 
@@ -28,8 +32,11 @@ class Gaussian(NamedTuple):
     prior_weight: float  # In subjects.
     prior: Floats  # fit or 1, feature, feature: the covariance that it stands for
     rank: Ints  # fit or 1
-    moments: Floats  # moment, lane
+    climbs: Ints  # See `Gather`.
+    state: Ints  # CLIMB...
+    moments: Floats  # moment and a spare, lane
     running: Floats  # class × moment, folded lane
+    sums: Floats  # class and then all, moment: the last is that of 1
     coefficients: Floats  # class, moment: of the log density; the last is the constant
     scatter: Floats  # class, feature, feature
     sizes: Floats  # class
@@ -45,6 +52,7 @@ def gaussian(
     prior_weight: float,
     prior: Floats,
     rank: Ints,
+    climbs: Ints,
 ) -> Gaussian:
     k, d = mean.shape
     if x.shape[2] != d or prior.shape[1:] != (d, d) or not 0 <= rank.min() <= rank.max() <= d:
@@ -59,8 +67,11 @@ def gaussian(
         float(prior_weight),
         np.require(prior, np.float64, ["C", "W"]),
         np.require(rank, np.int64, ["C", "W"]),
-        moments=lanes(n_moments),
-        running=running_sums(k * n_moments),
+        climbs,
+        state=np.full(3, -1),
+        moments=lanes(n_moments + 1),
+        running=running_sums(k * (n_moments + 1)),
+        sums=np.zeros((k + 1, n_moments + 1)),
         coefficients=np.zeros((k, n_moments + 1)),
         scatter=np.zeros((k, d, d)),
         sizes=np.zeros(k),
@@ -137,7 +148,14 @@ def _begin(part: Gaussian, fit: int, held: bool) -> float:
                 log_prior -= half * prior[i, j]
                 place += 1
         coefficients[c, -1] = constant
-    return part.prior_weight * log_prior
+    k, common = len(mean), 0.0
+    left_out = part.state[LEFT_OUT] = part.state[LARGEST] if part.state[CLIMB] == part.climbs[0] else k
+    for place in range(coefficients.shape[1] if left_out < k and not held else 0):
+        own = coefficients[left_out, place]
+        common += own * part.sums[k, place]
+        for c in range(k):
+            coefficients[c, place] -= own
+    return part.prior_weight * log_prior + common
 
 
 @method(parts.add_density, Gaussian)
@@ -150,14 +168,13 @@ def _add_density(part: Gaussian, fit: int, block: int, held: bool, log_joint: An
         for j in range(i if part.diagonal else 0, i + 1):
             moments[n_moments] = value * x[sample, block, j]
             n_moments += 1
-    for c in range(0, 0 if held else k, 2):  # Two classes cost no more than one, which waits on its own last sum.
-        other = c + 1 if c + 1 < k else c
-        first = log_joint[c] + coefficients[c, -1]
-        second = log_joint[other] + coefficients[other, -1]
-        for place in range(n_moments):
-            first += moments[place] * coefficients[c, place]
-            second += moments[place] * coefficients[other, place]
-        log_joint[c], log_joint[other] = first, second
+    moments[n_moments] = filled(0.0)
+    for c in range(0 if held else k):
+        even, odd = log_joint[c] + coefficients[c, -1], filled(0.0)  # One sum would wait on its own last term.
+        for place in range(0, n_moments if c != part.state[LEFT_OUT] else 0, 2):
+            even += moments[place] * coefficients[c, place]
+            odd += moments[place + 1] * coefficients[c, place + 1]
+        log_joint[c] = even + odd
 
 
 @method(parts.accumulate, Gaussian)
@@ -166,24 +183,33 @@ def _accumulate(part: Gaussian, fit: int, block: int, members: Any) -> None:
     n_moments = d + (d if part.diagonal else d * (d + 1) // 2)
     for c in range(len(members)):
         weight = members[c]
-        for place in range(n_moments):
+        for place in range(n_moments if c != part.state[LEFT_OUT] else 0):
             add_product(part.running, c * len(moments) + place, weight, moments[place])
 
 
 @method(parts.update, Gaussian)
 def _update(part: Gaussian, fit: int, sizes: Floats) -> float:
     d, prior = part.rank[fit % len(part.rank)], part.prior[fit % len(part.prior)]
-    mean, running = part.mean, part.running
-    for c in range(len(sizes)):
+    mean, sums, k, largest = part.mean, part.sums, len(sizes), 0
+    for place in range(sums.shape[1]):
+        total = 0.0
+        for c in range(k):
+            sums[c, place] = summed(part.running, c * sums.shape[1] + place)
+            total += sums[c, place]
+        # Without a class that is left out, this sets the totals.
+        sums[part.state[LEFT_OUT], place] = total if part.state[LEFT_OUT] == k else sums[k, place] - total
+    sums[k, -1] = 0.0
+    for c in range(k):
         part.sizes[c] = sizes[c] + part.prior_weight
-        first = c * len(part.moments)
-        place = first + d
+        sums[k, -1] += sizes[c]
+        largest, place = c if sizes[c] > sizes[largest] else largest, d
         for i in range(d):
-            mean[c, i] = summed(running, first + i) / sizes[c]
+            mean[c, i] = sums[c, i] / sizes[c]
             for j in range(i if part.diagonal else 0, i + 1):
-                centred = summed(running, place) - sizes[c] * mean[c, i] * mean[c, j]
+                centred = sums[c, place] - sizes[c] * mean[c, i] * mean[c, j]
                 part.scatter[c, i, j] = centred + part.prior_weight * prior[i, j]
                 place += 1
+    part.state[CLIMB], part.state[LARGEST] = part.climbs[0], largest
     covariances(part.structure, d, part.diagonal, part.scatter, part.sizes, part.covariance)
     for c in range(len(sizes)):
         for i in range(d):

@@ -97,6 +97,11 @@ def by_subject(blocks: Floats, n: int) -> Floats:
     return blocks.swapaxes(2, 3).reshape(n_fits, n_blocks * LANES, n_variables)[:, :n]
 
 
+def in_blocks(values: Floats) -> Floats:
+    """The inverse of `by_subject`, for subjects that fill their blocks."""
+    return plain(values.reshape(len(values), -1, LANES, values.shape[2]).swapaxes(2, 3))
+
+
 def uniforms(seeds: Ints, size: int, start: int = 0) -> Floats:
     """For each seed, this stretch of its own stream of numbers in [0, 1): SplitMix64 (Steele, Lea and Flood 2014)."""
     z = seeds.astype(np.uint64)[:, None] + np.arange(start + 1, start + size + 1, dtype=np.uint64) * 0x9E3779B97F4A7C15

@@ -58,8 +58,8 @@ class Normal(FromLabels):
     def compiled(self, parameters: Parameters, gather: em.Gather) -> Gaussian:
         mean, covariance, name = parameters["class_mean"], parameters["class_covariance"], self.structure
         structure = ClosedForm(name[0] == "E", name[1] == "I") if name in CLOSED_FORM else spectral(name, *mean.shape)
-        prior = self.prior_weight, self.prior
-        return gaussian(gather(self.x), mean, covariance, structure, name.endswith("I"), *prior, self.rank)
+        prior, diagonal = (self.prior_weight, self.prior), name.endswith("I")
+        return gaussian(gather(self.x), mean, covariance, structure, diagonal, *prior, self.rank, gather.climbs)
 
     @staticmethod
     def n_parameters(structure: str, k: int, rank: int) -> int:

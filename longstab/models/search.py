@@ -166,12 +166,12 @@ def _explored(
     race = race._replace(finds=np.minimum(race.finds, 1), enough=float(budget.finds))
     for turns in budget.rounds():
         some, best = racer.only(doubtful), leaders.only(doubtful)
-        ranking, before = starts.Ranking.of(some.evaluate(best.first).posterior), race.record.copy()
-        labels = moves.of(ranking, doubtful, turns)
+        labels, clear = moves.of(some.evaluate(best.first).posterior, doubtful, turns)
+        before = race.record.copy()
         leaders.put(doubtful, best.beside(landscape.climb_from(labels, some, *brief, race)).best(budget.leaders))
         left = race.finds < race.enough
         if turns[-1] + 1 >= budget.if_clear:  # Moves seldom lead back to clear classes, but would soon beat them.
-            left &= (race.record > before + budget.alike) | ~(large | moves.clear(ranking, doubtful))
+            left &= (race.record > before + budget.alike) | ~(large | clear)
         if not left.any():
             break
         doubtful, race = doubtful[left], race._replace(record=race.record[left], finds=race.finds[left])

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import accumulate, product
-from typing import NamedTuple
 
 import numpy as np
 
 from longstab._typing import Bools, Floats, Ints
 from longstab.kernels.em import Evaluation
 from longstab.kernels.lloyd import Lloyd
-from longstab.kernels.samples import by_subject, gather, uniforms
+from longstab.kernels.moves import Proposals, propose
+from longstab.kernels.samples import gather, in_blocks, uniforms
+from longstab.kernels.simd import lanes
 
 PEELED = (0.01, 0.05)  # Shares of the subjects, those that a fit explains worst, that start as a class of their own.
 SURE, CLEAR = 0.9, 0.95  # Classes are clear if the share CLEAR of the subjects have a probability above SURE.
@@ -29,24 +30,6 @@ def k_means(spaces: Sequence[Floats], weights: Floats, picks: Floats) -> Floats:
     return labels
 
 
-class Ranking(NamedTuple):
-    """Each subject's two likeliest classes, ``[fit, subject]``, and the probability of the first."""
-
-    k: int
-    first: Floats
-    second: Floats
-    certainty: Floats
-
-    @classmethod
-    def of(cls, posterior: Floats) -> Ranking:
-        first, second, most, next_most = np.zeros((4, *posterior.shape[:2])) - 1
-        for c, own in enumerate(np.ascontiguousarray(posterior.transpose(2, 0, 1))):  # Far quicker than `argmax`.
-            second = np.where(own > most, first, np.where(own > next_most, c, second))
-            first = np.where(own > most, c, first)
-            most, next_most = np.maximum(most, own), np.maximum(next_most, np.minimum(most, own))
-        return cls(posterior.shape[2], first, second, most)
-
-
 class Moves:
     """Partitions that dissolve one class of a fit, and found it anew on the nearest neighbours of one subject.
 
@@ -55,38 +38,29 @@ class Moves:
     """
 
     def __init__(self, whitened: Floats, weights: Floats, seeds: Ints) -> None:
-        sample = gather(whitened, weights)
-        self._seeds, self._counts = seeds, np.count_nonzero(weights, axis=1)
-        self._points = by_subject(sample.values, sample.weights[0].size)
-        squares = np.einsum("fnj,fnj->fn", self._points, self._points)
-        drawn = sample.weights.reshape(squares.shape) > 0
+        self._sample, self._seeds, self._counts = gather(whitened, weights), seeds, np.count_nonzero(weights, axis=1)
+        squares = np.einsum("fbjl,fbjl->fbl", self._sample.values, self._sample.values).reshape(len(weights), -1)
+        drawn = self._sample.weights.reshape(squares.shape) > 0
         # No two keys are equal, so the quickest sort gives one order whatever the batch.
         keys = np.where(drawn, 1e-12 * np.arange(drawn.shape[1]) - np.log1p(squares).round(6), np.inf)
         self._outlying = np.argsort(keys)
-        self._half_squares = np.where(drawn, squares / 2, np.inf)
 
-    def _neighbours(self, fits: Ints, turns: Ints) -> Bools:
+    def of(self, posterior: Floats, fits: Ints, turns: Ints) -> tuple[Floats, Bools]:
+        """For some of the fits, with their ``posterior[fit, subject]``: the moves with these consecutive numbers.
+
+        Also whether their classes are clear: next to no subject's class is in doubt, and no class is small.
+        """
         chance = uniforms(self._seeds[fits], 2 * len(turns), start=2**40 + 2 * int(turns[0]))
-        who, many, counts, rows = chance[:, ::2], chance[:, 1::2], self._counts[fits, None], fits[:, None]
-        outlying = self._outlying[rows, ((1 + counts / 8) ** who).astype(int) - 1]
-        centres = self._points[rows, np.where(turns % 2, outlying, (who * counts).astype(int))]
+        who, many, counts, k = chance[:, ::2], chance[:, 1::2], self._counts[fits, None], posterior.shape[2]
+        outlying = self._outlying[fits[:, None], ((1 + counts / 8) ** who).astype(int) - 1]
+        centres = np.where(turns % 2, outlying, (who * counts).astype(int))
         sizes = np.where(turns % 2, (counts / 4) ** many**2, counts / 20 * 10**many)
-        distances = self._half_squares[rows] - centres @ self._points[fits].mT  # But for a constant and a factor.
-        radii = np.take_along_axis(np.sort(distances), np.maximum(sizes.astype(int) - 1, 0)[..., None], axis=2)
-        return distances <= radii + 1e-9
-
-    def of(self, ranking: Ranking, fits: Ints, turns: Ints) -> Floats:
-        """The moves with these consecutive numbers, for some of the fits."""
-        moved = 1.0 * ((turns + 1) // 2 % ranking.k)[:, None]
-        others = np.where(ranking.first[:, None] == moved, ranking.second[:, None], ranking.first[:, None])
-        return np.where(self._neighbours(fits, turns), moved, others)
-
-    def clear(self, ranking: Ranking, fits: Ints) -> Bools:
-        """Whether next to no subject's class is in doubt, and no class is small."""
-        drawn, counts = np.isfinite(self._half_squares[fits]), self._counts[fits]
-        smallest = np.min([np.count_nonzero(drawn & (ranking.first == c), axis=1) for c in range(ranking.k)], axis=0)
-        sure = np.count_nonzero(drawn & (ranking.certainty > SURE), axis=1)
-        return (sure >= CLEAR * counts) & (smallest * ranking.k >= counts / 3)
+        moves = Proposals(fits, 1.0 * ((turns + 1) // 2 % k), centres, np.maximum(np.floor(sizes), 1))
+        n_blocks, sizes = self._sample.weights.shape[1], np.tile([0] * k + [SURE], (len(fits), 1))
+        labels = lanes(len(fits), len(turns), n_blocks)
+        propose(self._sample, in_blocks(posterior), moves, lanes(3, n_blocks), labels, sizes)
+        clear = (sizes[:, k:] >= CLEAR * counts) & (sizes[:, :k] * k >= counts / 3)
+        return labels.reshape(*labels.shape[:2], -1), clear.all(axis=1)
 
 
 def shaken(posterior: Floats, seeds: Ints, n_starts: int) -> Floats:

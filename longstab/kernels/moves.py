@@ -1,0 +1,78 @@
+"""Partitions that dissolve one class of a fit, and found it anew on the nearest neighbours of a point."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+from longstab._typing import Floats, Ints
+from longstab.kernels.jit import inlined, kernel
+from longstab.kernels.samples import Sample
+from longstab.kernels.simd import LANES, filled, total, vectors, where_equal, where_less
+
+TIED = 1e-9  # Squared distances that differ by less are equal.
+
+
+class Proposals(NamedTuple):
+    """Subjects are counted among those with a weight."""
+
+    fits: Ints  # row
+    dissolved: Floats  # move: the class
+    centres: Ints  # row, move: the subject
+    sizes: Floats  # row, move: how many neighbours it gets
+
+
+@inlined
+def _radius(distances: Any, n_blocks: int, size: float) -> float:
+    """One that holds `size` of the points, or the least that holds more. It doubles, and then bisects."""
+    low, high, radius = 0.0, math.inf, 1.0
+    while high - low > TIED and low < 1e9:
+        inside = filled(0.0)
+        for block in range(n_blocks):
+            inside += where_less(distances[block], radius, 1.0, 0.0)
+        if total(inside) == size:
+            return radius
+        low, high = (radius, high) if total(inside) < size else (low, radius)
+        radius = 2 * low if high == math.inf else (low + high) / 2
+    return radius
+
+
+@kernel
+def propose(sample: Sample, posterior: Floats, moves: Proposals, work: Floats, labels: Floats, counts: Floats) -> None:
+    """Write ``labels[row, move, block, lane]`` from ``posterior[row, block, class, lane]``.
+
+    ``counts[row, class]`` gets the members of each class, and after them the number of subjects whose likeliest class
+    has more than the probability that is there at first.
+    """
+    x, weights, chances = vectors(sample.values), vectors(sample.weights), vectors(posterior)
+    found, first, second, distances = vectors(labels), vectors(work)[0], vectors(work)[1], vectors(work)[2]
+    k = counts.shape[1] - 1
+    for row in range(len(labels)):
+        fit, sure = moves.fits[row], filled(0.0)
+        n_blocks = sample.n_blocks[fit]
+        for block in range(n_blocks):
+            best = runner_up = most = next_most = filled(-1.0)
+            for c in range(k):
+                own = chances[row, block, c]
+                runner_up = where_less(most, own, best, where_less(next_most, own, c, runner_up))
+                next_most = where_less(most, own, most, where_less(next_most, own, own, next_most))
+                best, most = where_less(most, own, c, best), where_less(most, own, own, most)
+            first[block], second[block] = best, runner_up
+            drawn = where_less(0.0, weights[fit, block], 1.0, 0.0)
+            sure += where_less(counts[row, k], most, drawn, 0.0)
+            for c in range(k):
+                counts[row, c] += total(where_equal(best, c, drawn))
+        counts[row, k] = total(sure)
+
+        for move in range(labels.shape[1]):
+            centre, dissolved = moves.centres[row, move], moves.dissolved[move]
+            for block in range(n_blocks):
+                distance = where_less(0.0, weights[fit, block], 0.0, math.inf)
+                for j in range(x.shape[2]):
+                    gap = x[fit, block, j] - sample.values[fit, centre // LANES, j, centre % LANES]
+                    distance += gap * gap
+                distances[block] = distance
+            radius = _radius(distances, n_blocks, moves.sizes[row, move]) + 2 * TIED
+            for block in range(n_blocks):
+                other = first[block] + where_equal(first[block], dissolved, second[block] - dissolved)
+                found[row, move, block] = where_less(distances[block], radius, dissolved, other)
