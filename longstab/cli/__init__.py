@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import logging
 import sys
 import warnings
@@ -30,6 +32,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     0
     """
     words = sys.argv[1:] if argv is None else argv
+    if argv is None:  # The process is ours.
+        # Imports, compiling and figures make millions of lasting objects, which each collection would search in vain.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     args = Namespace()
     try:
         args = (parser := make_parser(words[:1])).parse_args(words)

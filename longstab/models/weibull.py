@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 
 from longstab._typing import Bools, Floats
 from longstab.kernels import em, parts
@@ -41,6 +40,8 @@ def one_class(spells: Spells) -> tuple[Parameters, Parameters]:
 
     def loss(log_shape: float) -> float:
         return np.log(exposure(np.exp(log_shape))) - log_shape - np.exp(log_shape) * (logs.mean() - np.log(last))
+
+    from scipy.optimize import minimize_scalar  # Slow to load, and few models need it.
 
     shape = np.exp(minimize_scalar(loss, bounds=(-3, 7), method="bounded").x)
     centre, unit = logs.mean(), max(shape, 1.0)

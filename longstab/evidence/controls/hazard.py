@@ -9,7 +9,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import logsumexp, roots_hermitenorm
 
 from longstab._typing import Bools, Floats, Ints
@@ -79,6 +78,8 @@ class Hazard:
         residuals = own.event - weibull.hazard_since(constants | one, own.entry, own.end)[0, 0]
         start = np.append(np.zeros(4), residuals @ means / own.event.sum())
         limits = [(None, None), (-5, 5), (-3, 3), (-1, 1), *[(-10, 10)] * means.shape[1]]
+        from scipy.optimize import minimize
+
         level, log_slope, shift, log_stretch, *effects = minimize(loss, start, bounds=limits).x
         cumulative = weibull.hazard_since(baseline(level, log_slope), spells.entry, spells.end)[0, 0]
         return cls(np.array(effects), cumulative, spells.event, shift, np.exp(log_stretch))

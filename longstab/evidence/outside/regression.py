@@ -10,7 +10,6 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import minimize
 
 from longstab._typing import Floats
 from longstab.evidence.outside.posterior import Posterior
@@ -39,6 +38,8 @@ class Regression(ABC):
 
     def maximum(self, posterior: Posterior) -> Floats:
         """Near enough for one Newton step to finish."""
+        from scipy.optimize import minimize
+
         n = len(posterior.logs)
 
         def loss(beta: Floats) -> tuple[float, Floats]:
