@@ -2,7 +2,7 @@
 
 Usage: python benchmarks/dropout.py [--panels 100] [--first-seed 0]
 
-It prints the tables of docs/joint.md, each figure with its Monte Carlo standard error.
+It prints the tables of docs/validation/joint.md, each figure with its Monte Carlo standard error.
 """
 
 import argparse

@@ -24,7 +24,7 @@ SHORT = {"gmm": GaussianMixture(), "growth": GrowthMixture(), "group_based": Gro
 ALL = ("growth", "group_based", "kmeans")  # With random effects, without them, and by distance.
 
 # "auto" takes the growth mixture if many subjects have twice the typical variance, or any have five times it. One
-# subject alone never decides. The simulations behind this are in docs/clusterers.md.
+# subject alone never decides. The simulations behind this are in docs/validation/recovery.md.
 IMPRECISE_SHARE, IMPRECISE, VERY_IMPRECISE = 0.05, 2.0, 5.0
 MOST_EXAMINED = 5000
 

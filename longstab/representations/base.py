@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
-from typing import ClassVar, Self
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, ClassVar, Self
 
 from longstab._checks import check_number
 from longstab.representations.encoder import Encoder
@@ -92,3 +92,9 @@ class Representation(Spec):
             tuple(visits.family for visits in data),
             weights or None,
         )
+
+
+def with_components(spec: Any, encoders: Sequence[Any]) -> Any:
+    """`resolve` for a representation with ``n_components``, which stays open if the outcomes differ in it."""
+    sizes = {encoder.d for encoder in encoders}
+    return replace(spec, n_components=sizes.pop()) if len(sizes) == 1 else spec

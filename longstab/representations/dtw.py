@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
 
 import numpy as np
 
 from longstab._checks import check_count, check_number
 from longstab._typing import Bools, Floats
 from longstab.parameters import Parameters, prefixed, within
-from longstab.representations.base import Representation
+from longstab.representations.base import Representation, with_components
 from longstab.representations.bspline import spline
 from longstab.representations.curveless import curveless_axes
 from longstab.representations.encoder import Encoder
@@ -190,6 +188,4 @@ class DTW(Representation):
         enough = max(int(np.argmax(variances >= EXPLAINED * variances[-1])) + 1, FEWEST_COMPONENTS)
         return replace(encoder, d=min(self.n_components or enough, len(values)))
 
-    def resolve(self, encoders: Sequence[Any]) -> Self:
-        sizes = {encoder.d for encoder in encoders}
-        return replace(self, n_components=sizes.pop()) if len(sizes) == 1 else self
+    resolve = with_components

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from longstab._typing import Floats, Ints
 from longstab.models.mixed import LEAST_NOISE
 from longstab.models.mixed_fit import MixedFit
 from longstab.parameters import Parameters
-from longstab.representations.base import Representation
+from longstab.representations.base import Representation, with_components
 from longstab.representations.bspline import spline
 from longstab.representations.encoder import Encoder, Regressor
 from longstab.representations.features import Axes, Curveset, Named, interpolated, weighted_covariance, weighted_mean
@@ -216,6 +215,4 @@ class FPCA(Representation):
         rank = max(int(np.sum(values > 1e-12 * values[0])), 1)
         return replace(encoder, d=self.n_components or min(max(enough, 2), rank, MOST_BY_DEFAULT))
 
-    def resolve(self, encoders: Sequence[Any]) -> Self:
-        sizes = {encoder.d for encoder in encoders}
-        return replace(self, n_components=sizes.pop()) if len(sizes) == 1 else self
+    resolve = with_components
