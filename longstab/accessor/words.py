@@ -40,25 +40,27 @@ class Words:
         Parameters
         ----------
         controls, select_k, external, predictors : xarray.Dataset, optional
-            The results of the functions of these names. The six lines take them into account.
+            The results of the functions of these names. The summary takes them into account.
         ids : bool, default True
             With False, outliers are counted and not named.
         """
         from longstab.results import Text, kind, with_fits
         from longstab.results.fit_summary import fit_detail
         from longstab.results.headline import opening
+        from longstab.results.partition import judged_once
         from longstab.results.prediction_summary import predictions
         from longstab.results.summary import detail
+        from longstab.results.text import without_advice
 
         if kind(self._ds) in _DESCRIBERS:
             return Text(import_module(_DESCRIBERS[kind(self._ds)]).describe(self._ds))
         if kind(self._ds) == "predict":
             return predictions(self._ds)
         ds = with_fits(self._ds)
-        rest = detail(ds, ids) if kind(ds) == "stability" else fit_detail(ds, ds.longstab.parameters, ids)
-        return Text(
-            "\n".join([*opening(ds, self._evidence(controls, select_k, external, predictors)), "", *rest]).rstrip()
-        )
+        with judged_once():
+            evidence = self._evidence(controls, select_k, external, predictors)
+            rest = detail(ds, ids) if kind(ds) == "stability" else fit_detail(ds, ds.longstab.parameters, ids)
+            return Text(without_advice("\n".join([*opening(ds, evidence), "", *rest]).rstrip(), evidence))
 
     def _evidence(self, *results: xr.Dataset | None) -> dict[str, xr.Dataset]:
         from longstab.results.reporting import given_evidence
@@ -81,7 +83,7 @@ class Words:
         -------
         xarray.DataArray
             Over ``subject``, with the coordinate ``representation``, and ``clusterer`` if there are several.
-            ``attrs["reason"]`` gives the step that decided.
+            ``attrs["reason"]`` gives the step that decided. Names decide only where they overrule the other steps.
 
         Examples
         --------

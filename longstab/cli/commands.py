@@ -20,6 +20,7 @@ from longstab.cli.predict import predict
 from longstab.cli.run import run
 from longstab.results.names import named_like
 from longstab.results.partition import focus
+from longstab.results.text import counted
 
 NOT_DESIGN = "command", "generator", "out", "overwrite", "json", "quiet"
 
@@ -59,7 +60,8 @@ def simulate(args: Namespace) -> None:
 
     target = output.write(write)
     facts = {"file": target, "n_subjects": panel["id"].nunique(), "n_rows": len(panel), "columns": list(panel)}
-    finish(args, f"Wrote {len(panel):,} visits of {facts['n_subjects']:,} subjects to {target}", facts)
+    subjects = counted(panel["id"].nunique(), "subject")
+    finish(args, f"Wrote {counted(len(panel), 'visit')} of {subjects} to {target}", facts)
 
 
 def compare_r(args: Namespace) -> None:

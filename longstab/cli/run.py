@@ -15,6 +15,7 @@ from longstab.cli.analysis import Request, request
 from longstab.cli.console import progress, say
 from longstab.cli.derived import given_for
 from longstab.cli.study import Study, prepare
+from longstab.results.text import counted
 
 MAIN_ONLY = "n_boot", "truth", "labels"
 
@@ -51,7 +52,8 @@ def run(args: Namespace) -> None:
             if chosen:
                 k, reason = choose_k(selection, candidates)
                 say(args, f"{reason}\n")
-        progress(args, f"Measuring the stability of {k or 'the given'} clusters in {len(asked.frame):,} rows ...")
+        clusters = counted(k, "cluster") if k else "the given clusters"
+        progress(args, f"Measuring the stability of {clusters} in {len(asked.frame):,} rows ...")
         ds = longstab.stability(asked.frame, k=k, **asked.options)
         study = Study(args, writing.enter_context(output.staging()), ds)
         if selection is not None:

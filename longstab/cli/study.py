@@ -20,6 +20,7 @@ from longstab.evidence import paper
 from longstab.report import FIGURES, write_figures
 from longstab.results import write_subjects
 from longstab.results.frames import write_csv
+from longstab.results.partition import judged_once
 
 METHODS, CHECKLIST = "methods.txt", "checklist.txt"
 TABLES = {name: f"table-{name}.csv" for name in paper.TABLES}
@@ -65,6 +66,7 @@ class Study:
     ds: xr.Dataset
     evidence: dict[str, xr.Dataset] = field(default_factory=dict)
 
+    @judged_once()
     def save(self) -> None:
         try:
             if self.args.cluster_names:
@@ -90,6 +92,7 @@ class Study:
             options = given_for(args, "external") | given(args, "baseline", "rng")
             self.add("external", longstab.external(self.ds, args.external, data=data, **options))
 
+    @judged_once()
     def write_paper(self, data: pd.DataFrame) -> None:
         args, folder, own, evidence = self.args, self.folder, self.ds.longstab, self.evidence
         baseline = {"baseline": own.table("baseline", data=data, variables=args.baseline)} if args.baseline else {}

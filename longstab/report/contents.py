@@ -15,6 +15,7 @@ from longstab.report.figures import plots
 from longstab.report.images import Picture, pictures
 from longstab.report.material import Material
 from longstab.results.headline import headline
+from longstab.results.text import without_advice
 
 # A heading, and the names of its summaries, figures and tables, in order. One with none of them is left out.
 OUTLINE = {
@@ -78,7 +79,8 @@ def sections(material: Material, baseline: pd.DataFrame | None) -> list[Section]
 def _summaries(material: Material) -> Mapping[str, str]:
     """Of the evidence, and of the result what follows the opening."""
     own = material.ds.longstab.summary(ids=material.subjects).partition("\n\n")[2]
-    return {"summary": own} | {f"summary {name}": each.longstab.summary() for name, each in material.evidence.items()}
+    every = {"summary": own} | {f"summary {name}": each.longstab.summary() for name, each in material.evidence.items()}
+    return {name: without_advice(text, material.evidence) for name, text in every.items()}
 
 
 def summary_parts(summary: str) -> Iterator[str | Table]:

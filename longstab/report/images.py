@@ -23,6 +23,7 @@ from longstab._files import replacing
 from longstab.plotting.canvas import offscreen
 from longstab.report.figures import Plot, plots
 from longstab.report.material import gather
+from longstab.results.partition import judged_once
 
 # Text stays text, which is quick to write and leaves other scripts to the browser's fonts. The salt fixes the ids.
 # Journals refuse the Type 3 fonts that a PDF would otherwise get.
@@ -47,6 +48,7 @@ def pictures(every: list[Plot]) -> dict[str, Picture]:
         return {plot.name: _picture(plot) for plot in every}
 
 
+@judged_once()
 def write_figures(
     ds: xr.Dataset,
     folder: str | os.PathLike[str],

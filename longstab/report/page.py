@@ -19,11 +19,13 @@ from longstab.report.contents import finding, sections
 from longstab.report.material import Material, gather
 from longstab.report.subjects import subject_table
 from longstab.results import settings_of
+from longstab.results.partition import judged_once
 from longstab.results.text import counted, listed
 
 MOST_LEFT_OUT = 200
 
 
+@judged_once()
 def write_report(
     ds: xr.Dataset,
     path: str | os.PathLike[str],

@@ -13,7 +13,7 @@ from longstab._typing import Floats
 from longstab.engine.settings import Settings
 from longstab.panel import Schema
 from longstab.results.names import in_prose
-from longstab.results.text import listed
+from longstab.results.text import figure, listed
 
 POINTS = 41
 MOST_CLUSTERS, MOST_OUTCOMES = 6, 3  # In a sentence. A table has them all.
@@ -224,7 +224,7 @@ def _difference(course: Course, names: list[str]) -> str:
     if course.separation < CLOSE:
         quiet, noisy = np.nanargmin(course.scatter), np.nanargmax(course.scatter)
         if course.scatter[noisy] > NOISIER * course.scatter[quiet]:
-            sds = (f"{course.scatter[c]:.3g} in {names[c]}" for c in (noisy, quiet))
+            sds = (f"{figure(course.scatter[c])} in {names[c]}" for c in (noisy, quiet))
             return f"differ in noise, hardly in their mean curves: the SD around the curve is {listed(sds)}"
         return f"hardly differ: their mean curves lie within {course.separation:.1f} SDs of the values around them"
     whole = ~np.isnan(course.curves).any(axis=1)

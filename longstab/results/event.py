@@ -9,7 +9,7 @@ import xarray as xr
 
 from longstab._typing import Floats, Ints
 from longstab.engine.event import EventFindings, ScoreTest
-from longstab.results.text import listed
+from longstab.results.text import listed, p_phrase
 
 LEVEL = 0.05
 TEST = ("event_statistic", "event_freedom", "event_p_value")
@@ -37,7 +37,7 @@ def read_event(ds: xr.Dataset, m: int) -> EventFindings | None:
 
 def doubts(names: Sequence[str], p_values: Floats, gains: Floats) -> Iterator[str]:
     """Whether the classes of these fits could be the event's work. Either finding is enough to withhold them."""
-    tests = listed(f"p = {p:.2g} in {name}" for name, p in zip(names, p_values, strict=True))
+    tests = listed(f"{p_phrase(p)} in {name}" for name, p in zip(names, p_values, strict=True))
     alone = listed(name for name, gain in zip(names, gains, strict=True) if not gain > 0)
     rejected = (p_values <= LEVEL).any()
     if rejected:
@@ -65,7 +65,7 @@ def event_notes(ds: xr.Dataset) -> Iterator[str]:
         yield from doubts(names, p_values, np.atleast_1d(ds["bic_gain_without_event"]))
     elif p_values[0] <= LEVEL:
         yield (
-            f"The hazard follows a subject's own trajectory (score test, p = {p_values[0]:.2g}), which one class "
+            f"The hazard follows a subject's own trajectory (score test, {p_phrase(p_values[0])}), which one class "
             "cannot describe. More classes will fit better even if there are none."
         )
 

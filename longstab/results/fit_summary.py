@@ -16,7 +16,7 @@ from longstab.results.event import event_notes
 from longstab.results.names import in_prose
 from longstab.results.partition import Reported, reported
 from longstab.results.selection import kind
-from longstab.results.text import counted, listed, table
+from longstab.results.text import SEE_SELECT_K, counted, listed, table
 from longstab.results.totals import with_totals
 
 MOST_ROWS = 60
@@ -111,7 +111,7 @@ def _cautions(fit: xr.Dataset) -> Iterator[str]:
     if fit["reference_status"]:
         yield "The fit did not converge, so its numbers may be short of the optimum. Raise the clusterer's max_iter."
     if fit.sizes["cluster"] > 1 and (tiny := np.array(in_prose(fit))[fit["nearly_empty"]]).size:
-        yield f"Nearly empty: {listed(tiny)}. The data may hold fewer clusters: see longstab.select_k."
+        yield f"Nearly empty: {listed(tiny)}. The data may hold fewer clusters{SEE_SELECT_K}."
 
 
 def _without_data(fit: xr.Dataset) -> Iterator[str]:

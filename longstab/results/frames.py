@@ -18,7 +18,7 @@ from longstab._typing import Bools, Floats, Ints
 from longstab.results.measures import SETTLED, pair_source
 from longstab.results.members import matched_labels, pooled_frequency
 from longstab.results.names import cluster_names, named_columns
-from longstab.results.observations import subject_index
+from longstab.results.observations import subject_index, visit_counts
 from longstab.results.pairwise import EAGER_LIMIT, PairSource
 from longstab.results.partition import Reported, reported
 from longstab.results.selection import current, kind, settings_of, terms_of, with_subjects
@@ -111,7 +111,7 @@ def subjects(ds: xr.Dataset) -> pd.DataFrame:
     else:
         terms = _subject_terms(ds)
         doubt, columns = sum(terms.values()), {"status": subject_status(ds), **columns, **terms}
-    columns |= {"n_visits": ds["n_visits"].values, "outlier": ds["outlier"].values}
+    columns |= {"n_visits": visit_counts(ds, ds.sizes["subject"]), "outlier": ds["outlier"].values}
     columns["penalised"] = own.member["penalised"].values.any(axis=0)
     each = _method_columns(own) if kind(ds) == "stability" else {}
     frame = pd.DataFrame(columns | each, subject_index(ds, own.settings.schema))

@@ -19,7 +19,7 @@ from longstab.results.names import in_prose
 from longstab.results.partition import Reported, each_clusterer, reported
 from longstab.results.reporting import preferred_k
 from longstab.results.text import counted, listed, percent
-from longstab.results.verdicts import FAILED, NEARLY_EMPTY, REPEATABLE, TOO_FEW, VERDICTS, is_given, verdicts
+from longstab.results.verdicts import FAILED, NEARLY_EMPTY, REPEATABLE, TOO_FEW, VERDICTS, is_given, overlap, verdicts
 from longstab.statistics.pairs import TIE
 
 Evidence = Mapping[str, xr.Dataset]
@@ -99,7 +99,7 @@ def _posteriors(fit: xr.Dataset) -> Iterator[str]:
 
 def _weakest(jaccard: xr.DataArray, fit: xr.Dataset) -> tuple[str, str]:
     means = pd.DataFrame(jaccard.values).mean()
-    return in_prose(fit)[int(means.fillna(1).argmin())], percent(summary.overlap(means.min()))
+    return in_prose(fit)[int(means.fillna(1).argmin())], percent(overlap(means.min()))
 
 
 def _repeatability(own: Reported) -> Iterator[str]:
@@ -114,12 +114,12 @@ def _repeatability(own: Reported) -> Iterator[str]:
     else:
         limits = ["at best"] * _is_exceptional(own) + ["in this one sample"] * (not summary.resamples(own.settings))
         limits += ["under this clusterer only"] * (own.verdict in REPEATABLE and bool(rivals.disputing(own.fit)))
-        name, overlap = _weakest(own.fit["jaccard"], own.fit)
+        name, share = _weakest(own.fit["jaccard"], own.fit)
         yield f"The partition is {', '.join([str(own.verdict), *limits])}:"
-        yield f"over {refits}, its weakest cluster ({name}) comes back with {overlap} overlap."
+        yield f"over {refits}, its weakest cluster ({name}) comes back with {share} overlap."
         yield from [*_small(own), *_firm(own.fit)]
     if failed := int(np.sum(own.fit["fit_status"] == parameters.FAILED)):
-        yield f"Of the refits, {failed:,} failed, and count against it."
+        yield f"Of the refits, {failed:,} failed, and count{'s' * (failed == 1)} against it."
 
 
 def _is_exceptional(own: Reported) -> bool:
@@ -157,10 +157,10 @@ def _support(own: Reported) -> Iterator[str]:
     yield "How well your own method repeats is not known, since it was not run again."
     yield from rivals.closest(own.fit)
     if own.fit["jaccard"].notnull().any():
-        name, overlap = _weakest(own.fit["jaccard"], own.fit)
+        name, share = _weakest(own.fit["jaccard"], own.fit)
         refits = counted(own.fit.sizes["replicate"], "refit")
         method = method_phrase(own.settings, own.partition.representation)
-        yield f"In {refits} ({method}), the cluster with the least support ({name}) comes back with {overlap} overlap."
+        yield f"In {refits} ({method}), the cluster with the least support ({name}) comes back with {share} overlap."
 
 
 def _classes(own: Reported, evidence: Evidence) -> Iterator[str]:
@@ -194,6 +194,7 @@ def _doubt(own: Reported) -> Iterator[str]:
     if sources.from_optimiser(fit, own.settings):
         yield "Much of it is the optimiser's: refits of the very same subjects disagree."
     yield from rivals.dispute(fit, own.settings)
+    yield from rivals.peeling(fit)
     if summary.follows_visits(fit):
         yield "The clusters also differ in how long or how often subjects were seen."
 

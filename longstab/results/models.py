@@ -11,7 +11,7 @@ import numpy as np
 from longstab.engine.settings import Settings
 from longstab.models.search import Search
 from longstab.representations.basis import POLYNOMIALS
-from longstab.results.text import counted, listed
+from longstab.results.text import counted, listed, unquoted
 from longstab.specs import Record, Spec
 
 _POLYNOMIALS = dict(zip(POLYNOMIALS, ("straight lines", "quadratic curves", "cubic curves"), strict=True))
@@ -136,7 +136,8 @@ def residuals(settings: Settings) -> Iterator[str]:
 def covariates(settings: Settings) -> Iterator[str]:
     options = settings.clusterer.options
     if settings.covariates:
-        yield f"Trajectories were adjusted for {settings.covariates}, and class curves are at the covariates' means."
+        formula = unquoted(settings.covariates)
+        yield f"Trajectories were adjusted for {formula}, and class curves are at the covariates' means."
     if options.get("by_class"):
         yield f"The effects of {options['by_class']} differed between classes."
     if options.get("membership"):

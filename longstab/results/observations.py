@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from longstab._typing import Floats
+from longstab._typing import Floats, Ints
 from longstab.engine.settings import Settings
 from longstab.panel.model import Curves, Panel, Schema
 from longstab.results.values import from_json, to_json
@@ -30,11 +31,20 @@ def _follow_up(panel: Panel) -> Floats:
     return np.maximum(last - first, 0)
 
 
+def visit_counts(observed: Mapping[Any, Any], n_subjects: int) -> Ints:
+    """Outcomes seen at one time share a visit. An older file's ``n_visits`` counts each, so users are shown this."""
+    subject, outcome, time = (np.asarray(observed[f"observed_{name}"]) for name in ("subject", "outcome", "time"))
+    if outcome.any():
+        rows = pd.DataFrame({"subject": subject, "time": time})
+        rows["repeat"] = rows.groupby([subject, time, outcome]).cumcount()
+        subject = rows.drop_duplicates()["subject"].to_numpy()
+    return np.bincount(subject, minlength=n_subjects)
+
+
 def panel_arrays(panel: Panel) -> dict[str, Any]:
     positions = np.arange(panel.n_subjects, dtype=np.int32)
     sizes = [len(curves.y) for curves in panel.outcomes]
-    return {
-        "n_visits": panel.n_visits,
+    arrays = {
         "follow_up": _follow_up(panel),
         "group": panel.groups,
         "stratum": panel.strata,
@@ -47,6 +57,7 @@ def panel_arrays(panel: Panel) -> dict[str, Any]:
         "left_out_reason": panel.left_out.to_numpy(dtype=str),
         "n_unused_rows": sum(panel.unused_rows.values()),
     }
+    return {"n_visits": visit_counts(arrays, panel.n_subjects), **arrays}
 
 
 def covariate_variables(panel: Panel) -> dict[str, xr.Variable]:

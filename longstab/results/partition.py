@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +17,8 @@ from longstab.engine.settings import Settings
 from longstab.results.names import NAMES, is_named
 from longstab.results.selection import settings_of, with_fits
 from longstab.results.verdicts import FAILED, NEARLY_EMPTY, verdicts
+
+CHOSEN, NAMED = "you chose it", "you named its clusters"
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,20 @@ _STEPS: list[tuple[str, Callable[[_Candidate], tuple[float, float]]]] = [
     ("it repeats clearly best", lambda each: (each.jaccard, 0.05 + 2 * each.jaccard_se)),
     ("no other repeats clearly better, and it agrees best with the rest", lambda each: (each.agreement, 0.1)),
 ]
+
+
+# By the id of a result, which is kept so that no other can take that id.
+_judged = ContextVar[dict[int, tuple[xr.Dataset, list[_Candidate]]]]("the candidates of results")
+
+
+@contextmanager
+def judged_once() -> Iterator[None]:
+    """Within this, a result's partitions are scored only once. A Dataset is mutable, so that can last no longer."""
+    token = _judged.set(_judged.get({}))
+    try:
+        yield
+    finally:
+        _judged.reset(token)
 
 
 def each_clusterer(ds: xr.Dataset) -> list[tuple[str | None, xr.Dataset, Settings]]:
@@ -105,11 +123,20 @@ def recommended(ds: xr.Dataset, representation: str | None = None, clusterer: st
             candidates = matching or candidates
         return candidates
 
-    left = _candidates(ds)
-    reasons = ["it is the only one"] if len(left) == 1 else []
-    for wanted, reason in (asked, "you chose it"), (ds[NAMES].attrs if is_named(ds) else {}, "you named its clusters"):
-        left = among(left, wanted)
-        reasons += [reason] * (len(left) == 1)
+    if id(ds) not in (judged := _judged.get({})):
+        judged[id(ds)] = ds, _candidates(ds)
+    every = judged[id(ds)][1]
+    left = among(every, asked)
+    if len(left) == 1:
+        return Partition(left[0].representation, left[0].clusterer, CHOSEN if len(every) > 1 else "it is the only one")
+    by_rule = _by_rule(left)
+    named = _by_rule(among(left, ds[NAMES].attrs)) if is_named(ds) else by_rule
+    # To name the clusters of the partition that the rule gives is not to choose it.
+    return by_rule if named.index == by_rule.index else replace(named, reason=NAMED)
+
+
+def _by_rule(left: list[_Candidate]) -> Partition:
+    reasons = []
     for reason, score in _STEPS:
         best = max(score(each)[0] for each in left)
         left = [each for each in left if sum(score(each)) >= best]

@@ -13,11 +13,12 @@ from longstab.engine.settings import Settings
 from longstab.results import fit_summary, models, summary
 from longstab.results.event import event_notes
 from longstab.results.kinds import ControlsSettings, ExternalQuestion
-from longstab.results.names import NAMES, cluster_names, is_named, named_like
-from longstab.results.partition import Reported, each_clusterer, recommended, reported
+from longstab.results.names import cluster_names, is_named, named_like
+from longstab.results.observations import visit_counts
+from longstab.results.partition import CHOSEN, NAMED, Reported, each_clusterer, judged_once, reported
 from longstab.results.selection import current, kind, own_settings, settings, settings_of, with_subjects
 from longstab.results.sources import n_distinct, sources, terms
-from longstab.results.text import Text, counted, listed
+from longstab.results.text import Text, counted, listed, unquoted, without_advice
 from longstab.results.verdicts import is_given, verdicts
 
 Evidence = dict[str, xr.Dataset]
@@ -111,21 +112,21 @@ def checklist(ds: xr.Dataset, findings: dict[str, str]) -> Text:
     for number, (title, items) in enumerate(_sections(ds, findings).items(), 1):
         lines.append(f"{number}. {title}")
         lines += [f"   {'done' if done else 'MISSING':9}{indent(text, ' ' * 12).lstrip()}" for done, text in items]
-    return Text("\n".join([*lines, "Done means examined, not passed."]))
+    return Text(without_advice("\n".join([*lines, "Done means examined, not passed."]), findings))
 
 
 def sample(ds: xr.Dataset, settings: Settings) -> Iterator[str]:
-    schema, visits = settings.schema, ds["n_visits"].values
+    schema, visits = settings.schema, visit_counts(ds, ds.sizes["subject"])
     span = f"{visits.min()} to {visits.max()}" if visits.min() < visits.max() else visits.min()
-    together = ", counting all outcomes" * (len(schema.y) > 1)
-    who = f"{summary.subjects_phrase(ds, settings)} ({span} observations each{together})"
+    who = f"{summary.subjects_phrase(ds, settings)} ({span} visit{'s' * int(visits.max() > 1)} each)"
     if schema.time_kind != "position":
         who = f"the trajectories of {listed(schema.y)} over {schema.time_label} for {who}"
     names = f" ({listed(cluster_names(ds), most=100)})" if is_named(ds) else ""
+    clusters = f"k = {counted(settings.k, 'cluster')}{names}"
     if is_given(ds):
-        yield f"We examined a partition, made by other means, of {who} into k = {settings.k} clusters{names}."
+        yield f"We examined a partition, made by other means, of {who} into {clusters}."
     else:
-        yield f"We clustered {who} into k = {counted(settings.k, 'cluster')}{names}."
+        yield f"We clustered {who} into {clusters}."
     if settings.outcome_weights:
         yield f"The outcomes had the weights {listed(f'{weight:g}' for weight in settings.outcome_weights)}."
     yield from [*schema.notes, *summary.weighting(settings), *summary.set_aside(ds, settings, ids=False)]
@@ -172,8 +173,8 @@ def alternatives(own: Reported) -> Iterator[str]:
     if rest:
         yield f"Each was also clustered by {counted(len(rest), 'other method')} ({'; '.join(rest)})."
     if ds["reference_status"].size > 1 and not is_given(ds):
-        by_rule = own.partition.index == recommended(ds.drop_vars(NAMES, errors="ignore")).index
-        yield f"We report {own.partition.name}, {_RULE if by_rule else 'by our own choice'}."
+        how = "by our own choice" if own.partition.reason in (CHOSEN, NAMED) else _RULE
+        yield f"We report {own.partition.name}, {how}."
     if "rival" in ds.dims:
         yield f"For comparison we also fitted {listed(ds['rival'].values)}, once each, to all subjects."
 
@@ -196,7 +197,7 @@ def _replicates(own: Reported) -> Iterator[str]:
     if unconverged or failed:
         yield f"Of {refits}, {unconverged:,} did not converge and {failed:,} failed; none was discarded."
     else:
-        yield f"All {refits} converged."
+        yield f"All {refits} converged." if ds["fit_status"].size > 1 else "The one refit converged."
 
 
 def _other_representations(ours: Settings, theirs: Settings) -> str:
@@ -255,7 +256,7 @@ def _controls(ours: Settings, controls: xr.Dataset) -> Iterator[str]:
 def outside(evidence: Evidence) -> Iterator[str]:
     """The analyses that relate the clusters to other variables."""
     if "predictors" in evidence:
-        formula = settings(evidence["predictors"])["covariates"]
+        formula = unquoted(settings(evidence["predictors"])["covariates"])
         yield (
             f"With the classes held as fitted, membership was regressed on {formula} by a multinomial logit that "
             "allows for misclassification (Bakk and Kuha's two-step estimator, with Firth's penalty)."
@@ -263,7 +264,7 @@ def outside(evidence: Evidence) -> Iterator[str]:
     if "external" in evidence:
         own = own_settings(evidence["external"], ExternalQuestion)
         landmark = "" if own.landmark is None else f" from the landmark {own.landmark:g}"
-        adjusted = f", adjusted for {own.covariates}," if own.covariates else ""
+        adjusted = f", adjusted for {unquoted(own.covariates)}," if own.covariates else ""
         yield (
             f"Cluster labels and smooth functions of continuous scores were compared as predictors of {own.outcome} "
             f"(a {own.kind} outcome{landmark}){adjusted} by {own.n_folds}-fold cross-validation"
@@ -279,6 +280,7 @@ def software(settings: Settings) -> str:
     )
 
 
+@judged_once()
 def methods(ds: xr.Dataset, evidence: Evidence) -> Text:
     """A methods paragraph, with the settings, versions and seed that reproduce the result."""
     own = reported(with_subjects(ds))

@@ -13,6 +13,7 @@ from longstab.parameters import FAILED
 from longstab.results.text import counted, listed, percent, sizes_of, table
 from longstab.specs import Record
 from longstab.statistics import adjusted_rand, align
+from longstab.statistics.diagnostics import nearly_empty
 
 MANY = 0.1  # Of the subjects: a rival that moves this share disputes the partition.
 FEW = 0.1  # A partition that leaves no more than this share outside its largest cluster only peels subjects off.
@@ -41,8 +42,25 @@ def peels(fit: xr.Dataset) -> bool:
     return len(sizes) > 1 and sizes.max() >= (1 - FEW) * sizes.sum()
 
 
+def _strays(rival: xr.Dataset) -> int | None:
+    """How many subjects are in its nearly empty clusters, if it has any."""
+    sizes = rival["rival_cluster_size"].values
+    tiny = nearly_empty(sizes)
+    return int(sizes[tiny].sum()) if tiny.any() else None
+
+
 def disputing(fit: xr.Dataset) -> list[xr.Dataset]:
-    return [rival for rival in _fitted(fit) if _share(rival) >= MANY]
+    """A rival with a nearly empty cluster has found fewer groups, so it moves many whatever the partition is."""
+    return [rival for rival in _fitted(fit) if _share(rival) >= MANY and _strays(rival) is None]
+
+
+def peeling(fit: xr.Dataset) -> Iterator[str]:
+    """The rivals that move many subjects, and yet are not `disputing`."""
+    for rival in _fitted(fit):
+        if _share(rival) >= MANY and (n := _strays(rival)) is not None:
+            what = f"only peels off {counted(n, 'subject')}" if n else "leaves a cluster empty"
+            sizes = sizes_of(rival["rival_cluster_size"].values)
+            yield f"Fitted once, {rival['rival'].item()} {what} ({sizes}), which does not count as disagreement."
 
 
 def beside_all(settings: Settings) -> str:

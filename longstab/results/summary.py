@@ -19,8 +19,18 @@ from longstab.results.names import cluster_names
 from longstab.results.partition import Reported, each_clusterer, reported
 from longstab.results.rivals import rival_lines
 from longstab.results.sources import from_optimiser, sources
-from longstab.results.text import counted, listed, percent, sizes_of, table
-from longstab.results.verdicts import FEWEST_REPLICATES, VERDICTS, is_given, verdicts, weakest_jaccard
+from longstab.results.text import (
+    SEE_SELECT_K,
+    WHAT_CONTROLS_DO,
+    counted,
+    figure,
+    listed,
+    percent,
+    sizes_of,
+    table,
+    unquoted,
+)
+from longstab.results.verdicts import FEWEST_REPLICATES, is_given, overlap, verdicts, weakest_jaccard
 from longstab.statistics.diagnostics import is_high
 
 SUPPORT = (
@@ -29,7 +39,7 @@ SUPPORT = (
 )
 CAVEAT = (
     "High stability does not prove classes (a continuum can be cut in the same place every time), and low stability "
-    "does not prove a continuum. longstab.controls runs this pipeline on populations without classes."
+    f"does not prove a continuum.{WHAT_CONTROLS_DO}"
 )
 
 
@@ -80,11 +90,6 @@ def _recommendation(own: Reported) -> Iterator[str]:
     if own.whole["reference_status"].size > 1 and not is_given(own.whole):
         method = method_phrase(own.settings, own.partition.representation)
         yield f"The partition of {own.partition.name} ({method}) is recommended because {own.partition.reason}."
-
-
-def overlap(jaccard: float) -> float:
-    """An index to be shown with two decimals: it is never rounded up to the level of a better verdict."""
-    return next((level - 0.01 for level, _ in VERDICTS if level - 0.01 < jaccard < level), jaccard)
 
 
 def cluster_columns(own: Reported) -> dict[str, list[str]]:
@@ -160,7 +165,7 @@ def protocol_phrase(ds: xr.Dataset, settings: Settings) -> str:
         phrase += f" of whole groups ({groups})" if groups else ""
         phrase += f" within strata ({strata})" if strata else ""
     if protocol.noise:
-        sds = listed(f"{sd:.3g}" for sd in protocol.noise)
+        sds = listed(map(figure, protocol.noise))
         phrase += f" with added measurement noise (SD {sds})"
     ways = {"all": "", "out_of_bag": ", evaluated on the subjects not drawn", "in_bag": ", evaluated on those drawn"}
     return phrase + ways[protocol.evaluate]
@@ -184,7 +189,7 @@ def _method_columns(ds: xr.Dataset) -> dict[str, list[str]]:
     columns = {
         "representation": [str(name) for name in ds["representation"].values],
         "sizes": [sizes_of(row) for row in ds["cluster_size"].values],
-        "ARI (10-90%)": [f"{b:z.2f} ({a:z.2f}, {c:z.2f})" for a, b, c in zip(low, median, high, strict=True)],
+        "median ARI (10-90%)": [f"{b:z.2f} ({a:z.2f}, {c:z.2f})" for a, b, c in zip(low, median, high, strict=True)],
         "min Jaccard": [f"{overlap(value):.2f}" for value in weakest_jaccard(ds)],
     }
     if "ambiguous" in ds:
@@ -195,7 +200,7 @@ def _method_columns(ds: xr.Dataset) -> dict[str, list[str]]:
     if "recovery" in ds:
         columns["recovery"] = [f"{value:z.2f}" for value in ds["recovery"].values]
     if is_given(ds):
-        return {heading: columns[heading] for heading in ("representation", "ARI (10-90%)", "min Jaccard")}
+        return {heading: columns[heading] for heading in ("representation", "median ARI (10-90%)", "min Jaccard")}
     return {**columns, "verdict": verdicts(ds)}
 
 
@@ -247,7 +252,7 @@ def _cautions(ds: xr.Dataset, settings: Settings) -> Iterator[str]:
     if (tiny := names[ds["nearly_empty"].values.any(axis=1)]).size:
         yield (
             f"A cluster is nearly empty in {listed(tiny)}, so high agreement there means little. The data may hold "
-            "fewer clusters: see longstab.select_k."
+            f"fewer clusters{SEE_SELECT_K}."
         )
     followed = []
     for what, variable in ("number of visits", "visits_association"), ("length of follow-up", "follow_up_association"):
@@ -291,7 +296,8 @@ def data_notes(ds: xr.Dataset, settings: Settings, ids: bool = True) -> Iterator
     yield from settings.schema.notes
     yield from weighting(settings)
     if settings.covariates:
-        yield f"Trajectories are adjusted for {settings.covariates}, and class curves are at the covariates' means."
+        covariates = unquoted(settings.covariates)
+        yield f"Trajectories are adjusted for {covariates}, and class curves are at the covariates' means."
     if settings.clusterers or not is_growth(settings):  # A growth mixture takes the visits, and no features.
         yield from penalised(ds)
     yield from set_aside(ds, settings, ids)

@@ -3,10 +3,19 @@
 from __future__ import annotations
 
 import html
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from longstab._typing import Ints
+
+# What summaries say of a function that has yet to be run. `without_advice` takes it out again.
+SEE_SELECT_K, SEE_EXTERNAL = ": see longstab.select_k", ": see longstab.external"
+WHAT_CONTROLS_DO = " longstab.controls runs this pipeline on populations without classes."
+RUN_CONTROLS = " Run longstab.controls at the chosen k before speaking of classes."
+_ADVICE = {SEE_SELECT_K: "select_k", SEE_EXTERNAL: "external", WHAT_CONTROLS_DO: "controls", RUN_CONTROLS: "controls"}
 
 
 class Text(str):
@@ -34,6 +43,30 @@ def listed(items: Iterable[Any], most: int = 8) -> str:
 def percent(share: float) -> str:
     """A percentage that is never rounded to none or all."""
     return "<1%" if 0 < share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
+
+
+def figure(value: float, digits: int = 3) -> str:
+    """To so many significant digits, or a whole number in full. Only the vast and the minute get an exponent."""
+    text = f"{value:.{digits}g}"
+    if "e" not in text or not 1e-6 <= abs(value) < 1e9:
+        return text
+    return f"{value:,.0f}" if abs(value) > 1 else np.format_float_positional(float(text))
+
+
+def p_phrase(p_value: float) -> str:
+    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
+
+
+def unquoted(formula: str) -> str:
+    """A formula or a term for a reader, with Q('a name') as a name."""
+    return re.sub(r"""\bQ\((['"])(.*?)\1\)""", r"\2", formula)
+
+
+def without_advice(text: str, done: Container[str]) -> str:
+    """A summary that no longer recommends the functions whose results are at hand."""
+    for advice, function in _ADVICE.items():
+        text = text.replace(advice, "") if function in done else text
+    return text
 
 
 def sizes_of(sizes: Ints) -> str:

@@ -79,7 +79,7 @@ _MEANINGS = {
     "rival cluster": {"rival_cluster_size": "subjects in the rival's cluster"},
     "subject": {
         **{f"subject_{t}_variance": f"{t} term, mean over partners" for t in TERMS},
-        "n_visits": "observed outcome values",
+        "n_visits": "visits with an observed outcome",
         "follow_up": "time from the first visit to the last",
         "outlier": "kept out of all fitting, and still assigned",
         "group": "code of the unit that is resampled whole",

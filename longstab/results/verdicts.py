@@ -11,7 +11,8 @@ from longstab._typing import Floats
 from longstab.results.selection import settings_of
 
 # From the mean Jaccard index of the weakest cluster.
-VERDICTS = ((0.85, "stable"), (0.75, "fairly stable"), (0.6, "doubtful"), (0.0, "unstable"))
+FAIRLY_STABLE = 0.75
+VERDICTS = ((0.85, "stable"), (FAIRLY_STABLE, "fairly stable"), (0.6, "doubtful"), (0.0, "unstable"))
 FAILED, NEARLY_EMPTY, TOO_FEW = "fit failed", "nearly empty cluster", "too few replicates"
 REPEATABLE = "stable", "fairly stable"
 NOT_JUDGED = "not judged"
@@ -22,6 +23,12 @@ FEWEST_REPLICATES = 10
 def is_given(ds: xr.Dataset) -> bool:
     """Whether the partition was made elsewhere. Replicates then give it support, and say nothing of its stability."""
     return settings_of(ds).given_labels is not None
+
+
+def overlap(jaccard: float, digits: int = 2) -> float:
+    """An index to be shown with so many decimals: it is never rounded up to the level of a better verdict."""
+    step = 10.0**-digits
+    return next((level - step for level, _ in VERDICTS if level - step < jaccard < level), jaccard)
 
 
 def weakest_jaccard(ds: xr.Dataset) -> Floats:

@@ -44,7 +44,7 @@ def test_the_methods_paragraph_says_how_the_random_effects_are_restricted(model)
     both = longstab.fit(frame, **COLUMNS | {"y": ["y", "z"]}, k=1, rng=0)
     assert "The 4 random effects of the outcomes shared two dimensions" in both.longstab.methods()
     assert both.n_parameters == 4 + (4 + 3) + 1  # Two lines, a covariance of rank 2, and the noise of z.
-    assert "observations each, counting all outcomes" in both.longstab.methods()
+    assert "visits each)" in both.longstab.methods()
 
 
 def test_the_report_gives_the_family(binary, tmp_path):

@@ -88,6 +88,17 @@ def test_a_method_that_peels_shows_what_a_rival_finds():
     assert "/".join(map(str, ds.rival_cluster_size.sel(rival="group_based").values)) in found["Doubt"]
 
 
+def test_a_rival_that_only_peels_does_not_qualify_the_verdict():
+    ds = longstab.stability(PANEL, k=2, clusterer="gmm", representations="ols", **OPTIONS)
+    ds.rival_labels[:] = ds.labels.values
+    ds.rival_labels.loc[{"rival": "kmeans"}] = np.arange(80) == 0
+    ds.rival_cluster_size.loc[{"rival": "kmeans"}] = [79, 1]
+    found = headline(ds)
+    assert "The partition is stable:" in found["Trust"]
+    assert "kmeans only peels off 1 subject (79/1)" in found["Doubt"]
+    assert "clusterers disagree" not in found["Doubt"]
+
+
 def test_given_labels_get_support_and_no_verdict():
     labels = TRUTH.map({0: "calm", 1: "active"})
     labels[3] = "calm" if labels[3] == "active" else "active"

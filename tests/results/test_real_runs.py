@@ -47,7 +47,7 @@ def test_methods_show_options_as_they_are_typed():
 def test_an_array_is_not_called_trajectories():
     array = PANEL.pivot(index="id", columns="time", values="y").to_numpy()
     text = longstab.stability(array, k=2, n_boot=4, rng=0).longstab.methods()
-    assert text.startswith("We clustered 40 subjects (8 observations each)")
+    assert text.startswith("We clustered 40 subjects (8 visits each)")
 
 
 def test_predictions_are_summarised_and_saved(tmp_path):

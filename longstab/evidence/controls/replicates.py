@@ -16,11 +16,12 @@ from longstab.evidence.controls.work import Arrays, Plan, Work, joined
 from longstab.parameters import FAILED
 from longstab.results.measures import percentiles
 from longstab.results.pairwise import evaluated_subjects
+from longstab.results.verdicts import FAIRLY_STABLE
 from longstab.statistics import align, pac
 from longstab.statistics.diagnostics import nearly_empty
 from longstab.statistics.scores import score
 
-REPEATABLE = 0.75  # Mean Jaccard index of the weakest cluster.
+REPEATABLE = FAIRLY_STABLE
 N_BOOT, FIRST_LOOK = 100, 25
 CLEARLY = 3  # Monte Carlo standard errors.
 PRECISE = 0.005  # A standard error below the two decimals that are shown.

@@ -13,8 +13,8 @@ from longstab.evidence.controls.dataset import notes, require_whole
 from longstab.evidence.controls.replicates import REPEATABLE
 from longstab.results import own_settings, settings_of
 from longstab.results.kinds import ControlsSettings
-from longstab.results.text import counted, listed, percent, table
-from longstab.results.verdicts import FEWEST_REPLICATES
+from longstab.results.text import SEE_EXTERNAL, counted, listed, percent, table
+from longstab.results.verdicts import FEWEST_REPLICATES, overlap
 
 ENOUGH_POWER = 0.8
 LOW_AGREEMENT = 0.5
@@ -47,7 +47,7 @@ def describe(ds: xr.Dataset) -> str:
         f"1. A repeatable segmentation: {' '.join(_segmentation(ds))}",
         f"2. Density structure beyond the controls: {' '.join(_density(ds))}",
         "3. Latent classes: these data alone cannot show them, since recruitment or a second instrument also makes "
-        "modes. They need outside evidence: see longstab.external.",
+        f"modes. They need outside evidence{SEE_EXTERNAL}.",
         *notes(ds),
     ]
     return "\n".join(lines)
@@ -83,7 +83,10 @@ def _columns(ds: xr.Dataset) -> dict[str, list[str]]:
 
     columns = {"representation": list(ds["representation"].values)}
     if "jaccard" in ds:
-        columns |= {"ARI": cells(ds["ari"]), "min Jaccard": cells(ds["jaccard"])}
+        columns |= {
+            "mean ARI": cells(ds["ari"]),
+            "min Jaccard": [f"{overlap(each):.2f}" for each in ds["jaccard"].values],
+        }
         for control in ds["control"].values:
             low, high = _usual(ds["control_jaccard"].sel(control=control))
             columns[control] = [f"{a:.2f}-{b:.2f}" for a, b in zip(low, high, strict=True)]

@@ -12,7 +12,7 @@ from longstab.evidence.outside.dataset import shown
 from longstab.evidence.outside.dependence import LEVEL, caveat
 from longstab.results import kind, own_settings
 from longstab.results.names import cluster_names, reference_name
-from longstab.results.text import counted, listed, percent, table
+from longstab.results.text import counted, figure, listed, percent, table, unquoted
 
 VERDICTS = {
     "no signal": "Neither the clusters nor the continuous scores clearly predict {outcome} out of sample. That is no "
@@ -86,7 +86,7 @@ def _who(result: xr.Dataset) -> str:
     if options.landmark is not None:
         text += f" from the landmark {options.landmark:g}"
     if options.covariates:
-        text += f", adjusted for {options.covariates}"
+        text += f", adjusted for {unquoted(options.covariates)}"
     text += f", in {options.n_folds} folds{' of whole groups' if options.grouped else ''}."
     if lost := [f"{count[name]:,} {words}" for name, words in _LEFT_OUT.items() if count[name]]:
         text += f" Left out: {listed(lost)}."
@@ -120,7 +120,7 @@ def _outcomes(result: xr.Dataset) -> list[str]:
     )
     cells = {"cluster": cluster_names(result), "n": list(map(str, result["cluster_size"].values))}
     for level, means in zip(result["level"].values, result["outcome_mean"].values.T, strict=True):
-        cells[prefix.format(level)] = [f"{mean:.4g}" for mean in means]
+        cells[prefix.format(level)] = [figure(mean, 4) for mean in means]
     return table(cells)
 
 
@@ -149,7 +149,9 @@ def _effects(result: xr.Dataset) -> list[str]:
         cells["contrast"] = list(map(str, rows["contrast"].values))
     for heading, effect, error in columns:
         pairs = zip(rows[effect].values, rows[error].values, strict=True)
-        cells[heading] = ["not estimable" if np.isnan(value) else f"{value:.3g} ({se:.2g})" for value, se in pairs]
+        cells[heading] = [
+            "not estimable" if np.isnan(value) else f"{figure(value)} ({figure(se, 2)})" for value, se in pairs
+        ]
     return table(cells)
 
 
@@ -159,6 +161,6 @@ def _baseline(result: xr.Dataset) -> list[str]:
         pairs = zip(
             *(result[name].sel(cluster=cluster).values for name in ("baseline_mean", "baseline_sd")), strict=True
         )
-        cells[heading] = [f"{mean:.4g} ({sd:.3g})" for mean, sd in pairs]
+        cells[heading] = [f"{figure(mean, 4)} ({figure(sd)})" for mean, sd in pairs]
     cells["difference in SDs"] = [f"{value:.2f}" for value in result["baseline_difference"].values]
     return table(cells)

@@ -16,6 +16,7 @@ from longstab._typing import Floats
 from longstab.evidence.outside.logit import given_covariates
 from longstab.evidence.outside.posterior import Posterior
 from longstab.evidence.outside.scores import principal, tamed
+from longstab.results.text import p_phrase
 
 LEVEL = 0.05
 
@@ -72,7 +73,7 @@ def dependence(likelihood: Posterior, scores: Floats, variables: pd.DataFrame, s
 
 def caveat(p_value: float, variable: str, carries_fit_error: bool) -> str:
     """What a summary says of its corrected figures."""
-    p = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
+    p = p_phrase(p_value)
     if p_value <= LEVEL:
         text = (
             f"Within clusters, {variable} follows the trajectory ({p}), and the correction assumes that it does not. "

@@ -17,6 +17,7 @@ from longstab.panel.codes import NaValues, as_codes, declared_by, refuse_codes, 
 from longstab.panel.columns import listed, shown
 from longstab.panel.times import read_times
 from longstab.results.partition import focus
+from longstab.results.text import counted, unquoted
 from longstab.specs import from_record
 
 MAX_LEVELS = 20
@@ -172,7 +173,8 @@ def count_used(reasons: Mapping[str, Bools], advice: str = "") -> tuple[Bools, d
         used &= ~applies
     if used.sum() < FEWEST_SUBJECTS:
         lost = "".join(f"; {name[2:].replace('_', ' ')}: {count}" for name, count in counts.items() if count)
-        raise ValueError(f"Only {used.sum()} subjects can be compared, and {FEWEST_SUBJECTS} are needed{lost}.{advice}")
+        few = counted(int(used.sum()), "subject")
+        raise ValueError(f"Only {few} can be compared, and {FEWEST_SUBJECTS} are needed{lost}.{advice}")
     return used, {"n_used": int(used.sum()), **counts}
 
 
@@ -188,11 +190,13 @@ def covariate_design(formula: str | None, frame: pd.DataFrame, used: Bools) -> p
         learnt = design_of(formula, data, ADVICE)
         design = pd.DataFrame(learnt.matrix(data, used.sum()), columns=learnt.names)
     for term in design.columns[~np.isfinite(design.to_numpy()).all(axis=0)]:
-        raise ValueError(f"The covariate {term} is not finite for every subject, as from log(0). Change the formula.")
+        raise ValueError(
+            f"The covariate {unquoted(term)} is not finite for every subject, as from log(0). Change the formula."
+        )
     if design.shape[1] > len(design) / 2:
         raise ValueError(
-            f"The covariates {formula!r} make {design.shape[1]} columns for {len(design)} subjects. Use fewer, and "
-            "check that no numeric column is held as text."
+            f"The covariates {unquoted(formula)!r} make {design.shape[1]} columns for {len(design)} subjects. "
+            "Use fewer, and check that no numeric column is held as text."
         )
     terms = design.drop(columns="Intercept", errors="ignore").items()
     for name, values in [*((name, data[name]) for name in sorted(learnt.columns)), *terms]:
@@ -207,8 +211,8 @@ def _refuse_collinear(design: pd.DataFrame) -> None:
     for j in np.flatnonzero(np.abs(np.diag(triangle)) < 1e-10).tolist():
         others = design.columns[:j][np.abs(np.linalg.solve(triangle[:j, :j], triangle[:j, j])) > 1e-6]
         raise ValueError(
-            f"The covariate {design.columns[j]} is collinear with {listed(others)} over the {len(design)} subjects in "
-            "use. Leave one of them out."
+            f"The covariate {unquoted(design.columns[j])} is collinear with {unquoted(listed(others))} over the "
+            f"{len(design)} subjects in use. Leave one of them out."
         )
 
 

@@ -21,7 +21,7 @@ from longstab.results.names import in_prose
 from longstab.results.partition import Reported, each_clusterer, reported
 from longstab.results.reporting import Evidence
 from longstab.results.rivals import beside_all, compared
-from longstab.results.text import Text, counted, listed, percent
+from longstab.results.text import Text, counted, figure, listed, percent
 from longstab.results.verdicts import is_given
 from longstab.statistics.diagnostics import relative_entropy
 
@@ -91,7 +91,8 @@ def _data(own: Reported) -> dict[str, Answer]:
     occasions = visits[["subject", "time"]].drop_duplicates().sort_values(["subject", "time"])
     times, schema = occasions["time"], settings.schema
     steps = f" The steps are {listed(schema.time_categories)}." if schema.time_categories else ""
-    scale = f"Each visit has its own value of {schema.time_label}, from {times.min():.6g} to {times.max():.6g}.{steps}"
+    first, last = figure(times.min(), 6), figure(times.max(), 6)
+    scale = f"Each visit has its own value of {schema.time_label}, from {first} to {last}.{steps}"
     n_times, n = times.nunique(), fit.sizes["subject"]
     complete = len(visits) == n * n_times * fit.sizes["outcome"]
     answers: dict[str, Answer] = {
@@ -105,7 +106,8 @@ def _data(own: Reported) -> dict[str, Answer]:
         return answers | {"3a": none, "3b": none, "3c": (ANSWERED, [*none[1], *aside])}
     low, median, high = occasions.groupby("subject").size().quantile([0, 0.5, 1])
     how = "The likelihood used" if models.is_growth(settings) else "Each subject's features came from"
-    used = f"Subjects had {low:g} to {high:g} visits (median {median:g}). {how} all that were observed."
+    span = f"{low:g} to {high:g} visits (median {median:g})" if low < high else f"{counted(int(low), 'visit')} each"
+    used = f"Subjects had {span}. {how} all that were observed."
     return answers | {
         "3a": (YOURS, [_assumption(own), "Say why visits were missed, and whether that is plausible."]),
         "3b": (YOURS, [_follow_up(fit), "Name the variables that go with leaving early."]),
@@ -116,11 +118,11 @@ def _data(own: Reported) -> dict[str, Answer]:
 def _waves(occasions: pd.DataFrame) -> Iterable[str]:
     counts = occasions["time"].value_counts().sort_index()
     if counts.median() >= 0.25 * occasions["subject"].nunique():
-        times = listed((f"{time:.5g}" for time in counts.index), most=2 * MOST_WAVES)
+        times = listed((figure(time, 5) for time in counts.index), most=2 * MOST_WAVES)
         return [f"The waves are at {times}. As recorded, time does not vary within a wave."]
     waves = occasions["time"].groupby(occasions.groupby("subject").cumcount()).agg(["mean", "std", "size"]).fillna(0)
     each = [
-        f"visit {number} at {mean:.4g} (SD {sd:.3g}, n = {size:,.0f})"
+        f"visit {number} at {figure(mean, 4)} (SD {figure(sd)}, n = {size:,.0f})"
         for number, (mean, sd, size) in enumerate(waves.to_numpy(), 1)
     ]
     return [f"Times vary between subjects, and were used as they are. On average: {listed(each, MOST_WAVES)}."]
@@ -136,8 +138,9 @@ def _distributions(visits: pd.DataFrame, names: tuple[str, ...]) -> Iterable[str
         else:
             low, median, high = values.quantile([0.25, 0.5, 0.75])
             yield (
-                f"Over all visits, {name} has mean {values.mean():.4g}, SD {values.std():.3g}, median {median:.4g}, "
-                f"quartiles {low:.4g} and {high:.4g}, and skewness {values.agg('skew'):z.2f}."
+                f"Over all visits, {name} has mean {figure(values.mean(), 4)}, SD {figure(values.std())}, "
+                f"median {figure(median, 4)}, quartiles {figure(low, 4)} and {figure(high, 4)}, "
+                f"and skewness {values.agg('skew'):z.2f}."
             )
 
 
@@ -152,7 +155,7 @@ def _assumption(own: Reported) -> str:
 def _follow_up(fit: xr.Dataset) -> str:
     medians = pd.Series(fit["follow_up"].values).groupby(fit["labels"].values).median()
     names = in_prose(fit)
-    each = listed(f"{medians[c]:.3g} in {names[c]}" for c in medians.index)
+    each = listed(f"{figure(medians[c])} in {names[c]}" for c in medians.index)
     return f"The median time from the first visit to the last is {each}."
 
 
@@ -198,7 +201,11 @@ def _structures(own: Reported, variances: list[str], siblings: list[Settings]) -
         return ANSWERED, [*variances, f"We also ran {listed(each.clusterer.description for each in others)}."]
     if "covariance structures" in (ours.reason or ""):
         return ANSWERED, [*variances, str(summary.choice(ours))]
-    return YOURS, [*variances, "Say why, or give clusterer= a list with other values of covariance= or residual=."]
+    if models.is_growth(ours) and not models.on_sums(ours):
+        return YOURS, [*variances, "Say that with this family, longstab fits no other variance structure."]
+    has = {"covariance=": not models.is_group_based(ours), "residual=": models.is_growth(ours)}
+    options = " or ".join(filter(has.get, has))
+    return YOURS, [*variances, f"Say why, or give clusterer= a list with other values of {options}."]
 
 
 def _agreement(own: Reported) -> Iterable[str]:
@@ -231,8 +238,9 @@ def _solution(own: Reported) -> dict[str, Answer]:
     fit, settings = own.fit, own.settings
     entropy = relative_entropy(fit["model_posterior"].values[~fit["outlier"].values])
     sizes = zip(in_prose(fit), fit["cluster_size"].values, strict=True)
+    each = (f"{counted(size, 'subject')} in {name}" for name, size in sizes)
     numbers = [
-        f"There are {listed((f'{size:,} subjects in {name}' for name, size in sizes), most=100)}.",
+        f"The partition has {listed(each, most=100)}.",
         *describe_clusters(fit, settings, courses(fit, settings)),
         "curves() has the groups' means." if is_given(fit) else 'table("parameters") has the estimates.',
     ]

@@ -24,7 +24,7 @@ from longstab.panel.columns import as_names
 from longstab.results import own_settings, with_subjects
 from longstab.results.names import cluster_names, reference_name
 from longstab.results.partition import Reported
-from longstab.results.text import listed
+from longstab.results.text import listed, unquoted
 
 _RATIOS = {"continuous": "difference", "survival": "hazard ratio"}
 
@@ -138,7 +138,8 @@ def effects(result: xr.Dataset, representation: str | None, level: float) -> pd.
     }
     heading = _RATIOS.get(settings.kind, "odds ratio")
     pairs = {heading: ("effect", "effect_total_se")}
-    note = f"Against {reference_name(own)}{f', adjusted for {settings.covariates}' if settings.covariates else ''}"
+    adjusted = f", adjusted for {unquoted(settings.covariates)}" if settings.covariates else ""
+    note = f"Against {reference_name(own)}{adjusted}"
     if own["corrected"]:
         pairs[f"uncorrected {heading}"] = "uncorrected_effect", "uncorrected_total_se"
         note += f", corrected for misclassification. Uncorrected figures take the labels as true. {assumption(own)}"

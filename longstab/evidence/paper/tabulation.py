@@ -12,7 +12,7 @@ from longstab.evidence.paper import model_tables, outside_tables
 from longstab.results import kind
 from longstab.results.partition import Reported, reported
 from longstab.results.reporting import Evidence
-from longstab.results.verdicts import is_given
+from longstab.results.verdicts import is_given, overlap
 
 # Each table, and the kind of evidence that holds it.
 TABLES = {
@@ -97,6 +97,7 @@ def _rounded(frame: pd.DataFrame, digits: int) -> pd.DataFrame:
     """To so many decimals, or significant digits where that keeps more: a slope per day may be 0.0004."""
 
     def rounded(value: float, heading: str) -> float:
+        value = overlap(value, digits) if "Jaccard" in heading and digits > 1 else value
         is_chance = heading.startswith("posterior") or heading.endswith("share")  # Its far digits say nothing.
         is_vast = heading.startswith("odds") and value > 10**digits
         significant = is_vast or (abs(value) < 1 and not is_chance)

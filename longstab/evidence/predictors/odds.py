@@ -17,6 +17,7 @@ from longstab.evidence.outside.variables import Variables, count_used, covariate
 from longstab.evidence.predictors.settings import PredictorSettings
 from longstab.panel.codes import NaValues
 from longstab.results import needs_model
+from longstab.results.text import unquoted
 
 _MEANINGS = {
     "": {
@@ -133,7 +134,8 @@ def predictors(
         weighted="weight" in ds,
     )
     arrays = {"used": used, **counts, **{name: [row[name] for row in rows] for name in rows[0]}}
-    return assemble(ds, shown, "predictors", settings, _MEANINGS, arrays, {"term": np.array(design.columns, str)})
+    terms = design.columns if isinstance(covariates, str) else design.columns.map(unquoted)
+    return assemble(ds, shown, "predictors", settings, _MEANINGS, arrays, {"term": np.array(terms, str)})
 
 
 def _log_odds(likelihood: Posterior, design: Floats) -> Floats:

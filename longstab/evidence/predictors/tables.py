@@ -14,7 +14,7 @@ from longstab.evidence.outside.dependence import LEVEL, caveat
 from longstab.evidence.predictors.settings import PredictorSettings
 from longstab.results import own_settings
 from longstab.results.names import named_columns, reference_name
-from longstab.results.text import counted, listed, table
+from longstab.results.text import counted, figure, listed, table, unquoted
 
 DEPENDENT, FIT_KNOWN = "assumption fails", "mixture taken as known"
 _LEFT_OUT = {
@@ -66,7 +66,7 @@ def parameters(result: xr.Dataset, representation: str | None = None, level: flo
 def describe(result: xr.Dataset) -> str:
     """Put a result of `longstab.predictors` into words: who was used, and the odds ratios."""
     name, whole = shown(result), _in_shape(result)
-    own = whole.sel(representation=name)
+    own = whole.sel(representation=name).drop_sel(term="Intercept", errors="ignore")
     lines = [_who(whole, reference_name(result)), "", f"The clusters of {name}. {assumption(own)}"]
     return "\n".join([*lines, *_odds(own, bool(own["dependence_p_value"].min() <= LEVEL))])
 
@@ -84,7 +84,7 @@ def _who(result: xr.Dataset, reference: str) -> str:
     )
     groups = "" if settings.n_groups is None else f" in {counted(settings.n_groups, 'group')}"
     text = (
-        f"Odds ratios against {reference} by {settings.covariates}, with 95% intervals, from "
+        f"Odds ratios against {reference} by {unquoted(settings.covariates)}, with 95% intervals, from "
         f"{counted(count['n_used'], 'subject')}{groups}{' with survey weights' if settings.weighted else ''}. "
         "Corrected ones allow for misclassification, and uncorrected ones take the labels as true."
     )
@@ -101,5 +101,5 @@ def _odds(result: xr.Dataset, fails: bool) -> list[str]:
     for heading, estimate, se in reversed(columns) if fails else columns:
         with np.errstate(over="ignore"):
             odds, _, lows, highs = np.exp(_interval(result, estimate, se, 0.95))
-        cells[heading] = [f"{x:.3g} ({low:.3g} to {high:.3g})" for x, low, high in zip(odds, lows, highs, strict=True)]
+        cells[heading] = ["{} ({} to {})".format(*map(figure, row)) for row in zip(odds, lows, highs, strict=True)]
     return table(cells)

@@ -13,7 +13,8 @@ from longstab.evidence.select_k.choice import CRITERIA, likelihood_choices
 from longstab.results import settings_of
 from longstab.results.event import doubts
 from longstab.results.summary import outcome_model
-from longstab.results.text import counted, listed, table
+from longstab.results.text import RUN_CONTROLS, counted, figure, listed, table
+from longstab.results.verdicts import overlap
 
 NAMES = {"bic": "BIC", "icl": "ICL", "lrt": "the likelihood-ratio test", "relative_stability": "relative stability"}
 COLUMNS = {
@@ -22,7 +23,7 @@ COLUMNS = {
     "LRT p": ("lrt_p_value", ".2f"),
     "entropy": ("entropy", ".2f"),
     "min APPA": ("appa", ".2f"),
-    "min OCC": ("occ", ".3g"),
+    "min OCC": ("occ", ""),
     "smallest": ("smallest_class", ".0%"),
     "min Jaccard": ("jaccard", ".2f"),
     "PAC": ("pac", ".2f"),
@@ -48,8 +49,7 @@ def describe(ds: xr.Dataset) -> str:
         *_without_event(ds),
         "* marks a criterion's choice. Relative stability is the mean ARI less that of the most stable control "
         "without classes.",
-        "Likelihood criteria count normal components, and a skewed continuum needs several. Run longstab.controls at "
-        "the chosen k before speaking of classes.",
+        f"Likelihood criteria count normal components, and a skewed continuum needs several.{RUN_CONTROLS}",
         *notes(ds),
     ]
     return "\n".join(lines)
@@ -126,5 +126,11 @@ def _columns(ds: xr.Dataset) -> dict[str, list[str]]:
         best = ds["best_k"].reindex(criterion=[criterion]).values[0]
         if values.notnull().any():
             cells = zip(values.values.flat, (best[:, None] == ds["k"].values).flat, strict=True)
-            columns[heading] = [("-" if np.isnan(value) else format(value, form)) + "*" * int(m) for value, m in cells]
+            columns[heading] = [_cell(name, value, form) + "*" * int(m) for value, m in cells]
     return columns
+
+
+def _cell(name: str, value: float, form: str) -> str:
+    if np.isnan(value):
+        return "-"
+    return figure(value) if name == "occ" else format(overlap(value) if name == "jaccard" else value, form)

@@ -44,6 +44,32 @@ def test_a_whole_study_leaves_only_what_no_program_knows():
     assert outlier not in text + ds.longstab.methods() + ds.longstab.summary(ids=False)
 
 
+def test_large_numbers_are_written_out():
+    answer = items(longstab.fit(WHOLE.assign(y=WHOLE.y - WHOLE.y.mean() + 12_634), k=1, **OPTIONS))["4"].answer
+    assert "mean 12,634," in answer
+    assert "e+" not in answer
+
+
+def test_one_subject_is_singular():
+    model = longstab.fit(WHOLE, k=2, **OPTIONS)
+    model.cluster_size[:] = [59, 1]
+    assert "59 subjects in cluster 0 and 1 subject in cluster 1" in items(model)["15"].answer
+
+
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [
+        ({}, "values of covariance= or residual=."),
+        ({"clusterer": "group_based"}, "values of residual=."),
+        ({"clusterer": longstab.GaussianMixture("EEE")}, "values of covariance=."),
+        ({"clusterer": "group_based", "family": "poisson"}, "no other variance structure."),
+    ],
+)
+def test_only_options_that_the_model_takes_are_advised(options, advice):
+    counts = WHOLE.assign(y=(WHOLE.y - WHOLE.y.min()).round())
+    assert items(longstab.fit(counts, k=2, **OPTIONS | {"family": "normal"} | options))["6b"].answer.endswith(advice)
+
+
 def test_an_unknown_standard_is_refused():
     with pytest.raises(ValueError, match="grolts"):
         longstab.fit(WHOLE, k=1, **OPTIONS).longstab.checklist(standard="strobe")

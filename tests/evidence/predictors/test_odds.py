@@ -190,3 +190,12 @@ def test_results_that_cannot_be_corrected_are_refused():
             predictors(model, "age", data=people)
     with pytest.raises(TypeError, match="Did you mean 'na_values'"):
         predictors(model, "age", data=people, na_value=[])
+
+
+def test_listed_columns_keep_their_names_and_the_intercept_is_no_odds_ratio(apart):
+    model, people = apart
+    found = predictors(model, ["sex", "age (years)"], data=people.rename(columns={"age": "age (years)"}))
+    assert found.longstab.table("predictors").term.tolist() == ["sex[T.m]", "age (years)"]
+    assert "regressed on sex + age (years) by" in model.longstab.methods(predictors=found)
+    assert "by sex + age (years), with" in words(found)
+    assert "Intercept" not in words(found)
