@@ -22,6 +22,7 @@ from longstab.models.search import WIDE, Landscape, Search, optimise
 from longstab.models.shares import Shares
 from longstab.parameters import Parameters
 from longstab.representations import Encoding, Features
+from longstab.representations.features import deviations_from
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,8 @@ class NormalClasses(Mixture):
         return Normal(x, parameters["rank"].astype(int), "VVV", np.zeros_like(parameters["total"]))
 
     def evaluate(self, parameters: Parameters, features: Features) -> em.Evaluation:
-        x, k = (features.values - parameters["origin"]) @ parameters["transform"], parameters["class_share"].shape[1]
+        x = deviations_from(parameters["origin"], features.values) @ parameters["transform"]
+        k = parameters["class_share"].shape[1]
         found = em.evaluate([Shares(), self.part(parameters, x, k)], parameters, k, x.shape[1])
         return found._replace(log_density=found.log_density - parameters["log_jacobian"][:, None])
 

@@ -9,7 +9,7 @@ import numpy as np
 from longstab._typing import Floats, Ints
 from longstab.kernels.jit import kernel
 from longstab.kernels.linalg import invert
-from longstab.representations.features import Features, weighted_covariance, weighted_mean
+from longstab.representations.features import Features, deviations_from, weighted_covariance, weighted_mean
 
 METRICS = ("curve", "coefficients", "standardized")
 
@@ -31,7 +31,7 @@ class Frame(NamedTuple):
 
 def frame_of(values: Floats, weights: Floats) -> Frame:
     mean = weighted_mean(values, weights)
-    frame = Frame(mean, deviations := values - mean, weighted_covariance(deviations, weights))
+    frame = Frame(mean, deviations := deviations_from(mean, values), weighted_covariance(deviations, weights))
     varies = frame.variances > np.maximum(CONSTANT * frame.variances.max(axis=1)[:, None], 1e-26 * mean[:, 0] ** 2)
     frame.covariance[:] *= varies[:, None] & varies[:, :, None]
     return frame

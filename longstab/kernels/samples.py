@@ -92,9 +92,9 @@ def gather(values: Floats, weights: Floats) -> Sample:
 
 
 def by_subject(blocks: Floats, n: int) -> Floats:
-    """``[fit, block, variable, lane]`` as ``[fit, subject, variable]``."""
+    """``[fit, block, variable, lane]`` as ``[fit, subject, variable]``. In memory, each variable stays together."""
     n_fits, n_blocks, n_variables, _ = blocks.shape
-    return blocks.swapaxes(2, 3).reshape(n_fits, n_blocks * LANES, n_variables)[:, :n]
+    return blocks.swapaxes(1, 2).reshape(n_fits, n_variables, n_blocks * LANES).mT[:, :n]
 
 
 def in_blocks(values: Floats) -> Floats:

@@ -78,7 +78,13 @@ class Fit:
 
     @cached_property
     def labels(self) -> Ints:
-        return self.membership.argmax(axis=2).astype(np.int8)
+        """The first of the likeliest clusters. Along so short an axis, `argmax` takes five times as long."""
+        most, labels = self.membership.max(axis=2), np.zeros(self.membership.shape[:2], np.int8)
+        beyond = np.ones(labels.shape, bool)
+        for own in self.membership.transpose(2, 0, 1)[:-1]:
+            beyond &= own < most
+            labels += beyond
+        return labels
 
     @property
     def k(self) -> int:

@@ -43,9 +43,14 @@ def weighted_mean(values: Floats, weights: Floats) -> Floats:
     return (weights / weights.sum(axis=1, keepdims=True))[:, None] @ values
 
 
+def deviations_from(mean: Floats, values: Floats) -> Floats:
+    """``values - mean``, with the long axis of subjects as NumPy's inner loop, which is far quicker."""
+    return np.subtract(values.mT, mean.mT, order="C").mT
+
+
 def weighted_covariance(deviations: Floats, weights: Floats) -> Floats:
     """The mean of the outer products of ``deviations[fit, subject]``."""
-    return (deviations.mT * (weights / weights.sum(axis=1, keepdims=True))[:, None]) @ deviations
+    return np.multiply(deviations.mT, (weights / weights.sum(axis=1, keepdims=True))[:, None], order="C") @ deviations
 
 
 @dataclass(frozen=True, eq=False)
