@@ -26,7 +26,7 @@ from longstab.representations import Data, Regressors, with_values
 from longstab.statistics import align
 
 # A batch spreads Python's overhead over many fits. It stays small enough for the cache, and for a prompt Ctrl-C.
-BATCH_ROWS, BATCH_FITS = 2**17, 50
+BATCH_ROWS, BATCH_FITS = 2**18, 50
 ON_ROWS = 8  # A model that cannot work on sums takes far longer over a row, so each counts as this many.
 
 Key = tuple[Entropy, int]  # A panel's seed, and the number of a fit to it.

@@ -102,6 +102,15 @@ def in_blocks(values: Floats) -> Floats:
     return plain(values.reshape(len(values), -1, LANES, values.shape[2]).swapaxes(2, 3))
 
 
+def first_largest(values: Floats) -> Ints:
+    """``values.argmax(axis=-1)`` as bytes. Along an axis of classes, that takes five times as long."""
+    most, places, beyond = values.max(axis=-1), np.zeros(values.shape[:-1], np.int8), np.ones(values.shape[:-1], bool)
+    for own in np.moveaxis(values, -1, 0)[:-1]:
+        beyond &= own < most
+        places += beyond
+    return places
+
+
 def uniforms(seeds: Ints, size: int, start: int = 0) -> Floats:
     """For each seed, this stretch of its own stream of numbers in [0, 1): SplitMix64 (Steele, Lea and Flood 2014)."""
     z = seeds.astype(np.uint64)[:, None] + np.arange(start + 1, start + size + 1, dtype=np.uint64) * 0x9E3779B97F4A7C15

@@ -53,10 +53,14 @@ def _reduce(table: Floats, index: Ints, y: Floats, offsets: Ints, centred: bool,
                     for i in range(p):
                         work[1, i] += table[design, index[row], i] / count
                     work[1, p] += y[outcome, row] / count
+            known = p if design < fit else 0  # The rows of Z'Z that the first fit has found.
+            for place in range(known * (known + 1) // 2):
+                sums[fit, subject, place] = sums[0, subject, place]
             for row in range(first, first + count):
-                place = 0
                 for i in range(p + 1):
                     work[0, i] = (table[design, index[row], i] if i < p else y[outcome, row]) - work[1, i]
+                place = known * (known + 1) // 2
+                for i in range(known, p + 1):
                     for j in range(i + 1):
                         sums[fit, subject, place + j] += work[0, i] * work[0, j]
                     place += i + 1
@@ -78,13 +82,14 @@ def reduce(table: Floats, index: Ints, y: Floats, offsets: Ints, centred: bool) 
 @kernel
 def _solve(sums: Floats, at: Ints, coefficients: Floats, variance: Floats, inverse: Floats, factor: Floats) -> None:
     p = len(inverse)
-    n_products, rank = at[p, 0], 0
-    for fit in range(len(sums)):
-        for subject in range(sums.shape[1]):
-            changed = subject == 0
-            for place in range(n_products if subject else 0):
-                changed |= sums[fit, subject, place] != sums[fit, subject - 1, place]
+    n_products, rank, inverted = at[p, 0], -1, sums[0, 0]
+    for subject in range(sums.shape[1]):
+        for fit in range(len(sums)):
+            changed = rank < 0
+            for place in range(n_products):
+                changed |= sums[fit, subject, place] != inverted[place]
             if changed:
+                inverted = sums[fit, subject]
                 for i in range(p):
                     for j in range(i + 1):
                         inverse[i, j] = sums[fit, subject, at[i, j]]

@@ -10,6 +10,7 @@ import numpy as np
 
 from longstab._typing import Bools, Floats, Ints
 from longstab.clustering.base import Clusterer, Input, Mixture, View
+from longstab.kernels.samples import first_largest
 from longstab.models.errors import Surface
 from longstab.models.estimates import Estimate
 from longstab.models.search import Search
@@ -78,13 +79,7 @@ class Fit:
 
     @cached_property
     def labels(self) -> Ints:
-        """The first of the likeliest clusters. Along so short an axis, `argmax` takes five times as long."""
-        most, labels = self.membership.max(axis=2), np.zeros(self.membership.shape[:2], np.int8)
-        beyond = np.ones(labels.shape, bool)
-        for own in self.membership.transpose(2, 0, 1)[:-1]:
-            beyond &= own < most
-            labels += beyond
-        return labels
+        return first_largest(self.membership)
 
     @property
     def k(self) -> int:

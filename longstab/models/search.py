@@ -60,7 +60,8 @@ class Search:
     thorough: bool = False  # As for the fit on all subjects.
     labels: Ints | None = None  # fit, subject: find the parameters behind these partitions, and look nowhere else
     smaller: Parameters | None = None  # The one fit with a cluster fewer, which this one must not fall below.
-    most_starts: int | None = None  # For fits that need only be rough.
+    most_starts: int | None = None  # For fits that need only be rough,
+    slack: float = 0.0  # and the gain in their log-likelihood that is not worth three more steps.
 
     def budget(self, n_starts: int | None, k: int, costly: bool) -> Budget:
         """A given number of starts is spent in full."""
@@ -178,7 +179,8 @@ def _explored(
     return leaders
 
 
-def _searched(landscape: Landscape, search: Search, effort: Effort, tolerance: float) -> em.Climb:
+def _searched(landscape: Landscape, search: Search, effort: Effort, tol: float, tolerance: float) -> em.Climb:
+    """`tol` ends the leaders' climbs, and `tolerance` the last one."""
     k, weights = landscape.k, landscape.weights
     budget, seen = search.budget(effort.n_starts, k, landscape.costly), search.start_weights(weights, k)
     climber = landscape.climber(seen)
@@ -190,8 +192,8 @@ def _searched(landscape: Landscape, search: Search, effort: Effort, tolerance: f
     def finish(leaders: em.Climb) -> em.Climb:
         # With a finer likelihood to come, this one is too rough for the last digits.
         steps = brief[1] if landscape.fine else effort.max_iter
-        race = em.Race.new(len(seen), effort.tol, HOPE**2)
-        leaders = climber.climb(leaders.parameters, effort.tol, steps, race=race)
+        race = em.Race.new(len(seen), tol, HOPE**2)
+        leaders = climber.climb(leaders.parameters, tol, steps, race=race)
         if search.thorough and not landscape.fine:  # Of so many, only the best need the last digits.
             leaders = climber.climb(leaders.best(2).parameters, tolerance, steps)
         return leaders.best()
@@ -202,9 +204,9 @@ def _searched(landscape: Landscape, search: Search, effort: Effort, tolerance: f
         runs = landscape.climb_from(labels, racer, *brief, em.Race.new(len(seen), budget.alike, HOPE))
         end = finish(end.beside(runs.best(budget.leaders // 2)))
     # On all subjects. Even where the starts saw them all, one more climb gets past some plateaus.
-    if landscape.fine or seen is not weights:
-        climber = em.Climber(landscape.fine or landscape.parts, k, weights)
-    if search.thorough or seen is not weights or not landscape.costly:
+    if search.thorough or seen is not weights or not (landscape.costly or search.slack):
+        if landscape.fine or seen is not weights:
+            climber = em.Climber(landscape.fine or landscape.parts, k, weights)
         end = climber.climb(end.parameters, tolerance, effort.max_iter)
     if search.smaller:
         nested = climber.climb(_nested(landscape, search.smaller))
@@ -233,10 +235,11 @@ def _retraced(landscape: Landscape, labels: Ints, effort: Effort, tolerance: flo
 
 def optimise(landscape: Landscape, search: Search, effort: Effort) -> Parameters:
     """The best parameters that the search finds, with their ``status``."""
-    tolerance = effort.tol / 100 if search.thorough else effort.tol
+    tol = max(effort.tol, search.slack / landscape.weights.shape[1])
+    tolerance = tol / 100 if search.thorough else tol
     if search.labels is None:
-        end = _searched(landscape, search, effort, tolerance)
+        end = _searched(landscape, search, effort, tol, tolerance)
     else:
         end = _retraced(landscape, search.labels, effort, tolerance)
-    status = np.where(end.gain[:, 0] < effort.tol, CONVERGED, UNCONVERGED)
+    status = np.where(end.gain[:, 0] < tol, CONVERGED, UNCONVERGED)
     return end.first | {"status": np.where(np.isinf(end.objective[:, 0]), FAILED, status)}

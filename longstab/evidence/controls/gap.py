@@ -16,6 +16,8 @@ import numpy as np
 from longstab._typing import Bools, Floats, Ints
 from longstab.kernels import em
 from longstab.kernels.jit import helper, kernel
+from longstab.kernels.lloyd import Lloyd
+from longstab.kernels.samples import first_largest
 from longstab.models.shares import Shares
 from longstab.models.whitened import Whitened
 
@@ -106,12 +108,8 @@ def _slices(axis: Floats, size: int) -> Ints:
     places = (np.arange(size) + 0.5) / size
     low, high = axis.min(axis=1, keepdims=True), axis.max(axis=1, keepdims=True)
     centres = np.stack([np.quantile(axis, places, axis=1).T, low + (high - low) * places], axis=1)
-    for _ in range(SLICE_STEPS):
-        labels = np.sum(axis[:, None, None] > (centres[..., 1:, None] + centres[..., :-1, None]) / 2, axis=2)
-        members = 1.0 * (labels[:, :, None] == np.arange(size)[:, None])
-        counts = members.sum(axis=-1)
-        centres = np.where(counts > 0, np.vecdot(members, axis[:, None, None]) / np.maximum(counts, 1), centres)
-    return labels
+    found = Lloyd(axis[..., None], np.ones(axis.shape)).iterate(centres[..., None], SLICE_STEPS)
+    return found.labels[..., : axis.shape[1]].astype(int)
 
 
 def _best(scores: Floats, k: int, *families: Bools | Ints) -> list[_Mixtures]:
@@ -126,7 +124,7 @@ def _best(scores: Floats, k: int, *families: Bools | Ints) -> list[_Mixtures]:
             end.first[f"class_{name}"] for name in ("share", "mean", "slope", "intercept")
         )
         log_joint = slopes @ scores + (np.log(shares) + intercepts)[..., None]
-        fits.append(_Mixtures(shares, means, slopes, log_joint.argmax(axis=1), n * end.objective[:, 0]))
+        fits.append(_Mixtures(shares, means, slopes, first_largest(log_joint.mT), n * end.objective[:, 0]))
     return fits
 
 

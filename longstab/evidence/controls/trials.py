@@ -32,7 +32,7 @@ POPULATION, GAPS, STABILITY, POWER, RECOVERY, LIKELIHOOD_RATIO = range(100, 106)
 MAX_PANELS = 100_000
 CONTROL_REPLICATES = 8
 # In a panel without classes, the draw moves the clusters far more than a longer search would.
-FEW_STARTS, STARTS = 4, 10
+FEW_STARTS, STARTS, SLACK = 4, 10, 0.02
 
 Source = str | tuple[float, float]  # A continuous control's name, or a discrete one's separation and share.
 
@@ -51,9 +51,9 @@ def draws(stage: int, sources: Sequence[Source], numbers: range) -> list[Draw]:
     return [Draw(stage, place, source, number) for place, source in enumerate(sources) for number in numbers]
 
 
-def shortened(search: Search, clusterer: Clusterer, most_starts: int) -> Search:
+def shortened(search: Search, clusterer: Clusterer, most_starts: int, slack: float = SLACK) -> Search:
     """The search for a simulated sample. A number of starts that the user gave is spent in full."""
-    return search if getattr(clusterer, "n_starts", None) else replace(search, most_starts=most_starts)
+    return search if getattr(clusterer, "n_starts", None) else replace(search, most_starts=most_starts, slack=slack)
 
 
 def gaps_of(analysis: Analysis, values: Values | None = None) -> list[Gaps]:

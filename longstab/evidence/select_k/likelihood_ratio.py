@@ -13,7 +13,7 @@ from longstab._typing import Floats
 from longstab.engine import Analysis, streams
 from longstab.engine.runner import batches
 from longstab.evidence.controls.calibration import Tally
-from longstab.evidence.controls.trials import LIKELIHOOD_RATIO, shortened
+from longstab.evidence.controls.trials import LIKELIHOOD_RATIO, SLACK, shortened
 from longstab.evidence.controls.work import Arrays, Plan, Work, joined
 from longstab.methods import Bound, Search
 from longstab.parameters import Parameters
@@ -21,7 +21,7 @@ from longstab.parameters import Parameters
 FIRST_LOOK = 10
 STARTS = 6  # Any search keeps the level, if the data get the same.
 # A statistic so many times the largest of the first samples needs no close search to be told from the others.
-FAR_BEYOND, ROUGH_STARTS = 2, 2
+FAR_BEYOND, ROUGH_STARTS, ROUGH_SLACK = 2, 2, 1.0
 DATA = range(1)  # The samples are numbered from 1.
 
 
@@ -54,7 +54,11 @@ def _likelihoods(
     hypothesis, numbers, most_starts = task
     own, seed = comparisons[hypothesis], streams.child(seed, LIKELIHOOD_RATIO, hypothesis.k)
     samples = own.bound
-    search = shortened(Search(streams.seeds(seed, streams.STARTS, numbers)), samples.method.clusterer, most_starts)
+    search, slack = (
+        Search(streams.seeds(seed, streams.STARTS, numbers)),
+        SLACK if most_starts == STARTS else ROUGH_SLACK,
+    )
+    search = shortened(search, samples.method.clusterer, most_starts, slack)
     if numbers != DATA:
         samples = samples.simulated(own.null, [streams.generator(seed, streams.DRAWS, b) for b in numbers])
     sizes = hypothesis.null_k, hypothesis.k
