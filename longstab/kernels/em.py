@@ -25,8 +25,8 @@ Array = TypeVar("Array", Floats, Ints)
 # Python sees Ctrl-C only between calls of a kernel. A first call takes steps over so many blocks times parameters, and
 # later ones last about so many seconds. Neither affects the results.
 FIRST_STINT, STINT_SECONDS = 2**22, 0.25
-# On an inexact likelihood, steps may settle a little below their highest point, or may wander. A climb goes back to that
-# point after so many cycles below it that each changed the objective by more than the one before.
+# On an inexact likelihood, steps may settle a little below their highest point, or may wander. A climb goes back to
+# that point after so many cycles below it that each changed the objective by more than the one before.
 PATIENCE = 3
 
 

@@ -73,6 +73,9 @@ class Search:
         k_means, leaders = min(budget.k_means, most), min(budget.leaders, (most + 3) // 4)
         return budget._replace(k_means=k_means, most=most, leaders=leaders, shaken=budget.shaken * (k > 1))
 
+    def last_tolerance(self, tol: float) -> float:
+        return tol / 100 if self.thorough else tol
+
     def start_weights(self, weights: Floats, k: int) -> Floats:
         """The weights that starts see. In a large sample, they are those of a random part."""
         wanted = max(START_SUBJECTS, 200 * k) * (THOROUGH if self.thorough else 1)
@@ -179,9 +182,8 @@ def _explored(
     return leaders
 
 
-def _searched(landscape: Landscape, search: Search, effort: Effort, tol: float, tolerance: float) -> em.Climb:
-    """`tol` ends the leaders' climbs, and `tolerance` the last one."""
-    k, weights = landscape.k, landscape.weights
+def _searched(landscape: Landscape, search: Search, effort: Effort, tol: float) -> em.Climb:
+    k, weights, tolerance = landscape.k, landscape.weights, search.last_tolerance(tol)
     budget, seen = search.budget(effort.n_starts, k, landscape.costly), search.start_weights(weights, k)
     climber = landscape.climber(seen)
     racer = em.Climber(landscape.rough, k, seen) if landscape.rough else climber
@@ -236,10 +238,9 @@ def _retraced(landscape: Landscape, labels: Ints, effort: Effort, tolerance: flo
 def optimise(landscape: Landscape, search: Search, effort: Effort) -> Parameters:
     """The best parameters that the search finds, with their ``status``."""
     tol = max(effort.tol, search.slack / landscape.weights.shape[1])
-    tolerance = tol / 100 if search.thorough else tol
     if search.labels is None:
-        end = _searched(landscape, search, effort, tol, tolerance)
+        end = _searched(landscape, search, effort, tol)
     else:
-        end = _retraced(landscape, search.labels, effort, tolerance)
+        end = _retraced(landscape, search.labels, effort, search.last_tolerance(tol))
     status = np.where(end.gain[:, 0] < tol, CONVERGED, UNCONVERGED)
     return end.first | {"status": np.where(np.isinf(end.objective[:, 0]), FAILED, status)}

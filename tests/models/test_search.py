@@ -7,6 +7,9 @@ from sklearn.mixture import GaussianMixture
 
 import longstab
 from longstab.kernels import em
+from longstab.kernels.moves import Proposals, propose
+from longstab.kernels.samples import gather
+from longstab.kernels.simd import lanes
 from longstab.models.normal import Normal
 from longstab.models.search import BUDGETS, Landscape, Search, _searched
 from longstab.models.shares import Shares
@@ -92,3 +95,19 @@ def test_many_outcomes_on_a_ragged_panel_give_their_classes():
     options = {"k": 2, "representation": "ols", "clusterer": "growth", "family": "normal", "rng": 0}
     model = longstab.fit(frame.assign(**outcomes), id="id", time="time", y=list(outcomes), **options)
     assert adjusted_rand_score(model.labels, frame.groupby("id")["group"].first()) == 1
+
+
+@pytest.mark.parametrize("n", [20, 333])
+def test_a_move_founds_a_class_on_nearest_neighbours_and_gives_its_members_their_next_best(n):
+    rng, k = np.random.default_rng(n), 3
+    x, posterior = rng.normal(size=(n, 2)), rng.dirichlet(np.ones(k), n)
+    x[1] = x[2]  # Tied neighbours go together.
+    sample, (second, first) = gather(x[None], np.ones((1, n))), np.argsort(posterior).T[-2:]
+    moves = Proposals(np.zeros(1, int), np.array([0.0, 2, 1]), np.array([[5, 1, n - 1]]), np.array([[4.0, 1, n // 2]]))
+    labels, counts = lanes(1, 3, sample.n_blocks[0]), np.array([[0, 0, 0, 0.6]])
+    propose(sample, gather(posterior[None], np.ones((1, n))).values, moves, lanes(3, labels.shape[2]), labels, counts)
+    for own, c, centre, size in zip(labels[0], moves.dissolved, moves.centres[0], moves.sizes[0], strict=True):
+        distances = np.sum((x - x[centre]) ** 2, axis=1)
+        expected = np.where(distances <= np.sort(distances)[int(size) - 1], c, np.where(first == c, second, first))
+        np.testing.assert_array_equal(own.ravel()[:n], expected)
+    assert counts[0].tolist() == [*np.bincount(first, minlength=k), np.sum(posterior.max(axis=1) > 0.6)]
