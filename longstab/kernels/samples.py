@@ -92,14 +92,23 @@ def gather(values: Floats, weights: Floats) -> Sample:
 
 
 def by_subject(blocks: Floats, n: int) -> Floats:
-    """``[fit, block, variable, lane]`` as ``[fit, subject, variable]``."""
+    """``[fit, block, variable, lane]`` as ``[fit, subject, variable]``. In memory, each variable stays together."""
     n_fits, n_blocks, n_variables, _ = blocks.shape
-    return blocks.swapaxes(2, 3).reshape(n_fits, n_blocks * LANES, n_variables)[:, :n]
+    return blocks.swapaxes(1, 2).reshape(n_fits, n_variables, n_blocks * LANES).mT[:, :n]
 
 
 def in_blocks(values: Floats) -> Floats:
     """The inverse of `by_subject`, for subjects that fill their blocks."""
     return plain(values.reshape(len(values), -1, LANES, values.shape[2]).swapaxes(2, 3))
+
+
+def first_largest(values: Floats) -> Ints:
+    """``values.argmax(axis=-1)`` as bytes. Along an axis of classes, that takes five times as long."""
+    most, places, beyond = values.max(axis=-1), np.zeros(values.shape[:-1], np.int8), np.ones(values.shape[:-1], bool)
+    for own in np.moveaxis(values, -1, 0)[:-1]:
+        beyond &= own < most
+        places += beyond
+    return places
 
 
 def uniforms(seeds: Ints, size: int, start: int = 0) -> Floats:

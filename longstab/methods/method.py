@@ -10,6 +10,7 @@ import numpy as np
 
 from longstab._typing import Bools, Floats, Ints
 from longstab.clustering.base import Clusterer, Input, Mixture, View
+from longstab.kernels.samples import first_largest
 from longstab.models.errors import Surface
 from longstab.models.estimates import Estimate
 from longstab.models.search import Search
@@ -78,7 +79,7 @@ class Fit:
 
     @cached_property
     def labels(self) -> Ints:
-        return self.membership.argmax(axis=2).astype(np.int8)
+        return first_largest(self.membership)
 
     @property
     def k(self) -> int:
