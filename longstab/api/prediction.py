@@ -26,6 +26,7 @@ from longstab.parameters import n_fits
 from longstab.representations import Data, visits_of
 from longstab.results.kept import blaming_the_file
 from longstab.results.measures import SETTLED
+from longstab.results.observations import panel_arrays
 from longstab.results.values import plain_index
 from longstab.results.variables import labelled
 from longstab.statistics import label_frequency
@@ -94,7 +95,7 @@ def predict(
     parts = list(map_tasks(partial(_assigned, members, visits_of(new)), tasks, jobs, progress))
     grid = whole["reference_status"].shape
     arrays = {name: np.reshape([part[name] for part in parts], grid + own.shape) for name, own in parts[0].items()} | {
-        "n_visits": new.n_visits,
+        "n_visits": panel_arrays(new)["n_visits"],
         "event_used": event_used,
         "left_out_reason": new.left_out.to_numpy(dtype=str),
         "n_unused_rows": sum(new.unused_rows.values()),

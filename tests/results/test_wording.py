@@ -48,7 +48,7 @@ def test_the_median_ari_is_called_so(ds):
 def test_outcomes_share_their_visits():
     frame = PANEL.assign(y=PANEL.y.mask(PANEL.time == PANEL.time.min()), z=PANEL.y**2)
     both, n = longstab.stability(frame, representations="ols", **OPTIONS | {"y": ["y", "z"]}), PANEL.time.nunique()
-    assert set(both.n_visits.values) == {n}
+    assert set(both.n_visits.values) == set(both.longstab.predict(frame).n_visits.values) == {n}
     both.n_visits[:] = 2 * n - 1  # As in an older file.
     assert set(both.longstab.subjects().n_visits) == {n}
     assert f"({n} visits each)" in both.longstab.methods()
