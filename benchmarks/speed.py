@@ -156,15 +156,28 @@ def ragged():
             yield row
 
 
+def _first_calls(folder):
+    data = HERE.parent / "data"
+    method = "-k 3 --clusterer kmeans --representations bspline ols"
+    yield "the README's", "run", data / "fertility.csv", f"--id country --time year --y fertility {method}"
+    yield "ChickWeight", "run", data / "chickweight.csv", "--id chick --time day --y weight -k 2"
+    yield "sleepstudy", "run", data / "sleepstudy.csv", "--id subject --time days --y reaction -k 2"
+    for family in "t", "censored", "binomial", "ordinal", "poisson", "negative_binomial", "zip":
+        longstab.simulate.classes(family=family, rng=0).to_csv(file := Path(folder) / "panel.csv", index=False)
+        yield family, "fit", file, f"--id id --time time --y y -k 2 --family {family}"
+
+
 def startup():
-    """`longstab run` in a new process, with an empty cache of compiled kernels and then with a full one."""
-    program = sys.executable, "-c", "import sys; from longstab.cli import main; sys.exit(main())"
-    for name, *names in ("chickweight", "chick", "day", "weight"), ("sleepstudy", "subject", "days", "reaction"):
-        columns = [word for role, column in zip(COLUMNS, names, strict=True) for word in (f"--{role}", column)]
-        with tempfile.TemporaryDirectory() as folder:
-            words = "run", HERE.parent / f"data/{name}.csv", *columns, "-k", 2, "-o", f"{folder}/out", "--overwrite"
-            call = partial(output, *program, *words, env=os.environ | {"NUMBA_CACHE_DIR": folder})
-            yield {"panel": name, "first": timeit.timeit(call, number=1), "later": timeit.timeit(call, number=1)}
+    """A command in a new process: with no compiled kernels and no list of fonts, as on a new install, and again."""
+    with tempfile.TemporaryDirectory() as panels:
+        for name, verb, file, options in _first_calls(panels):
+            with tempfile.TemporaryDirectory() as folder:
+                words = "-m", "longstab", verb, file, *options.split(), "-o", f"{folder}/out", "--overwrite"
+                caches = dict.fromkeys(["NUMBA_CACHE_DIR", "MPLCONFIGDIR"], folder)
+                first, later = timeit.repeat(
+                    partial(output, sys.executable, *words, env=ONE_THREAD | caches), number=1, repeat=2
+                )
+                yield {"panel": name, "command": verb, "first": first, "later": later}
 
 
 def _at_scale(n):
