@@ -3,8 +3,8 @@
     python benchmarks/features.py [--full] [--large 2000] [FEATURE ...]
 
 Each cell is the seconds of one call on one thread. Small panels have 150 subjects and 50 replicates, large ones 10
-replicates. A row has a process of its own, whose peak memory ends it. `--full` adds panels without classes, and the
-command line on large ones. Kernels are compiled off the clock, so a first run of this script takes minutes longer.
+replicates. A row has a process of its own, whose peak memory ends it. `--full` adds panels without classes.
+Kernels are compiled off the clock, so a first run of this script takes minutes longer.
 """
 
 import argparse
@@ -58,6 +58,11 @@ def stability(cell, **options):
     return longstab.stability(cell.frame, **COMMON | {"n_boot": cell.n_boot, "n_jobs": 1} | options)
 
 
+def run(words):
+    if main(words):
+        raise RuntimeError(f"longstab {' '.join(words)} failed.")
+
+
 def command(verb, options, cell):
     """It reads a CSV file, and writes all that the command writes by default."""
     cell.frame.to_csv(file := cell.folder / "panel.csv", index=False)
@@ -65,18 +70,17 @@ def command(verb, options, cell):
     words = [verb, str(file), "--out", str(cell.folder / "out"), "--quiet", "--overwrite"]
     for name, value in given.items():
         words += [f"--{name.replace('_', '-')}", *(map(str, np.atleast_1d(value)) if value is not True else ())]
+    return partial(run, words)
 
-    def run():
-        if main(words):
-            raise RuntimeError(f"longstab {' '.join(words)} failed.")
 
-    return run
+def typed_run(**options):
+    return partial(command, "run", options)
 
 
 def fitting(**options):
     """A `stability` run. The command line has no words for objects."""
     in_words = all(isinstance(value, str | list) for value in options.values())
-    typed = partial(command, "run", options) if in_words else None
+    typed = typed_run(**options) if in_words else None
     return Feature(lambda cell: partial(stability, cell, **options), typed, options.get("family", "normal"))
 
 
@@ -84,8 +88,8 @@ def analysis(name, typed, **options):
     return Feature(lambda cell: partial(getattr(longstab, name), cell.frame, **COMMON | options), typed)
 
 
-def on_result(use):
-    return Feature(lambda cell: partial(use, stability(cell), cell))
+def on_result(use, typed=None):
+    return Feature(lambda cell: partial(use, stability(cell), cell), typed)
 
 
 def by_mean(frame, k, seed):
@@ -112,30 +116,45 @@ def line(**options):
     return fitting(representations="ols", **options)
 
 
+def growth(**options):
+    typed = typed_run(representations="ols", clusterer="growth", **options)
+    return line(clusterer=GrowthMixture(**options))._replace(command=typed)
+
+
+def typed_predict(cell):
+    command("run", {}, cell)()
+    files = cell.folder / "out/result.nc", cell.folder / "panel.csv"
+    return partial(run, ["predict", *map(str, files), "--out", str(cell.folder / "new.csv"), "--quiet"])
+
+
 FAMILIES = "skewed", "t", "censored", "binomial", "ordinal", "poisson", "negative_binomial", "zip"
 FEATURES = {
     "default": fitting(),
     "fit": analysis("fit", partial(command, "fit", {})),
-    "select_k": analysis("select_k", None, k=range(1, 4), n_jobs=1),
-    "controls": analysis("controls", None, n_jobs=1),
+    "select_k": analysis("select_k", typed_run(select_k="1-3"), k=range(1, 4), n_jobs=1),
+    "controls": analysis("controls", typed_run(controls=True), n_jobs=1),
     **{name: fitting(representations=name) for name in ("cubic", "dtw")},
     **{name: line(clusterer=name) for name in ("gmm", "growth", "group_based", "kmeans", "all")},
     "gmm, VEV": line(clusterer=longstab.GaussianMixture("VEV")),
     "a function": line(clusterer=by_mean),
-    "labels=": Feature(with_labels),
+    "labels=": Feature(with_labels, typed_run(labels="group", representations="ols")),
     **{name: line(family=name) for name in FAMILIES},
     "two outcomes": line(y=["y", "y2"]),
     "covariates": line(covariates="age"),
-    "membership": line(clusterer=GrowthMixture(membership="age")),
-    "event": line(clusterer=GrowthMixture(event=("end", "died"))),
-    "noise by subject": line(clusterer=GrowthMixture(residual="subject")),
-    "serial": line(clusterer=GrowthMixture(serial="ar")),
+    "membership": growth(membership="age"),
+    "event": growth(event=("end", "died")),
+    "noise by subject": growth(residual="subject"),
+    "serial": growth(serial="ar"),
     "weights": line(weights="weight"),
     "groups": line(groups="site"),
     "resampling by noise": line(resampling="noise"),
-    "external": on_result(lambda ds, cell: longstab.external(ds, "age", data=cell.frame, rng=0)),
-    "predictors": on_result(lambda ds, cell: longstab.predictors(ds, "age", data=cell.frame)),
-    "predict": on_result(lambda ds, cell: ds.longstab.predict(cell.frame, n_jobs=1)),
+    "external": on_result(
+        lambda ds, cell: longstab.external(ds, "age", data=cell.frame, rng=0), typed_run(external="age")
+    ),
+    "predictors": on_result(
+        lambda ds, cell: longstab.predictors(ds, "age", data=cell.frame), typed_run(predictors="age")
+    ),
+    "predict": on_result(lambda ds, cell: ds.longstab.predict(cell.frame, n_jobs=1), typed_predict),
     "tables": on_result(tables),
     "save, load": on_result(save_and_load),
     "report": on_result(lambda ds, cell: ds.longstab.report(cell.folder / "report.html")),
@@ -150,7 +169,7 @@ def columns(large, full):
             yield f"{size}, {design}", ("call", *numbers, design, 6)
         if full:
             yield f"{size}, no classes", ("call", *numbers, "ragged", 0)
-    for size in sizes if full else ["small"]:
+    for size in sizes:
         yield f"command line, {size}", ("command", *sizes[size], "ragged", 6)
 
 

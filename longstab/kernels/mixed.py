@@ -51,7 +51,7 @@ class LinearMixed(NamedTuple):
     noise: Floats  # class: σ²
     swept: Floats  # block or 1, class, sum, lane: σ² [Z y]'V⁻¹[Z y]
     scores: Floats  # fit × block or 1, class × column, lane: u
-    column: Floats  # column, lane
+    columns: Floats  # 2, column, lane
     running: Floats  # (block or 1) × class × total, folded lane
     totals: Floats  # class, total: of `swept`, then N, then REML's correction to M
     inverse: Floats  # column + 1, column: the last row is a spare vector
@@ -104,7 +104,7 @@ def linear_mixed(
         noise=np.zeros(k),
         swept=lanes(n_apart, k, n_sums),
         scores=lanes(kept_scores * sums.shape[1] or n_apart, k * p),
-        column=lanes(p + 1),
+        columns=lanes(2, p + 1),
         running=running_sums(n_apart * k * n_totals),
         totals=np.zeros((k, n_totals)),
         inverse=np.zeros((p + 1, p)),
@@ -124,28 +124,38 @@ def _begin(part: LinearMixed, fit: int, held: bool) -> float:
 
 
 @inlined
-def _sweep(swept: Any, at: Ints, loadings: Floats, noise: float, column: Any) -> Any:
-    """Turn [Z y]'[Z y] into σ²[Z y]'V⁻¹[Z y], by Sherman and Morrison for each column of L. Returns log |V/σ²|."""
-    p, q = len(at) - 1, len(loadings)
+def _sweep(swept: Any, at: Ints, loadings: Floats, noise: float, columns: Any) -> Any:
+    """Turn [Z y]'[Z y] into σ²[Z y]'V⁻¹[Z y], by Sherman and Morrison for each column of L. Returns log |V/σ²|.
+
+    Reading and writing the matrix is most of the cost, so each pass takes two columns. An odd one is paired with zeros.
+    """
+    p, q, first, second = len(at) - 1, len(loadings), columns[0], columns[1]
     determinant, log_determinant = filled(1.0), filled(0.0)
-    for m in range(q):
-        pivot = filled(noise)
+    for m in range(0, q, 2):
+        one, two, paired = loadings[m], loadings[m + (m + 1 < q)], 1.0 * (m + 1 < q)
+        pivot = next_pivot = filled(noise)
+        cross = filled(0.0)
         for i in range(p + 1):
-            value = filled(0.0)
+            u = v = filled(0.0)
             for j in range(q):
-                value += swept[at[i, j]] * loadings[m, j]
-            column[i] = value
+                element = swept[at[i, j]]
+                u, v = u + element * one[j], v + element * two[j]
+            v *= paired
+            first[i], second[i] = u, v
             if i < q:
-                pivot += value * loadings[m, i]
+                pivot, cross, next_pivot = pivot + u * one[i], cross + v * one[i], next_pivot + v * two[i]
         scale = 1.0 / pivot
-        place = 0
+        lean = cross * scale
+        next_pivot -= cross * lean
+        next_scale, place = 1.0 / next_pivot, 0
         for i in range(p + 1):
-            value = column[i] * scale
+            second[i] -= lean * first[i]
+            u, v = first[i] * scale, second[i] * next_scale
             for j in range(i + 1):
-                swept[place + j] -= value * column[j]
+                swept[place + j] = swept[place + j] - u * first[j] - v * second[j]
             place += i + 1
-        determinant *= pivot * (1 / noise)
-        if m == q - 1 or m % 16 == 15:
+        determinant *= pivot * next_pivot * (1 / noise**2)
+        if m + 2 >= q or m % 16 == 14:
             log_determinant += log(determinant)
             determinant = filled(1.0)
     return log_determinant
@@ -165,7 +175,7 @@ def _add_density(part: LinearMixed, fit: int, block: int, held: bool, log_joint:
         if c == 0 or not alike:
             for place in range(n_sums):
                 products[place] = sums[sample, block, place]
-            log_volume = _sweep(products, at, part.loadings[c], noise, vectors(part.column))
+            log_volume = _sweep(products, at, part.loadings[c], noise, vectors(part.columns))
             log_volume += products[n_sums - 1] * (part.log_noise[c] + math.log(2 * math.pi))
         squares = products[at[p, p]]
         for i in range(p):
