@@ -7,6 +7,7 @@ from drawn import artists, clashes, points
 
 import longstab
 from longstab.report import FIGURES, write_figures
+from longstab.results.text import without_advice
 
 PIPELINE = {"id": "id", "time": "time", "y": "y", "representations": ["ols", "bspline"], "rng": 0, "n_jobs": 1}
 
@@ -136,7 +137,8 @@ def test_the_report_takes_in_all_evidence(ds, controls, selection, external, tmp
     assert text.count("<figure>") == len(files)
     words = " ".join(re.sub("</?t[dh].*?>", " ", text).split())
     for result in evidence.values():
-        assert all(" ".join(line.split()) in words for line in result.longstab.summary().splitlines())
+        said = without_advice(result.longstab.summary(), evidence)
+        assert all(" ".join(line.split()) in words for line in said.splitlines())
     for frame in selection.longstab.table("k"), external.longstab.table("effects"):
         assert all(f">{heading}</th>" in text for heading in frame)
 
