@@ -20,6 +20,7 @@ class Proposals(NamedTuple):
     dissolved: Floats  # move: the class
     centres: Ints  # row, move: the subject
     sizes: Floats  # row, move: how many neighbours it gets
+    sure: float  # The probability above which a subject's class is beyond doubt.
 
 
 @inlined
@@ -41,8 +42,7 @@ def _radius(distances: Any, n_blocks: int, size: float) -> float:
 def propose(sample: Sample, posterior: Floats, moves: Proposals, work: Floats, labels: Floats, counts: Floats) -> None:
     """Write ``labels[row, move, block, lane]`` from ``posterior[row, block, class, lane]``.
 
-    ``counts[row, class]`` gets the members of each class, and after them the number of subjects whose likeliest class
-    has more than the probability that is there at first.
+    ``counts[row, class]`` gets the members of each class, and after them the subjects whose class is beyond doubt.
     """
     x, weights, chances = vectors(sample.values), vectors(sample.weights), vectors(posterior)
     found, first, second, distances = vectors(labels), vectors(work)[0], vectors(work)[1], vectors(work)[2]
@@ -59,7 +59,7 @@ def propose(sample: Sample, posterior: Floats, moves: Proposals, work: Floats, l
                 best, most = where_less(most, own, c, best), where_less(most, own, own, most)
             first[block], second[block] = best, runner_up
             drawn = where_less(0.0, weights[fit, block], 1.0, 0.0)
-            sure += where_less(counts[row, k], most, drawn, 0.0)
+            sure += where_less(moves.sure, most, drawn, 0.0)
             for c in range(k):
                 counts[row, c] += total(where_equal(best, c, drawn))
         counts[row, k] = total(sure)

@@ -103,7 +103,7 @@ def in_blocks(values: Floats) -> Floats:
 
 
 def first_largest(values: Floats) -> Ints:
-    """``values.argmax(axis=-1)`` as bytes. Along an axis of classes, that takes five times as long."""
+    """``values.argmax(axis=-1)`` as bytes. Along an axis of classes, that is far slower."""
     most, places, beyond = values.max(axis=-1), np.zeros(values.shape[:-1], np.int8), np.ones(values.shape[:-1], bool)
     for own in np.moveaxis(values, -1, 0)[:-1]:
         beyond &= own < most

@@ -162,13 +162,20 @@ def running_sums(count: int) -> Floats:
 
 @intrinsic
 def summed(typingctx: Any, sums: Any, row: Any) -> Any:
-    return types.float64(sums, types.intp), lambda *call: _by_halves(call[1], call[1].load(_running(*call), align=8))
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _by_halves(builder, builder.load(_running(context, builder, signature, values), align=8))
+
+    return types.float64(sums, types.intp), emit
 
 
 @intrinsic
 def _reset(typingctx: Any, sums: Any, row: Any) -> Any:
-    zeros = ir.VectorType(ir.DoubleType(), FOLDED)(None)
-    return types.void(sums, types.intp), lambda *call: call[1].store(zeros, _running(*call), align=8) and None
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        zeros = ir.VectorType(ir.DoubleType(), FOLDED)(None)
+        builder.store(zeros, _running(context, builder, signature, values), align=8)
+        return context.get_dummy_value()
+
+    return types.void(sums, types.intp), emit
 
 
 @inlined

@@ -55,11 +55,11 @@ class Moves:
         outlying = self._outlying[fits[:, None], ((1 + counts / 8) ** who).astype(int) - 1]
         centres = np.where(turns % 2, outlying, (who * counts).astype(int))
         sizes = np.where(turns % 2, (counts / 4) ** many**2, counts / 20 * 10**many)
-        moves = Proposals(fits, 1.0 * ((turns + 1) // 2 % k), centres, np.maximum(np.floor(sizes), 1))
-        n_blocks, sizes = self._sample.weights.shape[1], np.tile([0] * k + [SURE], (len(fits), 1))
-        labels = lanes(len(fits), len(turns), n_blocks)
-        propose(self._sample, in_blocks(posterior), moves, lanes(3, n_blocks), labels, sizes)
-        clear = (sizes[:, k:] >= CLEAR * counts) & (sizes[:, :k] * k >= counts / 3)
+        moves = Proposals(fits, 1.0 * ((turns + 1) // 2 % k), centres, np.maximum(np.floor(sizes), 1), SURE)
+        n_blocks = self._sample.weights.shape[1]
+        labels, members = lanes(len(fits), len(turns), n_blocks), np.zeros((len(fits), k + 1))
+        propose(self._sample, in_blocks(posterior), moves, lanes(3, n_blocks), labels, members)
+        clear = (members[:, k:] >= CLEAR * counts) & (members[:, :k] * k >= counts / 3)
         return labels.reshape(*labels.shape[:2], -1), clear.all(axis=1)
 
 

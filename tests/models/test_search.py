@@ -103,8 +103,10 @@ def test_a_move_founds_a_class_on_nearest_neighbours_and_gives_its_members_their
     x, posterior = rng.normal(size=(n, 2)), rng.dirichlet(np.ones(k), n)
     x[1] = x[2]  # Tied neighbours go together.
     sample, (second, first) = gather(x[None], np.ones((1, n))), np.argsort(posterior).T[-2:]
-    moves = Proposals(np.zeros(1, int), np.array([0.0, 2, 1]), np.array([[5, 1, n - 1]]), np.array([[4.0, 1, n // 2]]))
-    labels, counts = lanes(1, 3, sample.n_blocks[0]), np.array([[0, 0, 0, 0.6]])
+    moves = Proposals(
+        np.zeros(1, int), np.array([0.0, 2, 1]), np.array([[5, 1, n - 1]]), np.array([[4.0, 1, n // 2]]), 0.6
+    )
+    labels, counts = lanes(1, 3, sample.n_blocks[0]), np.zeros((1, k + 1))
     propose(sample, gather(posterior[None], np.ones((1, n))).values, moves, lanes(3, labels.shape[2]), labels, counts)
     for own, c, centre, size in zip(labels[0], moves.dissolved, moves.centres[0], moves.sizes[0], strict=True):
         distances = np.sum((x - x[centre]) ** 2, axis=1)

@@ -54,10 +54,8 @@ def _likelihoods(
     hypothesis, numbers, most_starts = task
     own, seed = comparisons[hypothesis], streams.child(seed, LIKELIHOOD_RATIO, hypothesis.k)
     samples = own.bound
-    search, slack = (
-        Search(streams.seeds(seed, streams.STARTS, numbers)),
-        SLACK if most_starts == STARTS else ROUGH_SLACK,
-    )
+    search = Search(streams.seeds(seed, streams.STARTS, numbers))
+    slack = SLACK if most_starts == STARTS else ROUGH_SLACK
     search = shortened(search, samples.method.clusterer, most_starts, slack)
     if numbers != DATA:
         samples = samples.simulated(own.null, [streams.generator(seed, streams.DRAWS, b) for b in numbers])
