@@ -24,7 +24,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import longstab
 from longstab.engine import Options, fit_references, specify
-from longstab.engine.runner import Ladders
+from longstab.engine.runner import NestedFits
 from longstab.statistics.diagnostics import bic
 
 COLUMNS = {"id": "id", "time": "time", "y": "y"}
@@ -162,8 +162,8 @@ def one_class(panels):
             for seed in range(panels):
                 frame = simulate(kind, seed, n=300, one_class=True, slope_sd=slope_sd)[0]
                 analysis = specify(frame, Options(**COLUMNS, representations="ols"), 3)
-                ladders = Ladders(analysis, "ols", seed)
-                fits = [ladders.fit(analysis.methods["ols"], k) for k in (1, 2, 3)]
+                nested_fits = NestedFits(analysis, "ols", seed)
+                fits = [nested_fits.fit(analysis.methods["ols"], k) for k in (1, 2, 3)]
                 hits += np.argmin([bic(fit.log_likelihood[0], fit.n_parameters, 300) for fit in fits]) == 0
             yield name, f"slopes {slope_sd}", f"{hits} of {panels}"
 

@@ -20,7 +20,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import longstab
-from longstab.api.stored import Stored
+from longstab.api.stored import FittedModels
 
 SAME_OPTIMUM = 0.01
 RUNS = 3
@@ -79,7 +79,7 @@ def as_lcmm(estimates, order):
 
 def worst_ratio(model, reference):
     """Of longstab's standard errors to lcmm's: the one furthest from 1."""
-    stored = Stored(model)
+    stored = FittedModels(model)
     (name,) = stored.names
     method, fitted = stored.method(name), stored.reference(name)
     theirs, their_se = np.array([row[1:] for row in reference["estimates"] if row[2] is not None]).T

@@ -15,9 +15,10 @@ from joblib import Parallel, delayed
 
 import longstab
 from longstab import datasets, simulate
-from longstab.engine import Options, specify, streams
-from longstab.models.normal import CLOSED_FORM, STRUCTURES
-from longstab.r.optima import Landscape
+from longstab.engine import Options, specify
+from longstab.mixture.normal import CLOSED_FORM, STRUCTURES
+from longstab.r.optima import GaussianLikelihood
+from longstab.resampling import streams
 
 REACHED = 1e-3  # A log-likelihood counts as reached within this.
 BUNDLED = {
@@ -44,36 +45,36 @@ def panel_of(name):
     return generator(n=(80, 150, 300)[name % 3], rng=name, **options, **design), {"id": "id", "time": "time", "y": "y"}
 
 
-def one_fit(landscape, seeds, only_search):
+def one_fit(problem, seeds, only_search):
     """Both searches, and then both EMs from one start: mclust's own partition."""
-    mclust = longstab.r.Mclust(landscape.clusterer.covariance)
-    theirs = next(mclust.mixtures(landscape.features, landscape.weights, landscape.k, seeds))
-    if theirs is None or landscape.degenerate(theirs):
+    mclust = longstab.r.Mclust(problem.clusterer.covariance)
+    theirs = next(mclust.mixtures(problem.features, problem.weights, problem.k, seeds))
+    if theirs is None or problem.degenerate(theirs):
         return {"mclust": "none" if theirs is None else "degenerate"}
     row = {"mclust": "regular"}
     for search in "reference", "replicate":
-        ours = landscape.search(seeds, thorough=search == "reference")[0]
+        ours = problem.search(seeds, thorough=search == "reference")[0]
         found = np.isfinite(ours.log_likelihood)
         row[f"{search}_gap"] = ours.log_likelihood - theirs.log_likelihood if found else -np.inf
-        row[f"{search}_degenerate"] = found and landscape.degenerate(ours)
+        row[f"{search}_degenerate"] = found and problem.degenerate(ours)
     if only_search:
         return row
-    start = np.eye(landscape.k)[theirs.posterior[landscape.fitted].argmax(axis=1)]
-    here, there = landscape.climb(landscape.start_at(start)), landscape.climb_in_r(start)
+    start = np.eye(problem.k)[theirs.posterior[problem.fitted].argmax(axis=1)]
+    here, there = problem.run_em(problem.start_at(start)), problem.run_em_in_r(start)
     return row | {"em_gap": (here.log_likelihood - there.log_likelihood) / abs(there.log_likelihood)}
 
 
 def one_panel(name, structures, only_default):
     frame, columns = panel_of(name)
     analysis = specify(frame, Options(**columns, clusterer="gmm"), k=2)
-    features, weights, native = analysis.lineup.features, analysis.everyone, longstab.GaussianMixture(prior=0)
+    features, weights, native = analysis.method_set.features, analysis.everyone, longstab.GaussianMixture(prior=0)
     rows = []
     for k, representation, structure in product((2, 3, 4), features, structures):
-        landscape = Landscape(replace(native, covariance=structure), features[representation], weights, k)
+        problem = GaussianLikelihood(replace(native, covariance=structure), features[representation], weights, k)
         default = native.resolve(list(features.values()), weights, k)[0].covariance == structure
         case = {"panel": name, "k": k, "representation": representation, "structure": structure, "default": default}
         if default or not only_default:
-            rows.append(case | one_fit(landscape, streams.seeds(0, streams.REFERENCE, [0]), only_default))
+            rows.append(case | one_fit(problem, streams.seeds(0, streams.REFERENCE, [0]), only_default))
     return rows
 
 

@@ -99,7 +99,7 @@ def threads():
 def growth():
     """One growth mixture with a replicate's search on pbcseq, from the frame, beside one start of flexmix."""
     from longstab.engine import Options, specify
-    from longstab.methods import Search
+    from longstab.mixture.search import Search
 
     frame, columns = longstab.datasets.pbcseq(), {"id": "id", "time": "years", "y": "log_bili"}
 

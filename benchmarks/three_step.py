@@ -17,12 +17,12 @@ from scipy.special import entr, expit, ndtri
 from threadpoolctl import threadpool_limits
 
 import longstab
-from longstab.evidence.external.corrected import Correction, corrected_effects
-from longstab.evidence.external.effects import cluster_effects
-from longstab.evidence.external.outcomes import Outcome
-from longstab.evidence.outside import scores
-from longstab.evidence.outside.dependence import LEVEL
-from longstab.evidence.outside.posterior import Posterior
+from longstab.auxiliary import scores
+from longstab.auxiliary.dependence import LEVEL
+from longstab.auxiliary.external.corrected import Correction, corrected_effects
+from longstab.auxiliary.external.effects import cluster_effects
+from longstab.auxiliary.external.outcomes import DistalOutcome
+from longstab.auxiliary.posterior import Posterior
 from longstab.results import with_fits
 
 N = 500
@@ -74,14 +74,14 @@ def one_panel(entropy: float, separation: float, seed: int) -> list[dict]:
     death, censoring = rng.exponential(np.exp(-TRUTH * group)), rng.exponential(2, N)
     skewed = TRUTH * group + 0.5 * people["x"].to_numpy() + (1 + group) * (rng.exponential(size=N) - 1) / 1.5
     outcomes = {
-        "outcome, continuous": (Outcome("z", "continuous", people["x"].to_numpy(), ("z",)), []),
-        "outcome, skewed and adjusted": (Outcome("z", "continuous", skewed, ("z",)), ["x"]),
-        "outcome, binary": (Outcome("z", "binary", people["b"].to_numpy(float), ("0", "1")), []),
+        "outcome, continuous": (DistalOutcome("z", "continuous", people["x"].to_numpy(), ("z",)), []),
+        "outcome, skewed and adjusted": (DistalOutcome("z", "continuous", skewed, ("z",)), ["x"]),
+        "outcome, binary": (DistalOutcome("z", "binary", people["b"].to_numpy(float), ("0", "1")), []),
         "outcome, survival": (
-            Outcome("z", "survival", np.minimum(death, censoring), ("z",), 1.0 * (death <= censoring)),
+            DistalOutcome("z", "survival", np.minimum(death, censoring), ("z",), 1.0 * (death <= censoring)),
             [],
         ),
-        "outcome that follows the level": (Outcome("z", "continuous", people["leaning"].to_numpy(), ("z",)), []),
+        "outcome that follows the level": (DistalOutcome("z", "continuous", people["leaning"].to_numpy(), ("z",)), []),
     }
     ds = with_fits(model)
     components = scores.components(ds["features"].values[0], ds["feature_curve"].values[0])

@@ -10,11 +10,11 @@ _HOMES = {
     "longstab.api": ["stability", "fit", "represent"],
     "longstab.io": ["read"],
     "longstab.results": ["load"],
-    "longstab.evidence.controls": ["controls"],
-    "longstab.evidence.external": ["external"],
-    "longstab.evidence.predictors": ["predictors"],
-    "longstab.evidence.select_k": ["select_k"],
-    "longstab.evidence.study": ["study"],
+    "longstab.null_models": ["controls"],
+    "longstab.auxiliary.external": ["external"],
+    "longstab.auxiliary.predictors": ["predictors"],
+    "longstab.selection": ["select_k"],
+    "longstab.studies": ["study"],
     "longstab.estimator": ["StabilityClustering"],
     "longstab.representations": [
         "Representation",
@@ -28,7 +28,8 @@ _HOMES = {
         "Basis",
         "Transformer",
     ],
-    "longstab.clustering": ["Clusterer", "GaussianMixture", "GrowthMixture", "KMeans", "Estimator", "Function"],
+    "longstab.clustering": ["Clusterer", "GaussianMixture", "KMeans", "Estimator", "Function"],
+    "longstab.growth": ["GrowthMixture"],
 }
 _SUBPACKAGES = ["datasets", "simulate", "r"]
 __all__ = [*(name for names in _HOMES.values() for name in names), *_SUBPACKAGES]

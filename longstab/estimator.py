@@ -16,7 +16,7 @@ from longstab import api, results
 from longstab._checks import check_choice, checks_names
 from longstab._typing import Floats, Ints, Seed
 from longstab.clustering import Clusterer, Estimator
-from longstab.methods.choice import ALL, named_clusterers
+from longstab.defaults.clusterer import ALL, named_clusterers
 from longstab.panel.codes import NaValues
 from longstab.panel.layouts import as_long
 from longstab.panel.subjects import encode_ids

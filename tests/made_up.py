@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from longstab.defaults.methods import FittedCurves
 from longstab.engine.records import Reference, Replicates, Run
 from longstab.engine.settings import Settings
-from longstab.methods.lineup import Portrait
 from longstab.panel.model import Curves, Panel, Schema
-from longstab.resampling import Protocol
+from longstab.resampling.draws import Protocol
 from longstab.specs import Record
 
 NAMES = ("ols", "bspline", "fpca", "mixed")
@@ -55,7 +55,9 @@ def made_up_run(n=40, n_boot=30, k=2, m=3, evaluate="all", noise=0.3, differ=0.3
 
     def portrait(d):
         names = tuple(f"x{j}" for j in range(d))
-        return Portrait(rng.normal(size=(n, d)), names, np.zeros(n, bool), np.zeros((1, 5)), rng.normal(size=(d, 1, 5)))
+        return FittedCurves(
+            rng.normal(size=(n, d)), names, np.zeros(n, bool), np.zeros((1, 5)), rng.normal(size=(d, 1, 5))
+        )
 
     references = {
         name: Reference(centre, 0, portrait(d), *classes(centre), np.eye(k)[centre], -10.0 * d, 5.0 * d)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import longstab
 from longstab import datasets, simulate
 from longstab.engine import Options, specify
-from longstab.methods import Search
+from longstab.mixture.search import Search
 
 COLUMNS = {"id": "id", "time": "time", "y": "y"}
 RAGGED = {"keep": (2, 8), "jitter": 0.3}

@@ -48,7 +48,7 @@ class Estimates:
         from longstab.results.names import named_columns
 
         if kind(self._ds) == "predictors":
-            from longstab.evidence.predictors import parameters as log_odds
+            from longstab.auxiliary.predictors import parameters as log_odds
 
             return log_odds(self._ds, representation, level)
         from longstab.api import parameters

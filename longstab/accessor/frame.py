@@ -35,12 +35,12 @@ class FrameAccessor:
 
     def select_k(self, **options: Any) -> xr.Dataset:
         """`longstab.select_k` on this frame."""
-        from longstab.evidence.select_k import select_k
+        from longstab.selection import select_k
 
         return select_k(self._frame, **options)
 
     def controls(self, **options: Any) -> xr.Dataset:
         """`longstab.controls` on this frame."""
-        from longstab.evidence.controls import controls
+        from longstab.null_models import controls
 
         return controls(self._frame, **options)

@@ -14,7 +14,11 @@ if TYPE_CHECKING:
 
 # The module whose `describe` puts each other kind of result into words.
 _DESCRIBERS = {
-    **{kind: f"longstab.evidence.{kind}" for kind in ("controls", "select_k", "external", "predictors", "study")},
+    "controls": "longstab.null_models",
+    "select_k": "longstab.selection",
+    "external": "longstab.auxiliary.external",
+    "predictors": "longstab.auxiliary.predictors",
+    "study": "longstab.studies",
     **dict.fromkeys(("compare_mclust", "compare_lme4"), "longstab.r"),
 }
 _EVIDENCE = "controls", "select_k", "external", "predictors"
@@ -175,7 +179,7 @@ class Words:
         """A table for a paper, on the `recommended` partition.
 
         On a result of `longstab.study` it gives means over seeds, with the arguments of
-        `longstab.evidence.study.table`.
+        `longstab.studies.table`.
 
         Parameters
         ----------
@@ -202,13 +206,14 @@ class Words:
            k  log-likelihood  parameters     BIC
         0  2         -1498.3           9  3048.4
         """
+        from longstab import studies
         from longstab._checks import check_names
-        from longstab.evidence import paper, study
+        from longstab.reporting import paper
         from longstab.results import kind
 
         if kind(self._ds) == "study":
             check_names("table", options, ("measures", "by", "digits"))
-            return study.table(self._ds, options.get("measures", name), by=options.get("by"), digits=digits)
+            return studies.table(self._ds, options.get("measures", name), by=options.get("by"), digits=digits)
         check_names(
             "table", options, ("representation", "clusterer", "level", "data", "variables", "digits", *_EVIDENCE)
         )
@@ -243,7 +248,7 @@ class Words:
         '1.   Scale of time [answered]'
         """
         from longstab._checks import check_choice
-        from longstab.evidence.paper import grolts, grolts_text
+        from longstab.reporting.paper import grolts, grolts_text
         from longstab.results.reporting import checklist
 
         given = self._evidence(controls, select_k, external, predictors)

@@ -14,11 +14,11 @@ from scipy.special import ndtri, stdtrit
 
 from longstab._checks import check_choice, check_level
 from longstab._typing import Bools, Floats
-from longstab.api.stored import Stored
-from longstab.methods.method import Method, absent
-from longstab.models.errors import MAX_PARAMETERS, Errors
-from longstab.models.estimates import PARTS, Estimate
-from longstab.models.weibull import at_bounds, hazard_since
+from longstab.api.stored import FittedModels
+from longstab.clustering.method import Method, absent
+from longstab.growth.event.weibull import at_bounds, hazard_since
+from longstab.mixture.estimates import PARTS, Estimate
+from longstab.mixture.standard_errors import MAX_PARAMETERS, SamplingDistribution
 from longstab.panel.times import scaled_times
 from longstab.parameters import Parameters
 from longstab.results.kept import blaming_the_file
@@ -36,25 +36,25 @@ class _Uncertainty(NamedTuple):
 
 
 def _uncertainty(
-    errors: Errors | None, function: Callable[[Parameters], Floats], parameters: Parameters, level: float
+    errors: SamplingDistribution | None, function: Callable[[Parameters], Floats], parameters: Parameters, level: float
 ) -> _Uncertainty:
     check_level(level)
     if errors is None:
         shape = function(parameters).shape[1:]
         return _Uncertainty(np.full(shape, np.nan), np.ones(shape, bool), np.nan)
     upper = (1 + level) / 2
-    reach = ndtri(upper) if np.isinf(errors.freedom) else stdtrit(errors.freedom, upper)
+    reach = ndtri(upper) if np.isinf(errors.df) else stdtrit(errors.df, upper)
     return _Uncertainty(*errors.of(function, parameters), float(reach))
 
 
-def _chosen(stored: Stored, representation: str | None) -> str:
+def _chosen(stored: FittedModels, representation: str | None) -> str:
     if representation is None:
         return stored.names[0]
     check_choice("representation", representation, stored.names)
     return representation
 
 
-def _replicate_sd(stored: Stored, name: str, function: Callable[[Parameters], Floats]) -> tuple[Floats, int]:
+def _replicate_sd(stored: FittedModels, name: str, function: Callable[[Parameters], Floats]) -> tuple[Floats, int]:
     """Over the replicates that have all their clusters, and the number of those."""
     values = np.concatenate([function(batch)[~absent(batch).any(axis=1)] for batch in stored.replicates(name)])
     return values.std(axis=0, ddof=1) if len(values) > 1 else np.full(values.shape[1:], np.nan), len(values)
@@ -74,7 +74,7 @@ def _estimates(method: Method, parameters: Parameters) -> list[Estimate]:
 def parameters(ds: xr.Dataset, representation: str | None = None, level: float = 0.95, **own: object) -> pd.DataFrame:
     """See ``ds.longstab.parameters``."""
     needs_model(ds, "parameters")
-    stored = Stored(ds, **own)
+    stored = FittedModels(ds, **own)
     name = _chosen(stored, representation)
     method, fitted, errors = stored.method(name), stored.reference(name), stored.errors(name)
     rows = _estimates(method, fitted)
@@ -132,7 +132,7 @@ def curves(
     **own: object,
 ) -> pd.DataFrame:
     """See ``ds.longstab.curves``."""
-    stored = Stored(ds, **own)
+    stored = FittedModels(ds, **own)
     name, schema = _chosen(stored, representation), stored.settings.schema
     method, fitted, grid = stored.method(name), stored.reference(name), stored.ds["grid_time"].values
     errors = None if covariates and _adjusted_beforehand(method) else stored.errors(name)
@@ -171,7 +171,7 @@ def survival(
     **own: object,
 ) -> pd.DataFrame:
     """See ``ds.longstab.survival``."""
-    stored = Stored(ds, **own)
+    stored = FittedModels(ds, **own)
     if "survival_time" not in stored.ds:
         raise ValueError("This result models no event. Use clusterer=longstab.GrowthMixture(event=('end', 'died')).")
     name, grid = _chosen(stored, representation), stored.ds["survival_time"].values

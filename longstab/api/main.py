@@ -10,14 +10,14 @@ import xarray as xr
 from longstab import results
 from longstab._typing import Seed
 from longstab.engine import Options, refit
-from longstab.engine.checkpoint import Checkpoint
-from longstab.engine.classes import known_classes
-from longstab.engine.groundwork import Groundwork
+from longstab.engine.given_labels import known_classes
 from longstab.engine.options import Labels, takes
+from longstab.engine.preparation import Preparation
 from longstab.engine.records import Run
 from longstab.engine.rivals import closest, fit_rivals
 from longstab.engine.runner import fit_references_of_each
-from longstab.engine.streams import entropy_of
+from longstab.resampling.checkpoint import Checkpoint
+from longstab.resampling.streams import entropy_of
 
 N_RESTARTS = 10
 
@@ -130,7 +130,7 @@ def stability(
     (4, 50, 50)
     """
     # Make the choices that the data decide, once.
-    ground = Groundwork.of(data, Options(**options), k, labels)
+    ground = Preparation.of(data, Options(**options), k, labels)
     named, rivals = closest(ground, n_jobs) if ground.partition else (ground.analyses(), {})
     analyses = list(named.values())
     n_boot = analyses[0].n_replicates(n_boot, n_clusterers=len(analyses))

@@ -10,8 +10,8 @@ from longstab import results
 from longstab._typing import Seed
 from longstab.engine import Options, fit_references, specify
 from longstab.engine.options import Modelling, takes
-from longstab.engine.streams import entropy_of
-from longstab.models.errors import MAX_PARAMETERS
+from longstab.mixture.standard_errors import MAX_PARAMETERS
+from longstab.resampling.streams import entropy_of
 
 
 @takes(Modelling)

@@ -15,15 +15,15 @@ import xarray as xr
 from longstab import results
 from longstab._checks import check_names
 from longstab._typing import Ints
-from longstab.api.stored import Stored
+from longstab.api.stored import FittedModels
 from longstab.clustering import Clusterer, Mixture
-from longstab.engine.event import event_of, without_event
-from longstab.engine.parallel import map_tasks
 from longstab.engine.runner import with_noise
+from longstab.growth.event.findings import event_of, without_event
 from longstab.panel import Schema, make_panel
 from longstab.panel.columns import labels as column_labels
 from longstab.parameters import n_fits
 from longstab.representations import Data, visits_of
+from longstab.resampling.parallel import map_tasks
 from longstab.results.kept import blaming_the_file
 from longstab.results.measures import SETTLED
 from longstab.results.observations import panel_arrays
@@ -34,7 +34,7 @@ from longstab.statistics import label_frequency
 OWN = ("representations", "clusterer", "n_jobs", "progress")
 
 
-def _assigned(members: Sequence[Stored], data: Data, task: tuple[int, str]) -> dict[str, Any]:
+def _assigned(members: Sequence[FittedModels], data: Data, task: tuple[int, str]) -> dict[str, Any]:
     stored, name = members[task[0]], task[1]
     method, reference = stored.method(name), stored.reference(name)
     with blaming_the_file(TypeError):
@@ -82,7 +82,7 @@ def predict(
     """Assign new subjects under the fit on all subjects, and under each replicate's. See ``ds.longstab.predict``."""
     check_names("predict", columns, ("id", "time", "y", "na_values", *OWN))
     results.needs_model(ds, "predict")
-    members = list(Stored.each(whole := results.with_fits(ds), representations, clusterer).values())
+    members = list(FittedModels.each(whole := results.with_fits(ds), representations, clusterer).values())
     first = members[0]
     schema, event_used = _reading(first.settings.schema, [stored.clusterer for stored in members], new_data)
     new = make_panel(new_data, like=schema, **columns)

@@ -9,7 +9,7 @@ import xarray as xr
 
 from longstab import results
 from longstab._checks import check_count
-from longstab.api.stored import MOST_MOVED, Stored, not_repeated
+from longstab.api.stored import MOST_MOVED, FittedModels, not_repeated
 from longstab.engine import Analysis, refit
 from longstab.engine.records import Run
 from longstab.statistics import align
@@ -30,7 +30,7 @@ def extend(
     settings, earlier = results.settings_of(ds), results.replicates_of(ds)
     if settings.protocol.resampling == "given":
         raise ValueError("This result was made from your own draws. Run longstab.stability again with more of them.")
-    analyses = [stored.analysis for stored in Stored.each(ds, representations, clusterer).values()]
+    analyses = [stored.analysis for stored in FittedModels.each(ds, representations, clusterer).values()]
     total = analyses[0].n_replicates(len(earlier.counts) + n_boot, n_clusterers=len(analyses))
     # Nothing but its labels shows that an outside object is the one that made the result.
     for analysis, run in zip(analyses, runs.values(), strict=True):

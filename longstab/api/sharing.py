@@ -10,8 +10,8 @@ import numpy as np
 import xarray as xr
 
 from longstab import results
-from longstab.api.stored import Stored
-from longstab.engine.records import Kept, side_by_side
+from longstab.api.stored import FittedModels
+from longstab.engine.records import StoredFit, side_by_side
 from longstab.parameters import Layout
 from longstab.results import kept, recorded
 from longstab.results.assembly import crossed, padded_coordinates
@@ -21,10 +21,10 @@ from longstab.results.variables import labelled
 PERSONAL = ("subject", "subject_i", "subject_j", "observation", "left_out")
 
 
-def _fit_arrays(stored: Stored) -> dict[str, Any]:
+def _fit_arrays(stored: FittedModels) -> dict[str, Any]:
     """One clusterer's fits, with whatever would else be found again from the data."""
     names = stored.names
-    fits = [Kept(stored.method(name).encoding, stored.reference(name)) for name in names]
+    fits = [StoredFit(stored.method(name).encoding, stored.reference(name)) for name in names]
     if outside := [name for name, fit in zip(names, fits, strict=True) if not fit.is_numbers]:
         raise ValueError(
             f"The fit on {outside[0]!r} holds an outside estimator, which can only be fitted again from the data. Save "
@@ -47,7 +47,7 @@ def without_data(ds: xr.Dataset) -> xr.Dataset:
     if results.kind(ds) == "model":
         return ds
     whole = results.with_fits(with_totals(ds))
-    arrays = crossed([_fit_arrays(stored) for stored in Stored.each(whole).values()])
+    arrays = crossed([_fit_arrays(stored) for stored in FittedModels.each(whole).values()])
     # An outside method's message may quote the data.
     model = whole.drop_vars([*kept.KEPT, *kept.ERRORS, "parameter", "axis", "first_failure"], errors="ignore")
     model = model.drop_dims(PERSONAL, errors="ignore")

@@ -18,17 +18,20 @@ from longstab._checks import check_choice
 from longstab._typing import Ints
 from longstab.clustering import Clusterer, Estimator, Function
 from longstab.clustering.given import Given
-from longstab.engine import Analysis, streams
-from longstab.engine.records import Kept
+from longstab.clustering.method import Method
+from longstab.defaults import Choice, MethodSet, as_clusterer
+from longstab.defaults.clusterer import ALL, named_clusterers
+from longstab.engine import Analysis
+from longstab.engine.records import StoredFit
 from longstab.engine.runner import Samples, batches
 from longstab.families import Family, Normal
-from longstab.methods import Choice, Lineup, Method, Search, as_clusterer
-from longstab.methods.choice import ALL, named_clusterers
-from longstab.models.errors import MAX_PARAMETERS, Errors
+from longstab.mixture.search import Search
+from longstab.mixture.standard_errors import MAX_PARAMETERS, SamplingDistribution
 from longstab.panel import Panel
 from longstab.parameters import Parameters, renumbered, take
 from longstab.representations import Representation, Transformer, as_representation, visits_of
 from longstab.representations.adjusted import encoding_of
+from longstab.resampling import streams
 from longstab.results import kept
 from longstab.results.selection import fits_of
 from longstab.specs import Record, Spec
@@ -67,7 +70,7 @@ def _built(record: Record, given: Spec | None, option: str) -> Spec:
         ) from None
 
 
-class Stored:
+class FittedModels:
     """Of a result of `stability` or `fit`, with one clusterer or at the one that `clusterer` names.
 
     Otherwise the two arguments stand in for objects that it cannot build again.
@@ -82,10 +85,10 @@ class Stored:
         self.names = [str(name) for name in self.ds["representation"].values]
         self._representations = representations if isinstance(representations, Mapping) else {}
         self._clusterer = clusterer
-        self._references: dict[str, Kept] = {}
+        self._references: dict[str, StoredFit] = {}
 
     @classmethod
-    def each(cls, ds: xr.Dataset, representations: object = None, clusterer: object = None) -> dict[str, Stored]:
+    def each(cls, ds: xr.Dataset, representations: object = None, clusterer: object = None) -> dict[str, FittedModels]:
         """For each clusterer of the result. Stand-ins for them come as the run was given them, or by name."""
         if "clusterer" not in (ds := results.with_fits(ds)).dims:
             return {"": cls(ds, representations, clusterer)}
@@ -108,7 +111,7 @@ class Stored:
             _built(self.settings.representations[name], given, f"representations={{{name!r}: ...}}")
         )
 
-    def _kept(self, name: str) -> Kept | None:
+    def _kept(self, name: str) -> StoredFit | None:
         try:
             return kept.read_kept(self.ds, self.names.index(name))
         except LookupError as error:
@@ -129,7 +132,7 @@ class Stored:
         """Of the result's features and curves. Those of a partition from elsewhere are of the values as they are."""
         return [Normal()] * len(self.settings.schema.y) if self.settings.given_labels else self.settings.fitted_families
 
-    def _lineup(self, families: list[Family]) -> Lineup:
+    def _method_set(self, families: list[Family]) -> MethodSet:
         data, shares = visits_of(self._panel, ~self.ds["outlier"].values, families), self.settings.outcome_weights
         covariates = self.settings.covariates
         specs = {name: self._representation(name) for name in self.names}
@@ -138,16 +141,16 @@ class Stored:
             name: fit.encoding if fit else encoding_of(specs[name], data, shares, covariates)
             for name, fit in fits.items()
         }
-        return Lineup(data, specs, encodings, covariates)
+        return MethodSet(data, specs, encodings, covariates)
 
     @cached_property
-    def lineup(self) -> Lineup:
+    def method_set(self) -> MethodSet:
         """The representations on the result's data."""
-        return self._lineup(self.families)
+        return self._method_set(self.families)
 
     def analysis_with(self, clusterer: Clusterer) -> Analysis:
         return Analysis(
-            self._panel, self.lineup, Choice(clusterer, None), self.settings.k, self.settings.protocol
+            self._panel, self.method_set, Choice(clusterer, None), self.settings.k, self.settings.protocol
         ).decided()
 
     @cached_property
@@ -163,8 +166,10 @@ class Stored:
         described = self.analysis_with(self._described)
         if not self.settings.given_labels:
             return described
-        lineup = self._lineup(self.settings.fitted_families)
-        return replace(described, lineup=lineup, general=Choice(self.clusterer, None), partition=described).decided()
+        method_set = self._method_set(self.settings.fitted_families)
+        return replace(
+            described, method_set=method_set, general=Choice(self.clusterer, None), partition=described
+        ).decided()
 
     def method(self, name: str) -> Method:
         return Method(self._reference(name).encoding, self._described)
@@ -173,16 +178,16 @@ class Stored:
         """The fit on all subjects, with the result's cluster numbers."""
         return self._reference(name).parameters
 
-    def _reference(self, name: str) -> Kept:
+    def _reference(self, name: str) -> StoredFit:
         if name not in self._references:
             self._references[name] = self._kept(name) or self._found_reference(name)
         return self._references[name]
 
-    def _found_reference(self, name: str) -> Kept:
+    def _found_reference(self, name: str) -> StoredFit:
         samples = Samples.whole(self.analysis.described, streams.REFERENCE, [(self.settings.rng, 0)])
         labels = self.ds["labels"].values[[self.names.index(name)]]
         parameters = self._found(name, samples, replace(samples.search, thorough=True, labels=labels))
-        return Kept(self.analysis.described.methods[name].encoding, parameters)
+        return StoredFit(self.analysis.described.methods[name].encoding, parameters)
 
     def replicates(self, name: str, n_subjects: int = 1) -> Iterator[Parameters]:
         """The replicates' fits, in order, in batches that suit so many subjects."""
@@ -209,7 +214,7 @@ class Stored:
             raise not_repeated(fit.failure)
         return renumbered(fit.parameters, former)
 
-    def errors(self, name: str) -> Errors | None:
+    def errors(self, name: str) -> SamplingDistribution | None:
         """The reference fit's sampling distribution, if it has a likelihood and not too many parameters."""
         if "error_axes" in self.ds:
             return kept.read_errors(self.ds, self.names.index(name), self.reference(name))

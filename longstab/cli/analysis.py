@@ -14,8 +14,9 @@ from longstab.cli import files, syntax
 from longstab.cli.arguments import READING
 from longstab.cli.derived import given_for, parameters
 from longstab.cli.files import given
-from longstab.clustering import Clusterer, Function, GrowthMixture
-from longstab.methods.choice import SHORT, suited
+from longstab.clustering import Clusterer, Function
+from longstab.defaults.clusterer import SHORT, suited
+from longstab.growth import GrowthMixture
 from longstab.representations.covariates import covariate_columns
 from longstab.representations.names import DEFAULT, as_representations
 

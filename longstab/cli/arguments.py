@@ -47,11 +47,11 @@ def add_seed(group: _ActionsContainer) -> None:
 
 def _special(several: bool) -> dict[str, Settings]:
     """Where a shell's way to say it is not Python's."""
+    from longstab.defaults import clusterer
     from longstab.families import FAMILIES
-    from longstab.methods import choice
     from longstab.representations import names
 
-    families, clusterers = ["auto", *FAMILIES], ["auto", *choice.SHORT, *["all"] * several]
+    families, clusterers = ["auto", *FAMILIES], ["auto", *clusterer.SHORT, *["all"] * several]
     representation = {"metavar": "NAME", "type": syntax.names(names.SHORT, syntax.is_formula), **SEVERAL}
     known = f"{', '.join(names.SHORT)}, or a formula such as 'cr(time, df=4)'"
     return {

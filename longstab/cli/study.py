@@ -16,8 +16,8 @@ from longstab.cli.derived import given_for
 from longstab.cli.facts import facts
 from longstab.cli.files import EVIDENCE, REPORT, RESULT, SUBJECTS, SUPPLEMENT, given, inputs
 from longstab.cli.output import Output
-from longstab.evidence import paper
 from longstab.report import FIGURES, write_figures
+from longstab.reporting import paper
 from longstab.results import write_subjects
 from longstab.results.frames import write_csv
 from longstab.results.partition import judged_once

@@ -4,7 +4,6 @@ from longstab.clustering.base import Clusterer, Mixture
 from longstab.clustering.estimator import Estimator
 from longstab.clustering.function import Function
 from longstab.clustering.gaussian import GaussianMixture
-from longstab.clustering.growth import GrowthMixture
 from longstab.clustering.kmeans import KMeans
 
-__all__ = ["Clusterer", "Estimator", "Function", "GaussianMixture", "GrowthMixture", "KMeans", "Mixture"]
+__all__ = ["Clusterer", "Estimator", "Function", "GaussianMixture", "KMeans", "Mixture"]

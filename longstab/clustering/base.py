@@ -12,9 +12,9 @@ from longstab._typing import Floats, Ints
 from longstab.clustering.geometry import same_features
 from longstab.clustering.terms import curve_estimates
 from longstab.kernels.em import Evaluation
-from longstab.models.chart import Chart
-from longstab.models.estimates import Estimate
-from longstab.models.search import Search
+from longstab.mixture.estimates import Estimate
+from longstab.mixture.parametrization import Parametrization
+from longstab.mixture.search import Search
 from longstab.panel import Panel
 from longstab.parameters import Parameters
 from longstab.representations import Curveset, Data, Encoding, Features, Regressors
@@ -139,7 +139,7 @@ class Mixture(Clusterer):
         """Of the first fit."""
         raise NotImplementedError
 
-    def chart(self, parameters: Parameters) -> Chart:
+    def parametrization(self, parameters: Parameters) -> Parametrization:
         """Coordinates for the first fit's free parameters."""
         raise NotImplementedError
 

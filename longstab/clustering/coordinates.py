@@ -8,7 +8,7 @@ import numpy as np
 
 from longstab._typing import Floats, Ints
 from longstab.clustering import geometry
-from longstab.models.normal import AFFINE, ON_AXES
+from longstab.mixture.normal import AFFINE, ON_AXES
 from longstab.parameters import Parameters
 from longstab.representations import Features
 
@@ -19,7 +19,7 @@ def confuses(structure: str, metric: str, first: Features, second: Features, wei
     """Whether a mixture of this structure partitions two sets of features alike."""
     if structure in AFFINE:
         return geometry.same_up_to_affine(first, second, weights)
-    x, z = (Coordinates.of(features, weights, structure, metric).x for features in (first, second))
+    x, z = (MixtureCoordinates.of(features, weights, structure, metric).x for features in (first, second))
     return (geometry.same_features if structure in ON_AXES else geometry.same_distances)(x, z, weights)
 
 
@@ -43,7 +43,7 @@ def log_volume(rows: Floats, rank: Ints | int) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Coordinates:
+class MixtureCoordinates:
     """Features in the coordinates of the EM steps: centred, and of unit size. Those past the `rank` are zero."""
 
     frame: geometry.Frame
@@ -54,7 +54,7 @@ class Coordinates:
     rank: Ints  # fit
 
     @classmethod
-    def of(cls, features: Features, weights: Floats, structure: str, metric: str) -> Coordinates:
+    def of(cls, features: Features, weights: Floats, structure: str, metric: str) -> MixtureCoordinates:
         """Diagonal structures leave out constant coordinates, and the others every direction without variance."""
         frame = geometry.frame_of(features.values, weights)
         transform, rank = geometry.compacted(geometry.whitener(frame.covariance))

@@ -13,7 +13,7 @@ from longstab._checks import check_choice
 from longstab._outside import innermost, is_functional, seeded_copy
 from longstab._typing import Floats, Ints
 from longstab.clustering.base import Clusterer, failure_of, indicators
-from longstab.models.search import Search
+from longstab.mixture.search import Search
 from longstab.parameters import CONVERGED, FAILED, UNCONVERGED, Parameters
 from longstab.representations import Data, Features
 

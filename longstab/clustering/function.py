@@ -17,7 +17,7 @@ from longstab._typing import Floats, Ints
 from longstab.clustering.base import Clusterer, failure_of, indicators
 from longstab.clustering.frames import Frames, other_columns
 from longstab.clustering.nearest import nearest_rule
-from longstab.models.search import Search
+from longstab.mixture.search import Search
 from longstab.panel import Panel
 from longstab.panel.columns import as_names, listed
 from longstab.parameters import CONVERGED, FAILED, Parameters
@@ -28,7 +28,7 @@ SEEDS = 2**31 - 1  # R's integers end here, and scikit-learn's seeds soon after.
 _one_at_a_time, _bookkeeping = RLock(), Lock()
 
 
-class Sample(NamedTuple):
+class FunctionInput(NamedTuple):
     """The visits for the function, and the features by which it is extended to other subjects."""
 
     features: Features
@@ -149,8 +149,8 @@ class Function(Clusterer):
         data[0].schema.refuse_weights(f"The function {self.label!r}", remedy)
         return self
 
-    def shown(self, view: Features, data: Data) -> Sample:
-        return Sample(view, data)
+    def shown(self, view: Features, data: Data) -> FunctionInput:
+        return FunctionInput(view, data)
 
     def _called(self, data: Data, fit: int, subjects: Ints, k: int, search: Search) -> Ints | str:
         """The label of each drawn subject, or why the call failed."""
@@ -181,7 +181,7 @@ class Function(Clusterer):
         with turn:
             return visits.remember(key, call)
 
-    def fit(self, features: Sample, weights: Floats, k: int, search: Search) -> Parameters:
+    def fit(self, features: FunctionInput, weights: Floats, k: int, search: Search) -> Parameters:
         """A fit holds the rule for subjects that the function did not see, and no code."""
         if self.function is None:
             raise ValueError(

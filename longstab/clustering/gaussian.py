@@ -12,14 +12,14 @@ from longstab._checks import check_choice, check_count, check_number
 from longstab._typing import Floats
 from longstab.clustering import coordinates, geometry
 from longstab.clustering.base import Mixture
-from longstab.clustering.coordinates import Coordinates
+from longstab.clustering.coordinates import MixtureCoordinates
 from longstab.clustering.terms import covariance_estimates, curve_estimates, membership_estimates
 from longstab.kernels import em
-from longstab.models.chart import Chart, joined
-from longstab.models.estimates import Estimate
-from longstab.models.normal import STRUCTURES, Normal, symmetric
-from longstab.models.search import WIDE, Landscape, Search, optimise
-from longstab.models.shares import Shares
+from longstab.mixture.estimates import Estimate
+from longstab.mixture.normal import STRUCTURES, NormalPart, symmetric
+from longstab.mixture.parametrization import Parametrization, joined
+from longstab.mixture.search import WIDE, Search, SearchProblem, optimise
+from longstab.mixture.shares import SharesPart
 from longstab.parameters import Parameters
 from longstab.representations import Encoding, Features
 from longstab.representations.features import deviations_from
@@ -27,19 +27,19 @@ from longstab.representations.features import deviations_from
 
 @dataclass(frozen=True)
 class NormalClasses(Mixture):
-    """Normal classes in the `Coordinates` that a fit keeps, whoever has fitted them."""
+    """Normal classes in the `MixtureCoordinates` that a fit keeps, whoever has fitted them."""
 
     def structure(self, parameters: Parameters) -> str:
         """Of the first fit."""
         raise NotImplementedError
 
-    def part(self, parameters: Parameters, x: Floats, k: int) -> Normal:
-        return Normal(x, parameters["rank"].astype(int), "VVV", np.zeros_like(parameters["total"]))
+    def part(self, parameters: Parameters, x: Floats, k: int) -> NormalPart:
+        return NormalPart(x, parameters["rank"].astype(int), "VVV", np.zeros_like(parameters["total"]))
 
     def evaluate(self, parameters: Parameters, features: Features) -> em.Evaluation:
         x = deviations_from(parameters["origin"], features.values) @ parameters["transform"]
         k = parameters["class_share"].shape[1]
-        found = em.evaluate([Shares(), self.part(parameters, x, k)], parameters, k, x.shape[1])
+        found = em.evaluate([SharesPart(), self.part(parameters, x, k)], parameters, k, x.shape[1])
         return found._replace(log_density=found.log_density - parameters["log_jacobian"][:, None])
 
     def centres(self, parameters: Parameters) -> Floats:
@@ -52,11 +52,11 @@ class NormalClasses(Mixture):
 
     def n_parameters(self, parameters: Parameters) -> int:
         k, rank = parameters["class_share"].shape[1], int(parameters["rank"][0])
-        return Shares.n_parameters(k) * (rank > 0) + Normal.n_parameters(self.structure(parameters), k, rank)
+        return SharesPart.n_parameters(k) * (rank > 0) + NormalPart.n_parameters(self.structure(parameters), k, rank)
 
-    def chart(self, parameters: Parameters) -> Chart:
-        normal = Normal.chart(parameters, self.structure(parameters), int(parameters["rank"][0]))
-        return joined(Shares.chart(parameters), normal)
+    def parametrization(self, parameters: Parameters) -> Parametrization:
+        normal = NormalPart.parametrization(parameters, self.structure(parameters), int(parameters["rank"][0]))
+        return joined(SharesPart.parametrization(parameters), normal)
 
     def estimates(self, parameters: Parameters, input: Encoding) -> Iterator[Estimate]:
         axes, structure = input.axes(parameters), self.structure(parameters)
@@ -69,7 +69,9 @@ class NormalClasses(Mixture):
         self, parameters: Parameters, features: Features, generators: Sequence[np.random.Generator]
     ) -> Features:
         n = features.values.shape[1]
-        x = np.array([Normal.sample(parameters, Shares.sample(parameters, n, each), each) for each in generators])
+        x = np.array(
+            [NormalPart.sample(parameters, SharesPart.sample(parameters, n, each), each) for each in generators]
+        )
         return replace(features, values=parameters["origin"][:1] + x @ parameters["back"][:1])
 
 
@@ -172,23 +174,23 @@ class GaussianMixture(NormalClasses):
         assert self.covariance in STRUCTURES, "resolve() chooses the structure"
         return self.covariance
 
-    def coordinates(self, features: Features, weights: Floats) -> Coordinates:
-        return Coordinates.of(features, weights, self.structure({}), self.metric)
+    def coordinates(self, features: Features, weights: Floats) -> MixtureCoordinates:
+        return MixtureCoordinates.of(features, weights, self.structure({}), self.metric)
 
-    def part(self, parameters: Parameters, x: Floats, k: int) -> Normal:
+    def part(self, parameters: Parameters, x: Floats, k: int) -> NormalPart:
         """The prior is the total covariance over k^(2/d), which would be a class's if all had equal volumes."""
         rank = parameters["rank"].astype(int)
         prior = parameters["total"] / (k ** (2 / np.maximum(rank, 1)))[:, None, None]
-        return Normal(x, rank, self.structure(parameters), prior, self.prior)
+        return NormalPart(x, rank, self.structure(parameters), prior, self.prior)
 
-    def landscape(self, features: Features, weights: Floats, k: int) -> tuple[Landscape, Parameters]:
+    def problem(self, features: Features, weights: Floats, k: int) -> tuple[SearchProblem, Parameters]:
         """The likelihood to climb, and the coordinates in which that is done."""
         space = self.coordinates(features, weights)
         kept = space.parameters(features)
         part, spaces = self.part(kept, space.x, k), [space.frame.deviations, space.whitened]
-        initial, costly = Shares.start(k) | part.start(k), space.x.shape[2] > WIDE
-        return Landscape([Shares(), part], k, weights, initial, spaces, costly=costly), kept
+        initial, costly = SharesPart.start(k) | part.start(k), space.x.shape[2] > WIDE
+        return SearchProblem([SharesPart(), part], k, weights, initial, spaces, costly=costly), kept
 
     def fit(self, features: Features, weights: Floats, k: int, search: Search) -> Parameters:
-        landscape, kept = self.landscape(features, weights, k)
-        return kept | optimise(landscape, search, self)
+        problem, kept = self.problem(features, weights, k)
+        return kept | optimise(problem, search, self)

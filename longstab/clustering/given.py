@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from longstab._typing import Floats, Ints
 from longstab.clustering.base import Clusterer, indicators
-from longstab.models.search import Search
+from longstab.mixture.search import Search
 from longstab.parameters import Parameters
 from longstab.representations import Features
 

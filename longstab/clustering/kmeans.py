@@ -11,7 +11,7 @@ from longstab._typing import Floats
 from longstab.clustering.base import Clusterer, indicators
 from longstab.clustering.geometry import METRICS, frame_of, same_distances, to_metric
 from longstab.kernels.lloyd import Lloyd
-from longstab.models.search import Search
+from longstab.mixture.search import Search
 from longstab.parameters import Parameters
 from longstab.representations import Features
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from longstab._typing import Bools, Floats
-from longstab.models.estimates import Estimate, owners
+from longstab.mixture.estimates import Estimate, owners
 from longstab.representations import Axes, Named
 
 

@@ -15,17 +15,18 @@ from longstab._typing import Bools, Floats
 from longstab.clustering import Clusterer
 from longstab.clustering.base import MAX_K
 from longstab.clustering.given import Given
+from longstab.clustering.method import Method
+from longstab.defaults import Choice, MethodSet
+from longstab.defaults.duplicates import Duplicates, shared_weights
 from longstab.engine.follow_up import FollowUp
 from longstab.engine.settings import Settings
-from longstab.engine.streams import Entropy
 from longstab.families import Normal
-from longstab.methods import Choice, Lineup, Method
-from longstab.methods.weighting import Kinship, shared_weights
-from longstab.models.errors import Errors
+from longstab.mixture.standard_errors import SamplingDistribution
 from longstab.panel import Panel
 from longstab.parameters import Parameters
 from longstab.representations import Data, Scale
-from longstab.resampling import Protocol
+from longstab.resampling.draws import Protocol
+from longstab.resampling.streams import Entropy
 from longstab.specs import Record
 
 MAX_REPLICATES, MAX_LABELS = 100_000, 2 * 10**10
@@ -34,7 +35,7 @@ MAX_REPLICATES, MAX_LABELS = 100_000, 2 * 10**10
 @dataclass(frozen=True, eq=False)
 class Analysis:
     panel: Panel
-    lineup: Lineup
+    method_set: MethodSet
     general: Choice  # The clusterer, before k has decided any of its structure.
     k: int
     protocol: Protocol
@@ -46,7 +47,7 @@ class Analysis:
 
     @property
     def data(self) -> Data:
-        return self.lineup.data
+        return self.method_set.data
 
     @property
     def outlier(self) -> Bools:
@@ -55,11 +56,11 @@ class Analysis:
 
     @property
     def everyone(self) -> Floats:
-        return self.lineup.everyone
+        return self.method_set.everyone
 
     @cached_property
     def choice(self) -> Choice:
-        return self.lineup.resolved(self.general, self.k)
+        return self.method_set.resolved(self.general, self.k)
 
     @property
     def clusterer(self) -> Clusterer:
@@ -67,12 +68,12 @@ class Analysis:
 
     @cached_property
     def methods(self) -> dict[str, Method]:
-        return self.lineup.methods(self.clusterer)
+        return self.method_set.methods(self.clusterer)
 
     @cached_property
     def fitted_as(self) -> dict[str, str]:
         """For each representation, the first one that poses the same problem. Its fits stand for both."""
-        return self.lineup.fitted_as(self.clusterer)
+        return self.method_set.fitted_as(self.clusterer)
 
     @property
     def described(self) -> Analysis:
@@ -106,27 +107,27 @@ class Analysis:
         return [FollowUp.of(curves, grid) for curves, grid in zip(self.panel.outcomes, self.grid, strict=True)]
 
     @cached_property
-    def kinship(self) -> Kinship:
-        return self.lineup.kinship(self.clusterer)
+    def duplicates(self) -> Duplicates:
+        return self.method_set.duplicates(self.clusterer)
 
     @property
     def weights(self) -> Floats:
         """The representations' weights, which sum to 1."""
         given = self.representation_weights
-        return np.divide(given, sum(given)) if given else shared_weights(self.methods, self.kinship.families)
+        return np.divide(given, sum(given)) if given else shared_weights(self.methods, self.duplicates.families)
 
     def settings(self, n_boot: int = 0, rng: Entropy = 0) -> Settings:
         return Settings(
             k=self.k,
-            representations={name: Record.of(spec) for name, spec in self.lineup.representations.items()},
+            representations={name: Record.of(spec) for name, spec in self.method_set.representations.items()},
             clusterer=Record.of(self.clusterer),
             reason=self.choice.reason,
-            covariates=self.lineup.covariates,
+            covariates=self.method_set.covariates,
             families={visits.name: Record.of(visits.family) for visits in self.data if visits.family != Normal()},
             family_reason=self.family_reason,
             protocol=replace(self.protocol, given=None),
-            duplicates=[family for family in self.kinship.families if len(family) > 1],
-            near_duplicates=self.kinship.near,
+            duplicates=[family for family in self.duplicates.families if len(family) > 1],
+            near_duplicates=self.duplicates.near,
             weights_given=self.representation_weights is not None,
             outcome_weights=self.outcome_weights,
             screen_outliers=self.screen_outliers,
@@ -137,10 +138,10 @@ class Analysis:
             given_labels=list(self.given.names) if self.given else None,
         )
 
-    def errors(self, name: str, parameters: Parameters) -> Errors | None:
+    def errors(self, name: str, parameters: Parameters) -> SamplingDistribution | None:
         """The sampling distribution of a method's fit on all subjects, if it has a likelihood."""
-        surface = self.methods[name].bind(self.data, self.everyone).surface(parameters)
-        return surface.errors(self.panel.units, self.panel.strata) if surface else None
+        likelihood = self.methods[name].bind(self.data, self.everyone).likelihood(parameters)
+        return likelihood.errors(self.panel.units, self.panel.strata) if likelihood else None
 
     def n_replicates(self, n_boot: int | None, default: int = 200, n_clusterers: int = 1) -> int:
         """As many as were asked for, or as the user's own draws, or else the default."""

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from longstab._typing import Bools, Floats, Ints
-from longstab.engine.event import EventFindings
+from longstab.clustering.method import Fit
+from longstab.defaults.methods import FittedCurves
 from longstab.engine.settings import Settings
-from longstab.methods import Fit
-from longstab.methods.lineup import Portrait
+from longstab.growth.event.findings import EventFindings
 from longstab.panel.model import Panel
 from longstab.parameters import FAILED, Layout, Parameters
 from longstab.representations import Encoding
@@ -23,14 +23,14 @@ from longstab.representations import Encoding
 MOST_KEPT = 50_000
 
 
-class Kept(NamedTuple):
+class StoredFit(NamedTuple):
     """A fit that can be stored, and can assign new subjects without the old ones."""
 
     encoding: Encoding
     parameters: Parameters
 
     @classmethod
-    def of(cls, fit: Fit) -> Kept | None:
+    def of(cls, fit: Fit) -> StoredFit | None:
         """None for a fit that holds objects of an outside library."""
         kept = cls(fit.method.encoding, fit.parameters)
         return kept if kept.is_numbers else None
@@ -43,7 +43,7 @@ class Kept(NamedTuple):
 def rows_of(fit: Fit) -> Floats:
     """A batch's parameters as ``[fit, number]``, with no numbers if they are not kept."""
     layout, size = Layout.of(fit.parameters), len(fit.status)
-    return layout.pack(fit.parameters, size) if Kept.of(fit) and layout.size <= MOST_KEPT else np.empty((size, 0))
+    return layout.pack(fit.parameters, size) if StoredFit.of(fit) and layout.size <= MOST_KEPT else np.empty((size, 0))
 
 
 def side_by_side(rows: Sequence[Floats], width: int = 0) -> Floats:
@@ -60,13 +60,13 @@ class Reference:
 
     labels: Ints  # subject
     status: int
-    portrait: Portrait
+    portrait: FittedCurves
     class_curves: Floats  # cluster, outcome, grid (NaN outside the class's follow-up)
     class_shares: Floats  # cluster
     posterior: Floats | None  # subject, cluster
     log_likelihood: float  # NaN without a likelihood
     n_parameters: float
-    kept: Kept | None = None
+    kept: StoredFit | None = None
     event: EventFindings | None = None
 
 

@@ -9,15 +9,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from longstab.clustering import GrowthMixture
-from longstab.engine import streams
+from longstab.defaults import Choice, MethodSet
+from longstab.defaults.clusterer import SHORT, is_auto, short_name
 from longstab.engine.analysis import Analysis
-from longstab.engine.groundwork import Groundwork
+from longstab.engine.preparation import Preparation
 from longstab.engine.records import Rival
 from longstab.engine.runner import Samples, fit_references
-from longstab.engine.streams import Entropy
-from longstab.methods import Choice, Lineup
-from longstab.methods.choice import SHORT, is_auto, short_name
+from longstab.growth import GrowthMixture
+from longstab.resampling import streams
+from longstab.resampling.streams import Entropy
 from longstab.statistics import adjusted_rand
 
 # What a fit raises when the data do not suit it. NumPy's LinAlgError is a ValueError.
@@ -38,20 +38,20 @@ def without_rivals() -> Iterator[None]:
         _wanted.reset(token)
 
 
-def _lineup(ground: Groundwork, analysis: Analysis, name: str, representation: str) -> Lineup:
+def _method_set(ground: Preparation, analysis: Analysis, name: str, representation: str) -> MethodSet:
     """A rival takes the outcomes as the run does, where that needs no other choice, and no other kind of kernel."""
     families, is_model = [visits.family for visits in analysis.data], isinstance(SHORT[name], GrowthMixture)
     if is_model:
         keeps = isinstance(analysis.clusterer, GrowthMixture) or all(family.from_sums for family in families)
     else:
         keeps = ground.options.family != "auto" and all(family.has_link for family in families)
-    return ground.lineup(families if keeps else (), only=[representation])
+    return ground.method_set(families if keeps else (), only=[representation])
 
 
-def _rival(ground: Groundwork, analysis: Analysis, seed: Entropy, representation: str, name: str) -> Rival:
+def _rival(ground: Preparation, analysis: Analysis, seed: Entropy, representation: str, name: str) -> Rival:
     try:
-        lineup = _lineup(ground, analysis, name, representation)
-        own = Analysis(analysis.panel, lineup, lineup.clusterer(name), analysis.k, analysis.protocol)
+        method_set = _method_set(ground, analysis, name, representation)
+        own = Analysis(analysis.panel, method_set, method_set.clusterer(name), analysis.k, analysis.protocol)
         samples = Samples.whole(own, streams.RESTARTS, [(seed, 0)])
         fit = samples.bind(own, representation).fit(own.k, samples.search)
     except UNSUITED:
@@ -59,23 +59,25 @@ def _rival(ground: Groundwork, analysis: Analysis, seed: Entropy, representation
     return Rival(fit.labels[0], int(fit.status[0]), representation)
 
 
-def fit_rivals(ground: Groundwork, analysis: Analysis, seed: Entropy) -> dict[str, Rival]:
+def fit_rivals(ground: Preparation, analysis: Analysis, seed: Entropy) -> dict[str, Rival]:
     """The other members of "all", each fitted once on the first representation, with a replicate's search."""
     if not _wanted.get():
         return {}
     names, first = set(ground.suited) - {short_name(analysis.clusterer)}, next(iter(analysis.methods))
-    if len(analysis.lineup.features[first].names) > MOST_FEATURES and not isinstance(analysis.clusterer, GrowthMixture):
+    if len(analysis.method_set.features[first].names) > MOST_FEATURES and not isinstance(
+        analysis.clusterer, GrowthMixture
+    ):
         names &= {"kmeans"}
     return {name: _rival(ground, analysis, seed, first, name) for name in sorted(names)}
 
 
-def _candidates(ground: Groundwork) -> list[str]:
+def _candidates(ground: Preparation) -> list[str]:
     """Every built-in clusterer that applies. The default comes last, since it is often one of the others."""
     on_features = ["gmm"] if "kmeans" in ground.suited else []
     return [*sorted({*ground.suited, *on_features}), "auto"]
 
 
-def closest(ground: Groundwork, n_jobs: int | None) -> tuple[dict[str, Analysis], dict[str, Rival]]:
+def closest(ground: Preparation, n_jobs: int | None) -> tuple[dict[str, Analysis], dict[str, Rival]]:
     """For a partition that the user brings: the analyses that are to support it, and every built-in clusterer's fit.
 
     Each is shown on the representation that comes closest. Unless the user named a clusterer, the closest is taken.
@@ -85,7 +87,7 @@ def closest(ground: Groundwork, n_jobs: int | None) -> tuple[dict[str, Analysis]
     for name in _candidates(ground):
         try:
             analysis = ground.analysis(name, beside_a_model=True)
-            if any((a.clusterer, a.lineup) == (analysis.clusterer, analysis.lineup) for a in analyses.values()):
+            if any((a.clusterer, a.method_set) == (analysis.clusterer, analysis.method_set) for a in analyses.values()):
                 continue
             # As with every choice that the data decide, the seed has no say.
             fits = fit_references(analysis, 0, n_jobs)

@@ -10,19 +10,20 @@ import numpy as np
 from joblib.parallel import get_active_backend
 
 from longstab._typing import Floats, Ints
-from longstab.clustering import GrowthMixture
 from longstab.clustering.base import by_size
 from longstab.clustering.given import Given
-from longstab.engine import streams
+from longstab.clustering.method import BoundMethod, Fit, Method
 from longstab.engine.analysis import Analysis
-from longstab.engine.checkpoint import Checkpoint
-from longstab.engine.event import EventFindings, event_of, without_event
-from longstab.engine.parallel import map_tasks
-from longstab.engine.records import Kept, Reference, Replicates, rows_of, side_by_side
-from longstab.engine.streams import Entropy
-from longstab.methods import Bound, Fit, Method, Search
+from longstab.engine.records import Reference, Replicates, StoredFit, rows_of, side_by_side
+from longstab.growth import GrowthMixture
+from longstab.growth.event.findings import EventFindings, event_of, without_event
+from longstab.mixture.search import Search
 from longstab.parameters import FAILED, Parameters
 from longstab.representations import Data, Regressors, with_values
+from longstab.resampling import streams
+from longstab.resampling.checkpoint import Checkpoint
+from longstab.resampling.parallel import map_tasks
+from longstab.resampling.streams import Entropy
 from longstab.statistics import align
 
 # A batch spreads Python's overhead over many fits. It stays small enough for the cache, and for a prompt Ctrl-C.
@@ -71,7 +72,7 @@ class Samples:
         data = with_noise(with_values(analysis.data, values), protocol.noise, keys)
         return cls(counts, _search(streams.STARTS, keys), data)
 
-    def bind(self, analysis: Analysis, name: str) -> Bound:
+    def bind(self, analysis: Analysis, name: str) -> BoundMethod:
         """One method, with its representation refitted on each sample."""
         # Clusterers of one run may take the outcomes by different families, and then no values are replaced.
         alike = all(own.family == other.family for own, other in zip(self.data, analysis.data, strict=True))
@@ -101,7 +102,7 @@ def _reads_as(method: Method, other: Method) -> bool:
     return here is there
 
 
-def _bound(bounds: list[Bound], method: Method, bind: Callable[[], Bound]) -> Bound:
+def _bound(bounds: list[BoundMethod], method: Method, bind: Callable[[], BoundMethod]) -> BoundMethod:
     """One of these if it serves the method, and else a new one, which joins them."""
     if not (bound := next((each for each in bounds if _reads_as(each.method, method)), None)):
         bounds.append(bound := bind())
@@ -112,7 +113,7 @@ def fit_all(analyses: Sequence[Analysis], samples: Samples) -> Iterator[list[Fit
     """For each representation in turn, its fits under analyses that differ in k or in the clusterer alone."""
     needed_again: dict[tuple[int, str], Fit] = {}
     for name in analyses[0].methods:
-        bounds, fits = list[Bound](), []
+        bounds, fits = list[BoundMethod](), []
         for number, each in enumerate(analyses):
             method, first = each.methods[name], each.fitted_as[name]
             if first == name:
@@ -124,13 +125,13 @@ def fit_all(analyses: Sequence[Analysis], samples: Samples) -> Iterator[list[Fit
         yield fits
 
 
-class Ladders:
+class NestedFits:
     """One representation's thorough fits to all subjects, for any k and any of the clusterer's structures.
 
     A mixture with k classes also starts from the one with k − 1, so that within a structure more never fit worse.
     """
 
-    def __init__(self, analysis: Analysis, name: str, seed: Entropy, bound: Bound | None = None) -> None:
+    def __init__(self, analysis: Analysis, name: str, seed: Entropy, bound: BoundMethod | None = None) -> None:
         self.bound = bound or analysis.methods[name].bind(analysis.data, analysis.everyone)
         self._search = Search(streams.seeds(seed, streams.REFERENCE, [0]), thorough=True)
         self._rungs: dict[str, list[Fit]] = {}
@@ -156,16 +157,16 @@ def class_curves(analysis: Analysis, fit: Fit, weights: Floats) -> Floats:
     return np.where(np.stack(covered, axis=2), fit.method.curves(fit.parameters, analysis.grid), np.nan)
 
 
-def _event(analysis: Analysis, ladders: Ladders, fit: Fit) -> EventFindings | None:
+def _event(analysis: Analysis, nested_fits: NestedFits, fit: Fit) -> EventFindings | None:
     if not event_of(analysis.clusterer):
         return None
     alone = replace(fit.method, clusterer=without_event(analysis.clusterer))
-    without = [ladders.fit(alone, k) for k in range(1, fit.k + 1)]
-    return EventFindings.of(ladders.bound, fit.parameters, analysis.panel.groups, analysis.grid.shape[1], without)
+    without = [nested_fits.fit(alone, k) for k in range(1, fit.k + 1)]
+    return EventFindings.of(nested_fits.bound, fit.parameters, analysis.panel.groups, analysis.grid.shape[1], without)
 
 
-def _reference(analysis: Analysis, ladders: Ladders, name: str) -> Reference:
-    fit = ladders.fit(analysis.methods[name], analysis.k)
+def _reference(analysis: Analysis, nested_fits: NestedFits, name: str) -> Reference:
+    fit = nested_fits.fit(analysis.methods[name], analysis.k)
     if fit.status[0] == FAILED:
         raise ValueError(
             f"The {analysis.clusterer.describe()} could not be fitted to {name!r} with k={analysis.k}, even on all "
@@ -175,29 +176,29 @@ def _reference(analysis: Analysis, ladders: Ladders, name: str) -> Reference:
     return Reference(
         labels=fit.labels[0],
         status=int(fit.status[0]),
-        portrait=analysis.lineup.portrait(name),
+        portrait=analysis.method_set.portrait(name),
         class_curves=class_curves(analysis, fit, analysis.everyone)[0],
         class_shares=fit.shares[0],
         posterior=None if fit.posterior is None else fit.posterior[0],
         log_likelihood=float(fit.log_likelihood[0]),
         n_parameters=fit.n_parameters,
-        kept=Kept.of(fit),
-        event=_event(analysis, ladders, fit),
+        kept=StoredFit.of(fit),
+        event=_event(analysis, nested_fits, fit),
     )
 
 
 def _references(analyses: Sequence[Analysis], seed: Entropy, name: str) -> dict[tuple[int, str], Reference]:
     """By the number of the analysis: the references on one representation, and on those that it stands for."""
-    bounds, found = list[Bound](), {}
+    bounds, found = list[BoundMethod](), {}
     for number, each in enumerate(analyses):
         if each.fitted_as[name] != name:
             continue
         method = each.methods[name]
         bound = _bound(bounds, method, partial(method.bind, each.data, each.everyone))
-        found[number, name] = reference = _reference(each, Ladders(each, name, seed, bound), name)
+        found[number, name] = reference = _reference(each, NestedFits(each, name, seed, bound), name)
         for other in (other for other, first in each.fitted_as.items() if first == name != other):
             kept = reference.kept and reference.kept._replace(encoding=each.methods[other].encoding)
-            found[number, other] = replace(reference, portrait=each.lineup.portrait(other), kept=kept)
+            found[number, other] = replace(reference, portrait=each.method_set.portrait(other), kept=kept)
     return found
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from longstab.engine.streams import Entropy
 from longstab.families import Family, Normal
 from longstab.panel import Schema
-from longstab.resampling import Protocol
+from longstab.resampling.draws import Protocol
+from longstab.resampling.streams import Entropy
 from longstab.specs import Record
 
 # The settings in which the clusterers of one run may differ.

@@ -78,7 +78,7 @@ class Skewed(Normal):
     def of(cls, curves: Curves, name: str, covariates: Floats | None = None) -> Self:
         """The link under which the noise within subjects is likeliest. Classes cannot sway that."""
         residuals = Residuals.of(curves, covariates)
-        if not residuals.freedom.any():
+        if not residuals.df.any():
             raise ValueError(
                 f"The link of a skewed outcome is fitted within subjects, and no subject has three values of "
                 f"{shown(name)}. Transform the column yourself, for instance by its logarithm."

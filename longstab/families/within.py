@@ -40,28 +40,28 @@ def _axes(times: Floats, degree: int, covariates: Floats) -> Floats:
     return axes * (sizes > 1e-7 * sizes[:, :1])[:, None]
 
 
-def scatter_likelihood(squares: Floats, freedom: Floats, owner: Ints | None = None) -> tuple[Floats, float]:
+def scatter_likelihood(squares: Floats, df: Floats, owner: Ints | None = None) -> tuple[Floats, float]:
     """The log-likelihood of sums of squares of normal residuals, for each of `SPREADS`; and the best of those.
 
     Each sum has a noise level of its own, or shares its `owner`'s. If the score test shows no sign of any spread, as
     for most data, it stops at the first.
     """
     if owner is not None:
-        squares, freedom = _summed(owner, squares), _summed(owner, freedom)
-    squares, freedom = squares[freedom > 0, None], freedom[freedom > 0, None]
-    scaled = squares * freedom.sum() / squares.sum()
-    is_even = np.sum((scaled - freedom) ** 2 - 2 * scaled) < 2 * np.sqrt(np.sum(8 * freedom * (freedom + 2)))
+        squares, df = _summed(owner, squares), _summed(owner, df)
+    squares, df = squares[df > 0, None], df[df > 0, None]
+    scaled = squares * df.sum() / squares.sum()
+    is_even = np.sum((scaled - df) ** 2 - 2 * scaled) < 2 * np.sqrt(np.sum(8 * df * (df + 2)))
     ratios = np.exp(2 * SPREADS[: 1 if is_even else None, None, None] * POINTS)
-    base = np.log(WEIGHTS / WEIGHTS.sum()) - freedom / 2 * np.log(ratios)
-    typical = np.median(squares / freedom) or squares.sum() / freedom.sum()
+    base = np.log(WEIGHTS / WEIGHTS.sum()) - df / 2 * np.log(ratios)
+    typical = np.median(squares / df) or squares.sum() / df.sum()
     noise = np.full((len(ratios), 1, 1), typical)
     for _ in range(2 if is_even else 8):
         terms = base - squares / (2 * noise * ratios)
         top = terms.max(axis=2, keepdims=True)
         weights = np.exp(terms - top)
         totals = weights.sum(axis=2, keepdims=True)
-        heights = np.sum(top + np.log(totals), axis=(1, 2)) - freedom.sum() / 2 * np.log(noise.ravel())
-        noise = np.sum(weights / totals * squares / ratios, axis=(1, 2), keepdims=True) / freedom.sum()
+        heights = np.sum(top + np.log(totals), axis=(1, 2)) - df.sum() / 2 * np.log(noise.ravel())
+        noise = np.sum(weights / totals * squares / ratios, axis=(1, 2), keepdims=True) / df.sum()
     return heights, float(SPREADS[heights.argmax()])
 
 
@@ -97,7 +97,7 @@ class Residuals:
         return cls(curves, _axes(curves.time[None], 5, columns[None])[0], groups, leverage)
 
     @property
-    def freedom(self) -> Floats:
+    def df(self) -> Floats:
         """By subject."""
         return _summed(self.curves.subject, 1 - self.leverage, self.curves.n_subjects).round()
 
@@ -121,10 +121,8 @@ class Residuals:
 
     def likelihood(self, family: Family) -> float:
         """If the noise is normal and the same for all after the family's link, up to a constant."""
-        freedom = float(np.sum(1 - self.leverage))
-        return self.log_jacobian(family) - freedom / 2 * float(
-            np.log(self.squares(family).sum() / freedom + 1e-300) + 1
-        )
+        df = float(np.sum(1 - self.leverage))
+        return self.log_jacobian(family) - df / 2 * float(np.log(self.squares(family).sum() / df + 1e-300) + 1)
 
     def triples(self, family: Family) -> tuple[Floats, Ints]:
         """For each run of three visits, the squared residual about its own line; and its subject. No two overlap."""

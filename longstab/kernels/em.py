@@ -14,7 +14,7 @@ import numpy as np
 
 from longstab._typing import Floats, Ints
 from longstab.kernels.jit import helper, kernel
-from longstab.kernels.parts import Both, Mixture, step
+from longstab.kernels.parts import Both, MixtureKernel, step
 from longstab.kernels.reference import by_reference
 from longstab.kernels.samples import Drawn, by_subject
 from longstab.kernels.simd import LANES, lanes, vectors, where_equal
@@ -30,12 +30,12 @@ FIRST_STINT, STINT_SECONDS = 2**22, 0.25
 PATIENCE = 3
 
 
-class Gather:
+class BlockLayout:
     """Lays out a part's data for the subjects to whom ``weights[fit or 1, subject]`` gives a weight."""
 
     def __init__(self, weights: Floats, lengths: Ints | None = None) -> None:
         self.drawn, self.n_fits = Drawn(weights, lengths), len(weights)
-        self.climbs = np.zeros(1, np.int64)  # How many have begun. What a part remembers between steps belongs to one.
+        self.runs = np.zeros(1, np.int64)  # How many have begun. What a part remembers between steps belongs to one.
 
     def expect(self, n_fits: int) -> None:
         """Note that some data differ between so many fits."""
@@ -55,7 +55,7 @@ class Part(Protocol):
     def shapes(self, k: int) -> Shapes:
         """Of its parameters in one fit."""
 
-    def compiled(self, parameters: Parameters, gather: Gather) -> Any:
+    def compiled(self, parameters: Parameters, gather: BlockLayout) -> Any:
         """Its named tuple for `parts.step`, which reads and moves these arrays."""
 
 
@@ -66,7 +66,7 @@ def _copy(source: Floats, target: Floats) -> None:
 
 
 @helper
-def _leap(theta: Floats, one: Floats, two: Floats, reach: float, target: Floats) -> float:
+def _squarem_step(theta: Floats, one: Floats, two: Floats, reach: float, target: Floats) -> float:
     """Extrapolate two steps, by at most `reach`: SQUAREM's third scheme (Varadhan and Roland 2008)."""
     speed, bend = 0.0, 1e-300
     for j in range(len(theta)):
@@ -81,7 +81,7 @@ def _leap(theta: Floats, one: Floats, two: Floats, reach: float, target: Floats)
     return length
 
 
-class Race(NamedTuple):
+class EarlyStopping(NamedTuple):
     """Lets climbs end early, and spares those that are not needed. The climbs keep its arrays up to date."""
 
     record: Floats  # fit: the greatest height so far
@@ -91,7 +91,7 @@ class Race(NamedTuple):
     enough: float  # Finds after which no other climb begins.
 
     @classmethod
-    def new(cls, n_fits: int, alike: float = 0.0, hope: float = math.inf) -> Race:
+    def new(cls, n_fits: int, alike: float = 0.0, hope: float = math.inf) -> EarlyStopping:
         """By default, every climb runs its course."""
         return cls(np.full(n_fits, -np.inf), np.zeros(n_fits), float(alike), float(hope), math.inf)
 
@@ -103,8 +103,8 @@ class _Plan(NamedTuple):
     n_plain: int  # then plain steps,
     max_cycles: int  # then cycles of three accelerated ones.
     tolerance: float
-    race: Race
-    begun: Ints  # See `Gather`.
+    stopping: EarlyStopping
+    begun: Ints  # See `BlockLayout`.
 
 
 class _Progress(NamedTuple):
@@ -120,17 +120,24 @@ class _Progress(NamedTuple):
 
 
 @kernel
-def _climb(
-    model: Mixture, plan: _Plan, thetas: Floats, at: _Progress, outputs: Floats, work: Floats, done: int, stint: int
+def _run_em(
+    model: MixtureKernel,
+    plan: _Plan,
+    thetas: Floats,
+    at: _Progress,
+    outputs: Floats,
+    work: Floats,
+    done: int,
+    stint: int,
 ) -> int:
     """Go on after `done` climbs, for about `stint` steps. It returns how many are done then."""
     one, two, far, highest = work[0], work[1], work[2], work[3]
-    mixture, race, k = by_reference(model), plan.race, len(model.sizes)
+    mixture, stopping, k = by_reference(model), plan.stopping, len(model.sizes)
     while done < at.level.size and stint > 0:
         row, start = done // thetas.shape[1], done % thetas.shape[1]
         fit, theta, subjects = plan.fits[row], thetas[row, start], outputs[row % len(outputs)]
         level, reach, last_gain = at.level[row, start], at.reach[row, start], at.gain[row, start]
-        if race.finds[row] >= race.enough:
+        if stopping.finds[row] >= stopping.enough:
             level = -math.inf
         elif not reach:
             plan.begun[0] += 1
@@ -150,7 +157,7 @@ def _climb(
             before = level
             level = step(mixture, fit, subjects, False, one, two)
             if level > -math.inf:
-                length = _leap(theta, one, two, reach, far)
+                length = _squarem_step(theta, one, two, reach, far)
                 # A step after the leap brings it back inside the model's constraints.
                 landed = step(mixture, fit, subjects, False, far, theta)
                 if landed > -math.inf:
@@ -175,43 +182,43 @@ def _climb(
             level, at.gain[row, start] = at.peak[row, start], 0.0
             _copy(highest, theta)
         at.level[row, start], at.reach[row, start] = level, reach
-        gain, short = at.gain[row, start], race.record[row] - level
+        gain, short = at.gain[row, start], stopping.record[row] - level
         ended = gain < plan.tolerance or at.cycles[row, start] >= plan.max_cycles or level == -math.inf
-        if ended or stalled or gain * race.hope < short or abs(short) < race.alike / 5:
+        if ended or stalled or gain * stopping.hope < short or abs(short) < stopping.alike / 5:
             done += 1
-            race.finds[row] = 1 if short < -race.alike else race.finds[row] + (short < race.alike)
-            race.record[row] = level if short < 0 else race.record[row]
+            stopping.finds[row] = 1 if short < -stopping.alike else stopping.finds[row] + (short < stopping.alike)
+            stopping.record[row] = level if short < 0 else stopping.record[row]
     return done
 
 
 @dataclass(frozen=True)
-class Climb:
+class EMRuns:
     """Where each start of each fit ended."""
 
     parameters: Parameters  # fit, start, ...
     objective: Floats  # fit, start: per unit of weight; −inf where the start failed, was spared, or repeated another
     gain: Floats  # fit, start: the change of the objective over the last three steps
 
-    def best(self, count: int = 1) -> Climb:
+    def best(self, count: int = 1) -> EMRuns:
         """The highest starts. Among those that differ only by rounding, the earlier wins."""
         order = np.argsort(1e-9 * np.arange(self.objective.shape[1]) - self.objective, axis=1, kind="stable")
         return self.only((np.arange(len(order))[:, None], order[:, :count]))
 
-    def only(self, kept: Ints | tuple[Ints, Ints]) -> Climb:
+    def only(self, kept: Ints | tuple[Ints, Ints]) -> EMRuns:
         """Some fits, or some of their starts."""
         parameters = {name: values[kept] for name, values in self.parameters.items()}
-        return Climb(parameters, self.objective[kept], self.gain[kept])
+        return EMRuns(parameters, self.objective[kept], self.gain[kept])
 
-    def put(self, fits: Ints, other: Climb) -> None:
+    def put(self, fits: Ints, other: EMRuns) -> None:
         """Replace some fits, in place."""
         self.objective[fits], self.gain[fits] = other.objective, other.gain
         for name, values in self.parameters.items():
             values[fits] = other.parameters[name]
 
-    def beside(self, other: Climb) -> Climb:
+    def beside(self, other: EMRuns) -> EMRuns:
         """With more starts of the same fits."""
         both = {name: np.hstack([values, other.parameters[name]]) for name, values in self.parameters.items()}
-        return Climb(both, np.hstack([self.objective, other.objective]), np.hstack([self.gain, other.gain]))
+        return EMRuns(both, np.hstack([self.objective, other.objective]), np.hstack([self.gain, other.gain]))
 
     @property
     def first(self) -> Parameters:
@@ -230,7 +237,7 @@ class Evaluation(NamedTuple):
     log_prior: Floats  # fit
 
 
-class Climber:
+class EMSolver:
     """A mixture of k classes, laid out for the subjects to whom ``weights[fit or 1, subject]`` gives a weight.
 
     It holds scratch space, so each thread needs its own. Arrays over subjects that it takes or gives count those
@@ -240,12 +247,14 @@ class Climber:
     def __init__(self, parts: Sequence[Part], k: int, weights: Floats) -> None:
         self._layout = Layout({name: shape for part in parts for name, shape in part.shapes(k).items()})
         lengths = [own for part in parts if (own := getattr(part, "lengths", None)) is not None]
-        row, blocks = np.zeros(self._layout.size), Gather(weights, np.sum(lengths, axis=0) if lengths else None)
+        row, blocks = np.zeros(self._layout.size), BlockLayout(weights, np.sum(lengths, axis=0) if lengths else None)
         self.parts = [part.compiled(self._layout.unpack(row), blocks) for part in parts]
         self.k, self.n_fits = k, blocks.n_fits
-        sample, self._begun = blocks.drawn, blocks.climbs
+        sample, self._begun = blocks.drawn, blocks.runs
         membership, outcome = self.parts[0], reduce(Both, self.parts[1:])
-        self._mixture = Mixture(membership, outcome, row, sample.weights, sample.n_blocks, lanes(3, k), np.zeros(k))
+        self._mixture = MixtureKernel(
+            membership, outcome, row, sample.weights, sample.n_blocks, lanes(3, k), np.zeros(k)
+        )
         self._n_blocks, self.fits, self._drawn = sample.weights.shape[1], np.arange(self.n_fits), sample
 
     def only(self, fits: Ints) -> Self:
@@ -260,7 +269,7 @@ class Climber:
         stint = FIRST_STINT / (self._n_blocks * self._layout.size + 1)
         while done < at.level.size:
             began = time.perf_counter()
-            done = _climb(self._mixture, plan, thetas, at, outputs, scratch, done, 1 + int(stint))
+            done = _run_em(self._mixture, plan, thetas, at, outputs, scratch, done, 1 + int(stint))
             stint *= min(8, STINT_SECONDS / (time.perf_counter() - began + 1e-9))
         return at, outputs
 
@@ -269,7 +278,7 @@ class Climber:
             raise ValueError(f"There are parameters for {len(thetas)} fits, and data for {self.n_fits}.")
         return self.fits if self.n_fits == len(thetas) else np.arange(len(thetas))
 
-    def climb(
+    def run_em(
         self,
         starts: Parameters,
         tolerance: float = 0.0,
@@ -277,8 +286,8 @@ class Climber:
         labels: Floats | None = None,
         n_held: int = 1,
         n_plain: int = 0,
-        race: Race | None = None,
-    ) -> Climb:
+        stopping: EarlyStopping | None = None,
+    ) -> EMRuns:
         """Run accelerated EM from ``starts[name][fit, start]`` until three steps together gain less than `tolerance`.
 
         With ``labels[fit, start, subject]``, the first `n_held` steps hold each subject in its class. Then come
@@ -298,11 +307,11 @@ class Climber:
             n_plain,
             cycles,
             float(tolerance),
-            race or Race.new(len(thetas)),
+            stopping or EarlyStopping.new(len(thetas)),
             self._begun,
         )
         at, _ = self._run(thetas, plan, 1, moving=True)
-        return Climb(self._layout.unpack(thetas), at.level, at.gain)
+        return EMRuns(self._layout.unpack(thetas), at.level, at.gain)
 
     def _own(self, values: Array) -> Array:
         return values[self.fits] if len(values) > 1 else values
@@ -318,7 +327,14 @@ class Climber:
         """One E step at ``parameters[name][fit]``."""
         thetas = self._layout.pack(parameters, max(self.n_fits, n_fits(parameters)))[:, None]
         plan = _Plan(
-            self._samples(thetas), self._in_lanes(np.empty((0, 0, 0))), 0, 0, 0, 0.0, Race.new(len(thetas)), self._begun
+            self._samples(thetas),
+            self._in_lanes(np.empty((0, 0, 0))),
+            0,
+            0,
+            0,
+            0.0,
+            EarlyStopping.new(len(thetas)),
+            self._begun,
         )
         at, outputs = self._run(thetas, plan, len(thetas), moving=False)
         outputs[np.isinf(at.level[:, 0]), :, -1] = np.nan
@@ -332,5 +348,5 @@ class Climber:
 
 def evaluate(parts: Sequence[Part], parameters: Parameters, k: int, n_subjects: int) -> Evaluation:
     """Every subject's log-density and posterior probabilities."""
-    log_density, posterior, log_prior = Climber(parts, k, np.ones((1, n_subjects))).evaluate(parameters)
+    log_density, posterior, log_prior = EMSolver(parts, k, np.ones((1, n_subjects))).evaluate(parameters)
     return Evaluation(log_density[:, :n_subjects], posterior[:, :n_subjects], log_prior)

@@ -27,9 +27,9 @@ def of_level(family: int, value: float, a: float, b: float) -> tuple[float, floa
         size = math.exp(a)
         return size, 0.0, math.lgamma(value + size) - math.lgamma(size) - value * a
     if family == STUDENT:
-        freedom = math.exp(a)
-        constant = math.lgamma((freedom + 1) / 2) - math.lgamma(freedom / 2) - (a + math.log(math.pi)) / 2
-        return freedom, math.exp(-b), constant - b
+        df = math.exp(a)
+        constant = math.lgamma((df + 1) / 2) - math.lgamma(df / 2) - (a + math.log(math.pi)) / 2
+        return df, math.exp(-b), constant - b
     if family == CENSORED:
         return value, math.exp(-b), 0.0 if value else math.log(PEAK) - b
     return a, b, 0.0
@@ -120,15 +120,15 @@ def _censored(y: Any, eta: Any, side: Any, inverse_sd: Any) -> Any:
 
 
 @inlined
-def _student(y: Any, eta: Any, freedom: Any, inverse_scale: Any) -> Any:
+def _student(y: Any, eta: Any, df: Any, inverse_scale: Any) -> Any:
     """a and b are the log degrees of freedom and log scale. The curvature is reweighting's, at Fisher's size."""
     z = (y - eta) * inverse_scale
-    spread = freedom + z * z
-    weight, log_spread = (freedom + 1.0) / spread, log(spread / freedom)
-    by_freedom = 0.5 * (weight * z * z - freedom * log_spread)
-    bend = weight * (freedom + 1.0) / (freedom + 3.0) * inverse_scale * inverse_scale
-    height = -0.5 * (freedom + 1.0) * log_spread
-    return height, filled(1.0), weight * z * inverse_scale, bend, by_freedom, weight * z * z - 1.0
+    spread = df + z * z
+    weight, log_spread = (df + 1.0) / spread, log(spread / df)
+    by_df = 0.5 * (weight * z * z - df * log_spread)
+    bend = weight * (df + 1.0) / (df + 3.0) * inverse_scale * inverse_scale
+    height = -0.5 * (df + 1.0) * log_spread
+    return height, filled(1.0), weight * z * inverse_scale, bend, by_df, weight * z * z - 1.0
 
 
 @inlined

@@ -32,7 +32,7 @@ class Gaussian(NamedTuple):
     prior_weight: float  # In subjects.
     prior: Floats  # fit or 1, feature, feature: the covariance that it stands for
     rank: Ints  # fit or 1
-    climbs: Ints  # See `Gather`.
+    runs: Ints  # See `BlockLayout`.
     state: Ints  # CLIMB...
     moments: Floats  # moment and a spare, lane
     running: Floats  # class × moment, folded lane
@@ -52,7 +52,7 @@ def gaussian(
     prior_weight: float,
     prior: Floats,
     rank: Ints,
-    climbs: Ints,
+    runs: Ints,
 ) -> Gaussian:
     k, d = mean.shape
     if x.shape[2] != d or prior.shape[1:] != (d, d) or not 0 <= rank.min() <= rank.max() <= d:
@@ -67,7 +67,7 @@ def gaussian(
         float(prior_weight),
         np.require(prior, np.float64, ["C", "W"]),
         np.require(rank, np.int64, ["C", "W"]),
-        climbs,
+        runs,
         state=np.full(3, -1),
         moments=lanes(n_moments + 1),
         running=running_sums(k * (n_moments + 1)),
@@ -149,7 +149,7 @@ def _begin(part: Gaussian, fit: int, held: bool) -> float:
                 place += 1
         coefficients[c, -1] = constant
     k, common = len(mean), 0.0
-    left_out = part.state[LEFT_OUT] = part.state[LARGEST] if part.state[CLIMB] == part.climbs[0] else k
+    left_out = part.state[LEFT_OUT] = part.state[LARGEST] if part.state[CLIMB] == part.runs[0] else k
     for place in range(coefficients.shape[1] if left_out < k and not held else 0):
         own = coefficients[left_out, place]
         common += own * part.sums[k, place]
@@ -209,7 +209,7 @@ def _update(part: Gaussian, fit: int, sizes: Floats) -> float:
                 centred = sums[c, place] - sizes[c] * mean[c, i] * mean[c, j]
                 part.scatter[c, i, j] = centred + part.prior_weight * prior[i, j]
                 place += 1
-    part.state[CLIMB], part.state[LARGEST] = part.climbs[0], largest
+    part.state[CLIMB], part.state[LARGEST] = part.runs[0], largest
     covariances(part.structure, d, part.diagonal, part.scatter, part.sizes, part.covariance)
     for c in range(len(sizes)):
         for i in range(d):

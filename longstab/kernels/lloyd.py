@@ -9,7 +9,7 @@ import numpy as np
 
 from longstab._typing import Floats
 from longstab.kernels.jit import kernel
-from longstab.kernels.samples import Sample, gather
+from longstab.kernels.samples import Blocks, gather
 from longstab.kernels.simd import (
     LANES,
     add_product,
@@ -33,7 +33,7 @@ class Solutions(NamedTuple):
 
 
 @kernel
-def _seed(sample: Sample, picks: Floats, centres: Floats, nearest: Floats) -> None:
+def _seed(sample: Blocks, picks: Floats, centres: Floats, nearest: Floats) -> None:
     """Pick each centre with a chance in proportion to weight times squared distance from those before."""
     x, weights, distances = vectors(sample.values), vectors(sample.weights), vectors(nearest)
     for fit in range(centres.shape[0]):
@@ -63,7 +63,7 @@ def _seed(sample: Sample, picks: Floats, centres: Floats, nearest: Floats) -> No
 
 
 @kernel
-def _iterate(sample: Sample, max_passes: int, patience: float, solutions: Solutions, sums: Floats) -> None:
+def _iterate(sample: Blocks, max_passes: int, patience: float, solutions: Solutions, sums: Floats) -> None:
     x, weights = vectors(sample.values), vectors(sample.weights)
     centres, labels = solutions.centres, vectors(solutions.labels)
     k, d = centres.shape[2], centres.shape[3]

@@ -33,7 +33,7 @@ from longstab.kernels.simd import (
 )
 
 
-class Logit(NamedTuple):
+class LogitKernel(NamedTuple):
     design: Floats  # fit or 1, block, column, lane: x
     logit: Floats  # class, column: β, of which the first class's stay as they are
     offset: Floats  # class, lane: l, for the current block
@@ -46,12 +46,12 @@ class Logit(NamedTuple):
     widest: Floats  # 1, lane
 
 
-def logit(design: Floats, coefficients: Floats) -> Logit:
+def logit(design: Floats, coefficients: Floats) -> LogitKernel:
     k, m = coefficients.shape
     if design.shape[2] != m:
         raise ValueError(f"Parameters for {m} terms of membership do not suit the data's {design.shape[2]}.")
     free = (k - 1) * m
-    return Logit(
+    return LogitKernel(
         design,
         coefficients,
         offset=lanes(k),
@@ -71,14 +71,14 @@ def damping(change: float) -> float:
     return math.log1p(change) / change if change > 1e-12 else 1.0
 
 
-@method(parts.begin, Logit)
-def _begin(part: Logit, fit: int, held: bool) -> float:
+@method(parts.begin, LogitKernel)
+def _begin(part: LogitKernel, fit: int, held: bool) -> float:
     clear(part.running)
     return 0.0
 
 
-@method(parts.add_density, Logit)
-def _add_density(part: Logit, fit: int, block: int, held: bool, log_joint: Any) -> None:
+@method(parts.add_density, LogitKernel)
+def _add_density(part: LogitKernel, fit: int, block: int, held: bool, log_joint: Any) -> None:
     x = vectors(part.design)[fit % len(part.design), block]
     share, offset = vectors(part.share), vectors(part.offset)
     top = filled(-math.inf)
@@ -99,8 +99,8 @@ def _add_density(part: Logit, fit: int, block: int, held: bool, log_joint: Any) 
         share[c] *= scale
 
 
-@method(parts.accumulate, Logit)
-def _accumulate(part: Logit, fit: int, block: int, members: Any) -> None:
+@method(parts.accumulate, LogitKernel)
+def _accumulate(part: LogitKernel, fit: int, block: int, members: Any) -> None:
     x, share = vectors(part.design)[fit % len(part.design), block], vectors(part.share)
     weight = filled(0.0)
     for c in range(len(share)):
@@ -119,7 +119,7 @@ def _accumulate(part: Logit, fit: int, block: int, members: Any) -> None:
 
 
 @inlined
-def _widest_change(part: Logit, fit: int) -> float:
+def _widest_change(part: LogitKernel, fit: int) -> float:
     """δ, for the step that the part holds."""
     design, widest = vectors(part.design)[fit % len(part.design)], filled(0.0)
     k, m = part.logit.shape
@@ -139,8 +139,8 @@ def _widest_change(part: Logit, fit: int) -> float:
     return most
 
 
-@method(parts.update, Logit)
-def _update(part: Logit, fit: int, sizes: Floats) -> float:
+@method(parts.update, LogitKernel)
+def _update(part: LogitKernel, fit: int, sizes: Floats) -> float:
     free, m, place = len(part.score), part.logit.shape[1], 0
     for i in range(free):
         part.score[i] = summed(part.running, place)

@@ -7,7 +7,7 @@ With u = Z'V⁻¹(y − Zμ), the score for G = LL' is ½(N − M), where N = Σ
 L ← L + ½M⁻¹(N − M)L is Newton's iteration for a matrix square root where subjects are measured well. Unlike EM's, it
 also reaches a singular G at a geometric rate.
 
-Any other noise is this model on other sums: see `kernels.levels` and `kernels.serial`.
+Any other noise is this model on other sums: see `kernels.noise_levels` and `kernels.serial`.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ from longstab.kernels.jit import inlined, method
 from longstab.kernels.linalg import invert
 from longstab.kernels.samples import by_subject
 from longstab.kernels.simd import add_product, clear, filled, lanes, log, running_sums, summed, vectors
-from longstab.kernels.sums import places
+from longstab.kernels.sufficient_statistics import places
 
 
 class Derivatives(NamedTuple):
@@ -34,7 +34,7 @@ class Derivatives(NamedTuple):
     score: Floats  # fit, column, column: N − M
     mean_score: Floats  # fit, class, column: σ² times the score for μ
     squares: Floats  # fit, class: the residual sum of squares
-    freedom: Floats  # fit, class: the degrees of freedom that random effects leave
+    df: Floats  # fit, class: the degrees of freedom that random effects leave
 
 
 class LinearMixed(NamedTuple):
@@ -233,13 +233,13 @@ def _update_means(part: LinearMixed, slot: int) -> float:
             for j in range(part.n_own):
                 mean[c, i] += inverse[i, j] * score[j]
         found.squares[slot, c] = squares
-        found.freedom[slot, c] = totals[c, at[p, p] + 1]
+        found.df[slot, c] = totals[c, at[p, p] + 1]
         if len(part.mean_covariance):
             for i in range(p):
                 for j in range(p):
                     part.mean_covariance[i, j] = inverse[i, j] * part.noise[c]
             restriction -= 0.5 * (log_determinant - rank * part.log_noise[c])
-            found.freedom[slot, c] -= rank
+            found.df[slot, c] -= rank
     return restriction
 
 
@@ -262,7 +262,7 @@ def _update_loadings(part: LinearMixed, slot: int) -> None:
                 for m in range(q):
                     covariance += loadings[c, m, i] * loadings[c, m, j]
                 found.squares[slot, c] -= noise * covariance * observed
-                found.freedom[slot, c] -= covariance * information
+                found.df[slot, c] -= covariance * information
                 expected[i, j] = information + (expected[i, j] if c > first else 0.0)
                 score[i, j] = observed - information + (score[i, j] if c > first else 0.0)
         if part.shared_covariance and c < k - 1:
@@ -295,11 +295,11 @@ def _update(part: LinearMixed, fit: int, sizes: Floats) -> float:
     restriction = _update_means(part, slot)
     _update_loadings(part, slot)
     for c in range(k):
-        squares = freedom = 0.0
+        squares = df = 0.0
         for other in range(k):
             if part.shared_noise or other == c:
                 squares += part.found.squares[slot, other]
-                freedom += part.found.freedom[slot, other]
-        noise = squares / freedom if freedom > 1e-6 else part.noise[c]
+                df += part.found.df[slot, other]
+        noise = squares / df if df > 1e-6 else part.noise[c]
         part.log_noise[c] = math.log(noise if noise > least else least)
     return restriction

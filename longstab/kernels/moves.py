@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from longstab._typing import Floats, Ints
 from longstab.kernels.jit import inlined, kernel
-from longstab.kernels.samples import Sample
+from longstab.kernels.samples import Blocks
 from longstab.kernels.simd import LANES, filled, total, vectors, where_equal, where_less
 
 TIED = 1e-9  # Squared distances that differ by less are equal.
@@ -39,7 +39,7 @@ def _radius(distances: Any, n_blocks: int, size: float) -> float:
 
 
 @kernel
-def propose(sample: Sample, posterior: Floats, moves: Proposals, work: Floats, labels: Floats, counts: Floats) -> None:
+def propose(sample: Blocks, posterior: Floats, moves: Proposals, work: Floats, labels: Floats, counts: Floats) -> None:
     """Write ``labels[row, move, block, lane]`` from ``posterior[row, block, class, lane]``.
 
     ``counts[row, class]`` gets the members of each class, and after them the subjects whose class is beyond doubt.

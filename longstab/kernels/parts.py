@@ -39,19 +39,19 @@ def update(part: Any, fit: int, sizes: Floats) -> float:
     raise NotImplementedError
 
 
-class Shares(NamedTuple):
+class SharesKernel(NamedTuple):
     """The class shares."""
 
     share: Floats  # class
     log_share: Floats  # class
 
 
-def shares(share: Floats) -> Shares:
-    return Shares(share, np.zeros(len(share)))
+def shares(share: Floats) -> SharesKernel:
+    return SharesKernel(share, np.zeros(len(share)))
 
 
-@method(begin, Shares)
-def _begin(part: Shares, fit: int, held: bool) -> float:
+@method(begin, SharesKernel)
+def _begin(part: SharesKernel, fit: int, held: bool) -> float:
     for c in range(len(part.share)):
         if not part.share[c] > 0:
             return -math.inf
@@ -59,19 +59,19 @@ def _begin(part: Shares, fit: int, held: bool) -> float:
     return 0.0
 
 
-@method(add_density, Shares)
-def _add_density(part: Shares, fit: int, block: int, held: bool, log_joint: Any) -> None:
+@method(add_density, SharesKernel)
+def _add_density(part: SharesKernel, fit: int, block: int, held: bool, log_joint: Any) -> None:
     for c in range(len(part.share)):
         log_joint[c] += part.log_share[c]
 
 
-@method(accumulate, Shares)
-def _accumulate(part: Shares, fit: int, block: int, members: Any) -> None:
+@method(accumulate, SharesKernel)
+def _accumulate(part: SharesKernel, fit: int, block: int, members: Any) -> None:
     """The classes' sizes are all that it needs."""
 
 
-@method(update, Shares)
-def _update(part: Shares, fit: int, sizes: Floats) -> float:
+@method(update, SharesKernel)
+def _update(part: SharesKernel, fit: int, sizes: Floats) -> float:
     size = 0.0
     for c in range(len(sizes)):
         size += sizes[c]
@@ -109,7 +109,7 @@ def _update_both(part: Both, fit: int, sizes: Floats) -> float:
     return update(part.first, fit, sizes) + update(part.second, fit, sizes)
 
 
-class Mixture(NamedTuple):
+class MixtureKernel(NamedTuple):
     """The classes' shares and all that is observed, on a batch of weighted samples."""
 
     membership: Any
@@ -148,7 +148,7 @@ def normalise(log_joint: Any, posterior: Any) -> Any:
 
 
 @helper
-def step(mixture: Mixture, fit: int, subjects: Floats, held: bool, old: Floats, new: Floats) -> float:
+def step(mixture: MixtureKernel, fit: int, subjects: Floats, held: bool, old: Floats, new: Floats) -> float:
     """One E and M step from the parameters `old` to `new`; the E step alone if `new` is empty.
 
     It returns the objective at `old` per unit of weight, or −inf where that is no valid model. It writes each subject's

@@ -16,7 +16,7 @@ from longstab.kernels.jit import kernel
 from longstab.kernels.simd import LANES, lanes
 
 
-class Sample(NamedTuple):
+class Blocks(NamedTuple):
     """Subjects in blocks. Lanes past the last subject hold zeros, with weight 0."""
 
     values: Floats  # fit, block, variable, lane
@@ -85,10 +85,10 @@ class Drawn:
         return blocks
 
 
-def gather(values: Floats, weights: Floats) -> Sample:
+def gather(values: Floats, weights: Floats) -> Blocks:
     """From ``values[fit or 1, subject, variable]``, the subjects with a positive ``weights[fit, subject]``."""
     drawn = Drawn(weights)
-    return Sample(drawn.blocks(values[: len(weights)]), drawn.weights, drawn.n_blocks)
+    return Blocks(drawn.blocks(values[: len(weights)]), drawn.weights, drawn.n_blocks)
 
 
 def by_subject(blocks: Floats, n: int) -> Floats:

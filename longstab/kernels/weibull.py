@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from longstab._typing import Floats
 from longstab.kernels import parts
 from longstab.kernels.jit import method
-from longstab.kernels.logit import Logit, damping
+from longstab.kernels.logit import LogitKernel, damping
 from longstab.kernels.simd import add_product, clear, exp, filled, lanes, running_sums, summed, vectors, where_less
 
 # A class's likelihood has no maximum if its events all fall on its last day. The axis gives one class a slope up to 1.
@@ -28,7 +28,7 @@ END, FOLLOWED, EVENT, ENTRY, LATE = range(5)  # A subject's data: z, whether its
 N_EVENTS, SCORE_A, SCORE_G, AA, AG, GG, EXPECTED, N_TOTALS = range(8)
 
 
-class Weibull(NamedTuple):
+class WeibullKernel(NamedTuple):
     times: Floats  # fit or 1, block, datum, lane
     level: Floats  # class: a
     slope: Floats  # class: g
@@ -41,15 +41,17 @@ class Weibull(NamedTuple):
     running: Floats  # class × total, folded lane
 
 
-def weibull(times: Floats, level: Floats, slope: Floats, earliest: float, latest: float, shares: Logit) -> parts.Both:
+def weibull(
+    times: Floats, level: Floats, slope: Floats, earliest: float, latest: float, shares: LogitKernel
+) -> parts.Both:
     """The event and the class shares, as one part."""
     k = len(level)
     scratch = lanes(k), shares.offset, shares.share, slope.copy(), running_sums(k * N_TOTALS)
-    return parts.Both(Weibull(times, level, slope, earliest, latest, *scratch), shares)
+    return parts.Both(WeibullKernel(times, level, slope, earliest, latest, *scratch), shares)
 
 
-@method(parts.begin, Weibull)
-def _begin(part: Weibull, fit: int, held: bool) -> float:
+@method(parts.begin, WeibullKernel)
+def _begin(part: WeibullKernel, fit: int, held: bool) -> float:
     for c in range(len(part.slope)):
         if not part.slope[c] > 0:
             return -math.inf
@@ -58,8 +60,8 @@ def _begin(part: Weibull, fit: int, held: bool) -> float:
     return 0.0
 
 
-@method(parts.add_density, Weibull)
-def _add_density(part: Weibull, fit: int, block: int, held: bool, log_joint: Any) -> None:
+@method(parts.add_density, WeibullKernel)
+def _add_density(part: WeibullKernel, fit: int, block: int, held: bool, log_joint: Any) -> None:
     own = vectors(part.times)[fit % len(part.times), block]
     at_end, at_entry = vectors(part.at_end), vectors(part.at_entry)
     for c in range(len(log_joint)):
@@ -70,8 +72,8 @@ def _add_density(part: Weibull, fit: int, block: int, held: bool, log_joint: Any
         log_joint[c] += own[EVENT] * (last + part.log_slope[c]) - at_end[c]
 
 
-@method(parts.accumulate, Weibull)
-def _accumulate(part: Weibull, fit: int, block: int, members: Any) -> None:
+@method(parts.accumulate, WeibullKernel)
+def _accumulate(part: WeibullKernel, fit: int, block: int, members: Any) -> None:
     own, running = vectors(part.times)[fit % len(part.times), block], part.running
     at_end, at_entry, share = vectors(part.at_end), vectors(part.at_entry), vectors(part.share)
     z, z0, one, weight = own[END], own[ENTRY], filled(1.0), filled(0.0)
@@ -92,8 +94,8 @@ def _accumulate(part: Weibull, fit: int, block: int, members: Any) -> None:
         add_product(running, first + EXPECTED, spent - spared, one)
 
 
-@method(parts.update, Weibull)
-def _update(part: Weibull, fit: int, sizes: Floats) -> float:
+@method(parts.update, WeibullKernel)
+def _update(part: WeibullKernel, fit: int, sizes: Floats) -> float:
     running = part.running
     for c in range(len(sizes)):
         first, slope = c * N_TOTALS, part.slope[c]

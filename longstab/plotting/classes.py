@@ -16,11 +16,11 @@ from longstab._checks import check_count, check_level
 from longstab._typing import Floats
 from longstab.api import curves, survival
 from longstab.engine.settings import Settings
-from longstab.evidence.paper.model_tables import has_parameters
 from longstab.plotting.canvas import Canvas, across, chosen, expect, title
 from longstab.plotting.curves import draw_means, means_key, means_of, name_times, name_values, shaping
 from longstab.plotting.partition import cluster_labels, shown
 from longstab.plotting.style import GREY, SMALL, cluster_colour, cluster_marker, line, plain
+from longstab.reporting.paper.model_tables import has_parameters
 from longstab.results import kind, settings_of, with_subjects
 from longstab.results.means import Means
 from longstab.results.partition import reported

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 
 from longstab._typing import Floats
 from longstab.plotting.canvas import Canvas, across, chosen, name_rows, title
-from longstab.plotting.curves import Outcome
+from longstab.plotting.curves import PlottedOutcome
 from longstab.plotting.partition import cluster_keys, shown
 from longstab.plotting.style import INK, SMALL, cluster_colour, line, plain
 from longstab.results import terms_of, with_subjects
@@ -31,7 +31,7 @@ def plot_subject(ds: xr.Dataset, subject: Any, other: Any, representations: Any,
     if other is not None:
         subjects += chosen(ds, "subject", [other])
     ds, columns, note = shown(ds, "all" if representations is None else representations)
-    every = Outcome.each(ds, outcomes)
+    every = PlottedOutcome.each(ds, outcomes)
     size = max(7, 1 + 2 * len(columns)), 2 + 2.2 * len(every)
     canvas = Canvas(ax, (len(every) + 1, len(columns)), size, height_ratios=[*[7] * len(every), len(subjects)])
     for data, panels in zip(every, canvas.axes[:-1], strict=True):
@@ -77,7 +77,7 @@ def _outcome_of(ds: xr.Dataset, m: int, subjects: list[int]) -> str:
     return "never evaluated together" if np.isnan(share) else f"together in {percent(share)}"
 
 
-def _draw_curves(ax: Axes, data: Outcome, m: int, subjects: list[int]) -> list[Floats]:
+def _draw_curves(ax: Axes, data: PlottedOutcome, m: int, subjects: list[int]) -> list[Floats]:
     values = []
     for cluster in range(data.ds.sizes["cluster"]):
         time, mean, _, _ = data.class_curve(m, cluster)

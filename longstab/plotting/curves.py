@@ -25,7 +25,7 @@ from longstab.results.observations import read_panel
 MEAN_BINS = 20
 
 
-class Outcome:
+class PlottedOutcome:
     """One outcome of a result that is `with_subjects` and has one clusterer. With an exposure, values are rates."""
 
     def __init__(self, ds: xr.Dataset, position: int) -> None:
@@ -40,7 +40,7 @@ class Outcome:
         self.is_binary, self.is_graded = isinstance(self.family, Binomial), isinstance(self.family, Ordinal)
 
     @classmethod
-    def each(cls, ds: xr.Dataset, names: Any) -> list[Outcome]:
+    def each(cls, ds: xr.Dataset, names: Any) -> list[PlottedOutcome]:
         """Those of these names; by default all."""
         return [cls(ds, position) for position in chosen(ds, "outcome", names)]
 

@@ -8,9 +8,9 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from longstab.evidence.external.dataset import in_shape
-from longstab.evidence.external.settings import ExternalSettings
-from longstab.evidence.outside.dependence import LEVEL
+from longstab.auxiliary.dependence import LEVEL
+from longstab.auxiliary.external.dataset import in_shape
+from longstab.auxiliary.external.settings import ExternalSettings
 from longstab.plotting.canvas import Canvas, across, chosen, expect, name_rows, row_heights, title
 from longstab.plotting.partition import cluster_keys
 from longstab.plotting.style import GREY, INK, REPRESENTATION, SMALL, cluster_colour, dot, plain

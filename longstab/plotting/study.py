@@ -10,7 +10,9 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 
-from longstab.evidence.study.measures import (
+from longstab.plotting.canvas import Canvas, across, title
+from longstab.plotting.style import GREY, INK, MARKERS, PALETTE, REPRESENTATION, SMALL, TERM_COLOURS, dot, plain
+from longstab.studies.measures import (
     EXCESS,
     MEASURES,
     available,
@@ -21,9 +23,7 @@ from longstab.evidence.study.measures import (
     picked,
     terms,
 )
-from longstab.evidence.study.tables import level_labels
-from longstab.plotting.canvas import Canvas, across, title
-from longstab.plotting.style import GREY, INK, MARKERS, PALETTE, REPRESENTATION, SMALL, TERM_COLOURS, dot, plain
+from longstab.studies.tables import level_labels
 
 MOST_PANELS, MOST_NUMBERS = 64, 40
 METHOD = "clusterer", "representation"

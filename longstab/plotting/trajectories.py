@@ -14,7 +14,7 @@ from matplotlib.patches import Patch
 from longstab._checks import check_count
 from longstab._typing import Bools, Floats, Ints
 from longstab.plotting.canvas import Canvas, title
-from longstab.plotting.curves import Outcome, draw_means, means_key, means_of
+from longstab.plotting.curves import PlottedOutcome, draw_means, means_key, means_of
 from longstab.plotting.partition import chosen_clusters, shown
 from longstab.plotting.style import GREY, INK, SMALL, cluster_colour, line, plain
 from longstab.results import with_subjects
@@ -36,7 +36,7 @@ def plot_trajectories(
     """Observed trajectories and mean curves: a row for each outcome and representation, a column for each cluster."""
     ds, rows, note = shown(with_subjects(ds), representations)
     check_count("max_subjects", max_subjects, 1)
-    every, columns = Outcome.each(ds, outcomes), chosen_clusters(ds, clusters)
+    every, columns = PlottedOutcome.each(ds, outcomes), chosen_clusters(ds, clusters)
     columns = columns[: MOST_CLUSTERS if clusters is None else None]
     n_rows = len(every) * len(rows)
     size = max(7, 1.2 + 1.5 * len(columns)), 1.2 + (1.9 if n_rows > 1 else 2.3) * n_rows
@@ -64,7 +64,7 @@ def plot_trajectories(
     return canvas.result()
 
 
-def _draw_outcome(axes: Any, data: Outcome, rows: list[int], columns: list[int], max_subjects: int) -> None:
+def _draw_outcome(axes: Any, data: PlottedOutcome, rows: list[int], columns: list[int], max_subjects: int) -> None:
     # One order for all panels, so that they show the same subjects as far as they can.
     order = np.random.default_rng(0).permutation(data.ds.sizes["subject"])
     order = order[data.curves.n_visits[order] > 0]
@@ -105,7 +105,7 @@ def _sample(ambiguous: Bools, most: int) -> Ints:
     return np.concatenate([np.flatnonzero(ambiguous)[:n_marked], np.flatnonzero(~ambiguous)[: most - n_marked]])
 
 
-def _draw_subjects(ax: Axes, data: Outcome, m: int, cluster: int, members: Ints, most: int) -> list[Floats]:
+def _draw_subjects(ax: Axes, data: PlottedOutcome, m: int, cluster: int, members: Ints, most: int) -> list[Floats]:
     """Draw them, and return the values that the range must hold: those of outliers would flatten the rest."""
     outlier, colour = data.ds["outlier"].values, cluster_colour(cluster)
     ambiguous = data.ds["ambiguous"].values[m] if "ambiguous" in data.ds else np.zeros_like(outlier)
@@ -120,7 +120,7 @@ def _draw_subjects(ax: Axes, data: Outcome, m: int, cluster: int, members: Ints,
     return [data.observed(i)[:, 1] for i in drawn[kinds != "outlier"]]
 
 
-def _draw_cluster(ax: Axes, data: Outcome, m: int, cluster: int) -> Floats:
+def _draw_cluster(ax: Axes, data: PlottedOutcome, m: int, cluster: int) -> Floats:
     """Draw the band and the mean curve, and return the last."""
     time, mean, low, high = data.class_curve(m, cluster)
     colour = cluster_colour(cluster)

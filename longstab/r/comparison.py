@@ -13,15 +13,16 @@ from longstab import results
 from longstab._typing import Seed
 from longstab.clustering import GaussianMixture
 from longstab.clustering.base import by_size
-from longstab.engine import Analysis, Options, refit, specify, streams
+from longstab.engine import Analysis, Options, refit, specify
 from longstab.engine.options import takes
-from longstab.engine.parallel import map_tasks
-from longstab.engine.runner import Ladders
+from longstab.engine.runner import NestedFits
 from longstab.parameters import FAILED
-from longstab.r.mclust import Mclust, Mixture
-from longstab.r.optima import SAME_HEIGHT, Landscape, explain
+from longstab.r.mclust import Mclust, MclustFit
+from longstab.r.optima import SAME_HEIGHT, GaussianLikelihood, explain
 from longstab.r.process import versions
 from longstab.r.wording import NO_FIT_REMEDY
+from longstab.resampling import streams
+from longstab.resampling.parallel import map_tasks
 from longstab.results import recorded
 from longstab.results.pairwise import evaluated_subjects
 from longstab.results.values import plain_index
@@ -38,7 +39,7 @@ BLANKS = {
 }
 
 
-def _by_engine(mixtures: list[Mixture], n: int, names: tuple[str, ...]) -> xr.Dataset:
+def _by_engine(mixtures: list[MclustFit], n: int, names: tuple[str, ...]) -> xr.Dataset:
     """Clusters are numbered by their size in the first fit, and the second fit's are matched to those."""
     labels, k = np.array([each.posterior.argmax(axis=1) for each in mixtures], np.int8), len(mixtures[0].shares)
     order = by_size(labels[0], k)
@@ -64,9 +65,9 @@ def _by_engine(mixtures: list[Mixture], n: int, names: tuple[str, ...]) -> xr.Da
 def _references(analysis: Analysis, native: GaussianMixture, mclust: Mclust, seed: Any, name: str) -> xr.Dataset | str:
     """One representation's two fits on all subjects, or why there are not two."""
     weights, k, seeds = analysis.everyone, analysis.k, streams.seeds(seed, streams.REFERENCE, [0])
-    landscape = Landscape(native, features := analysis.lineup.features[name], weights, k)
-    fit = Ladders(analysis, name, seed).fit(analysis.methods[name], k)
-    ours = landscape.mixture(fit.parameters, int(fit.status[0]))
+    problem = GaussianLikelihood(native, features := analysis.method_set.features[name], weights, k)
+    fit = NestedFits(analysis, name, seed).fit(analysis.methods[name], k)
+    ours = problem.mixture(fit.parameters, int(fit.status[0]))
     try:
         theirs = next(mclust.mixtures(features, weights, k, seeds, strict=True))
     except ValueError as error:
@@ -74,9 +75,9 @@ def _references(analysis: Analysis, native: GaussianMixture, mclust: Mclust, see
     if ours.status == FAILED or theirs is None:
         return f"{ENGINES[theirs is None]} found no {native.describe()} for {name!r} with k={k}, even on all subjects."
     chosen = next(replace(mclust, covariance="auto").mixtures(features, weights, k, seeds))
-    ds = _by_engine([ours, theirs], len(landscape.fitted), features.names)
-    return ds.assign(explain(landscape, ours, fit.parameters, theirs, mclust.prior)).assign(
-        degenerate=("engine", [landscape.degenerate(each) for each in (ours, theirs)]),
+    ds = _by_engine([ours, theirs], len(problem.fitted), features.names)
+    return ds.assign(explain(problem, ours, fit.parameters, theirs, mclust.prior)).assign(
+        degenerate=("engine", [problem.degenerate(each) for each in (ours, theirs)]),
         mclust_choice=chosen.structure if chosen else "",
     )
 
@@ -88,7 +89,7 @@ def _without(analysis: Analysis, unfitted: dict[str, str]) -> Analysis:
         raise ValueError(" ".join([*unfitted.values(), NO_FIT_REMEDY]))
     return replace(
         analysis,
-        lineup=analysis.lineup.without(unfitted),
+        method_set=analysis.method_set.without(unfitted),
         general=analysis.choice,
         representation_weights=analysis.representation_weights and analysis.weights[kept].tolist(),
     )
@@ -172,7 +173,7 @@ def compare_mclust(
     native, n_boot, seed = analysis.clusterer, analysis.n_replicates(n_boot), streams.entropy_of(rng)
     assert isinstance(native, GaussianMixture)
     mclust = Mclust(str(native.covariance), mclust_prior, metric=native.metric)
-    mclust.resolve(list(analysis.lineup.features.values()), analysis.everyone, k)
+    mclust.resolve(list(analysis.method_set.features.values()), analysis.everyone, k)
 
     parts = map_tasks(partial(_references, analysis, native, mclust, seed), analysis.methods, n_jobs, progress=False)
     references = dict(zip(analysis.methods, parts, strict=True))

@@ -12,13 +12,14 @@ import xarray as xr
 
 from longstab import results
 from longstab._typing import Floats, Ints
-from longstab.api.stored import Stored
+from longstab.api.stored import FittedModels
 from longstab.clustering import GaussianMixture
-from longstab.engine import Analysis, streams
+from longstab.engine import Analysis
 from longstab.engine.runner import Samples, batches
-from longstab.engine.streams import Entropy
 from longstab.parameters import FAILED
 from longstab.r.mclust import LARGEST_INTEGER, Mclust
+from longstab.resampling import streams
+from longstab.resampling.streams import Entropy
 from longstab.results.frames import write_csv
 from longstab.specs import Record
 
@@ -27,12 +28,12 @@ MAX_SUBJECTS = 5_000  # The script holds matrices of all pairs.
 MEANS = ("mean_sampling_variance", "mean_representation_variance", "dominant_fraction")
 
 
-def _counterpart(recorded: Record, stored: Stored) -> Mclust:
+def _counterpart(recorded: Record, stored: FittedModels) -> Mclust:
     """The result's own mclust, or else the structure that it used or that "gmm" would take."""
     if recorded.type == Mclust.name:
         return recorded.build()
     native = recorded.build() if recorded.type == GaussianMixture.name else GaussianMixture()
-    native, _ = native.resolve(list(stored.lineup.features.values()), stored.lineup.everyone, stored.settings.k)
+    native, _ = native.resolve(list(stored.method_set.features.values()), stored.method_set.everyone, stored.settings.k)
     return Mclust(str(native.covariance), metric=native.metric)
 
 
@@ -92,7 +93,12 @@ def to_r(
         )
     run = results.run_of(ds)
     run.settings.schema.refuse_weights("The check in R", "Export a result that was made without them.")
-    stored, options, counts, seed = Stored(ds, representations), run.settings, run.replicates.counts, run.settings.rng
+    stored, options, counts, seed = (
+        FittedModels(ds, representations),
+        run.settings,
+        run.replicates.counts,
+        run.settings.rng,
+    )
     analysis = stored.analysis_with(GaussianMixture())
     mclust = mclust or _counterpart(options.clusterer, stored)
 

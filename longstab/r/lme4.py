@@ -9,7 +9,7 @@ import xarray as xr
 
 from longstab import results
 from longstab.engine.options import Reading, takes
-from longstab.models.mixed_fit import MixedFit
+from longstab.mixture.mixed_fit import MixedFit
 from longstab.parameters import FAILED
 from longstab.r.process import call, versions
 from longstab.representations import Mixed, Scale, as_representation, visits_of

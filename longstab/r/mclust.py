@@ -11,10 +11,10 @@ import numpy as np
 from longstab._checks import check_choice, check_count, check_number
 from longstab._typing import Floats, Ints
 from longstab.clustering import coordinates, geometry
-from longstab.clustering.coordinates import Coordinates, log_volume, metric_axes
+from longstab.clustering.coordinates import MixtureCoordinates, log_volume, metric_axes
 from longstab.clustering.gaussian import NormalClasses
-from longstab.models.normal import STRUCTURES
-from longstab.models.search import Search
+from longstab.mixture.normal import STRUCTURES
+from longstab.mixture.search import Search
 from longstab.parameters import CONVERGED, FAILED, UNCONVERGED, Parameters
 from longstab.r.process import LARGEST_INTEGER, call, versions
 from longstab.representations import Features
@@ -26,7 +26,7 @@ LEAST_VARIANCE = 1e-14  # mclust takes a class with a variance under 2.2e-16, in
 
 
 @dataclass(frozen=True, eq=False)
-class Mixture:
+class MclustFit:
     """One fitted Gaussian mixture, in the user's units."""
 
     structure: str
@@ -148,7 +148,7 @@ class Mclust(NormalClasses):
 
     def mixtures(
         self, features: Features, weights: Floats, k: int, seeds: Ints, strict: bool = False
-    ) -> Iterator[Mixture | None]:
+    ) -> Iterator[MclustFit | None]:
         """mclust's fit to each row of `weights`, or None where it has none. If `strict`, its errors are raised."""
         each = zip(self.coordinates(features, weights), weights, seeds % LARGEST_INTEGER, strict=True)
         for (x, to_coefficients), counts, seed in each:
@@ -162,7 +162,7 @@ class Mclust(NormalClasses):
                 yield None
                 continue
             centre, back = np.average(x, axis=0, weights=counts), fit["basis"].T @ to_coefficients
-            yield Mixture(
+            yield MclustFit(
                 structure=fit["model"][0],
                 log_likelihood=fit["loglik"].item() - counts.sum() * log_volume(back, len(back)),
                 n_parameters=fit["n_parameters"].item(),
@@ -178,7 +178,7 @@ class Mclust(NormalClasses):
 
     def fit(self, features: Features, weights: Floats, k: int, search: Search) -> Parameters:
         """mclust's parameters, in longstab's coordinates. So new subjects are assigned without R."""
-        space, d = Coordinates.of(features, weights, "VEV", self.metric), len(features.names)
+        space, d = MixtureCoordinates.of(features, weights, "VEV", self.metric), len(features.names)
         share, structure = np.full((len(weights), k), 1 / k), np.zeros(len(weights))
         means, covariances = np.zeros((len(weights), k, d)), np.zeros((len(weights), k, d, d))
         status, log_likelihood = np.full(len(weights), FAILED), np.full(len(weights), np.nan)

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from longstab.evidence.paper import tables
 from longstab.report.figures import plots
 from longstab.report.images import Picture, pictures
-from longstab.report.material import Material
+from longstab.report.material import ReportInputs
+from longstab.reporting.paper import tables
 from longstab.results.headline import headline
 from longstab.results.text import without_advice
 
@@ -53,7 +53,7 @@ class Section(NamedTuple):
     parts: list[Part]
 
 
-def finding(material: Material) -> dict[str, str]:
+def finding(material: ReportInputs) -> dict[str, str]:
     """The summary's opening. Its next step is for the author, and is none once it is to write this page."""
     entries = headline(material.ds, material.evidence)
     if not material.subjects or ".report(" in entries["Next"]:
@@ -61,7 +61,7 @@ def finding(material: Material) -> dict[str, str]:
     return entries
 
 
-def sections(material: Material, baseline: pd.DataFrame | None) -> list[Section]:
+def sections(material: ReportInputs, baseline: pd.DataFrame | None) -> list[Section]:
     frames = tables(material.ds, material.evidence) | ({} if baseline is None else {"baseline": baseline})
     parts: dict[str, list[Part]] = {name: [picture] for name, picture in pictures(plots(material)).items()}
     parts |= {f"table {name}": [table(frame, name.capitalize())] for name, frame in frames.items()}
@@ -76,7 +76,7 @@ def sections(material: Material, baseline: pd.DataFrame | None) -> list[Section]
     return [section for section in every if section.parts]
 
 
-def _summaries(material: Material) -> Mapping[str, str]:
+def _summaries(material: ReportInputs) -> Mapping[str, str]:
     """Of the evidence, and of the result what follows the opening."""
     own = material.ds.longstab.summary(ids=material.subjects).partition("\n\n")[2]
     every = {"summary": own} | {f"summary {name}": each.longstab.summary() for name, each in material.evidence.items()}

@@ -10,7 +10,7 @@ import xarray as xr
 
 from longstab.parameters import FAILED
 from longstab.plotting.heatmaps import MOST_NAMED
-from longstab.report.material import FEWEST_PUBLISHED, Material
+from longstab.report.material import FEWEST_PUBLISHED, ReportInputs
 
 # Every name that a figure may have.
 FIGURES = (
@@ -28,7 +28,7 @@ class Plot(NamedTuple):
     draw: Callable[[], Any]
 
 
-def plots(material: Material) -> list[Plot]:
+def plots(material: ReportInputs) -> list[Plot]:
     replicates = _of_replicates(material) if material.has_replicates else ()
     return [*_of_classes(material), *replicates, *_of_evidence(material)]
 
@@ -40,7 +40,7 @@ def _outcomes(ds: xr.Dataset) -> tuple[list[str], str]:
     return names[:MOST_OUTCOMES], cut
 
 
-def _of_classes(material: Material) -> Iterator[Plot]:
+def _of_classes(material: ReportInputs) -> Iterator[Plot]:
     ds, choice = material.ds, material.evidence.get("select_k")
     outcomes, cut = _outcomes(ds)
     classes = {"outcome": outcomes, "min_subjects": 1 if material.subjects else FEWEST_PUBLISHED}
@@ -78,7 +78,7 @@ def _of_classes(material: Material) -> Iterator[Plot]:
         )
 
 
-def _of_replicates(material: Material) -> Iterator[Plot]:
+def _of_replicates(material: ReportInputs) -> Iterator[Plot]:
     ds, controls, given = material.ds, material.evidence.get("controls"), material.has_given_labels
     whose = " These are the replicates of the built-in method, not of the one that made the labels." * given
     yield Plot(
@@ -128,7 +128,7 @@ def _has(result: xr.Dataset | None, name: str) -> bool:
     return result is not None and name in result and result[name].size > 0
 
 
-def _of_evidence(material: Material) -> Iterator[Plot]:
+def _of_evidence(material: ReportInputs) -> Iterator[Plot]:
     evidence = material.evidence
     if "select_k" in evidence:
         yield Plot(

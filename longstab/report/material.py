@@ -17,7 +17,7 @@ FEWEST_PUBLISHED = 3
 
 
 @dataclass(frozen=True)
-class Material:
+class ReportInputs:
     ds: xr.Dataset
     evidence: Evidence
     subjects: bool  # Whether ids and individual trajectories may be shown.
@@ -32,7 +32,7 @@ class Material:
         return bool(settings_of(self.ds).given_labels)
 
 
-def gather(ds: xr.Dataset, subjects: bool, evidence: dict[str, xr.Dataset | None]) -> Material:
+def gather(ds: xr.Dataset, subjects: bool, evidence: dict[str, xr.Dataset | None]) -> ReportInputs:
     """``evidence`` holds other results, each under the name of its kind."""
     if not isinstance(subjects, bool):
         raise ValueError(f"subjects is True or False, not {subjects!r:.80}. To report on some, use ds.longstab.select.")
@@ -43,7 +43,7 @@ def gather(ds: xr.Dataset, subjects: bool, evidence: dict[str, xr.Dataset | None
             raise ValueError(f"{name}= is about other subjects than this result. Run longstab.{name} on the same data.")
     if not subjects:
         _refuse_small_clusters(ds.sel(partition.index))
-    return Material(ds, given, subjects, partition)
+    return ReportInputs(ds, given, subjects, partition)
 
 
 def _refuse_small_clusters(one: xr.Dataset) -> None:

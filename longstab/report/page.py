@@ -13,11 +13,11 @@ import pandas as pd
 import xarray as xr
 
 from longstab._files import replacing
-from longstab.evidence.paper import grolts
 from longstab.plotting.style import cluster_colour
 from longstab.report.contents import finding, sections
-from longstab.report.material import Material, gather
+from longstab.report.material import ReportInputs, gather
 from longstab.report.subjects import subject_table
+from longstab.reporting.paper import grolts
 from longstab.results import settings_of
 from longstab.results.partition import judged_once
 from longstab.results.text import counted, listed
@@ -44,7 +44,7 @@ def write_report(
     return Path(path).expanduser()
 
 
-def _render(material: Material, title: str | None, baseline: pd.DataFrame | None) -> str:
+def _render(material: ReportInputs, title: str | None, baseline: pd.DataFrame | None) -> str:
     template, style, script = (
         files("longstab.report").joinpath(f"report.{ending}").read_text("utf-8") for ending in ("html", "css", "js")
     )
@@ -68,7 +68,7 @@ def _render(material: Material, title: str | None, baseline: pd.DataFrame | None
     )
 
 
-def _left_out(material: Material) -> dict[str, str]:
+def _left_out(material: ReportInputs) -> dict[str, str]:
     """Who, or only how many, for each reason."""
     ids, reasons = material.ds.indexes["left_out"], material.ds["left_out_reason"].values
     each = {reason: ids[reasons == reason] for reason in dict.fromkeys(reasons.tolist())}

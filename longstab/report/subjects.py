@@ -15,7 +15,7 @@ import xarray as xr
 
 from longstab._typing import Floats, Ints
 from longstab.plotting.partition import Numbering, method_labels
-from longstab.report.material import Material
+from longstab.report.material import ReportInputs
 from longstab.results import settings_of, sources, subjects
 from longstab.results.names import cluster_names, is_named
 
@@ -58,7 +58,7 @@ class SubjectTable:
         return [(name, len(list(run))) for name, run in groupby(column.group for column in self.columns)]
 
 
-def subject_table(material: Material) -> SubjectTable:
+def subject_table(material: ReportInputs) -> SubjectTable:
     ds = material.ds
     frame = subjects(ds).head(MOST_ROWS)
     columns = [_ids(frame.index, level) for level in range(frame.index.nlevels)]

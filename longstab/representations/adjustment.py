@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from longstab._typing import Floats, Ints
-from longstab.kernels.sums import reduce
-from longstab.models.estimates import Estimate
-from longstab.models.mixed_fit import fit_mixed
+from longstab.kernels.sufficient_statistics import reduce
+from longstab.mixture.estimates import Estimate
+from longstab.mixture.mixed_fit import fit_mixed
 from longstab.parameters import Parameters
 from longstab.representations.covariates import Covariates
 from longstab.representations.encoder import Coordinates, Regressor, each_with, fit_each

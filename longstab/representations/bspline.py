@@ -10,7 +10,7 @@ import numpy as np
 
 from longstab._checks import check_count
 from longstab._typing import Floats
-from longstab.models.mixed_fit import fit_mixed
+from longstab.mixture.mixed_fit import fit_mixed
 from longstab.representations.base import Representation
 from longstab.representations.projection import Projection
 from longstab.representations.scale import Scale

@@ -10,7 +10,7 @@ import numpy as np
 
 from longstab._typing import Bools, Floats, Ints
 from longstab.families import Family
-from longstab.models.estimates import Estimate
+from longstab.mixture.estimates import Estimate
 from longstab.parameters import Parameters
 from longstab.representations.adjustment import Adjustment, adjusted, fit_adjusted
 from longstab.representations.encoder import Encoder, each_with

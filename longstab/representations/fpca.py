@@ -10,8 +10,8 @@ import numpy as np
 
 from longstab._checks import check_count, check_number
 from longstab._typing import Floats, Ints
-from longstab.models.mixed import LEAST_NOISE
-from longstab.models.mixed_fit import MixedFit
+from longstab.mixture.mixed import LEAST_NOISE
+from longstab.mixture.mixed_fit import MixedFit
 from longstab.parameters import Parameters
 from longstab.representations.base import Representation, with_components
 from longstab.representations.bspline import spline

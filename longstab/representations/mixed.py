@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from longstab._typing import Floats, Ints
-from longstab.models.mixed_fit import MixedFit, fit_mixed
+from longstab.mixture.mixed_fit import MixedFit, fit_mixed
 from longstab.panel.columns import as_names
 from longstab.parameters import Parameters
 from longstab.representations.adjustment import Adjustment

@@ -8,9 +8,9 @@ import numpy as np
 
 from longstab._typing import Floats
 from longstab.kernels.samples import plain
-from longstab.kernels.sums import n_columns, places
-from longstab.models.mixed_fit import MixedFit, fit_mixed
-from longstab.models.mixed_refit import refit_mixed
+from longstab.kernels.sufficient_statistics import n_columns, places
+from longstab.mixture.mixed_fit import MixedFit, fit_mixed
+from longstab.mixture.mixed_refit import refit_mixed
 from longstab.representations.span import Span
 from longstab.representations.visits import Visits
 

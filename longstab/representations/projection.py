@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from longstab._typing import Bools, Floats
-from longstab.kernels.sums import least_squares, places
-from longstab.models.mixed import LEAST_NOISE
-from longstab.models.mixed_fit import MixedFit
+from longstab.kernels.sufficient_statistics import least_squares, places
+from longstab.mixture.mixed import LEAST_NOISE
+from longstab.mixture.mixed_fit import MixedFit
 from longstab.parameters import CONVERGED, Parameters
 from longstab.representations.encoder import Encoder
 from longstab.representations.features import Axes, weighted_covariance, weighted_mean
@@ -62,8 +62,8 @@ class Projection(Encoder):
     def _by_moments(self, visits: Visits, weights: Floats) -> Parameters:
         """The population, where only a new subject could need it. It costs next to nothing, unlike the likelihood's."""
         (coordinates, variance, squares), p = self._solution(visits), len(self.span.names)
-        freedom = np.vecdot(weights, self.span.sums_of(visits)[0, :, -1] - p)
-        noise = np.maximum(np.vecdot(weights, squares) / np.where(freedom > 0, freedom, np.inf), LEAST_NOISE)
+        df = np.vecdot(weights, self.span.sums_of(visits)[0, :, -1] - p)
+        noise = np.maximum(np.vecdot(weights, squares) / np.where(df > 0, df, np.inf), LEAST_NOISE)
         trust = weights / (1 + variance) ** 2
         mean, blur = weighted_mean(coordinates, trust), noise * np.vecdot(trust, variance) / trust.sum(axis=1) / p
         covariance = weighted_covariance(coordinates, trust) - mean.mT * mean - blur[:, None, None] * np.eye(p)

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from longstab._typing import Bools, Floats, Ints
-from longstab.kernels.sums import packed, unpacked
-from longstab.models.estimates import Estimate, owners
+from longstab.kernels.sufficient_statistics import packed, unpacked
+from longstab.mixture.estimates import Estimate, owners
 from longstab.parameters import CONVERGED, Parameters
 from longstab.representations.adjustment import Adjustment, fit_adjusted, sums_of_rows
 from longstab.representations.encoder import Regressor, each_with
@@ -37,7 +37,7 @@ class CovariateColumns(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Regression:
-    """Every visit with its own noise: each subject's sums on a basis (see `kernels.sums`), for each outcome.
+    """Every visit with its own noise: each subject's sufficient statistics on a basis, for each outcome.
 
     The columns of all outcomes are numbered together, by ascending `degree`: 0 for a level, 1 for a line, 2 for
     the rest of a basis, then `BY_CLASS` and `SHARED` for covariates.

@@ -9,7 +9,7 @@ import numpy as np
 
 from longstab._typing import Floats
 from longstab.families import Family, Normal
-from longstab.kernels.sums import reduce
+from longstab.kernels.sufficient_statistics import reduce
 from longstab.panel.columns import LARGEST_VALUE, shown
 from longstab.representations.visits import Visits
 from longstab.specs import Learnt

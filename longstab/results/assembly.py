@@ -19,7 +19,7 @@ from longstab._typing import Bools, Floats, Ints
 from longstab.engine import Analysis
 from longstab.engine.records import Reference, Rival, Run, side_by_side
 from longstab.engine.settings import Settings
-from longstab.models.errors import Errors
+from longstab.mixture.standard_errors import SamplingDistribution
 from longstab.panel import Panel
 from longstab.results import kept, recorded
 from longstab.results.event import event_arrays
@@ -172,7 +172,7 @@ def padded_coordinates(arrays: Mapping[str, Any]) -> dict[str, Ints]:
 
 
 def build_fit(
-    panel: Panel, outlier: Bools, grid: Floats, fit: Reference, errors: Errors | None, settings: Settings
+    panel: Panel, outlier: Bools, grid: Floats, fit: Reference, errors: SamplingDistribution | None, settings: Settings
 ) -> xr.Dataset:
     """The result of one fit. It has the variables of a run's reference, without the dimension ``representation``."""
     arrays: dict[str, Any] = (

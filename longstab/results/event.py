@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from longstab._typing import Floats, Ints
-from longstab.engine.event import EventFindings, ScoreTest
+from longstab.growth.event.findings import EventFindings, ScoreTest
 from longstab.results.text import listed, p_phrase
 
 LEVEL = 0.05

@@ -10,7 +10,7 @@ import xarray as xr
 
 from longstab.engine.settings import Settings
 from longstab.families import Censored
-from longstab.models.errors import MAX_PARAMETERS
+from longstab.mixture.standard_errors import MAX_PARAMETERS
 from longstab.results import summary
 from longstab.results.event import event_notes
 from longstab.results.names import in_prose
@@ -90,19 +90,19 @@ def error_notes(fit: xr.Dataset, settings: Settings) -> Iterator[str]:
     schema = settings.schema
     groups, strata = schema.groups, schema.strata
     if "error_freedom" in fit:
-        freedom = fit["error_freedom"].item()
+        df = fit["error_freedom"].item()
     elif fit["n_parameters"] <= MAX_PARAMETERS:  # A run computes them when they are asked for.
         n_units = np.unique(fit["group"]).size if groups else fit.sizes["subject"]
-        freedom = n_units - 1 if groups or strata or schema.weights else np.inf
+        df = n_units - 1 if groups or strata or schema.weights else np.inf
     else:
-        freedom = np.nan
-    if np.isnan(freedom):
+        df = np.nan
+    if np.isnan(df):
         return
-    if np.isinf(freedom):
+    if np.isinf(df):
         yield "Standard errors come from the observed information, and take k and the model as true."
     else:
         units = f"groups ({groups})" if groups else "subjects"
-        units = f"{units} within strata ({strata})" if strata else f"{int(freedom) + 1:,} {units}"
+        units = f"{units} within strata ({strata})" if strata else f"{int(df) + 1:,} {units}"
         yield f"Standard errors come from a sandwich over {units}, with t intervals, and take k and the model as true."
 
 

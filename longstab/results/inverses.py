@@ -7,8 +7,8 @@ import json
 import numpy as np
 import xarray as xr
 
+from longstab.defaults.methods import FittedCurves
 from longstab.engine.records import Reference, Replicates, Rival, Run
-from longstab.methods.lineup import Portrait
 from longstab.panel.model import Panel
 from longstab.results.event import read_event
 from longstab.results.kept import read_kept
@@ -100,7 +100,7 @@ def _reference(ds: xr.Dataset, m: int) -> Reference:
     return Reference(
         labels=ds["labels"].values[m],
         status=int(ds["reference_status"].values[m]),
-        portrait=Portrait(
+        portrait=FittedCurves(
             features=ds["features"].values[m, :, : len(names)],
             feature_names=names,
             penalised=ds["penalised"].values[m],

@@ -16,8 +16,8 @@ import xarray as xr
 from numba.core.errors import TypingError
 
 from longstab._typing import Floats, Ints
-from longstab.engine.records import Kept, side_by_side
-from longstab.models.errors import Errors
+from longstab.engine.records import StoredFit, side_by_side
+from longstab.mixture.standard_errors import SamplingDistribution
 from longstab.parameters import Layout, Parameters, renumbered
 from longstab.representations import Encoding
 from longstab.specs import from_record
@@ -26,7 +26,7 @@ KEPT = ("fit_layout", "fit_parameters", "boot_parameters")
 ERRORS = ("error_axes", "error_determined", "error_freedom")
 
 
-def kept_arrays(fits: Sequence[Kept | None], former: Ints) -> dict[str, Any]:
+def kept_arrays(fits: Sequence[StoredFit | None], former: Ints) -> dict[str, Any]:
     """Of the fits on all subjects, whose clusters had the numbers ``former[representation]``."""
     layouts, rows = [], []
     for fit, numbers in zip(fits, former, strict=True):
@@ -36,7 +36,7 @@ def kept_arrays(fits: Sequence[Kept | None], former: Ints) -> dict[str, Any]:
     return {"fit_layout": np.array(layouts, object), "fit_parameters": side_by_side(rows, 1)}
 
 
-def renumber_rows(rows: Floats, fit: Kept | None, former: Ints) -> None:
+def renumber_rows(rows: Floats, fit: StoredFit | None, former: Ints) -> None:
     """Give new numbers, in place, to the clusters in ``rows[replicate]``, which are laid out like this fit."""
     layout = Layout.of(fit.parameters if fit else {})
     if 0 < layout.size <= rows.shape[1]:
@@ -61,7 +61,7 @@ def blaming_the_file(*more: type[Exception]) -> Iterator[None]:
         raise changed(repr(error)) from error
 
 
-def read_kept(ds: xr.Dataset, m: int) -> Kept | None:
+def read_kept(ds: xr.Dataset, m: int) -> StoredFit | None:
     """One representation's fit on all subjects. Raises LookupError if a class of the user's own is not defined."""
     if "fit_layout" not in ds or not (text := str(ds["fit_layout"].values[m])):
         return None
@@ -75,7 +75,7 @@ def read_kept(ds: xr.Dataset, m: int) -> Kept | None:
         raise changed("fit_parameters has another length than it had")
     if not isinstance(encoding, Encoding):
         raise changed("fit_layout holds no representation")
-    return Kept(encoding, layout.unpack(row))
+    return StoredFit(encoding, layout.unpack(row))
 
 
 def _check_layout(layout: Layout, row: Floats, k: int) -> None:
@@ -88,14 +88,16 @@ def _check_layout(layout: Layout, row: Floats, k: int) -> None:
         raise changed("fit_layout does not match fit_parameters")
 
 
-def read_replicates(ds: xr.Dataset, m: int, fit: Kept | None) -> Parameters | None:
+def read_replicates(ds: xr.Dataset, m: int, fit: StoredFit | None) -> Parameters | None:
     """The replicates' parameters, if they were kept."""
     if fit is None or "boot_parameters" not in ds or np.isnan(rows := ds["boot_parameters"].values[m]).all():
         return None
     return Layout.of(fit.parameters).unpack(rows)
 
 
-def error_arrays(fits: Sequence[Parameters], errors: Sequence[Errors | None], width: int) -> dict[str, Any]:
+def error_arrays(
+    fits: Sequence[Parameters], errors: Sequence[SamplingDistribution | None], width: int
+) -> dict[str, Any]:
     """Each axis is laid out like its fit. Padding is NaN, as is the freedom of a fit that has no standard errors."""
     n_axes = max([1, *(len(each.determined) for each in errors if each)])
     axes, determined = np.full((len(fits), n_axes, width), np.nan), np.zeros((len(fits), n_axes), bool)
@@ -104,14 +106,14 @@ def error_arrays(fits: Sequence[Parameters], errors: Sequence[Errors | None], wi
             layout, count = Layout.of(parameters), len(own.determined)
             axes[m, :count, : layout.size] = layout.pack(dict.fromkeys(parameters, np.zeros(())) | own.axes, count)
             determined[m, :count] = own.determined
-    freedom = np.array([each.freedom if each else np.nan for each in errors])
-    return {"error_axes": axes, "error_determined": determined, "error_freedom": freedom}
+    df = np.array([each.df if each else np.nan for each in errors])
+    return {"error_axes": axes, "error_determined": determined, "error_freedom": df}
 
 
-def read_errors(ds: xr.Dataset, m: int, parameters: Parameters) -> Errors | None:
-    if np.isnan(freedom := ds["error_freedom"].values[m]):
+def read_errors(ds: xr.Dataset, m: int, parameters: Parameters) -> SamplingDistribution | None:
+    if np.isnan(df := ds["error_freedom"].values[m]):
         return None
     rows = ds["error_axes"].values[m]
     used = ~np.isnan(rows[:, 0])
     axes = {name: values for name, values in Layout.of(parameters).unpack(rows[used]).items() if values.any()}
-    return Errors(axes, ds["error_determined"].values[m, used].astype(bool), float(freedom))
+    return SamplingDistribution(axes, ds["error_determined"].values[m, used].astype(bool), float(df))

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from longstab.engine.streams import Entropy
 from longstab.panel import Schema
+from longstab.resampling.streams import Entropy
 from longstab.specs import Record
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from longstab.engine.settings import Settings
-from longstab.models.search import Search
+from longstab.mixture.search import Search
 from longstab.representations.basis import POLYNOMIALS
 from longstab.results.text import counted, listed, unquoted
 from longstab.specs import Record, Spec

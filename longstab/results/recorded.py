@@ -11,7 +11,7 @@ import numpy as np
 
 from longstab.engine.settings import OWN, Settings
 from longstab.panel import Schema
-from longstab.resampling import Protocol
+from longstab.resampling.draws import Protocol
 from longstab.specs import Record
 
 Form = TypeVar("Form")

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
+from longstab.defaults.clusterer import ALL, SHORT
 from longstab.engine.settings import Settings
-from longstab.methods.choice import ALL, SHORT
 from longstab.parameters import FAILED
 from longstab.results.text import counted, listed, percent, sizes_of, table
 from longstab.specs import Record

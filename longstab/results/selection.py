@@ -12,8 +12,8 @@ import pandas as pd
 import xarray as xr
 
 from longstab._typing import Floats
+from longstab.defaults.duplicates import shared_weights
 from longstab.engine.settings import Settings
-from longstab.methods.weighting import shared_weights
 from longstab.results import recorded
 from longstab.results.assembly import pair_coordinates, sign, stamp
 from longstab.results.measures import measures

@@ -7,7 +7,7 @@ import pandas as pd
 
 from longstab._checks import check_choice, check_count, check_number
 from longstab._typing import Floats, Seed
-from longstab.simulate.design import EFFECT_SD, TREND, Design, draw_sites, lines
+from longstab.simulate.design import EFFECT_SD, TREND, VisitDesign, draw_sites, lines
 
 LOG_SD = 0.75  # skewness 3.3
 ONSET_SD, ONSET_WIDTH, ONSET_RISE = 0.2, 0.06, 2.0
@@ -83,7 +83,7 @@ def continuum(
     >>> list(panel.columns), int(panel["y"].max())
     (['id', 'time', 'y', 'score', 'dropped_out'], 10)
     """
-    design = Design(n, visits, noise, jitter, keep, dropout, dropout_after)
+    design = VisitDesign(n, visits, noise, jitter, keep, dropout, dropout_after)
     check_choice("kind", kind, SCORES)
     check_choice("along", along, ["level"] if kind == "onset" else ANGLES)
     check_number("spread", spread)

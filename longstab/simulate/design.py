@@ -47,7 +47,7 @@ class Schedule:
 
 
 @dataclass(frozen=True)
-class Design:
+class VisitDesign:
     """How a population is observed. Nothing here depends on the outcome, so visits are missing completely at random."""
 
     n: int

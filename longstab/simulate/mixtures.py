@@ -7,7 +7,7 @@ import pandas as pd
 
 from longstab._checks import check_choice, check_count, check_number
 from longstab._typing import Bools, Floats, Ints, Seed
-from longstab.simulate.design import EFFECT_SD, TREND, Design, draw_sites, lines
+from longstab.simulate.design import EFFECT_SD, TREND, VisitDesign, draw_sites, lines
 from longstab.simulate.outcomes import outcomes
 
 Curve = Callable[[Floats], Floats]
@@ -91,7 +91,7 @@ def classes(
     >>> sorted(set(classes(family="binomial", rng=0)["y"]))
     [0.0, 1.0]
     """
-    design = Design(n, visits, noise, jitter, keep, dropout, dropout_after)
+    design = VisitDesign(n, visits, noise, jitter, keep, dropout, dropout_after)
     check_number("separation", separation)
     check_number("follow_site", follow_site, 1)
     if noise == 0:
@@ -155,7 +155,7 @@ def hidden_curvature(
     >>> hidden_curvature(separation=3, rng=0).shape
     (1200, 6)
     """
-    design = Design(n, visits, noise, jitter, keep, dropout, dropout_after)
+    design = VisitDesign(n, visits, noise, jitter, keep, dropout, dropout_after)
     check_count("k", k, 1)
     check_number("separation", separation)
     if noise == 0:
@@ -181,7 +181,7 @@ def _contrast(differ: str, grid: Floats) -> Curve:
 
 
 def _observe(
-    design: Design,
+    design: VisitDesign,
     truth: dict[str, Ints],
     shares: Floats,
     step: Curve,

@@ -10,7 +10,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 import longstab
 from longstab import results
-from longstab.methods import Bound
+from longstab.clustering.method import BoundMethod
 from longstab.results import pairwise
 
 TERMS = ("sampling", "representation", "clusterer", "interaction")
@@ -157,8 +157,8 @@ def test_a_representation_is_fitted_once_for_all_clusterers():
 
 
 def test_an_identical_problem_is_fitted_once(monkeypatch):
-    alone, calls, fit = run(clusterer="growth", representations="mixed"), [], Bound.fit
-    monkeypatch.setattr(Bound, "fit", lambda *arguments: calls.append(0) or fit(*arguments))
+    alone, calls, fit = run(clusterer="growth", representations="mixed"), [], BoundMethod.fit
+    monkeypatch.setattr(BoundMethod, "fit", lambda *arguments: calls.append(0) or fit(*arguments))
     run(clusterer="growth", representations="ols")
     n_calls = len(calls)
     both = run(clusterer="growth", representations=["ols", "mixed"]).longstab.select("mixed")

@@ -10,7 +10,7 @@ from panels import COLUMNS, RAGGED, run
 from sklearn.cluster import KMeans
 
 import longstab
-from longstab.methods import Bound
+from longstab.clustering.method import BoundMethod
 
 NEW = longstab.simulate.classes(n=25, separation=2, keep=(1, 8), jitter=0.3, rng=1)
 FRAME = longstab.simulate.classes(n=60, separation=2, rng=0, **RAGGED)
@@ -22,7 +22,7 @@ def ds(request):
 
 
 def test_predicting_fits_nothing(ds, monkeypatch):
-    monkeypatch.delattr(Bound, "fit")
+    monkeypatch.delattr(BoundMethod, "fit")
     np.testing.assert_array_equal(ds.longstab.predict(FRAME).labels, ds.labels)
 
 

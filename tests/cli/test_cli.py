@@ -45,7 +45,7 @@ def no_figures(monkeypatch):
 
 @pytest.fixture
 def no_work(monkeypatch):
-    monkeypatch.setattr("longstab.engine.runner.Ladders.fit", lambda *_: pytest.fail("The work began."))
+    monkeypatch.setattr("longstab.engine.runner.NestedFits.fit", lambda *_: pytest.fail("The work began."))
 
 
 @pytest.fixture(scope="module")

@@ -153,7 +153,7 @@ def test_a_second_file_a_selection_and_an_outside_event(no_report):
     ],
 )
 def test_mistakes_are_refused_before_any_fit(more, message, capsys, monkeypatch):
-    monkeypatch.setattr("longstab.engine.runner.Ladders.fit", lambda *_: pytest.fail("The work began."))
+    monkeypatch.setattr("longstab.engine.runner.NestedFits.fit", lambda *_: pytest.fail("The work began."))
     assert call(f"{RUN} -k 2 {more}") == 1
     assert message in capsys.readouterr().err
 

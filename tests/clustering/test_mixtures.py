@@ -14,10 +14,10 @@ from sklearn.metrics import adjusted_rand_score
 
 from longstab import GaussianMixture, GrowthMixture, KMeans
 from longstab.kernels import em
-from longstab.kernels.sums import reduce
-from longstab.methods import Search
-from longstab.models.mixed import Mixed
-from longstab.models.shares import Shares
+from longstab.kernels.sufficient_statistics import reduce
+from longstab.mixture.mixed import MixedPart
+from longstab.mixture.search import Search
+from longstab.mixture.shares import SharesPart
 from longstab.parameters import Layout
 from longstab.simulate import classes, continuum, hidden_curvature
 
@@ -47,8 +47,8 @@ def test_weighted_em_matches_scikit_learn_on_repeated_rows_from_the_same_start(o
     expected = FromLabels(3, covariance_type=theirs, reg_covar=0, tol=1e-13, max_iter=10_000).fit(rows)
     clusterer = GaussianMixture(ours, prior=0)
     features = bound(specified(x, k=3, clusterer=clusterer), weights).view
-    landscape, kept = clusterer.landscape(features, weights, 3)
-    end = landscape.climb_from(1.0 * labels[None, None, counts > 0], landscape.climber(weights), 1e-13, 9000)
+    problem, kept = clusterer.problem(features, weights, 3)
+    end = problem.run_em_from(1.0 * labels[None, None, counts > 0], problem.solver(weights), 1e-13, 9000)
     found = clusterer.evaluate(kept | end.first, features)
     assert found.log_density[0] @ counts == pytest.approx(expected.score(rows) * len(rows), rel=1e-9)
     np.testing.assert_allclose(found.posterior[0], expected.predict_proba(x), atol=1e-4)
@@ -150,13 +150,13 @@ def test_growth_likelihood_matches_a_dense_evaluation_and_ends_at_a_maximum(k, q
     effects = 0.5 * rng.normal(size=(n, 3)) + 2 * (np.arange(n) % k)[:, None]
     y = (design @ effects[..., None])[..., 0] + rng.normal(0, 0.4, (n, 6))
     sums = reduce(design.reshape(1, -1, 3), np.arange(6 * n), y.reshape(1, -1), 6 * np.arange(n + 1), False)
-    parts = Shares(), Mixed(sums, q, shared, shared)
-    start = Shares.start(k) | {
+    parts = SharesPart(), MixedPart(sums, q, shared, shared)
+    start = SharesPart.start(k) | {
         "class_log_noise": np.zeros((1, k)),
         "class_mean": 2.0 * np.arange(k)[None, :, None] * np.ones(3),
         "class_loadings": np.tile(np.eye(q), (1, k, 1, 1)),
     }
-    end = em.Climber(parts, k, np.ones((1, n))).climb(em.one_start(start), 1e-13, 3000).first
+    end = em.EMSolver(parts, k, np.ones((1, n))).run_em(em.one_start(start), 1e-13, 3000).first
     ours, layout = em.evaluate(parts, end, k, n).log_density.sum(), Layout.of(end)
     assert ours == pytest.approx(dense_log_likelihood(design, y, end, q), rel=1e-11)
 

@@ -13,9 +13,9 @@ from scipy.stats import multivariate_normal, ortho_group
 from sklearn.metrics import adjusted_rand_score
 
 import longstab
-from longstab.methods import Search
-from longstab.models.normal import AFFINE, ON_AXES, STRUCTURES, Normal
-from longstab.models.shares import Shares
+from longstab.mixture.normal import AFFINE, ON_AXES, STRUCTURES, NormalPart
+from longstab.mixture.search import Search
+from longstab.mixture.shares import SharesPart
 
 
 def classes(structure, d=3, n=240, k=2, rng=0, apart=9):
@@ -93,7 +93,7 @@ def test_a_fit_has_its_structure_and_no_neighbour_with_it_is_likelier(structure)
 def test_parameters_are_counted_as_the_rank_of_what_can_move(structure):
     covariances = fitted(features_of(classes("VVV")), structure)[2][2]
     slopes = [np.ravel(moved(structure, covariances, step) - covariances) for step in 1e-7 * np.eye(26)]
-    count = Shares.n_parameters(2) + Normal.n_parameters(structure, 2, 3)
+    count = SharesPart.n_parameters(2) + NormalPart.n_parameters(structure, 2, 3)
     assert count == 1 + 2 * 3 + np.linalg.matrix_rank(slopes, 1e-10)
 
 

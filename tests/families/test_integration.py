@@ -11,11 +11,12 @@ from scipy import stats
 
 import longstab
 from longstab import GrowthMixture
+from longstab.clustering.method import Method
 from longstab.engine import Options, specify
 from longstab.families import Censored
 from longstab.kernels import em
-from longstab.methods import Method, Search
-from longstab.models.rows import FINE, PLAIN, ROUGH, RULES
+from longstab.mixture.generalised import FINE, PLAIN, ROUGH, RULES
+from longstab.mixture.search import Search
 from longstab.representations import OLS, visits_of
 
 
@@ -27,13 +28,13 @@ def fitted(frame, family, random, k):
     bound = Method(OLS().encoding(data), model).bind(data, analysis.everyone)
     fit = bound.fit(k, Search(np.zeros(1, int)))
     shares, rows = (each.part(fit.parameters, bound.view) for each in model.components)
-    return fit, lambda rule: em.Climber([shares, replace(rows, rule=rule)], k, analysis.everyone)
+    return fit, lambda rule: em.EMSolver([shares, replace(rows, rule=rule)], k, analysis.everyone)
 
 
 @pytest.mark.parametrize("rule", RULES)
 def test_every_rule_is_exact_for_normal_noise(rule):
     frame = panel("t", n=48, sd=(1.0, 1.2))
-    fit, climber = fitted(frame, None, "line", 1)
+    fit, solver = fitted(frame, None, "line", 1)
     found = {each.term: each.values[0] for each in fit.method.estimates(fit.parameters)}
     covariance = [[found["var(Intercept)"], found["cov(Intercept, time)"]], [0, found["var(time)"]]]
     covariance[1][0] = covariance[0][1]
@@ -42,31 +43,31 @@ def test_every_rule_is_exact_for_normal_noise(rule):
         x = sm.add_constant(own.time.to_numpy(), has_constant="add")
         variance = x @ covariance @ x.T + found["sd"] ** 2 * np.eye(len(x))
         expected.append(stats.multivariate_normal.logpdf(own.y, x @ [found["Intercept"], found["time"]], variance))
-    np.testing.assert_allclose(climber(rule).evaluate(fit.parameters).log_density[0, :48], expected, atol=1e-8)
+    np.testing.assert_allclose(solver(rule).evaluate(fit.parameters).log_density[0, :48], expected, atol=1e-8)
 
 
 @pytest.mark.parametrize("family", ON_ROWS)
 def test_coarse_rules_end_within_a_draws_distance_of_the_maximum(family):
     """A bootstrap draw's fit lies about half a unit of log-likelihood lower for each parameter."""
-    fit, climber = fitted(panel(family, n=160, sd=(0.7, 0.5), apart=2), family, "line", 2)
-    ends = [climber(rule).climb(em.one_start(fit.parameters), 1e-7, 300).first for rule in (FINE, PLAIN, ROUGH)]
-    fine, plain, rough = (climber(FINE).evaluate(end).log_density[0, :160].sum() for end in ends)
+    fit, solver = fitted(panel(family, n=160, sd=(0.7, 0.5), apart=2), family, "line", 2)
+    ends = [solver(rule).run_em(em.one_start(fit.parameters), 1e-7, 300).first for rule in (FINE, PLAIN, ROUGH)]
+    fine, plain, rough = (solver(FINE).evaluate(end).log_density[0, :160].sum() for end in ends)
     assert fine - plain < 0.2
     assert fine - rough < fit.n_parameters / 2
 
 
-def test_a_climb_forgets_the_one_before_it():
-    fit, climber = fitted(panel("binomial", n=48, apart=3), "binomial", "line", 2)
-    start, used = em.one_start(fit.parameters), climber(ROUGH)
-    used.climb(start | {"class_mean": -3 * start["class_mean"]}, 0, 6)
-    assert used.climb(start, 0, 6).objective == climber(ROUGH).climb(start, 0, 6).objective
+def test_a_run_em_forgets_the_one_before_it():
+    fit, solver = fitted(panel("binomial", n=48, apart=3), "binomial", "line", 2)
+    start, used = em.one_start(fit.parameters), solver(ROUGH)
+    used.run_em(start | {"class_mean": -3 * start["class_mean"]}, 0, 6)
+    assert used.run_em(start, 0, 6).objective == solver(ROUGH).run_em(start, 0, 6).objective
 
 
 def test_subjects_held_in_classes_give_each_its_own_regression():
     frame = panel("poisson", n=48, apart=1)
-    fit, climber = fitted(frame, "poisson", "none", 2)
+    fit, solver = fitted(frame, "poisson", "none", 2)
     labels = frame.groupby("id").group.first().to_numpy(float)[None, None]
-    end = fit.parameters | climber(PLAIN).climb(em.one_start(fit.parameters), labels=labels, n_held=20).first
+    end = fit.parameters | solver(PLAIN).run_em(em.one_start(fit.parameters), labels=labels, n_held=20).first
     found = [each.values[0] for each in fit.method.estimates(end) if each.part == "curve"]
     expected = [sm.Poisson(own.y, sm.add_constant(own.time)).fit(disp=0).params for _, own in frame.groupby("group")]
     np.testing.assert_allclose(found, np.ravel(expected), atol=1e-6)
@@ -82,11 +83,9 @@ def test_the_product_over_thousands_of_visits_does_not_underflow(family):
     assert model.log_likelihood.item() == pytest.approx(expected.sum(), abs=1e-4)
 
 
-def test_a_climb_comes_to_rest_where_a_coarse_rule_would_gain_by_turning_the_random_effects():
-    fit, climber = fitted(
-        longstab.simulate.classes(n=96, separation=4, family="censored", rng=0), "censored", "line", 2
-    )
-    early, late = (climber(PLAIN).climb(em.one_start(fit.parameters), n_plain=n).first for n in (200, 400))
+def test_a_run_em_comes_to_rest_where_a_coarse_rule_would_gain_by_turning_the_random_effects():
+    fit, solver = fitted(longstab.simulate.classes(n=96, separation=4, family="censored", rng=0), "censored", "line", 2)
+    early, late = (solver(PLAIN).run_em(em.one_start(fit.parameters), n_plain=n).first for n in (200, 400))
     np.testing.assert_allclose(early["loadings"], late["loadings"], atol=2e-3)
 
 
@@ -101,7 +100,7 @@ def test_far_classes_at_a_bound_are_found_in_every_draw(family):
 
 @pytest.mark.parametrize("family", ["binomial", "ordinal", "censored"])
 def test_the_rough_rule_overrates_no_step_with_vast_random_effects(family):
-    fit, climber = fitted(longstab.simulate.classes(n=300, separation=6, family=family, rng=1), family, "line", 1)
-    ends = [climber(ROUGH).climb(em.one_start(fit.parameters), n_plain=steps) for steps in range(12)]
-    excess = [end.objective.item() - climber(FINE).evaluate(end.first).log_density[0, :300].mean() for end in ends]
+    fit, solver = fitted(longstab.simulate.classes(n=300, separation=6, family=family, rng=1), family, "line", 1)
+    ends = [solver(ROUGH).run_em(em.one_start(fit.parameters), n_plain=steps) for steps in range(12)]
+    excess = [end.objective.item() - solver(FINE).evaluate(end.first).log_density[0, :300].mean() for end in ends]
     assert max(excess) < 0.1

@@ -16,7 +16,7 @@ from statsmodels.tools.numdiff import approx_hess
 
 import longstab
 from longstab import GrowthMixture
-from longstab.api.stored import Stored
+from longstab.api.stored import FittedModels
 from longstab.families import Skewed
 
 
@@ -44,9 +44,9 @@ def test_the_likelihood_is_the_integral_over_a_random_line_and_has_no_slope(fami
         for _, own in frame.groupby("id")
     )
     assert model.log_likelihood.item() == pytest.approx(expected, abs=0.05)
-    stored = Stored(model)
+    stored = FittedModels(model)
     bound = stored.analysis.methods["ols"].bind(stored.analysis.data, stored.analysis.everyone)
-    scores = bound.surface(stored.reference("ols")).scores()
+    scores = bound.likelihood(stored.reference("ols")).scores()
     assert np.all(np.abs(scores.sum(axis=0)) < 0.1 * np.linalg.norm(scores, axis=0))
 
 
@@ -91,7 +91,7 @@ def test_large_random_intercepts_on_a_binary_outcome():
 def test_a_skewed_outcome_is_normal_on_its_link_with_the_jacobian():
     frame = panel("skewed")
     model = fit(frame, "skewed")
-    (link,) = Stored(model).families
+    (link,) = FittedModels(model).families
     assert np.corrcoef(link.working(frame.y.to_numpy()), np.log(frame.y))[0, 1] > 0.995
     linked = fit(frame.assign(y=link.working(frame.y.to_numpy())), "normal")
     step = 1e-7 * frame.y.to_numpy() * np.where(frame.y > frame.y.median(), -1, 1)
@@ -134,7 +134,7 @@ def test_class_curves_are_the_outcomes_means_and_new_subjects_get_their_labels(f
 
 @pytest.mark.parametrize("family", ON_ROWS)
 def test_samples_from_a_fit_are_as_likely_as_its_data(family):
-    stored = Stored(model := fit(panel(family, n=300), family, "intercept"))
+    stored = FittedModels(model := fit(panel(family, n=300), family, "intercept"))
     bound = stored.analysis.methods["ols"].bind(stored.analysis.data, stored.analysis.everyone)
     samples = bound.simulated(stored.reference("ols"), np.random.default_rng(0).spawn(20))
     heights = stored.clusterer.evaluate(stored.reference("ols"), samples.view).log_density.sum(axis=1)
@@ -160,7 +160,7 @@ def test_outcomes_of_two_families_that_go_together_are_one_class():
         {"id": np.arange(300).repeat(6), "time": np.tile(time, 300)} | {k: v.ravel() for k, v in values.items()}
     )
     one, two = (fit(frame, "auto", "intercept", k, y=["count", "state"]) for k in (1, 2))
-    assert [family.name for family in Stored(one).families] == ["poisson", "binomial"]
+    assert [family.name for family in FittedModels(one).families] == ["poisson", "binomial"]
     assert one.bic < two.bic
     assert estimates(one)["cov(count: Intercept, state: Intercept)"] == pytest.approx(0.7 * 1.5, abs=0.35)
 

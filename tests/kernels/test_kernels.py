@@ -7,7 +7,7 @@ from longstab.clustering.geometry import whitener
 from longstab.kernels import simd
 from longstab.kernels.jit import kernel
 from longstab.kernels.samples import by_subject, gather, uniforms
-from longstab.kernels.sums import least_squares, packed, reduce, unpacked
+from longstab.kernels.sufficient_statistics import least_squares, packed, reduce, unpacked
 
 
 @kernel

@@ -7,9 +7,9 @@ import pytest
 from panels import specified
 
 import longstab
-from longstab.models.normal import CLOSED_FORM, STRUCTURES, Normal
-from longstab.models.shares import Shares
-from longstab.r.optima import Landscape
+from longstab.mixture.normal import CLOSED_FORM, STRUCTURES, NormalPart
+from longstab.mixture.shares import SharesPart
+from longstab.r.optima import GaussianLikelihood
 from longstab.r.process import call
 
 pytestmark = pytest.mark.usefixtures("bridge")
@@ -22,11 +22,11 @@ def pbcseq():
     analysis = specified(
         visits, id="id", time="years", y="log_bili", k=2, representations=representations, clusterer="gmm", min_visits=6
     )
-    return dict(zip(representations, analysis.lineup.features.values(), strict=True))
+    return dict(zip(representations, analysis.method_set.features.values(), strict=True))
 
 
-def landscape_of(features, structure, k):
-    return Landscape(longstab.GaussianMixture(structure), features, np.ones(features.values.shape[:2]), k)
+def problem_of(features, structure, k):
+    return GaussianLikelihood(longstab.GaussianMixture(structure), features, np.ones(features.values.shape[:2]), k)
 
 
 def by_quantiles(features, k):
@@ -39,7 +39,7 @@ def me(features, structure, start, max_iter=20_000):
 
 
 def n_parameters(structure, k, d):
-    return Shares.n_parameters(k) + Normal.n_parameters(structure, k, d)
+    return SharesPart.n_parameters(k) + NormalPart.n_parameters(structure, k, d)
 
 
 def tolerance(structure):
@@ -54,10 +54,10 @@ def cases(structure):
 @pytest.mark.parametrize("structure", STRUCTURES)
 def test_plain_steps_follow_mclusts(pbcseq, structure):
     for d, k in cases(structure):
-        features, landscape = pbcseq[d], landscape_of(pbcseq[d], structure, k)
+        features, problem = pbcseq[d], problem_of(pbcseq[d], structure, k)
         theirs = me(features, structure, posterior := by_quantiles(features, k), max_iter=10)
         for _ in range(10):
-            ours, posterior = landscape.evaluate(landscape.start_at(posterior))
+            ours, posterior = problem.evaluate(problem.start_at(posterior))
         assert ours == pytest.approx(theirs["loglik"].item(), rel=tolerance(structure)), (d, k)
         np.testing.assert_allclose(posterior, theirs["posterior"], atol=1e-3)
         assert n_parameters(structure, k, d) == theirs["n_parameters"].item()
@@ -67,19 +67,19 @@ def test_plain_steps_follow_mclusts(pbcseq, structure):
 def test_accelerated_em_ends_at_a_maximum_of_mclusts(pbcseq, structure):
     """A leap can cross into another basin. Then mclust must confirm that maximum, and we must confirm mclust's."""
     for d, k in cases(structure):
-        features, landscape = pbcseq[d], landscape_of(pbcseq[d], structure, k)
+        features, problem = pbcseq[d], problem_of(pbcseq[d], structure, k)
         start = by_quantiles(features, k)
-        ours, theirs = landscape.climb(landscape.start_at(start)), me(features, structure, start)
+        ours, theirs = problem.run_em(problem.start_at(start)), me(features, structure, start)
         confirmed = me(features, structure, ours.posterior)["loglik"].item()
         assert ours.log_likelihood == pytest.approx(confirmed, rel=tolerance(structure)), (d, k)
-        confirmed = landscape.climb(landscape.start_at(theirs["posterior"])).log_likelihood
+        confirmed = problem.run_em(problem.start_at(theirs["posterior"])).log_likelihood
         assert theirs["loglik"].item() == pytest.approx(confirmed, rel=tolerance(structure)), (d, k)
 
 
-def test_vve_climbs_on_from_where_mclust_stops(pbcseq):
+def test_vve_runs_on_from_where_mclust_stops(pbcseq):
     for d, k in product((2, 4), (2, 3)):
-        theirs, landscape = me(pbcseq[d], "VVE", by_quantiles(pbcseq[d], k)), landscape_of(pbcseq[d], "VVE", k)
-        assert landscape.climb(landscape.start_at(theirs["posterior"])).log_likelihood > theirs["loglik"].item()
+        theirs, problem = me(pbcseq[d], "VVE", by_quantiles(pbcseq[d], k)), problem_of(pbcseq[d], "VVE", k)
+        assert problem.run_em(problem.start_at(theirs["posterior"])).log_likelihood > theirs["loglik"].item()
         assert n_parameters("VVE", k, d) == theirs["n_parameters"].item()
 
 

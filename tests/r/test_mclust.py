@@ -12,7 +12,7 @@ from panels import bound, search, specified
 from sklearn.metrics import adjusted_rand_score
 
 import longstab
-from longstab.models.normal import STRUCTURES
+from longstab.mixture.normal import STRUCTURES
 from longstab.r import Mclust, process
 
 pytestmark = pytest.mark.usefixtures("bridge")

@@ -11,7 +11,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import longstab
 from longstab import GrowthMixture, Mixed
-from longstab.evidence.controls.rows import Rows
+from longstab.null_models.rows import PanelRows
 from longstab.results import settings
 
 N, FORMULA = 90, "age + drug:time + dose"
@@ -168,7 +168,7 @@ def test_the_controls_find_effects_on_the_links_scale_and_leave_the_values():
     data = specified(frame, covariates=FORMULA, family="skewed", representations="ols", **COLUMNS).data
     by_hand = frame.assign(y=data[0].family.working(frame.y.to_numpy()))
     linked = specified(by_hand, covariates=FORMULA, family="normal", representations="ols", **COLUMNS).data
-    rows, added = Rows.of(data, FORMULA), Rows.of(linked, FORMULA).added
+    rows, added = PanelRows.of(data, FORMULA), PanelRows.of(linked, FORMULA).added
     np.testing.assert_array_equal(rows.y, data[0].curves.y)
     np.testing.assert_allclose(rows.effects[0], added - added.mean(), atol=1e-6)
     assert added.any()

@@ -7,7 +7,7 @@ from panels import COLUMNS, RAGGED, bundled, ragged_panels, run
 from scipy.optimize import minimize
 from scipy.stats import multivariate_normal
 
-from longstab.models.mixed_fit import fit_mixed
+from longstab.mixture.mixed_fit import fit_mixed
 from longstab.panel import make_panel
 from longstab.representations import FPCA, Scale, visits_of
 from longstab.representations.bspline import spline

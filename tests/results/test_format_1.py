@@ -10,7 +10,7 @@ import pytest
 import xarray as xr
 
 import longstab
-from longstab.methods import Search
+from longstab.mixture.search import Search
 
 FOLDER = Path(__file__).parent / "format_1"
 NEW = pd.read_csv(FOLDER / "new.csv", parse_dates=["date"])

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from made_up import made_up_run
 
-from longstab.resampling import Protocol
+from longstab.resampling.draws import Protocol
 from longstab.results import build
 
 RESTARTS = Protocol("restarts")

@@ -1,0 +1,250 @@
+"""`longstab.external`, from its arguments to its Dataset."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from threadpoolctl import threadpool_limits
+
+from longstab._checks import check_count, checks_names
+from longstab._typing import Bools, Floats, Ints, Seed
+from longstab.auxiliary import scores
+from longstab.auxiliary.dataset import assemble
+from longstab.auxiliary.dependence import Dependence
+from longstab.auxiliary.external import effects
+from longstab.auxiliary.external.apart import has_gap
+from longstab.auxiliary.external.corrected import Corrected, Correction
+from longstab.auxiliary.external.cross_validation import CrossValidation
+from longstab.auxiliary.external.dataset import MEANINGS
+from longstab.auxiliary.external.decision import MODELS, Evidence, champion, decide, standard_error
+from longstab.auxiliary.external.models import deal_folds, model_for
+from longstab.auxiliary.external.outcomes import check_landmark, choose_subjects, read_outcome
+from longstab.auxiliary.external.settings import ExternalSettings
+from longstab.auxiliary.external.wording import verdict
+from longstab.auxiliary.variables import Variables, covariate_design, with_clusters
+from longstab.panel.codes import NaValues
+from longstab.panel.columns import as_names
+from longstab.parameters import FAILED
+from longstab.resampling.streams import entropy_of
+
+FEWEST_GROUPS = 5
+
+
+@checks_names
+def external(
+    ds: xr.Dataset,
+    outcome: Any,
+    *,
+    data: pd.DataFrame | None = None,
+    event: Any = None,
+    landmark: float | None = None,
+    kind: str | None = None,
+    covariates: str | list[str] | None = None,
+    baseline: str | list[str] | None = None,
+    na_values: NaValues = None,
+    representation: str | None = None,
+    clusterer: str | None = None,
+    n_boot: int = 50,
+    rng: Seed = 0,
+) -> xr.Dataset:
+    """Compare clusters with continuous scores as explanations of a variable that the clustering never saw.
+
+    Clusters cut from a continuum differ in anything that follows that continuum, so a difference between clusters
+    shows nothing. Here a gap must set the clusters apart, smooth functions of the scores must add little, and the
+    labels must predict held-out subjects better than the score they cut. A tie is called a tie.
+
+    Parameters
+    ----------
+    ds : xarray.Dataset
+        A result of `longstab.stability` or `longstab.fit`.
+    outcome : str, pandas.Series, mapping or array
+        A column of `data`; values indexed by subject id; or values in the order of ``ds.subject``. With `event`, the
+        time of the event or of censoring, with the unit and origin of the panel's time.
+    data : pandas.DataFrame, optional
+        Holds the id and the named columns, in one row a subject or one row a visit.
+    event : str, pandas.Series, mapping or array, optional
+        1 where the event happened, 0 where follow-up was censored.
+    landmark : float, optional
+        Required with `event`. No visit in `ds` may be later. Subjects whose follow-up has ended by then are counted
+        and left out.
+    kind : {"continuous", "binary", "categorical", "survival"}, optional
+        By default text, two values, and whole numbers with at most six values are categories.
+    covariates : str or list of str, optional
+        Columns of `data` that every model adjusts for: a patsy formula such as ``"age + C(sex)"``, or their names.
+    baseline : str or list of str, optional
+        Columns of `data` to tabulate by cluster. These and covariates are read at the first visit if they vary.
+    na_values : list of float or str, optional
+        Codes for a missing `outcome`, as for `longstab.stability`.
+    representation, clusterer : str, optional
+        The partition that the summary and tables show. The default is ``ds.longstab.recommended()``. The result has
+        figures for every representation of that clusterer.
+    n_boot : int
+        The most replicates of `ds` whose labels are carried through. A fit has none.
+    rng : int or numpy.random.Generator, optional
+        Seeds the folds.
+
+    Returns
+    -------
+    xarray.Dataset
+        ``preferred`` is "classes", "continuous", "both", "neither" or "undecided", and ``attrs["verdict"]`` says why.
+        ``gain(representation, model)`` holds the comparison, ``effect`` the clusters' adjusted effects, corrected
+        for misclassification where there are posteriors, and ``baseline_mean`` the table.
+        ``.longstab.summary()`` prints them.
+
+    Examples
+    --------
+    >>> import longstab
+    >>> panel = longstab.simulate.continuum(rng=0)
+    >>> ds = longstab.stability(panel, id="id", time="time", y="y", k=2, n_boot=20, rng=0)
+    >>> longstab.external(ds, "score", data=panel)["preferred"].item()
+    'continuous'
+    """
+    ds, shown = with_clusters(ds, "external", representation, clusterer)
+    check_count("n_boot", n_boot, 1)
+    if "weight" in ds:
+        raise ValueError(
+            "longstab.external does not take a result with survey weights, which its comparison would ignore. Fit "
+            "without weights=, and add the variables that make them to covariates=."
+        )
+    variables = Variables(ds, data)
+    schema, k = variables.schema, ds.sizes["cluster"]
+    events = None if event is None else variables.unseen(variables.read(event, "event"))
+    values = variables.decoded(variables.unseen(variables.read(outcome, "outcome")), na_values, event is not None)
+    target = read_outcome(values, events, kind, landmark, variables.owner)
+    if landmark is not None:
+        check_landmark(target, landmark, ds["observed_time"].values, schema.time_kind)
+    formula, covariate_values = variables.covariates(covariates)
+    used, counts = choose_subjects(target, covariate_values, ds["outlier"].values)
+    target = target.take(used)
+    groups = _groups(ds["group"].values[used]) if "group" in ds else None
+    units = np.arange(used.sum()) if groups is None else groups
+    design = covariate_design(formula, covariate_values, used)
+    adjust = scores.principal(scores.standardised(design.to_numpy()))
+    seed = entropy_of(rng)
+    folds = deal_folds(target, groups, np.random.default_rng(seed))
+
+    labels = ds["labels"].values
+    numbers, boot_labels, fitted = _replicates(ds, n_boot)
+    tabulated = [variables.read(name, "baseline", may_vary=True) for name in as_names(baseline)]
+    carried = [replicates[ok] for replicates, ok in zip(boot_labels, fitted, strict=True)]
+    baseline_names, table = effects.baseline_table(tabulated, labels, carried, k, variables.owner)
+
+    cross_validation = CrossValidation(model_for(target), adjust, folds, k)
+    correction = Correction(ds, used, target, design, adjust, bool(variables.seen))
+    evidence, rows = [], []
+    with threadpool_limits(1):
+        for m, own in enumerate(labels[:, used]):
+            components = scores.components(ds["features"].values[m, used], ds["feature_curve"].values[m])
+            boot_loss = np.full(fitted.shape[1], np.nan)
+            boot_loss[fitted[m]], boot_effect = cross_validation.relabel(carried[m][:, used])
+            evidence.append(
+                Evidence(
+                    loss=cross_validation.losses(components, own),
+                    boot_loss=boot_loss,
+                    has_gap=has_gap(components, own, np.random.default_rng(seed)),
+                    labels_p_value=cross_validation.labels_add(components, own, units),
+                )
+            )
+            plain = effects.cluster_effects(target, own, k, adjust, groups)
+            label_sd = np.where(np.isnan(plain[0]), np.nan, effects.spread(boot_effect))
+            rows.append(
+                {
+                    **_comparison(evidence[m], units),
+                    **_effects(plain, correction.of(m, components), label_sd, has_replicates=len(numbers) > 0),
+                    "axis_share": scores.axis_share(components, own, k),
+                    "n_failed_replicates": np.sum(~fitted[m]),
+                    "cluster_size": np.bincount(own, minlength=k),
+                    "outcome_mean": effects.outcome_by_cluster(target, own, k),
+                }
+            )
+    preferred, reason = decide(evidence, units)
+
+    fold = np.full(len(used), -1, np.int8)
+    fold[used] = folds
+    arrays = {"preferred": preferred, **counts, **{name: [row[name] for row in rows] for name in rows[0]}}
+    coordinates = {
+        "replicate": numbers,
+        "model": list(MODELS),
+        "level": list(target.levels),
+        "contrast": [f"{level} against {target.levels[0]}" for level in target.levels[1:]] or [target.name],
+        "baseline": np.array(baseline_names, str),
+    }
+    settings = ExternalSettings(
+        outcome=target.name,
+        kind=target.kind,
+        landmark=None if landmark is None else float(landmark),
+        landmark_checked=landmark is not None and schema.time_kind != "position",
+        covariates=formula,
+        at_first_visit=sorted(set(variables.at_first_visit)),
+        k=k,
+        schema=schema,
+        n_folds=int(folds.max()) + 1,
+        grouped=groups is not None,
+        n_groups=None if groups is None else int(groups.max()) + 1,
+        n_boot=fitted.shape[1],
+        rng=seed,
+    )
+    words = {"verdict": verdict(reason, settings), "best_labels": str(ds["representation"].values[champion(evidence)])}
+    arrays |= {**table, "fold": fold}
+    return assemble(ds, shown, "external", settings, MEANINGS, arrays, coordinates).assign_attrs(words)
+
+
+def _replicates(ds: xr.Dataset, most: int) -> tuple[Ints, Ints, Bools]:
+    """The first replicates' numbers, their labels, and whether each representation's fit succeeded."""
+    if "replicate" not in ds.dims:
+        none = np.empty((ds.sizes["representation"], 0, ds.sizes["subject"]), np.int8)
+        return np.arange(0), none, np.empty(none.shape[:2], bool)
+    return (
+        ds["replicate"].values[:most],
+        ds["boot_labels"].values[:, :most],
+        ds["fit_status"].values[:, :most] != FAILED,
+    )
+
+
+def _groups(codes: Ints) -> Ints:
+    distinct, groups = np.unique(codes, return_inverse=True)
+    if len(distinct) < FEWEST_GROUPS:
+        raise ValueError(
+            f"The subjects come from {len(distinct)} groups, and holding out whole groups needs {FEWEST_GROUPS}. With "
+            "so few, rerun longstab.stability with strata= in place of groups=, and add the group to covariates=."
+        )
+    return groups
+
+
+def _comparison(evidence: Evidence, units: Ints) -> dict[str, Any]:
+    loss = np.array([evidence.loss[model] for model in MODELS])
+    gain, advantage = evidence.loss["covariates"] - loss, loss - evidence.loss["classes"]
+    return {
+        "representation_preferred": decide([evidence], units)[0],
+        "loss": loss.mean(axis=1),
+        "gain": gain.mean(axis=1),
+        "gain_se": [standard_error(each, units) for each in gain],
+        "advantage": advantage.mean(axis=1),
+        "advantage_se": [standard_error(each, units) for each in advantage],
+        "gap": evidence.has_gap,
+        "labels_p_value": evidence.labels_p_value,
+        "boot_gain": evidence.mean("covariates") - evidence.boot_loss,
+        "label_support": evidence.support(evidence.mean("axis")),
+    }
+
+
+def _effects(plain: Floats, corrected: Corrected | None, label_sd: Floats, has_replicates: bool) -> dict[str, Any]:
+    """Each pair is (estimate, standard error). Errors that carry the fit's own need no spread over replicates."""
+    (effect, se), carries, test = corrected or Corrected(plain, False, Dependence(np.nan, ""))
+    added = label_sd if has_replicates else 0.0
+    return {
+        "corrected": corrected is not None,
+        "carries_fit_error": carries,
+        "dependence_p_value": test.p_value,
+        "dependence_variable": test.variable,
+        "effect": effect,
+        "effect_se": se,
+        "effect_total_se": se if carries else np.hypot(se, np.where(np.isnan(plain[0]), 0, added)),
+        "effect_label_sd": label_sd,
+        "uncorrected_effect": plain[0],
+        "uncorrected_se": plain[1],
+        "uncorrected_total_se": np.hypot(plain[1], added),
+    }

@@ -1,5 +1,0 @@
-"""The growth mixture: a subject's log-density in a class is the sum of a few components."""
-
-from longstab.clustering.growth.mixture import GrowthMixture
-
-__all__ = ["GrowthMixture"]

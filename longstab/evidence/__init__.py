@@ -1,1 +1,0 @@
-"""Evidence beyond stability: the choice of k, controls, outside variables and simulation studies."""

@@ -1,0 +1,247 @@
+"""Outcomes of any families: a generalised linear mixed model, fitted to the rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from longstab._typing import Bools, Floats, Ints
+from longstab.clustering.terms import covariance_estimates, curve_estimates
+from longstab.families import Extra, Family, ZeroInflated
+from longstab.families.base import SATURATED
+from longstab.growth.component import Generators, Observed, Start
+from longstab.growth.normal import noise_ratios, one_class, start_spaces
+from longstab.kernels import em
+from longstab.mixture.estimates import Estimate
+from longstab.mixture.generalised import (
+    FINE,
+    PLAIN,
+    ROUGH,
+    RULES,
+    GeneralisedPart,
+    OutcomeRows,
+    RowTable,
+    Rule,
+    loadings_parametrization,
+    singular,
+)
+from longstab.mixture.parametrization import Parametrization, joined
+from longstab.mixture.search import Search
+from longstab.mixture.shares import SharesPart
+from longstab.parameters import Parameters
+from longstab.representations import Axes, Curveset, Regression, Regressors, with_values
+from longstab.representations.span import Span
+
+LINE = 2  # Random effects that need quadrature stop below this degree.
+AT_BOUND = 1e-3
+MIRROR = 3.0  # Half of the starts have one class's curve of extra zeros upside down, and so many times as steep.
+
+
+def _predictors(view: Regression) -> Iterator[tuple[Floats, Floats]]:
+    """For each outcome, the ``offset[fit, row]`` and ``design[fit, row, column]`` of its linear predictor."""
+    for j, (basis, visits, columns) in enumerate(zip(view.input.bases, view.data, view.columns, strict=True)):
+        (own, standard), scale = view.rows(j), basis.scale
+        design = np.zeros((*own.shape[:2], len(view.degree)))
+        design[..., columns] = scale.sd * own
+        # What the standard values count from: their mean, or the mean curve of principal components.
+        yield scale.values(visits) - scale.sd * standard + scale.family.offset(visits.curves), design
+
+
+def _leading(curves: Curveset, x: Floats) -> Floats:
+    """The curves that coefficients of the leading columns add."""
+    return replace(curves, axes=curves.axes[:, : x.shape[2]]).displacement(x)
+
+
+def _parametrization(parameters: Parameters, name: str, n_shared: int = 0) -> Parametrization:
+    """For coefficients ``[1, class, column]``, of which the classes share the last."""
+    values = parameters[name]
+    k, n_own = values.shape[1], values.shape[2] - n_shared
+
+    def move(steps: Floats) -> Parameters:
+        own, shared = steps[:, : k * n_own].reshape(len(steps), k, n_own), steps[:, None, k * n_own :]
+        return {name: values + np.concatenate([own, shared.repeat(k, axis=1)], axis=2) / 3}
+
+    return Parametrization(k * n_own + n_shared, move)
+
+
+def _settled(part: GeneralisedPart, initial: Parameters, weights: Floats) -> Parameters:
+    """One class, roughly fitted to the rows. Working values are off in scale, which every start would have to mend."""
+    solver = em.EMSolver([SharesPart(), part], 1, weights)
+    end = solver.run_em(em.one_start(initial | {"class_share": np.ones((1, 1))}), 1e-2, 30)
+    failed = np.isinf(end.objective[:, 0])
+    return {name: np.where(failed, values.T, end.first[name].T).T for name, values in initial.items()}
+
+
+@dataclass(frozen=True)
+class GeneralisedOutcomes(Observed):
+    """Its fits keep the ``rule`` that they were made with, and the SDs that bound each outcome's ``noise``."""
+
+    degree: int  # Columns of a lower one have random effects.
+    families: tuple[Family, ...]
+
+    def _q(self, degrees: Ints) -> int:
+        return int(np.count_nonzero(degrees < min(self.degree, LINE)))
+
+    def _has_zero_curves(self, input: Regressors) -> bool:
+        """As in the group-based models of traj and crimCV, extra zeros then follow a curve in each class."""
+        inflated = any(isinstance(family, ZeroInflated) for family in self.families)
+        return (
+            inflated
+            and not self.degree
+            and len(self.families) == 1
+            and isinstance(input.bases[0], Span)
+            and 0 in input.bases[0].degree
+        )
+
+    def _extras(self, noise: Floats, zero_curves: bool) -> list[list[Extra]]:
+        """By outcome."""
+        found = [family.extras(sd) for family, sd in zip(self.families, noise, strict=True)]
+        return [[Extra.fixed(extra.start) for extra in found[0]]] if zero_curves else found
+
+    def _by_outcome(self, parameters: Parameters) -> Iterator[tuple[list[Extra], Floats]]:
+        """Each outcome's own parameters, and their values ``[extra, fit]``."""
+        extras = self._extras(parameters["noise"][0], parameters["class_zero"].shape[2] > 0)
+        ends = 1 + np.cumsum([len(own) for own in extras])
+        return ((own, parameters["extra"].T[end - len(own) : end]) for own, end in zip(extras, ends, strict=True))
+
+    def _table(self, view: Regression, noise: Floats) -> RowTable:
+        outcomes, extras = [], self._extras(noise, self._has_zero_curves(view.input))
+        for basis, visits, own, (offset, design) in zip(
+            view.input.bases, view.data, extras, _predictors(view), strict=True
+        ):
+            family = basis.scale.family
+            coded = family.coded(visits.y)
+            centre = basis.scale.mean * family.has_density  # A far mean would cost digits.
+            coded = coded._replace(y=coded.y - centre)
+            outcomes.append(OutcomeRows(family.code, coded, offset - centre, design, visits.curves.offsets, own))
+        return RowTable.of(outcomes)
+
+    def _part(self, view: Regression, table: RowTable, rule: Rule) -> GeneralisedPart:
+        n_zero = view.n_basis * self._has_zero_curves(view.input)
+        return GeneralisedPart(table, len(view.degree) - view.n_shared, self._q(view.degree), n_zero, rule)
+
+    def start(self, view: Regression, weights: Floats, k: int, search: Search) -> Start:
+        """From one normal class of the working values."""
+        ratios, (p, q) = noise_ratios(view, weights), (view.n_basis, self._q(view.degree))
+        sums = view.joined(ratios)
+        full = one_class(sums, weights, p)
+        one = full if q == p else one_class(sums, weights, q)
+        loadings = one.loadings
+        if q > 2:
+            _, roots, axes = np.linalg.svd(loadings)
+            loadings = (roots[..., None] * axes * np.sign(axes.sum(axis=2, keepdims=True)))[:, :2]
+        sds = np.array([basis.scale.sd for basis in view.input.bases])
+        table, zero_curves = self._table(view, sds), self._has_zero_curves(view.input)
+        noises = sds * np.sqrt(ratios * one.noise[:, None])
+        starts = [[0, *(extra.start for own in self._extras(each, zero_curves) for extra in own)] for each in noises]
+        initial = {
+            "class_mean": one.mean[:, None],
+            "loadings": loadings,
+            "extra": np.array(starts),
+            "class_zero": np.zeros((1, 1, view.n_basis * zero_curves)),
+        }
+        rule = FINE if search.thorough else PLAIN
+        constants = {"rule": np.array([RULES.index(rule)]), "noise": sds[None], "n_shared": np.array([view.n_shared])}
+        plain, rough, fine = (self._part(view, table, each) for each in (PLAIN, ROUGH, rule))
+        if k > 1:
+            initial = _settled(rough, initial, search.start_weights(weights, k))
+        initial |= {name: initial[name].repeat(k, axis=1) for name in ("class_mean", "class_zero")}
+        spaces = start_spaces(full, sums, weights)
+        # A class's many zeros may be extra ones or those of a low rate, and no climb leads from one to the other.
+        other = {"class_zero": -MIRROR * initial["class_zero"]} if zero_curves else {}
+        if not q:
+            return Start(plain, initial, constants, spaces, other=other)
+        return Start(plain, initial, constants, spaces, rough, fine if search.thorough else None, costly=True)
+
+    def part(self, parameters: Parameters, view: Regression) -> GeneralisedPart:
+        table, rule = self._table(view, parameters["noise"][0]), RULES[int(parameters["rule"][0])]
+        return self._part(view, table, rule)
+
+    def _free(self, parameters: Parameters) -> Iterator[tuple[Extra, Floats, Bools]]:
+        """Each parameter of a family, its value, and whether that is on a bound."""
+        for extras, values in self._by_outcome(parameters):
+            for j, (extra, value) in enumerate(zip(extras, values, strict=True)):
+                low = values[j - 1] if extra.rises else extra.low
+                yield extra, value, (value < low + AT_BOUND) | (value > extra.high - AT_BOUND)
+
+    def n_parameters(self, parameters: Parameters) -> int:
+        (d, q), own = parameters["loadings"].shape[1:], sum(bool(extra.term) for extra, *_ in self._free(parameters))
+        repeated = (parameters["class_mean"].shape[1] - 1) * int(parameters["n_shared"][0])
+        return own + d * q - (d == 2) + parameters["class_mean"][0].size - repeated + parameters["class_zero"][0].size
+
+    def parametrization(self, parameters: Parameters) -> Parametrization:
+        free = [False, *(bool(extra.term) and not bound[0] for extra, _, bound in self._free(parameters))]
+        directions = np.eye(len(free))[free] / 3
+        own = Parametrization(len(directions), lambda steps: {"extra": parameters["extra"] + steps @ directions})
+        return joined(
+            _parametrization(parameters, "class_mean", int(parameters["n_shared"][0])),
+            _parametrization(parameters, "class_zero"),
+            loadings_parametrization(parameters),
+            own,
+        )
+
+    def _extras_on(self, parameters: Parameters, curves: Curveset) -> Iterator[Floats]:
+        """For each outcome, its family's parameters as ``[extra, fit, cluster, time]``."""
+        for _, values in self._by_outcome(parameters):
+            extras = values[..., None, None]
+            zero = parameters["class_zero"]
+            yield extras + _leading(curves, zero)[:, :, 0] if zero.shape[2] else extras
+
+    def responses(self, parameters: Parameters, input: Regressors, curves: Curveset, linear: Floats) -> Floats:
+        loadings = parameters["loadings"]
+        spread = _leading(curves, loadings)
+        variance = np.sum(spread**2, axis=1, keepdims=True)
+        each = enumerate(zip(self.families, self._extras_on(parameters, curves), strict=True))
+        return np.stack([family.mean(linear[:, :, j], variance[:, :, j], extras) for j, (family, extras) in each], 2)
+
+    def estimates(self, parameters: Parameters, input: Regressors) -> Iterator[Estimate]:
+        axes, loadings, zero = input.axes(parameters), parameters["loadings"], parameters["class_zero"]
+        curves = axes.curves(axes.grid)
+        linear = curves.at(parameters["class_mean"])
+        each = enumerate(zip(input.outcomes, self.families, self._extras_on(parameters, curves), strict=True))
+        ran_out = {name: family.saturated(linear[:, :, j], own).mean(axis=2) > 0.5 for j, (name, family, own) in each}
+        for estimate in curve_estimates(axes, parameters["class_mean"]):
+            yield estimate._replace(at_bound=ran_out[str(estimate.outcome)][:, estimate.cluster])
+        yield from input.covariate_estimates(parameters["class_mean"])
+        random, covariance = input.leading(parameters, min(self.degree, LINE)), (loadings.mT @ loadings)[:, None]
+        yield from covariance_estimates(random, covariance, True, axes.moves, singular(parameters)[:, None])
+
+        owners = (
+            name for name, (extras, _) in zip(input.outcomes, self._by_outcome(parameters), strict=True) for _ in extras
+        )
+        for name, (extra, value, bound) in zip(owners, self._free(parameters), strict=True):
+            if extra.term:
+                yield Estimate(
+                    extra.part, name, None, extra.term, np.exp(value) if extra.logged else value, extra.logged, bound
+                )
+        if zero.shape[2]:
+            ((_, constant),) = self._by_outcome(parameters)
+            yield from _zero_estimates(axes, curves, zero, constant[0])
+
+    def simulate(self, parameters: Parameters, view: Regression, classes: Ints, generators: Generators) -> Regression:
+        mean, loadings, zero = (parameters[name][0] for name in ("class_mean", "loadings", "class_zero"))
+        predictors, values = list(_predictors(view)), [list[Floats]() for _ in view.data]
+        for members, generator in zip(classes, generators, strict=True):
+            effects = mean[members]
+            effects[:, : loadings.shape[1]] += generator.standard_normal((len(members), len(loadings))) @ loadings
+            for j, (_, extras) in enumerate(self._by_outcome(parameters)):
+                (offset, design), subject = predictors[j], view.data[j].curves.subject
+                own = extras[:, :1] + (
+                    np.vecdot(design[0, :, : zero.shape[1]], zero[members[subject]]) if zero.size else 0
+                )
+                values[j].append(
+                    self.families[j].sample(offset[0] + np.vecdot(design[0], effects[subject]), own, generator)
+                )
+        return view.input.view(view.learnt, with_values(view.data, [np.array(own) for own in values]))
+
+
+def _zero_estimates(axes: Axes, curves: Curveset, zero: Floats, constant: Floats) -> Iterator[Estimate]:
+    """The terms of each class's curve of the log odds of an extra zero. The first axis of a basis is its level."""
+    level, zero = curves.axes[:, :1, 0, 0], np.pad(zero, [(0, 0), (0, 0), (0, curves.axes.shape[1] - zero.shape[2])])
+    whole = zero + (constant[:, None] / level)[:, None] * (np.arange(zero.shape[2]) == 0)
+    ran_out = np.mean(np.abs(curves.displacement(whole)[:, :, 0]) > SATURATED, axis=2) > 0.5
+    without_mean = replace(axes, terms=replace(axes.terms, offset=0 * axes.terms.offset))
+    for each in curve_estimates(without_mean, whole):
+        yield each._replace(part="family", term=f"zero: {each.term}", at_bound=ran_out[:, each.cluster])

@@ -1,0 +1,263 @@
+"""A mixture of linear mixed models, on the basis that a representation supplies."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from longstab._checks import check_choice, check_count, check_number
+from longstab._typing import Floats
+from longstab.clustering.base import Mixture
+from longstab.families import Family, Normal
+from longstab.formulas import columns_in
+from longstab.growth.component import Component, Generators, Membership, Observed
+from longstab.growth.event.component import SharesAndEvent, check_event, event_columns
+from longstab.growth.generalised import GeneralisedOutcomes
+from longstab.growth.normal import NormalOutcomes, noise_ratios
+from longstab.growth.shares import CommonShares, LogitShares
+from longstab.growth.traits import ADVICE, INTERCEPT, Terms
+from longstab.kernels import em
+from longstab.mixture.estimates import PARTS, Estimate
+from longstab.mixture.mixed_fit import fit_mixed
+from longstab.mixture.parametrization import Parametrization, joined
+from longstab.mixture.search import WIDE, Search, SearchProblem, optimise
+from longstab.parameters import Parameters
+from longstab.representations import Curveset, Data, Encoding, Regression, Regressors, Visits
+from longstab.representations.covariates import covariate_formula
+
+RANDOM = {"none": 0, "intercept": 1, "line": 2, "all": 3}
+
+
+@dataclass(frozen=True)
+class GrowthMixture(Mixture):
+    """A mixture of linear mixed models on each representation's basis: ``"growth"``.
+
+    It uses every visit with its own noise, so a subject seen twice counts as imprecise, not as different. Each class
+    has its own mean curve.
+
+    Parameters
+    ----------
+    random : {"all", "line", "intercept", "none"}
+        Which part of the basis has random effects. "none" is the group-based trajectory model, ``"group_based"``. For
+        principal components, "intercept" and "line" mean the first and the first two.
+    covariance : {"shared", "class", "proportional"}
+        Whether the classes share the covariance of the random effects. With "proportional", they share it but for a
+        factor for each class.
+    residual : {"shared", "class", "subject", "auto"}
+        Whether they share the residual variance. With "subject", each subject has its own, from one log-normal
+        distribution for all classes. "auto", which ``clusterer="auto"`` uses, lets ``family="auto"`` choose between
+        "shared" and "subject".
+    n_starts, tol, max_iter
+        As for `longstab.GaussianMixture`.
+    by_class : str, optional
+        A formula of covariates whose effects differ between classes, such as "drug". See `covariates` in
+        `longstab.stability` for those that all classes share.
+    serial : {None, "ar"}
+        With "ar", a stationary process with the correlation exp(−ρ|t − s|) stands beside the independent noise.
+    membership : str, optional
+        A formula in columns that describe subjects, such as "age + sex". Class shares follow a multinomial logit in it.
+    event : tuple of str, optional
+        The columns ``(end, died)``, or ``(entry, end, died)`` for delayed entry. Each class gets a Weibull time to that
+        event, fitted jointly with the trajectories. `died` is 1 for the event and 0 for censoring.
+    membership_terms, families
+        What `membership` and the analysis's `family` have learnt from the data. An analysis fills them in.
+
+    Examples
+    --------
+    >>> import longstab
+    >>> chicks, groups = longstab.datasets.chickweight(), longstab.GrowthMixture(random="none", residual="class")
+    >>> ds = longstab.stability(chicks, id="chick", time="day", y="weight", k=2, clusterer=groups, n_boot=20, rng=0)
+    >>> ds.class_curve.dims
+    ('representation', 'cluster', 'outcome', 'grid')
+    """
+
+    name = "growth"
+    retraces = nests = True
+    random: str = "all"
+    covariance: str = "shared"
+    residual: str = "shared"
+    n_starts: int | None = None
+    tol: float = 1e-5
+    max_iter: int = 1000
+    _: KW_ONLY
+    by_class: str | None = None
+    serial: str | None = None
+    membership: str | None = None
+    event: tuple[str, ...] | None = None
+    membership_terms: Terms | None = field(default=None, repr=False, compare=False)
+    families: tuple[Family, ...] = field(default=(), repr=False)
+
+    def __post_init__(self) -> None:
+        check_choice("random", self.random, RANDOM)
+        check_choice("covariance", self.covariance, ("shared", "class", "proportional"))
+        check_choice("residual", self.residual, ("auto", "shared", "class", "subject"))
+        if self.n_starts is not None:
+            check_count("n_starts", self.n_starts, 1)
+        check_number("tol", self.tol)
+        check_count("max_iter", self.max_iter, 1)
+        if self.serial is not None:
+            check_choice("serial", self.serial, ("ar",))
+        object.__setattr__(self, "by_class", covariate_formula(self.by_class))
+        if not isinstance(self.membership, str | None):
+            raise ValueError(f"{ADVICE} It was given {self.membership!r:.200}.")
+        if self.event is not None:
+            object.__setattr__(self, "event", event_columns(self.event))
+
+    def describe(self) -> str:
+        where = {"all": "the whole basis", "line": "the line", "intercept": "the intercept"}.get(self.random)
+        where = "the line" if self.random == "all" and not self.from_sums else where
+        by = {"shared": "shared", "class": "class-specific", "subject": "subject-specific"}
+        by["proportional"] = "proportional"
+        effects = f"random effects on {where}, {by[self.covariance]} covariance" if where else "no random effects"
+        noise = by["shared" if self.residual == "auto" else self.residual]
+        phrases = [effects, f"{noise} residual variance"] if self.from_sums else [effects]
+        phrases += dict.fromkeys(family.describe() for family in self.families)
+        if self.serial:
+            phrases.append("serial correlation")
+        if self.by_class:
+            phrases.append(f"class-specific effects of {self.by_class}")
+        if self.membership:
+            phrases.append(f"membership by {self.membership}")
+        if self.event:
+            entry = f" from entry at {self.event[0]}" if len(self.event) > 2 else ""
+            phrases.append(f"joint with a Weibull time to {self.event[-1]}{entry}")
+        return f"growth mixture ({', '.join(phrases)})"
+
+    @property
+    def traits(self) -> Sequence[str]:
+        return [*(columns_in(self.membership, ADVICE) if self.membership else ()), *(self.event or ())]
+
+    @property
+    def needs_normal(self) -> str | None:
+        """An option that only outcomes which are normal on some scale can have."""
+        plain = {"covariance": ("shared",), "residual": ("auto", "shared"), "serial": (None,)}
+        given = (
+            f"{name}={getattr(self, name)!r}" for name, values in plain.items() if getattr(self, name) not in values
+        )
+        return next(given, None)
+
+    def learn(self, data: Data) -> Self:
+        if self.event:
+            check_event(data, self.event)
+        families = tuple(visits.family for visits in data)
+        return replace(
+            self,
+            residual="shared" if self.residual == "auto" else self.residual,
+            membership_terms=Terms.of(self.membership, data) if self.membership else None,
+            families=families if any(family != Normal() for family in families) else (),
+        )
+
+    @property
+    def prior(self) -> Membership:
+        shares = LogitShares(self.membership_terms or INTERCEPT)
+        if self.event:
+            return SharesAndEvent(shares, self.event)
+        return shares if self.membership else CommonShares()
+
+    @property
+    def observed(self) -> list[Observed]:
+        """The trajectories come first."""
+        if not self.from_sums:
+            return [GeneralisedOutcomes(RANDOM[self.random], self.families)]
+        return [NormalOutcomes(RANDOM[self.random], self.covariance, self.residual, bool(self.serial))]
+
+    @property
+    def from_sums(self) -> bool:
+        return all(family.from_sums for family in self.families)
+
+    @property
+    def components(self) -> list[Component]:
+        return [self.prior, *self.observed]
+
+    def input(self, encoding: Encoding) -> Regressors:
+        if encoding.regressors is None:
+            raise ValueError(
+                "A growth mixture needs a basis in time, which 'raw', outside transformers and features with "
+                "feature_weights do not have. Leave those representations out, or use clusterer='gmm'."
+            )
+        if self.serial and len(encoding.outcomes) > 1:
+            raise ValueError(f"serial='ar' takes one outcome. Give one of {list(encoding.outcomes)} as y.")
+        if self.serial and encoding.regressors.bases[0].scale.center:
+            raise ValueError(
+                "serial='ar' needs the values with their level, which 'slope' and center=True take off. Leave those "
+                "representations out."
+            )
+        return replace(encoding.regressors, by_class=self.by_class)
+
+    def confuses(self, first: Regression, second: Regression, weights: Floats) -> bool:
+        """On two bases with the same span, a fit of one class takes the same steps to the same likelihood."""
+        if not np.array_equal(first.degree, second.degree):
+            return False
+        here, there = (
+            fit_mixed(each.joined(noise_ratios(each, weights)), weights, each.n_basis, tolerance=1e-3).log_likelihood
+            for each in (first, second)
+        )
+        return bool(np.abs(here - there) < 1e-9 * weights.sum())
+
+    def fit(self, features: Regression, weights: Floats, k: int, search: Search) -> Parameters:
+        starts = [component.start(features, weights, k, search) for component in self.components]
+        initial = {name: values for start in starts for name, values in start.initial.items()}
+        constants = {name: values for start in starts for name, values in start.constants.items()}
+        spaces = [space for start in starts for space in start.spaces]
+        rough = [start.rough or start.part for start in starts] if any(start.rough for start in starts) else []
+        fine = [start.fine or start.part for start in starts] if any(start.fine for start in starts) else []
+        parts, costly = [start.part for start in starts], any(start.costly for start in starts)
+        other = {name: values for start in starts for name, values in start.other.items()}
+        if self.n_starts is None and self.from_sums and initial["class_loadings"].shape[2] > WIDE:
+            # A step costs the cube of the number of random effects, and so many absorb any class that a move proposes.
+            spaces = [*spaces, spaces[0]]
+            search = replace(search, most_starts=search.most_starts or (10 if search.thorough else 4))
+        problem = SearchProblem(parts, k, weights, initial, spaces, 3, rough, fine, costly, other)
+        found = optimise(problem, search, self) | constants
+        for component in self.components:
+            found |= component.findings(found, features, weights)
+        return found
+
+    def evaluate(self, parameters: Parameters, features: Regression) -> em.Evaluation:
+        parts = [component.part(parameters, features) for component in self.components]
+        found = em.evaluate(parts, parameters, parameters["class_mean"].shape[1], features.n_subjects)
+        constant = sum(component.log_constant(parameters, features) for component in self.components)
+        return found._replace(log_density=found.log_density + constant + self._log_constant(features))
+
+    def _log_constant(self, view: Regression) -> Floats | float:
+        """The families' part of each subject's log-density that no parameter changes."""
+
+        def of(family: Family, visits: Visits) -> Floats | float:
+            rows = family.log_constant(visits.y)
+            return (
+                0.0
+                if rows is None
+                else np.array([np.bincount(visits.curves.subject, each, view.n_subjects) for each in rows])
+            )
+
+        each = zip(self.families, view.data, strict=False)
+        return sum(visits.remember(("constant", family), partial(of, family, visits)) for family, visits in each)
+
+    def responses(self, parameters: Parameters, method: Any, curves: Curveset, linear: Floats) -> Floats:
+        if all(isinstance(family, Normal) and not family.has_link for family in self.families):
+            return linear
+        return self.observed[0].responses(parameters, method.input, curves, linear)
+
+    def centres(self, parameters: Parameters) -> Floats:
+        return parameters["class_mean"]
+
+    def n_parameters(self, parameters: Parameters) -> int:
+        learnt = sum(family.n_learnt for family in self.families)
+        return learnt + sum(component.n_parameters(parameters) for component in self.components)
+
+    def parametrization(self, parameters: Parameters) -> Parametrization:
+        return joined(*(component.parametrization(parameters) for component in self.components))
+
+    def estimates(self, parameters: Parameters, input: Regressors) -> Iterator[Estimate]:
+        found = (each for component in self.components for each in component.estimates(parameters, input))
+        return iter(sorted(found, key=lambda each: PARTS.index(each.part)))
+
+    def simulate(self, parameters: Parameters, features: Regression, generators: Generators) -> Regression:
+        classes = self.prior.classes(parameters, features, generators)
+        for component in self.observed:
+            features = component.simulate(parameters, features, classes, generators)
+        return features

@@ -1,0 +1,130 @@
+"""A generalised linear mixed model on the rows, as a part of a mixture. `kernels.generalised` has the formulas."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from longstab._typing import Bools, Floats, Ints
+from longstab.families.base import Coded, Extra
+from longstab.kernels import em, generalised
+from longstab.kernels.quadrature import DESIGN, LEVEL, OFFSET, PRESENT, VALUE
+from longstab.mixture.mixed_parametrization import NO_VARIANCE, loading_directions
+from longstab.mixture.parametrization import Parametrization
+from longstab.parameters import Parameters, Shapes
+
+UNIT_NOISE = 3.0  # What stands for the noise's variance when that of a random effect is judged.
+
+
+class Rule(NamedTuple):
+    """How finely the random effects are integrated."""
+
+    single: int  # Points for one dimension,
+    pair: tuple[int, int]  # and for two.
+    precision: float  # Of the mode that they are centred at, in squared posterior SDs.
+
+
+# For the short runs, for a replicate, and for the fit on all subjects.
+RULES = ROUGH, PLAIN, FINE = Rule(0, (0, 0), 1.0), Rule(7, (5, 2), 0.1), Rule(21, (11, 7), 1e-9)
+
+
+@cache
+def _nodes(sizes: tuple[int, int]) -> Floats:
+    if 0 in sizes:
+        return np.empty((0, 3))
+    (x, first), (y, second) = (np.polynomial.hermite_e.hermegauss(size) for size in sizes)
+    x, y = (each.ravel() for each in np.meshgrid(x, y, indexing="ij"))
+    weights = np.outer(first, second).ravel()
+    return np.column_stack([x, y, np.log(weights / weights.sum()) + (x * x + y * y) / 2])
+
+
+class OutcomeRows(NamedTuple):
+    """One outcome's rows. The first axes are the fit, or 1."""
+
+    code: int
+    coded: Coded
+    offset: Floats  # fit, row
+    design: Floats  # fit, row, column: the classes' own columns, and then the shared ones
+    offsets: Ints  # subject and one more: the first row
+    extras: Sequence[Extra]
+
+
+@dataclass(frozen=True, eq=False)
+class RowTable:
+    """All outcomes' rows, levels and parameters, each one after another. The first parameter stands for none."""
+
+    values: Floats  # fit, row, variable
+    offsets: Ints  # outcome, subject and one more
+    families: Ints
+    levels: generalised.ValueLevels
+    extras: list[Extra]
+
+    @classmethod
+    def of(cls, outcomes: Sequence[OutcomeRows]) -> RowTable:
+        n_fits = max(len(array) for each in outcomes for array in (each.coded.y, each.offset, each.design))
+        ends = np.cumsum([each.offsets[-1] for each in outcomes])
+        values = np.zeros((n_fits, ends[-1], DESIGN + outcomes[0].design.shape[2]))
+        values[..., PRESENT] = 1
+        extras, levels = [Extra.fixed(0)], list[generalised.ValueLevels]()
+        for each, own in zip(outcomes, np.split(values, ends[:-1], axis=1), strict=True):
+            own[..., VALUE], own[..., OFFSET], own[..., DESIGN:] = each.coded.y, each.offset, each.design
+            own[..., LEVEL] = each.coded.level + sum(len(level.value) for level in levels)
+            places = each.coded.extras + len(extras) * bool(each.extras)
+            levels.append(generalised.ValueLevels(np.full(len(places), each.code), each.coded.values, places))
+            extras += each.extras
+        offsets = np.array([each.offsets + end - each.offsets[-1] for each, end in zip(outcomes, ends, strict=True)])
+        joined = generalised.ValueLevels(*map(np.concatenate, zip(*levels, strict=True)))
+        return cls(values, offsets, np.array([each.code for each in outcomes]), joined, extras)
+
+
+@dataclass(frozen=True, eq=False)
+class GeneralisedPart:
+    """Its parameters are ``class_mean``, ``class_zero``, and the shared ``loadings`` and ``extra``."""
+
+    table: RowTable
+    n_own: int  # The leading columns whose coefficients differ between classes,
+    q: int  # those that have random effects,
+    n_zero: int  # and those on which the chance of an extra zero has a curve.
+    rule: Rule
+
+    @property
+    def lengths(self) -> Ints:
+        return np.diff(self.table.offsets).sum(axis=0)
+
+    def shapes(self, k: int) -> Shapes:
+        return {
+            "class_mean": (k, self.table.values.shape[2] - DESIGN),
+            "loadings": (min(self.q, 2), self.q),
+            "extra": (len(self.table.extras),),
+            "class_zero": (k, self.n_zero),
+        }
+
+    def compiled(self, parameters: Parameters, gather: em.BlockLayout) -> generalised.GeneralisedKernel:
+        table, rule = self.table, self.rule
+        low, high, rises = np.array([(each.low, each.high, each.rises) for each in table.extras], float).T.copy()
+        return generalised.generalised_mixed(
+            *generalised.lay_out(table.values, table.offsets, gather),
+            table.families,
+            *(parameters[name] for name in self.shapes(0)),
+            n_own=self.n_own,
+            levels=table.levels,
+            extras=generalised.Extras(low, high, rises),
+            nodes=_nodes([(1, 1), (rule.single, 1), rule.pair][min(self.q, 2)]),
+            precision=rule.precision,
+            runs=gather.runs,
+        )
+
+
+def singular(parameters: Parameters) -> Bools:
+    """``[fit]``: whether a dimension of the random effects has no variance."""
+    return np.any(np.linalg.svd(parameters["loadings"], compute_uv=False) ** 2 < NO_VARIANCE * UNIT_NOISE, axis=1)
+
+
+def loadings_parametrization(parameters: Parameters) -> Parametrization:
+    (d, q), loadings = parameters["loadings"].shape[1:], parameters["loadings"]
+    directions = loading_directions(np.pad(loadings[0], [(0, q - d), (0, 0)]), UNIT_NOISE)[:, :d]
+    return Parametrization(len(directions), lambda steps: {"loadings": loadings + np.tensordot(steps, directions, 1)})

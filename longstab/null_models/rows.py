@@ -1,0 +1,160 @@
+"""A panel's rows as the controls see them: value = mean curve + the subject's own curve + noise, then recorded."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from longstab._typing import Bools, Floats, Ints
+from longstab.families import Normal, Poisson
+from longstab.null_models.measurement import TIE_TOLERANCE, Measurement
+from longstab.null_models.scatter import Scatter, scatter_of
+from longstab.representations import Data, Visits
+from longstab.representations.adjusted import without_covariates
+from longstab.splines import b_splines, breaks_of
+
+SUBJECT_DF = 10  # With fewer, a steep rise is taken for noise, and the curved control comes out too smooth.
+MEAN_DF = 12
+MOST_TIMES = 40  # With a coefficient each, where EM is needed. Its steps are cubic in the coefficients.
+LEAST_FIXED = 10  # Equal values at one time that make it a constant, such as a change from baseline at baseline.
+
+
+@dataclass(frozen=True, eq=False)
+class PanelRows:
+    """The rows of all outcomes, one outcome after another.
+
+    A *measure* has one instrument and one noise variance: an outcome, or a column of a narrow array. Rows at which
+    every subject has the same value are ``fixed``; they belong to no measure and their rows of the bases are zero.
+    """
+
+    y: Floats  # Less what is `added`.
+    linked: Floats  # row: `y` on its link's scale
+    added: Floats  # row: what covariates add to a normal outcome, once it is recorded
+    effects: tuple[Floats, ...]  # For each other outcome, about what they add to its latent values. Centred.
+    offset: Floats  # row: the log of a count's exposure. Centred.
+    subject: Ints
+    ends: Ints  # outcome: one past its last row
+    kept: Bools  # subject: those that the controls imitate
+    unit: Floats  # row: the SD of its outcome, on the link's scale
+    fixed: Bools
+    measures: tuple[Ints, ...]  # the rows of each
+    instruments: tuple[Measurement, ...]  # measure
+    scatters: tuple[Scatter | None, ...]  # measure: None for normal noise with one variance
+    basis: sparse.csr_array  # row, coefficient
+    mean_basis: sparse.csr_array  # row, coefficient
+    complete: bool  # Everyone was seen at each time, with the same noise.
+    exact: bool  # And the values are the latent ones. The basis then has one indicator per time.
+
+    @classmethod
+    def of(cls, data: Data, covariates: str | None = None, uneven: bool = False) -> PanelRows:
+        """Lay out the outcomes. Only the fitted subjects say what their instruments are.
+
+        If `uneven`, each subject has a noise level of its own.
+        """
+        kept = data[0].fitted
+        columns = data[0].schema.time_kind == "position" and len(data[0].times) <= MOST_TIMES
+        by_outcome = [scatter_of(visits, covariates, uneven) for visits in data]
+        complete = all(visits.curves.grid is not None for visits in data) and not any(by_outcome)
+        left, explained = without_covariates(tuple(map(_on_link, data)), covariates)
+        data = tuple(less if whole.family == Normal() else whole for whole, less in zip(data, left, strict=True))
+        y = np.concatenate([visits.curves.y for visits in data])
+        linked = np.concatenate([visits.family.working(visits.curves.y) for visits in data])
+        subject = np.concatenate([visits.curves.subject for visits in data])
+        ends = np.cumsum([len(visits.index) for visits in data])
+        used, fixed = kept[subject], np.concatenate([_constant(visits) for visits in data])
+        unit, added, offset = np.zeros((3, len(y)))
+        measures, instruments, scatters, effects = [], [], [], []
+        for j, (visits, rows) in enumerate(zip(data, np.split(np.arange(len(y)), ends[:-1]), strict=True)):
+            unit[rows] = linked[rows[used[rows]]].std() or 1.0
+            offset[rows] = visits.family.offset(visits.curves)
+            offset[rows] -= offset[rows].mean()
+            if explained and visits.family == Normal():
+                added[rows] = explained[j]
+            elif explained:
+                effects.append(np.zeros(len(y)))
+                effects[-1][rows] = explained[j] - explained[j][used[rows]].mean()
+            measure = np.where(fixed[rows], -1, visits.index if columns else 0)
+            for code in np.unique(measure[used[rows] & (measure >= 0)]):
+                own = rows[measure == code]
+                measures.append(own)
+                instruments.append(Measurement.under(visits.family, y[own[used[own]]]))
+                scatters.append(by_outcome[j])
+        exact = complete and not effects and not any(measurement.is_bounded for measurement in instruments)
+        sizes = (len(y), 1) if exact else (MOST_TIMES, 1) if complete or columns else (SUBJECT_DF, MEAN_DF)
+        varying = sparse.diags_array((~fixed).astype(float))
+        basis, mean_basis = (
+            sparse.csr_array(varying @ sparse.block_diag([_basis(visits, df) for visits in data])) for df in sizes
+        )
+        values, layout = (y, linked, added, tuple(effects), offset), (subject, ends, kept, unit, fixed)
+        by_measure = tuple(measures), tuple(instruments), tuple(scatters)
+        return cls(*values, *layout, *by_measure, basis, mean_basis, complete, exact)
+
+    @cached_property
+    def scattered(self) -> list[tuple[int, Ints, Scatter]]:
+        """The measures that have a scatter: the number of each, its rows, and that scatter."""
+        each = enumerate(zip(self.measures, self.scatters, strict=True))
+        return [(number, rows, scatter) for number, (rows, scatter) in each if scatter]
+
+    @cached_property
+    def design(self) -> sparse.csr_array:
+        """The matrix that takes all subjects' coefficients, one subject after another, to their rows."""
+        basis = self.basis
+        rows, q = basis.shape
+        columns = basis.indices + q * np.repeat(self.subject.astype(np.int64), np.diff(basis.indptr))
+        return sparse.csr_array((basis.data, columns, basis.indptr), shape=(rows, len(self.kept) * q))
+
+    def intervals(self) -> tuple[Floats, Floats]:
+        """The least and the greatest latent value of each row."""
+        low, high = self.linked.copy(), self.linked.copy()
+        for rows, measurement in zip(self.measures, self.instruments, strict=True):
+            low[rows], high[rows] = measurement.intervals(self.y[rows])
+        return low, high
+
+    def record(self, curves: Floats, sd: Floats, generators: Sequence[np.random.Generator]) -> tuple[Floats, ...]:
+        """Turn ``curves[panel, row]``, in place, into recorded values with this noise, and split them by outcome."""
+        normal = sd.copy()
+        for _, rows, _ in self.scattered:
+            normal[rows] = 0
+        for panel, generator in zip(curves, generators, strict=True):
+            if normal.any():
+                panel += normal * generator.standard_normal(len(panel))
+            if self.scattered:
+                level = generator.standard_normal(len(self.kept))[self.subject]
+                for _, rows, scatter in self.scattered:
+                    panel[rows] = scatter.draw(panel[rows], sd[rows], level[rows], generator)
+        for rows, measurement in zip(self.measures, self.instruments, strict=True):
+            if (measurement.is_bounded or measurement.family.has_link) and not isinstance(measurement.family, Poisson):
+                curves[:, rows] = measurement.record(curves[:, rows])
+        curves[:, self.fixed] = self.y[self.fixed]
+        curves += self.added
+        return tuple(np.ascontiguousarray(part) for part in np.split(curves, self.ends[:-1], axis=1))
+
+
+def _on_link(visits: Visits) -> Visits:
+    """The outcome as a normal one, on the scale on which covariates add to it."""
+    if not visits.family.has_link:
+        return visits
+    y = visits.family.working(visits.curves.y) - visits.family.offset(visits.curves)
+    return replace(visits, curves=replace(visits.curves, y=y), y=y[None], family=Normal(), _memory={})
+
+
+def _constant(visits: Visits) -> Bools:
+    """For each row, whether everyone has one value at its time."""
+    y, used = visits.curves.y, visits.fitted[visits.curves.subject]
+    low, high = np.full(len(visits.times), np.inf), np.full(len(visits.times), -np.inf)
+    np.minimum.at(low, visits.index[used], y[used])
+    np.maximum.at(high, visits.index[used], y[used])
+    return ((visits.mass >= LEAST_FIXED) & (high - low <= TIE_TOLERANCE * np.ptp(y)))[visits.index]
+
+
+def _basis(visits: Visits, df: int) -> sparse.csr_array:
+    """An indicator for each distinct time if ``df`` columns allow it, or else B-splines."""
+    times = visits.times
+    if len(times) <= df:
+        return sparse.eye_array(len(times), format="csr")[visits.index]
+    share, degree = (times - times[0]) / np.ptp(times), min(3, df - 1)
+    return sparse.csr_array(b_splines(breaks_of(share, df, degree), degree, share))[visits.index]

@@ -1,0 +1,125 @@
+"""Scatter about a subject's curve that is not normal with one variance: heavy tails, uneven noise, and counts.
+
+Each kind tells the latent model which weighted normal values stand for its rows, given what is known of their curves
+so far (a variational step), and draws new rows. Everything is on the link's scale.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from longstab._typing import Floats, Ints
+from longstab.clustering.method import Method
+from longstab.families import NegativeBinomial, Poisson, Student, ZeroInflated
+from longstab.families.base import NODES, WEIGHTS
+from longstab.growth import GrowthMixture
+from longstab.mixture.search import Search
+from longstab.parameters import Parameters
+from longstab.representations import BSpline, Scale, Visits
+from longstab.representations.adjusted import encoding_of
+
+MOST_LOG_RATE = 25.0
+LONGEST_STEP = 5.0  # In the log of a rate. Newton's step overshoots from far below a count.
+
+
+class Known(NamedTuple):
+    """Of each row of a measure."""
+
+    value: Floats  # Latent.
+    recorded: Floats
+    subject: Ints
+    curve: Floats  # The mean, given the subject's rows.
+    variance: Floats  # Of the curve, likewise.
+
+    @property
+    def squares(self) -> Floats:
+        """The expected square of the noise."""
+        return (self.value - self.curve) ** 2 + self.variance
+
+
+@dataclass(frozen=True)
+class Heavy:
+    """Student's t: a normal whose variance is drawn anew for each row."""
+
+    sd: float
+    df: float
+
+    def weighted(self, rows: Known, noise: float) -> tuple[Floats, Floats]:
+        """Values, and the weights by which the variance `noise` is divided."""
+        return rows.value, (self.df + 1) / (self.df + rows.squares / noise)
+
+    def draw(self, curves: Floats, sd: Floats, level: Floats, generator: np.random.Generator) -> Floats:
+        """`level` is a standard normal number that all rows of a subject share."""
+        return curves + sd * generator.standard_t(self.df, len(curves))
+
+
+@dataclass(frozen=True)
+class Uneven:
+    """Normal noise whose SD is log-normal between subjects."""
+
+    sd: float
+    spread: float
+
+    def weighted(self, rows: Known, noise: float) -> tuple[Floats, Floats]:
+        log_weights = -2 * self.spread * NODES
+        counts, squares = np.bincount(rows.subject)[:, None], np.bincount(rows.subject, rows.squares / noise)[:, None]
+        chances = softmax(np.log(WEIGHTS) + (counts * log_weights - squares * np.exp(log_weights)) / 2, axis=1)
+        return rows.value, (chances @ np.exp(log_weights))[rows.subject]
+
+    def draw(self, curves: Floats, sd: Floats, level: Floats, generator: np.random.Generator) -> Floats:
+        return curves + sd * np.exp(self.spread * level) * generator.standard_normal(len(curves))
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """The curve is the log of a rate, which also sets the scatter."""
+
+    family: Poisson
+    extras: Floats
+    sd = 1.0
+
+    def weighted(self, rows: Known, noise: float) -> tuple[Floats, Floats]:
+        """Newton's step, with the derivatives averaged over the curve: that keeps the mean of low counts right."""
+        log_rate = rows.curve[:, None] + np.sqrt(np.maximum(rows.variance, 0))[:, None] * NODES
+        count, rate = rows.recorded[:, None], np.exp(np.clip(log_rate, -MOST_LOG_RATE, MOST_LOG_RATE))
+        share, bend = np.ones(rate.shape), rate
+        if isinstance(self.family, NegativeBinomial):
+            size = np.exp(self.extras[0])
+            share = size / (size + rate)
+            bend = (count + size) * share * (1 - share)
+        elif isinstance(self.family, ZeroInflated):
+            share = np.where(count > 0, 1, expit(-self.extras[0] - np.minimum(rate, MOST_LOG_RATE)))
+            bend = share * rate
+        score = (share * (count - rate)) @ WEIGHTS
+        information = np.maximum(bend @ WEIGHTS, np.abs(score) / LONGEST_STEP)
+        return rows.curve + score / information, noise * information
+
+    def draw(self, curves: Floats, sd: Floats, level: Floats, generator: np.random.Generator) -> Floats:
+        return self.family.sample(curves, self.extras, generator)
+
+
+Scatter = Heavy | Uneven | Counts
+
+
+def scatter_of(visits: Visits, covariates: str | None, uneven: bool) -> Scatter | None:
+    """With the parameters of one class of splines. None for normal noise with one variance."""
+    family = visits.family
+
+    def one_class(random: str, residual: str = "shared") -> Parameters:
+        model = GrowthMixture(random, residual=residual).learn((visits,))
+        method = Method(encoding_of(BSpline(), (visits,), None, covariates), model)
+        return method.bind((visits,), visits.weights[None]).fit(1, Search(np.zeros(1, int))).parameters
+
+    if isinstance(family, Poisson):
+        return Counts(family, one_class("line")["extra"][0, 1:] if family.extras(1) else np.zeros(0))
+    if isinstance(family, Student):
+        df, scale = np.exp(one_class("line")["extra"][0, 1:])
+        return Heavy(scale, df)
+    if uneven:
+        fit = one_class("all", "subject")
+        return Uneven(Scale.of(visits).sd * np.exp(fit["class_log_noise"].item() / 2), fit["noise_spread"].item())
+    return None

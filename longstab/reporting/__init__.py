@@ -1,0 +1,1 @@
+"""What a result found, as data, and the summaries, methods paragraph, tables and checklist that render it."""

@@ -1,0 +1,159 @@
+"""Tables of the model: its fit at each k, its parameters, and how clearly it classifies."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from longstab import api
+from longstab.api.stored import FittedModels
+from longstab.auxiliary.dataset import shown
+from longstab.results import fit_summary, with_subjects
+from longstab.results.names import cluster_names, named_columns, reference_name
+from longstab.results.partition import Reported, focus
+from longstab.results.totals import with_totals
+from longstab.results.verdicts import is_given
+from longstab.selection.criteria import classification_criteria, information_criteria
+from longstab.statistics.diagnostics import relative_entropy
+
+_FIGURES = {
+    "log_likelihood": "log-likelihood",
+    "n_parameters": "parameters",
+    "aic": "AIC",
+    "bic": "BIC",
+    "sabic": "adjusted BIC",
+    "icl": "ICL",
+    "lrt": "LRT",
+    "lrt_p_value": "LRT p",
+    "entropy": "entropy",
+    "sizes": "sizes",
+    "ari": "mean ARI",
+    "jaccard": "min Jaccard",
+    "bic_without_event": "BIC without the event",
+    "event_p_value": "event test p",
+}
+_NOTES = {
+    "bic": "Lower criteria are better. BIC takes n as the {n:,} fitted subjects, and adjusted BIC takes (n + 2) / 24.",
+    "lrt": "LRT is twice the gain in log-likelihood over the row before.",
+    "lrt_p_value": "Its p is from a parametric bootstrap.",
+    "ari": "Mean ARI and the weakest cluster's mean Jaccard index compare refits with the fit on all subjects.",
+    "event_p_value": "The event test is of a link between the event and a subject's own trajectory within classes.",
+}
+
+
+def captioned(columns: Any, title: str, note: str, representation: str) -> pd.DataFrame:
+    """Without the columns that are blank throughout."""
+    frame = pd.DataFrame(columns).reset_index(drop=True)
+    frame = frame.loc[:, (frame.notna() & frame.astype(object).ne("")).any()] if len(frame) else frame
+    frame.attrs = {"title": title, "note": note, "representation": representation}
+    return frame
+
+
+def interval_note(level: float) -> str:
+    return f"CI is the {100 * level:g}% confidence interval, which takes k and the model as true."
+
+
+def _by_k(fits: xr.Dataset, n: int, name: str) -> pd.DataFrame:
+    fits = fits.assign(information_criteria(fits["log_likelihood"], fits["n_parameters"], n))
+    columns: dict[str, Any] = {"k": fits["k"].values}
+    if "structure" in fits and len(set(fits["structure"].values)) > 1:
+        columns["model"] = fits["structure"].values
+    for variable, heading in _FIGURES.items():
+        if variable == "sizes":  # With slashes, a spreadsheet would take them for dates.
+            columns[heading] = [", ".join(f"{s:.0f}" for s in row if s >= 0) for row in fits["cluster_size"].values]
+        elif variable in fits:
+            values = fits[variable]
+            columns[heading] = (values.min("cluster") if "cluster" in values.dims else values).values
+    columns["parameters"] = pd.array(columns["parameters"], "Int64")
+    notes = [note.format(n=n) for variable, note in _NOTES.items() if variable in fits and fits[variable].count()]
+    return captioned(columns, "Fit by number of clusters", " ".join([*notes, f"Representation: {name}."]), name)
+
+
+def k_table(selection: xr.Dataset, representation: str | None) -> pd.DataFrame:
+    name = shown(selection, representation)
+    fits = selection.sel(representation=name) if "representation" in selection.dims else selection
+    fits = fits.drop_vars(["labels", "control_ari", "best_k"], errors="ignore")
+    fits = fits if "k" in fits.dims else fits.expand_dims("k")
+    return _by_k(fits, int((~selection["outlier"]).sum()), name)
+
+
+def one_k(own: Reported) -> pd.DataFrame:
+    ds, name = focus(own.whole, own.partition.representation, own.partition.clusterer)
+    fit = with_totals(ds).sel(representation=name)
+    figures = fit[[variable for variable in (*_FIGURES, "cluster_size") if variable in fit]]
+    figures = figures.drop_vars(["ari", "jaccard"], errors="ignore") if is_given(ds) else figures
+    figures = figures.mean("replicate") if "replicate" in figures.dims else figures
+    return _by_k(figures.expand_dims(k=[own.settings.k]), int(fit["n_subjects"] - fit["n_outliers"]), name)
+
+
+def has_parameters(own: Reported) -> bool:
+    """Whether the result can build its method again."""
+    ds, name = focus(own.whole, own.partition.representation, own.partition.clusterer)
+    try:
+        FittedModels(ds).method(name)
+    except ValueError:
+        return False
+    return not own.settings.selected_from
+
+
+def _estimates(own: Reported, level: float) -> pd.DataFrame:
+    ds, name = focus(own.whole, own.partition.representation, own.partition.clusterer)
+    frame = named_columns(api.parameters(ds, name, level), own.fit)
+    return frame.assign(cluster=["all" if pd.isna(cluster) else str(cluster) for cluster in frame["cluster"]])
+
+
+def parameters(own: Reported, level: float) -> pd.DataFrame:
+    frame = _estimates(own, level)
+    frame = frame.drop(columns="outcome") if own.fit.sizes["outcome"] == 1 else frame.fillna({"outcome": ""})
+    headings = {"se": "SE", "low": "CI low", "high": "CI high", "replicate_sd": "SD over refits"}
+    notes = [interval_note(level), *fit_summary.scales(own.settings)]
+    if (frame["part"] == "membership").any():
+        notes.append(f"Membership is the log odds against {reference_name(own.fit)}.")
+    return captioned(frame.rename(columns=headings), "Parameters", " ".join(notes), own.partition.representation)
+
+
+def membership(own: Reported, level: float) -> pd.DataFrame:
+    """The odds ratios of covariates that helped to form the classes."""
+    if not own.settings.clusterer.options.get("membership"):
+        raise ValueError(
+            "The table 'predictors' needs a result of longstab.predictors, or a model with GrowthMixture(membership=)."
+        )
+    rows = _estimates(own, level).query("part == 'membership' and term != 'Intercept'")
+    columns = {
+        **rows[["cluster", "term"]],
+        "log odds": rows["estimate"],
+        "SE": rows["se"],
+        "odds ratio": np.exp(rows["estimate"]),
+        "CI low": np.exp(rows["low"]),
+        "CI high": np.exp(rows["high"]),
+        "flag": rows["flag"],
+    }
+    note = f"Against {reference_name(own.fit)}, fitted together with the curves. {interval_note(level)}"
+    return captioned(columns, "Predictors of the classes", note, own.partition.representation)
+
+
+def classification(own: Reported) -> pd.DataFrame:
+    with_subjects(own.whole)
+    fit, sizes = own.fit, own.fit["cluster_size"].values
+    fitted = ~fit["outlier"].values
+    labels, posterior = fit["labels"].values[fitted], fit["model_posterior"].values[fitted]
+    columns = {"cluster": cluster_names(fit), "subjects": sizes, "share": sizes / sizes.sum()}
+    note = "This method has no posterior probabilities."
+    if not np.isnan(posterior).any():
+        means = pd.DataFrame(posterior).groupby(labels).mean().reindex(range(len(sizes)))
+        criteria = classification_criteria(posterior, labels, fit["class_share"].values)
+        columns |= {"fitted share": fit["class_share"].values, "mean posterior": criteria["appa"]}
+        columns["odds of correct classification"] = criteria["occ"]
+        columns |= {f"posterior of {name}": means[c].to_numpy() for c, name in enumerate(cluster_names(fit))}
+        note = (
+            "Posteriors are means over the fitted subjects who are assigned to the row's cluster. The odds of correct "
+            "classification are the odds of the mean posterior over those of the fitted share. Relative entropy: "
+            f"{relative_entropy(posterior):.3f}."
+        )
+    if "jaccard" in fit:
+        columns["support (Jaccard)" if is_given(fit) else "Jaccard"] = fit["jaccard"].mean("replicate").values
+        note += " The Jaccard index is the cluster's mean overlap with its closest counterpart in the refits."
+    return captioned(columns, "Classification", note, own.partition.representation)

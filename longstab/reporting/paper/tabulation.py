@@ -1,0 +1,107 @@
+"""A table by its name, from whichever result holds it, and rounded for print."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from longstab._checks import check_choice, check_count, check_level
+from longstab.reporting.paper import model_tables, outside_tables
+from longstab.results import kind
+from longstab.results.partition import Reported, reported
+from longstab.results.reporting import Evidence
+from longstab.results.verdicts import is_given, overlap
+
+# Each table, and the kind of evidence that holds it.
+TABLES = {
+    "k": "select_k",
+    "parameters": None,
+    "classification": None,
+    "baseline": "external",
+    "predictors": "predictors",
+    "effects": "external",
+}
+_FITS = "stability", "fit", "model"
+
+
+def table(
+    ds: xr.Dataset,
+    name: str,
+    evidence: Evidence,
+    *,
+    representation: str | None = None,
+    clusterer: str | None = None,
+    data: pd.DataFrame | None = None,
+    variables: Any = None,
+    level: float = 0.95,
+    digits: int | None = 3,
+) -> pd.DataFrame:
+    """See ``ds.longstab.table``."""
+    check_choice("name", name, TABLES)
+    check_level(level)
+    if digits is not None:
+        check_count("digits", digits, 0, 15)
+    own = reported(ds, representation, clusterer) if kind(ds) in _FITS else None
+    source = ds if kind(ds) == TABLES[name] else evidence.get(str(TABLES[name]))
+    if own and source is not None and own.partition.representation in source["representation"].values:
+        representation = own.partition.representation
+
+    if name == "baseline" and own and (variables is not None or source is None):
+        frame = outside_tables.baseline_of_fit(own, data, variables, digits)
+    elif source is not None:
+        frame = _of_evidence(source, name, representation, level, digits)
+    elif own and name != "effects":
+        frame = _of_fit(own, name, level)
+    else:
+        needed = f"longstab.{TABLES[name]}" if TABLES[name] else "longstab.stability or longstab.fit"
+        raise ValueError(f"The table {name!r} needs a result of {needed}, but the Dataset is from {kind(ds)}.")
+    return frame if digits is None else _rounded(frame, digits)
+
+
+def _of_evidence(
+    source: xr.Dataset, name: str, representation: str | None, level: float, digits: int | None
+) -> pd.DataFrame:
+    if name == "k":
+        return model_tables.k_table(source, representation)
+    if name == "baseline":
+        return outside_tables.baseline_of_external(source, representation, digits)
+    return (outside_tables.effects if name == "effects" else outside_tables.predictors)(source, representation, level)
+
+
+def _of_fit(own: Reported, name: str, level: float) -> pd.DataFrame:
+    if name == "k":
+        return model_tables.one_k(own)
+    if name == "classification":
+        return model_tables.classification(own)
+    return (model_tables.parameters if name == "parameters" else model_tables.membership)(own, level)
+
+
+def tables(ds: xr.Dataset, evidence: Evidence) -> dict[str, pd.DataFrame]:
+    """All that a result of `stability` or `fit` and its evidence can give."""
+    own = reported(ds)
+    applies = {
+        "k": "select_k" in evidence or bool(own.fit["log_likelihood"].notnull()),
+        "parameters": not is_given(ds) and model_tables.has_parameters(own),
+        "classification": own.settings.k > 1 and kind(ds) != "model",
+        "baseline": "external" in evidence and evidence["external"].sizes["baseline"] > 0,
+        "predictors": "predictors" in evidence
+        or bool(own.settings.k > 1 and own.settings.clusterer.options.get("membership")),
+        "effects": "external" in evidence,
+    }
+    return {name: table(ds, name, evidence) for name in TABLES if applies[name]}
+
+
+def _rounded(frame: pd.DataFrame, digits: int) -> pd.DataFrame:
+    """To so many decimals, or significant digits where that keeps more: a slope per day may be 0.0004."""
+
+    def rounded(value: float, heading: str) -> float:
+        value = overlap(value, digits) if "Jaccard" in heading and digits > 1 else value
+        is_chance = heading.startswith("posterior") or heading.endswith("share")  # Its far digits say nothing.
+        is_vast = heading.startswith("odds") and value > 10**digits
+        significant = is_vast or (abs(value) < 1 and not is_chance)
+        return float(f"{value:.{digits}g}") if significant else round(value, digits)
+
+    floats = frame.select_dtypes("float").items()
+    return frame.assign(**{str(name): [rounded(value, str(name)) for value in values] for name, values in floats})

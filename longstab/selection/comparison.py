@@ -1,0 +1,164 @@
+"""Every representation at every candidate k."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from functools import partial
+from itertools import islice, pairwise
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from longstab._checks import check_count
+from longstab._typing import Seed
+from longstab.clustering.base import MAX_K
+from longstab.engine import Analysis, Options, specify
+from longstab.engine.options import takes
+from longstab.growth.event.findings import event_of, without_event
+from longstab.null_models.dataset import assemble
+from longstab.null_models.replicates import REPEATABLE, Cell, ReplicateBudget, stability_of
+from longstab.null_models.scheduler import Arrays, Plan, Scheduler
+from longstab.null_models.trials import MAX_PANELS, STABILITY, ControlPanels, draws
+from longstab.resampling.parallel import map_tasks
+from longstab.selection.candidates import fit_candidates
+from longstab.selection.choice import CRITERIA, best_k
+from longstab.selection.likelihood_ratio import Hypothesis, bootstrap_tests
+from longstab.selection.variables import ALONE, COUNTS, MEANINGS, laid_out
+
+LEAST_SAMPLES = 19  # With fewer, no p-value reaches 0.05.
+LOOKS = 2, 5, 10  # Panels of each control, by default, for as long as a k may still be chosen.
+
+Table = dict[Cell, Arrays]
+
+
+@takes(Options)
+def select_k(
+    data: object,
+    *,
+    k: int | Iterable[int] = range(1, 7),
+    n_boot: int | None = None,
+    n_lrt: int = 99,
+    n_panels: int | None = None,
+    rng: Seed = None,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    **options: Any,
+) -> xr.Dataset:
+    """Compare numbers of clusters by likelihood, classification and stability, with k = 1 always among them.
+
+    Parameters
+    ----------
+    data, id, time, y, representations, clusterer, rng, n_jobs, progress, checkpoint
+        As for `longstab.stability`. Each k has the model that `longstab.stability` takes at that k.
+    k : int or sequence of int, default 1 to 6
+        The candidates. One number means 1 up to it.
+    n_boot : int, optional
+        Replicates for the data's stability. By default 100, or 25 where those settle whether the clusters repeat.
+    n_lrt : int, default 99
+        The most simulated samples for each likelihood-ratio test. 0 leaves the test out.
+    n_panels : int, optional
+        Panels of each control without classes. By default 2, and up to 10 for a k that relative stability may still
+        choose. 0 leaves the controls out.
+    **options
+        The other options of `longstab.stability`, such as `groups` and `na_values`, but not `truth`.
+
+    Returns
+    -------
+    xarray.Dataset
+        With ``bic(representation, k)``, where lower is better, and more. Start with ``ds.longstab.summary()``.
+
+    Examples
+    --------
+    >>> import longstab
+    >>> panel = longstab.simulate.classes(separation=8, rng=0)
+    >>> ds = longstab.select_k(panel, id="id", time="time", y="y", k=3, representations="ols", rng=0)
+    >>> ds.best_k.sel(criterion="bic").item()
+    2.0
+    """
+    ks = _candidates(k)
+    check_count("n_lrt, unless it is 0,", n_lrt, LEAST_SAMPLES if n_lrt else 0, MAX_PANELS)
+    looks = LOOKS if n_panels is None else (n_panels,)
+    check_count("n_panels", looks[-1], 0, MAX_PANELS)
+    analysis = specify(data, Options(**options), ks[-1])
+    if n_lrt or looks[-1]:
+        who = "The likelihood-ratio test" if n_lrt else "The comparison with controls"
+        analysis.panel.schema.refuse_weights(who, "It simulates simple random samples. Pass n_lrt=0 and n_panels=0.")
+    analyses = {size: analysis.at(size) for size in ks[:-1]} | {analysis.k: analysis}
+    budget = ReplicateBudget.of_replicates(analysis, n_boot)
+    work = Scheduler.of("select_k", analysis, rng, n_jobs, progress, checkpoint)
+
+    # Fit every candidate on all subjects, and test each against the one before.
+    table = _likelihoods(analyses, n_lrt, work)
+    if event_of(analysis.clusterer):
+        alone = {size: each.using(without_event(each.clusterer)) for size, each in analyses.items()}
+        for cell, other in _likelihoods(alone, n_lrt, work, is_alone=True).items():
+            renamed = {f"{name}_without_event": other[name] for name in ALONE if name in other}
+            _add(table[cell], renamed | {count: other[count] for count in COUNTS})
+
+    # Refit on replicates of the data, and on those of panels without classes.
+    references = {cell: row["labels"] for cell, row in table.items() if cell.k > 1 and "labels" in row}
+    for cell, found in stability_of(analyses, references, budget, work, in_full=True).items():
+        _add(table[cell], found)
+    controls = _compare_with_controls(table, analyses, looks, work) if looks[-1] else []
+
+    rows = [[table[Cell(name, size)] for size in ks] for name in analysis.fitted_as.values()]
+    arrays = laid_out(rows, analysis, len(controls), looks[-1])
+    arrays["structure"] = np.array([each.clusterer.describe() for each in analyses.values()])
+    coordinates = {"k": ks, "cluster": np.arange(ks[-1]), "outcome": np.array(analysis.panel.schema.y, str)}
+    coordinates |= {"control": np.array(controls, str), "criterion": list(CRITERIA)}
+    sizes = {"k": ks, "n_boot": budget.most, "n_lrt": int(n_lrt), "n_panels": int(looks[-1])}
+    ds = assemble("select_k", analysis, MEANINGS, arrays, coordinates, **sizes, rng=work.seed)
+    return ds.assign(best_k=(("criterion", "representation"), best_k(ds), {"long_name": "the criterion's choice"}))
+
+
+def _candidates(k: Any) -> list[int]:
+    several = isinstance(k, Iterable) and not isinstance(k, str)
+    given = list(islice(k, MAX_K + 1)) if several else [k]
+    for each in given:
+        check_count("Each k", each, 1, MAX_K)
+    if max(given, default=1) < 2:
+        raise ValueError(f"k={k!r} leaves nothing to compare with one cluster. Give candidates such as k=range(1, 7).")
+    return sorted({1, *map(int, given if several else range(1, k + 1))})
+
+
+def _add(row: Arrays, measures: Arrays) -> None:
+    row |= measures | {count: row[count] + measures[count] for count in COUNTS}
+
+
+def _likelihoods(analyses: Mapping[int, Analysis], n_lrt: int, work: Scheduler, is_alone: bool = False) -> Table:
+    table, comparisons, ks = {}, {}, list(analyses)
+    names = list(dict.fromkeys(analyses[ks[-1]].fitted_as.values()))
+    fits = map_tasks(partial(fit_candidates, list(analyses.values()), work.seed), names, work.n_jobs, work.progress)
+    for name, candidates in zip(names, fits, strict=True):
+        for (before, k), (measures, comparison) in zip(pairwise([0, *ks]), candidates, strict=True):
+            table[Cell(name, k)] = measures
+            if comparison and n_lrt:
+                comparisons[Hypothesis(name, k, before, is_alone)] = comparison
+    for hypothesis, found in bootstrap_tests(comparisons, n_lrt, work).items():
+        _add(table[Cell(hypothesis.representation, hypothesis.k)], found)
+    return table
+
+
+def _compare_with_controls(
+    table: Table, analyses: Mapping[int, Analysis], looks: tuple[int, ...], work: Scheduler
+) -> list[str]:
+    """Add the controls' stability to the table, and give their names."""
+    trials = ControlPanels.of(analyses, work.seed)
+    # A flat control is the worst case of a test, and no description of the data.
+    names = [name for name in trials.population.shapes if name != "flat"]
+
+    def plan(cell: Cell, row: Arrays) -> Plan[None]:
+        ari = np.empty((len(names), 0))
+        for size in looks:
+            fits = yield from trials.fits(draws(STABILITY, names, range(ari.shape[1], size)), cell)
+            ari = np.hstack([ari, fits["ari"].reshape(len(names), -1)])
+            _add(row, {count: fits[count].sum() for count in COUNTS})
+            if row["nearly_empty"] or row["jaccard"].min() < REPEATABLE or row["ari"] <= ari.max():
+                break
+        row |= {"control_ari": ari, "relative_stability": row["ari"] - ari.mean(axis=1).max()}
+
+    work.run(trials.perform, {cell: plan(cell, row) for cell, row in table.items() if "ari" in row})
+    return names

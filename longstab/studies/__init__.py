@@ -1,0 +1,7 @@
+"""Simulation studies: a generator, crossed with a grid of its parameters and with seeds."""
+
+from longstab.studies.driver import study
+from longstab.studies.tables import table
+from longstab.studies.wording import describe
+
+__all__ = ["describe", "study", "table"]
