@@ -29,6 +29,11 @@ class Spec:
         check_names(cls.__name__, options, [field.name for field in fields(cls)])
         return super().__new__(cls)
 
+    @classmethod
+    def restore(cls, options: dict[str, Any]) -> Spec:
+        """Build it again from the options in its `record`."""
+        return cls(**options)
+
     def describe(self) -> str:
         """A phrase for the summary and the methods paragraph."""
         return self.name
@@ -115,7 +120,7 @@ def from_record(value: Any) -> Any:
     if "type" in value:
         if value["type"] not in _TYPES:
             raise LookupError(value["type"])
-        return _TYPES[value["type"]](**{name: from_record(option) for name, option in value["options"].items()})
+        return _TYPES[value["type"]].restore({name: from_record(option) for name, option in value["options"].items()})
     if "parameters" not in value:
         raise LookupError(value["class"])
     kind = estimator_class(value["class"])

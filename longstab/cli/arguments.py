@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, BooleanOptionalAction, _ActionsContainer
 from collections.abc import Callable, Collection
-from dataclasses import fields
 
 import longstab
 from longstab.cli import syntax
@@ -100,7 +99,7 @@ def add_model(parser: ArgumentParser) -> None:
     """The options of `longstab.GrowthMixture`."""
     model = longstab.GrowthMixture
     group = parser.add_argument_group("growth mixture (with any of these, the default clusterer is growth)")
-    described, learnt = entries(model, longstab.GaussianMixture), [each.name for each in fields(model) if not each.repr]
+    described = entries(model, longstab.GaussianMixture)
     special: dict[str, Settings] = {
         "n_starts": {"help": "starts in each replicate's fit; that on all subjects has more"},
         "max_iter": {"help": "the most steps of a fit"},
@@ -110,7 +109,7 @@ def add_model(parser: ArgumentParser) -> None:
         # A Gaussian mixture has other names for it.
         "covariance": {"choices": None, "metavar": f"{{{','.join(described.get('covariance', Entry()).choices)}}}"},
     }
-    add_options(group, model.__init__, described, omit=learnt, special=special, step="model")
+    add_options(group, model.__init__, described, special=special, step="model")
 
 
 def add_simulations(parser: ArgumentParser) -> None:

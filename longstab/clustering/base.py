@@ -58,6 +58,7 @@ class Clusterer(Spec):
 
     retraces: ClassVar[bool] = False  # Whether `fit` can find the parameters behind ``search.labels``.
     nests: ClassVar[bool] = False  # Whether it starts from ``search.smaller``.
+    models_visits: ClassVar[bool] = False  # Whether it models each visit, in any family, and not subjects' features.
 
     def fit(self, features: View, weights: Floats, k: int, search: Search) -> Parameters:
         """Fit k clusters to each row of ``weights[fit, subject]``. A fit depends on its own row and seed alone.
@@ -86,6 +87,68 @@ class Clusterer(Spec):
     def threadsafe(self) -> bool:
         """Whether `fit` may run on any thread, beside other calls of it."""
         return True
+
+    @property
+    def title(self) -> str:
+        """Its name in prose, without its options."""
+        return self.describe().partition(" (")[0]
+
+    @property
+    def short_name(self) -> str:
+        """Its label among the clusterers of a run."""
+        return self.name
+
+    @property
+    def has_random_effects(self) -> bool:
+        return False
+
+    @property
+    def covariance_model(self) -> str | None:
+        """How the classes share the covariance of their random effects, if they have any."""
+        return None
+
+    @property
+    def noise_model(self) -> str | None:
+        """What the residual variance differs by, as in `GrowthMixture`'s `residual`. None if it has none."""
+        return None
+
+    @property
+    def fits_rows(self) -> bool:
+        """Whether its likelihood goes through every row, and not through each subject's sufficient statistics."""
+        return False
+
+    @property
+    def needs_normal(self) -> str | None:
+        """An option of its own, as typed, that only outcomes which are normal on some scale can have."""
+        return None
+
+    @property
+    def by_class_formula(self) -> str | None:
+        """The covariates whose effects on the curves differ between classes."""
+        return None
+
+    @property
+    def membership_formula(self) -> str | None:
+        """The covariates of the class shares."""
+        return None
+
+    @property
+    def hazard_formula(self) -> str | None:
+        """The covariates of the event's hazard."""
+        return None
+
+    @property
+    def event_columns(self) -> tuple[str, ...]:
+        """``(end, status)`` or ``(entry, end, status)`` of the event that it models. Empty if there is none."""
+        return ()
+
+    def without_event(self) -> Self:
+        """The same model of the trajectories alone."""
+        return self
+
+    def assumptions(self) -> Iterator[str]:
+        """Sentences for a methods paragraph, on all that it models beside the class curves and random effects."""
+        return iter(())
 
     def reading(self, data: object, panel: Panel) -> Self:
         """With whatever it needs of the user's data that their panel does not hold."""
@@ -122,6 +185,16 @@ class Clusterer(Spec):
     def estimates(self, parameters: Parameters, input: Any) -> Iterator[Estimate]:
         """What a paper would report."""
         return curve_estimates(input.axes(parameters), self.centres(parameters))
+
+
+@dataclass(frozen=True)
+class UnavailableClusterer(Clusterer):
+    """Stands for a saved clusterer that cannot be built again, such as a user's function. It fits nothing."""
+
+    description: str
+
+    def describe(self) -> str:
+        return self.description
 
 
 @dataclass(frozen=True)

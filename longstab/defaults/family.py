@@ -63,7 +63,8 @@ def _counts(panel: Panel, exposure: str | None) -> FamilyChoice:
     candidates += [] if exposure else [Censored(0.0, float(curves.y.max()) if piles(curves)[1] else None)]
     scores = []
     for family in candidates:
-        data, model = visits_of(panel, None, [family]), GrowthMixture("line", residual="shared", families=(family,))
+        data = visits_of(panel, None, [family])
+        model = GrowthMixture("line").learn(data)
         fit = (
             Method(BSpline().encoding(data), model)
             .bind(data, np.ones((1, panel.n_subjects)))

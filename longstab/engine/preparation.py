@@ -24,7 +24,6 @@ from longstab.engine.given_labels import given_partition
 from longstab.engine.options import Options
 from longstab.engine.outliers import find_outliers
 from longstab.families import FAMILIES, Family, Normal
-from longstab.growth import GrowthMixture
 from longstab.panel import Panel
 from longstab.representations import Data, Representation, as_representations, visits_of
 from longstab.representations.adjusted import without_covariates
@@ -58,7 +57,7 @@ def columns_of(specs: Sequence[Representation | Clusterer]) -> list[str]:
 def _covariates(options: Options, *clusterers: Clusterer) -> str | None:
     formula = covariate_formula(options.covariates)
     for each in clusterers:
-        formula = covariate_formula(formula, each.by_class if isinstance(each, GrowthMixture) else None)
+        formula = covariate_formula(formula, each.by_class_formula)
     return formula
 
 
@@ -198,7 +197,7 @@ class Preparation:
 
 
 def _takes_any_family(given: object) -> bool:
-    return is_auto(given) or isinstance(as_clusterer(given), GrowthMixture)
+    return is_auto(given) or as_clusterer(given).models_visits
 
 
 def specify(data: object, options: Options, k: int, least_k: int = 2, default: Sequence[str] = DEFAULT) -> Analysis:

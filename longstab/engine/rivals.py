@@ -15,7 +15,6 @@ from longstab.engine.analysis import Analysis
 from longstab.engine.preparation import Preparation
 from longstab.engine.records import Rival
 from longstab.engine.runner import Samples, fit_references
-from longstab.growth import GrowthMixture
 from longstab.resampling import streams
 from longstab.resampling.streams import Entropy
 from longstab.statistics import adjusted_rand
@@ -40,9 +39,9 @@ def without_rivals() -> Iterator[None]:
 
 def _method_set(ground: Preparation, analysis: Analysis, name: str, representation: str) -> MethodSet:
     """A rival takes the outcomes as the run does, where that needs no other choice, and no other kind of kernel."""
-    families, is_model = [visits.family for visits in analysis.data], isinstance(SHORT[name], GrowthMixture)
+    families, is_model = [visits.family for visits in analysis.data], SHORT[name].models_visits
     if is_model:
-        keeps = isinstance(analysis.clusterer, GrowthMixture) or all(family.from_sums for family in families)
+        keeps = analysis.clusterer.models_visits or all(family.from_sums for family in families)
     else:
         keeps = ground.options.family != "auto" and all(family.has_link for family in families)
     return ground.method_set(families if keeps else (), only=[representation])
@@ -64,9 +63,7 @@ def fit_rivals(ground: Preparation, analysis: Analysis, seed: Entropy) -> dict[s
     if not _wanted.get():
         return {}
     names, first = set(ground.suited) - {short_name(analysis.clusterer)}, next(iter(analysis.methods))
-    if len(analysis.method_set.features[first].names) > MOST_FEATURES and not isinstance(
-        analysis.clusterer, GrowthMixture
-    ):
+    if len(analysis.method_set.features[first].names) > MOST_FEATURES and not analysis.clusterer.models_visits:
         names &= {"kmeans"}
     return {name: _rival(ground, analysis, seed, first, name) for name in sorted(names)}
 

@@ -15,8 +15,7 @@ from longstab.clustering.given import Given
 from longstab.clustering.method import BoundMethod, Fit, Method
 from longstab.engine.analysis import Analysis
 from longstab.engine.records import Reference, Replicates, StoredFit, rows_of, side_by_side
-from longstab.growth import GrowthMixture
-from longstab.growth.event.findings import EventFindings, event_of, without_event
+from longstab.growth.event.findings import EventFindings
 from longstab.mixture.search import Search
 from longstab.parameters import FAILED, Parameters
 from longstab.representations import Data, Regressors, with_values
@@ -34,8 +33,7 @@ Key = tuple[Entropy, int]  # A panel's seed, and the number of a fit to it.
 
 
 def batches(analysis: Analysis, indices: range, most: int | None = None) -> list[range]:
-    on_rows = isinstance(analysis.clusterer, GrowthMixture) and not analysis.clusterer.from_sums
-    rows = analysis.panel.n_visits.sum() * (ON_ROWS if on_rows else 1)
+    rows = analysis.panel.n_visits.sum() * (ON_ROWS if analysis.clusterer.fits_rows else 1)
     size = int(np.clip(BATCH_ROWS // rows, 1, most or BATCH_FITS))
     return [indices[start : start + size] for start in range(0, len(indices), size)]
 
@@ -158,9 +156,9 @@ def class_curves(analysis: Analysis, fit: Fit, weights: Floats) -> Floats:
 
 
 def _event(analysis: Analysis, nested_fits: NestedFits, fit: Fit) -> EventFindings | None:
-    if not event_of(analysis.clusterer):
+    if not analysis.clusterer.event_columns:
         return None
-    alone = replace(fit.method, clusterer=without_event(analysis.clusterer))
+    alone = replace(fit.method, clusterer=analysis.clusterer.without_event())
     without = [nested_fits.fit(alone, k) for k in range(1, fit.k + 1)]
     return EventFindings.of(nested_fits.bound, fit.parameters, analysis.panel.groups, analysis.grid.shape[1], without)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from longstab.clustering.base import Clusterer, UnavailableClusterer
 from longstab.families import Family, Normal
 from longstab.panel import Schema
 from longstab.resampling.draws import Protocol
@@ -61,6 +62,14 @@ class Settings:
             duplicates=_among(self.duplicates, names),
             near_duplicates=_among(self.near_duplicates, names),
         )
+
+    @property
+    def model(self) -> Clusterer:
+        """The clusterer, which answers questions about itself."""
+        try:
+            return self.clusterer.build()
+        except (LookupError, ValueError):  # It holds an object of the user's own.
+            return UnavailableClusterer(self.clusterer.description)
 
     @property
     def fitted_families(self) -> list[Family]:

@@ -35,6 +35,10 @@ class Start:
 class Component:
     """It holds options, and no data."""
 
+    def assumptions(self) -> Iterator[str]:
+        """Sentences for a methods paragraph."""
+        return iter(())
+
     def start(self, view: Regression, weights: Floats, k: int, search: Search) -> Start:
         raise NotImplementedError
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -63,8 +63,6 @@ class GrowthMixture(Mixture):
     event : tuple of str, optional
         The columns ``(end, died)``, or ``(entry, end, died)`` for delayed entry. Each class gets a Weibull time to that
         event, fitted jointly with the trajectories. `died` is 1 for the event and 0 for censoring.
-    membership_terms, families
-        What `membership` and the analysis's `family` have learnt from the data. An analysis fills them in.
 
     Examples
     --------
@@ -76,7 +74,11 @@ class GrowthMixture(Mixture):
     """
 
     name = "growth"
-    retraces = nests = True
+    retraces = nests = models_visits = True
+    # What `learn` takes from the data. See `LearntGrowthMixture`.
+    membership_terms: ClassVar[Terms | None] = None
+    families: ClassVar[tuple[Family, ...]] = ()  # By outcome. Empty if all are plain normal.
+
     random: str = "all"
     covariance: str = "shared"
     residual: str = "shared"
@@ -88,8 +90,6 @@ class GrowthMixture(Mixture):
     serial: str | None = None
     membership: str | None = None
     event: tuple[str, ...] | None = None
-    membership_terms: Terms | None = field(default=None, repr=False, compare=False)
-    families: tuple[Family, ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         check_choice("random", self.random, RANDOM)
@@ -132,8 +132,57 @@ class GrowthMixture(Mixture):
         return [*(columns_in(self.membership, ADVICE) if self.membership else ()), *(self.event or ())]
 
     @property
+    def title(self) -> str:
+        return "growth mixture" if self.has_random_effects else "group-based trajectory model"
+
+    @property
+    def short_name(self) -> str:
+        return "growth" if self.has_random_effects else "group_based"
+
+    @property
+    def has_random_effects(self) -> bool:
+        return self.random != "none"
+
+    @property
+    def covariance_model(self) -> str | None:
+        return self.covariance if self.has_random_effects else None
+
+    @property
+    def noise_model(self) -> str | None:
+        if self.fits_rows:
+            return None
+        return "shared" if self.residual == "auto" else self.residual
+
+    @property
+    def fits_rows(self) -> bool:
+        return not self.from_sums
+
+    @property
+    def by_class_formula(self) -> str | None:
+        return self.by_class
+
+    @property
+    def membership_formula(self) -> str | None:
+        return self.membership
+
+    @property
+    def event_columns(self) -> tuple[str, ...]:
+        return self.event or ()
+
+    def without_event(self) -> Self:
+        return replace(self, event=None)
+
+    def assumptions(self) -> Iterator[str]:
+        for component in self.observed:
+            yield from component.assumptions()
+        if self.by_class:
+            yield f"The effects of {self.by_class} differed between classes."
+        if self.membership:
+            yield f"Class membership followed a multinomial logit in {self.membership}, fitted with the curves."
+        yield from self.prior.assumptions()
+
+    @property
     def needs_normal(self) -> str | None:
-        """An option that only outcomes which are normal on some scale can have."""
         plain = {"covariance": ("shared",), "residual": ("auto", "shared"), "serial": (None,)}
         given = (
             f"{name}={getattr(self, name)!r}" for name, values in plain.items() if getattr(self, name) not in values
@@ -144,12 +193,19 @@ class GrowthMixture(Mixture):
         if self.event:
             check_event(data, self.event)
         families = tuple(visits.family for visits in data)
-        return replace(
-            self,
-            residual="shared" if self.residual == "auto" else self.residual,
-            membership_terms=Terms.of(self.membership, data) if self.membership else None,
-            families=families if any(family != Normal() for family in families) else (),
-        )
+        options = {each.name: getattr(self, each.name) for each in fields(self)}
+        options["residual"] = "shared" if self.residual == "auto" else self.residual
+        options["membership_terms"] = Terms.of(self.membership, data) if self.membership else None
+        options["families"] = families if any(family != Normal() for family in families) else ()
+        return self.restore(options)
+
+    @classmethod
+    def restore(cls, options: dict[str, Any]) -> Any:
+        """From its arguments and whatever it has learnt."""
+        arguments = {each.name for each in fields(GrowthMixture)}
+        learnt = {name: value for name, value in options.items() if name not in arguments and value}
+        given = {name: value for name, value in options.items() if name in arguments}
+        return LearntGrowthMixture(**given, **learnt) if learnt else GrowthMixture(**given)
 
     @property
     def prior(self) -> Membership:
@@ -163,7 +219,7 @@ class GrowthMixture(Mixture):
         """The trajectories come first."""
         if not self.from_sums:
             return [GeneralisedOutcomes(RANDOM[self.random], self.families)]
-        return [NormalOutcomes(RANDOM[self.random], self.covariance, self.residual, bool(self.serial))]
+        return [NormalOutcomes(RANDOM[self.random], self.covariance, self.noise_model or "shared", bool(self.serial))]
 
     @property
     def from_sums(self) -> bool:
@@ -261,3 +317,12 @@ class GrowthMixture(Mixture):
         for component in self.observed:
             features = component.simulate(parameters, features, classes, generators)
         return features
+
+
+@dataclass(frozen=True, kw_only=True)
+class LearntGrowthMixture(GrowthMixture):
+    """A growth mixture with what `learn` took from the full sample. These are fields, so a saved result keeps them."""
+
+    name = "growth"
+    membership_terms: Terms | None = field(default=None, repr=False, compare=False)  # type: ignore[misc]
+    families: tuple[Family, ...] = field(default=(), repr=False)  # type: ignore[misc]

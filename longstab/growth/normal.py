@@ -32,6 +32,12 @@ from longstab.representations import Curveset, Regression, Regressors
 # variance that one class leaves.
 LEAST_CLASS_NOISE = 1e-3
 
+RESIDUAL_SENTENCES = {
+    "shared": "The residual variance was the same in all classes.",
+    "class": "Each class had its own residual variance.",
+    "subject": "Each subject had its own residual variance, from one log-normal distribution.",
+}
+
 
 def one_class(sums: Floats, weights: Floats, q: int | None = None) -> MixedFit:
     """A rough fit with a little variance in every direction, since no step leaves a singular covariance."""
@@ -70,6 +76,11 @@ class NormalOutcomes(Observed):
     covariance: str
     residual: str
     serial: bool = False
+
+    def assumptions(self) -> Iterator[str]:
+        yield RESIDUAL_SENTENCES[self.residual]
+        if self.serial:
+            yield "Beside the independent noise stood a process whose correlation fell exponentially with time."
 
     def _part(self, view: Regression, ratios: Floats, q: int) -> MixedPart:
         return MixedPart(

@@ -24,7 +24,7 @@ def fitted(frame, family, random, k):
     """A fit's parameters, and a function from a rule to a climber."""
     analysis = specify(frame, Options(**COLUMNS, family="normal" if family is None else family), 1, least_k=1)
     data = analysis.data if family else visits_of(analysis.panel, None, [Censored(None, None)])
-    model = GrowthMixture(random, families=(data[0].family,))
+    model = GrowthMixture(random).learn(data)
     bound = Method(OLS().encoding(data), model).bind(data, analysis.everyone)
     fit = bound.fit(k, Search(np.zeros(1, int)))
     shares, rows = (each.part(fit.parameters, bound.view) for each in model.components)

@@ -84,6 +84,14 @@ class SharesAndEvent(Membership):
     shares: LogitShares
     columns: tuple[str, ...]
 
+    def assumptions(self) -> Iterator[str]:
+        *entry, end, died = self.columns
+        delayed = f", with delayed entry at {entry[0]}" if entry else ""
+        yield (
+            f"The time to the event ({died}, at {end}{delayed}) had a Weibull distribution in each class, and was "
+            "fitted jointly with the trajectories (a joint latent class model)."
+        )
+
     def start(self, view: Regression, weights: Floats, k: int, search: Search) -> Start:
         shares, spells = self.shares.part({}, view), spells_of(view.data, self.columns)
         constants, one = weibull.one_class(spells.take(view.data[0].fitted))

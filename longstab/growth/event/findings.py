@@ -24,11 +24,11 @@ from longstab.statistics.diagnostics import bic
 
 def event_of(clusterer: Clusterer) -> tuple[str, ...]:
     """The columns of the event that it models, if any."""
-    return clusterer.event or () if isinstance(clusterer, GrowthMixture) else ()
+    return clusterer.event_columns
 
 
 def without_event(clusterer: Clusterer) -> Clusterer:
-    return replace(clusterer, event=None) if isinstance(clusterer, GrowthMixture) else clusterer
+    return clusterer.without_event()
 
 
 def _mean_scores(likelihood: LogLikelihood, columns: Ints) -> Floats:
