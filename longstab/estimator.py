@@ -21,6 +21,7 @@ from longstab.panel.codes import NaValues
 from longstab.panel.layouts import as_long
 from longstab.panel.subjects import encode_ids
 from longstab.representations import Transformer, as_representations
+from longstab.results.partition import recommended
 
 
 class StabilityClustering(ClusterMixin, BaseEstimator):
@@ -38,12 +39,12 @@ class StabilityClustering(ClusterMixin, BaseEstimator):
         The columns of a long frame. An array, as from a pipeline, needs none.
     labels_from : str or tuple of str, optional
         The representation whose labels are returned or, with several clusterers, ``(clusterer, representation)``. The
-        default is the first of each.
+        default is the partition that ``result_.longstab.recommended()`` names.
     representations, clusterer, n_boot, rng, n_jobs, progress, groups, strata, weights, min_visits, since_first_visit
         See `longstab.stability`.
     na_values, resampling, evaluate, fraction, noise, representation_weights, outcome_weights, screen_outliers
         See `longstab.stability`.
-    covariates, family, exposure
+    covariates, family, exposure, allow_repeats
         See `longstab.stability`.
 
     Attributes
@@ -97,6 +98,7 @@ class StabilityClustering(ClusterMixin, BaseEstimator):
         covariates: Any = None,
         family: str | Mapping[Hashable, str] = "auto",
         exposure: str | None = None,
+        allow_repeats: bool = False,
     ) -> None:
         self.k = k
         self.id = id
@@ -125,6 +127,7 @@ class StabilityClustering(ClusterMixin, BaseEstimator):
         self.covariates = covariates
         self.family = family
         self.exposure = exposure
+        self.allow_repeats = allow_repeats
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Run the analysis on any data that `longstab.stability` takes. `y` is ignored."""
@@ -134,10 +137,10 @@ class StabilityClustering(ClusterMixin, BaseEstimator):
         asked = self.labels_from if isinstance(self.labels_from, tuple | list) else (None, self.labels_from)
         self._method = {}
         for factor, name in zip(("clusterer", "representation"), asked, strict=True):
-            if factor in ds.dims:
-                names = ds[factor].values.tolist()
-                self._method[factor] = names[0] if name is None else name
-                check_choice("labels_from", self._method[factor], names)
+            if name is not None and factor in ds.dims:
+                check_choice("labels_from", name, ds[factor].values.tolist())
+                self._method[factor] = name
+        self._method = recommended(ds, **self._method).index
         self.result_ = ds
         self.labels_, self.label_frequency_ = self._by_row(ds.sel(self._method), data, None)
         return self

@@ -141,9 +141,19 @@ def test_with_several_clusterers_the_labels_are_those_of_one_method():
     panel = longstab.simulate.classes(n=40, separation=1, rng=0)
     options = {"id": "id", "time": "time", "y": "y", "n_boot": 3, "rng": 0, "representations": ["ols", "bspline"]}
     several = ["group_based", KMeans(n_init=1)]
-    for labels_from, clusterer, name in (None, several[0], "ols"), (("KMeans", "bspline"), several[1], "bspline"):
+    for labels_from, clusterer, name in ("ols", several[0], "ols"), (("KMeans", "bspline"), several[1], "bspline"):
         model = StabilityClustering(clusterer=several, labels_from=labels_from, **options).fit(panel)
         alone = StabilityClustering(clusterer=clusterer, labels_from=name, **options).fit(panel)
         assert model.result_.sizes["clusterer"] == 2
         np.testing.assert_array_equal(model.labels_, alone.labels_)
         np.testing.assert_array_equal(model.predict_frequency(panel), alone.label_frequency_)
+
+
+def test_by_default_the_labels_are_the_recommended_partition():
+    panel = longstab.simulate.classes(n=40, separation=3, rng=0)
+    options = {"id": "id", "time": "time", "y": "y", "n_boot": 3, "rng": 0, "representations": "ols"}
+    model = StabilityClustering(clusterer=["kmeans", "group_based"], **options).fit(panel)
+    recommended = model.result_.longstab.recommended()
+    assert recommended.clusterer == "group_based"  # It has a likelihood, though it is listed second.
+    np.testing.assert_array_equal(model.labels_, recommended.sel(subject=panel.id.to_numpy()))
+    np.testing.assert_array_equal(model.predict(panel), model.labels_)

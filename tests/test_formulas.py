@@ -1,5 +1,3 @@
-import ast
-import builtins
 from unittest import mock
 
 import numpy as np
@@ -10,7 +8,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import longstab
-from longstab.formulas import design_of
+from longstab.formulas import columns_in, design_of, quoted
 
 ROWS = np.arange(40)
 DATA = {
@@ -35,6 +33,7 @@ def matrix(formula, data=DATA):
         "bs(time, knots=[3, 6.5], lower_bound=-1, upper_bound=2 * 10)",
         "cr(time, 4, constraints='center') + cc(age, df=3)",
         "center(age) * standardize(time, ddof=1) + scale(center(age) ** 2)",
+        "center(bs(age, df=3)) + scale(cr(time, df=3), ddof=1)",
         "Q('odd name') + C(Q('sex')) / time",
         "C(sex, Treatment('m')) + C(site, Sum, levels=['d', 'c', 'b', 'a'])",
         "C(site, Treatment(reference='c')):age + C(time // 4, Poly)",
@@ -46,7 +45,7 @@ def matrix(formula, data=DATA):
 def test_ordinary_formulas_are_patsy_s(formula):
     expected = patsy.dmatrix(formula, DATA)
     assert design_of(formula, DATA, "").names == expected.design_info.column_names
-    np.testing.assert_array_equal(matrix(formula), expected)
+    np.testing.assert_allclose(matrix(formula), expected, atol=1e-12)
 
 
 def test_transforms_are_learnt_once_and_no_row_is_dropped():
@@ -69,12 +68,12 @@ def test_transforms_are_learnt_once_and_no_row_is_dropped():
         ("I([t for t in time])", "is not allowed"),
         ("I((age := time))", "is not allowed"),
         ("bs(time, **{'df': 4})", "the options of bs"),
-        ("C(sex, Q('np'))", "no column 'np'"),
+        ("C(sex, Q('np'))", "must be written out"),
         ("I(C(sex) == 'f')", "inside an expression"),
         ("np.exp(time, age)", "is not allowed"),
         ("np.exp(time, out=age)", "is not allowed"),
         ("I(time * 9**9**9)", "too large"),
-        ("I(time * I(9) ** I(9) ** I(9))", "must be applied to a column"),
+        ("I(time * I(9) ** I(9) ** I(9))", "needs a column"),
         ("I(time + (1 << 10**12))", "is not allowed"),
         ("I(sex == 'f' * 10**12)", "is not allowed"),
         ("bs(time, df=10**6)", "1,000,000 columns"),
@@ -90,10 +89,54 @@ def test_transforms_are_learnt_once_and_no_row_is_dropped():
     ],
     ids=lambda text: text[:40],
 )
-def test_the_rest_is_refused_before_anything_is_evaluated(formula, reason):
-    with mock.patch.object(patsy.EvalEnvironment, "eval") as evaluate, pytest.raises(ValueError, match=reason):
+def test_the_rest_is_refused(formula, reason):
+    with pytest.raises(ValueError, match=reason):
         matrix(formula)
-    evaluate.assert_not_called()
+
+
+NAMES = ["Treatment", "class", "lambda", "dose_µg", "blood.pressure", "C", "Q", "np", "log", "center", "e", "Intercept"]
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("form", ["{}", "center(np.log({})):C(sex, Treatment('m'))", "log({0}) + C({0} > 50, Sum)"])
+def test_a_column_may_have_any_name(name, form):
+    formula, data = form.format(name), DATA | {name: DATA["age"]}
+    assert name in columns_in(formula, "")
+    expected = matrix(form.format("age"))
+    np.testing.assert_array_equal(matrix(formula, data), expected)
+    np.testing.assert_allclose(matrix(design_of(formula, data, "").frozen, data), expected)
+
+
+@settings(max_examples=100, deadline=None, derandomize=True)
+@given(st.text(max_size=6) | st.sampled_from(["None", "a ~ b", 'it\'s "so"', "1"]))
+def test_any_text_can_be_quoted_as_a_name(name):
+    assert columns_in(quoted(name), "") == [name]
+    np.testing.assert_array_equal(matrix(f"0 + {quoted(name)}", DATA | {name: DATA["age"]})[:, 0], DATA["age"])
+
+
+@pytest.mark.parametrize("name", ["Treatment", "class", "dose_µg"])
+def test_every_option_that_takes_a_formula_takes_any_name(name):
+    frame = longstab.simulate.classes(n=60, rng=0).assign(x=lambda f: f.id % 3)
+    call = {"id": "id", "time": "time", "y": "y", "k": 2, "representation": "ols", "family": "normal", "rng": 0}
+
+    def figures(column):
+        data = frame.rename(columns={"x": column})
+        models = [longstab.GrowthMixture(**{option: column}) for option in ("membership", "by_class")]
+        fits = [longstab.fit(data, **call, clusterer=model) for model in models]
+        fits.append(longstab.fit(data, **call, clusterer="growth", covariates=[column]))
+        odds = longstab.predictors(longstab.fit(data, **call, clusterer="growth"), column, data=data)
+        return [*(fit.log_likelihood.item() for fit in fits), *odds.log_odds.values.ravel()]
+
+    np.testing.assert_allclose(figures(name), figures("x"))
+
+
+@pytest.mark.parametrize("formula", ["C(time)", "C(time // 3)"])
+def test_time_as_categories_gives_the_occasions_means_and_joins_them_by_lines(formula):
+    times, values = np.array([0, 3, 12.0]), np.random.default_rng(0).normal(size=(30, 3))
+    frame = pd.DataFrame(values, columns=times)
+    model = longstab.fit(frame, k=1, representation=formula, clusterer="group_based", family="normal", rng=0)
+    found = model.longstab.curves([0, 1, 3, 10, 12]).estimate
+    np.testing.assert_allclose(found, np.interp([0, 1, 3, 10, 12], times, values.mean(axis=0)), atol=1e-6)
 
 
 @pytest.mark.parametrize("formula", ["C(time)", "bs(time, df=50):cr(time, df=50):cc(time, df=50)"])
@@ -152,6 +195,7 @@ STATEFUL = st.one_of(
     call("bs", TIME, *SIZES, degree=[0, 1, 2, 3], include_intercept=[True, False], **BOUNDS),
     *(call(name, TIME, *SIZES, constraints=["'center'", None], **BOUNDS) for name in ("cr", "cc")),
     call("cr", shifted(TIME), ", df=4"),
+    shifted(call("bs", TIME, ", df=4")),
     shifted(TIME).map("I({} ** 2)".format),
     call("C", st.sampled_from(["time > 5", "floor(time / 4)"]), "", ", Sum", ", Poly", ", contrast=Helmert"),
     st.sampled_from(["I(time > 5)", "where(time > 5, 'late', 'early')", "C(time > 5, Treatment(1), [True, False])"]),
@@ -191,26 +235,12 @@ FORMULAS = st.one_of(
 @settings(max_examples=400, deadline=None, derandomize=True)
 @given(FORMULAS)
 def test_any_formula_is_refused_or_is_arithmetic_on_columns(formula):
-    """The judge is the code that patsy really hands to Python."""
-    evaluated, evaluate = [], patsy.EvalEnvironment.eval
-
-    def watched(self, code, **options):
-        evaluated.append(code)
-        return evaluate(self, code, **options)
-
     data = {name: values.copy() for name, values in DATA.items()}
-    with mock.patch.object(patsy.EvalEnvironment, "eval", watched), np.errstate(all="ignore"):
+    with mock.patch.object(patsy.EvalEnvironment, "eval") as run_as_python, np.errstate(all="ignore"):
         try:
             found = matrix(formula, data)
         except ValueError as error:
             found = str(error)
     assert "Mend it." in found if isinstance(found, str) else len(found) == len(ROWS)
     assert all(np.array_equal(data[name], DATA[name]) for name in DATA)
-    for node in (node for code in evaluated for node in ast.walk(ast.parse(code))):
-        assert not isinstance(node, ast.Subscript | ast.Lambda | ast.ListComp | ast.LShift)
-        if isinstance(node, ast.Attribute):
-            assert node.attr in ("transform", "memorize_chunk", "pi", "maximum")
-        if isinstance(node, ast.Name):
-            assert not hasattr(builtins, node.id)
-        if isinstance(node, ast.Call) and ast.unparse(node.func) == "Q":
-            assert ast.literal_eval(node.args[0]) in DATA
+    run_as_python.assert_not_called()

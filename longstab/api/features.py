@@ -21,7 +21,7 @@ def represent(
 
     Parameters
     ----------
-    data, id, time, y, min_visits, since_first_visit, na_values
+    data, id, time, y, min_visits, since_first_visit, na_values, allow_repeats
         As for `longstab.stability`.
     representation : str or object, optional
         The default is "ols", or "raw" for an array.

@@ -90,6 +90,9 @@ def stability(
     na_values : list of float or str, optional
         Codes for a missing outcome, such as ``[-99]``. A value that looks like a code and is not among them is refused,
         unless ``[]`` says that every value is real.
+    allow_repeats : bool, default False
+        Take rows that repeat a subject's time and value as true replicate measurements. By default many such rows are
+        refused, as stacked imputations or a file appended to itself.
     resampling : {"bootstrap", "subsample", "noise", "restarts"}
         Draw with replacement; draw without; keep all subjects and add noise; or change only the clusterer's starts.
     evaluate : {"all", "out_of_bag", "in_bag"}

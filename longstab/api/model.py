@@ -24,6 +24,8 @@ def fit(data: object, *, k: int, representation: object = None, rng: Seed = None
     ----------
     data, id, time, y, covariates, na_values, min_visits, since_first_visit, outcome_weights, screen_outliers, rng
         As for `longstab.stability`.
+    allow_repeats
+        As for `longstab.stability`.
     k : int
         The number of clusters, from 1 to 100.
     representation : str or object, optional

@@ -80,7 +80,7 @@ def predict(
     **columns: Any,
 ) -> xr.Dataset:
     """Assign new subjects under the fit on all subjects, and under each replicate's. See ``ds.longstab.predict``."""
-    check_names("predict", columns, ("id", "time", "y", "na_values", *OWN))
+    check_names("predict", columns, ("id", "time", "y", "na_values", "allow_repeats", *OWN))
     results.needs_model(ds, "predict")
     members = list(FittedModels.each(whole := results.with_fits(ds), representations, clusterer).values())
     first = members[0]

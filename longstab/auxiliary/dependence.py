@@ -63,9 +63,9 @@ def dependence(likelihood: Posterior, scores: Floats, variables: pd.DataFrame, s
         change = np.einsum("anc,nc->an", posterior.slopes, chances * (means - expected[:, None]))
         # Where the classes determine a variable, what is left of it is rounding.
         residual = np.where(np.abs(values - expected) > 1e-6 * values.std(), values - expected, 0)
-        totals = (
-            posterior.totals(scores * residual[:, None]) - posterior.influence @ (change * posterior.weights) @ scores
-        )
+        # In this order, no product has a row and a column for each subject.
+        carried = posterior.influence @ ((change * posterior.weights) @ scores)
+        totals = posterior.totals(scores * residual[:, None]) - carried
         p_values[str(name)] = hotelling(totals, posterior.n_units) if residual.any() else 1.0
     least = min(p_values, key=p_values.__getitem__, default="")
     return Dependence(min(len(p_values) * p_values[least], 1.0) if p_values else 1.0, least)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,7 +12,7 @@ import xarray as xr
 
 from longstab import results
 from longstab._typing import Bools
-from longstab.formulas import columns_in, design_of
+from longstab.formulas import columns_in, design_of, quoted
 from longstab.panel import columns, subject_ids
 from longstab.panel.codes import NaValues, as_codes, declared_by, refuse_codes, without_codes
 from longstab.panel.columns import listed, shown
@@ -143,6 +144,12 @@ class Variables:
             ranks = pd.Series(times, index=rows).rank().groupby(positions[rows])
             first = ranks.obj.index[ranks.obj == ranks.transform("min")]
             by_subject = values.iloc[first].groupby(positions[first])
+            if (distinct := by_subject.nunique()).max() > 1:
+                raise ValueError(
+                    f"{shown(values.name)} has several values at the first visit of "
+                    f"{self.owner(int(distinct.index.to_numpy()[distinct.argmax()]))}. If data= stacks imputations, "
+                    "pass one at a time. Otherwise reduce it to one value a subject."
+                )
             self.at_first_visit.append(str(values.name))
         return by_subject.first().reindex(range(len(self.ids)))
 
@@ -152,11 +159,8 @@ class Variables:
             return None, pd.DataFrame(index=range(len(self.ids)))
         if self.data is None or isinstance(given, pd.DataFrame | pd.Series):
             raise ValueError("covariates must name columns, as in 'age + C(sex)'; pass the frame with them as data=.")
-        if isinstance(given, str):
-            formula = given.strip().removeprefix("~")
-        else:
-            formula = " + ".join(f"Q({str(name)!r})" for name in given)
-        if "~" in formula:
+        formula = given.strip().removeprefix("~") if isinstance(given, str) else " + ".join(map(quoted, given))
+        if re.match(r"[^('\"]*~", formula):
             raise ValueError(f"covariates takes the right side of a formula alone, as in 'age + sex', not {given!r}.")
         asked = columns_in(formula, ADVICE)
         names = [name for name in columns.labels(self.data) if str(name) in asked] if isinstance(given, str) else given

@@ -25,6 +25,7 @@ _PHRASES = {
     "rows of ds.longstab.parameters()": "rows of parameters.csv",
     "longstab.controls runs": "--controls runs",
     "Run longstab.controls at": "Use --controls at",
+    "pass allow_repeats=True": "use --allow-repeats",
     "see longstab.external": "see --external",
 }
 _CALLS = {

@@ -154,6 +154,10 @@ class Clusterer(Spec):
         """With whatever it needs of the user's data that their panel does not hold."""
         return self
 
+    def columns_digest(self) -> str | None:
+        """A fingerprint of what `reading` took, by which a checkpoint notices a change in it."""
+        return None
+
     def learn(self, data: Data) -> Self:
         """Fix, from the full sample, whatever neither a draw nor k changes."""
         return self

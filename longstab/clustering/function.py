@@ -144,6 +144,12 @@ class Function(Clusterer):
     def reading(self, data: object, panel: Panel) -> Self:
         return replace(self, _others=other_columns(data, panel))
 
+    def columns_digest(self) -> str | None:
+        if self._others is None:
+            return None
+        rows = pd.util.hash_pandas_object(self._others.astype(str).sort_index())
+        return hashlib.sha256(repr(list(self._others)).encode() + rows.to_numpy().tobytes()).hexdigest()
+
     def learn(self, data: Data) -> Self:
         remedy = "It is given repeated rows. Leave weights out: the function gets that column, and may use it."
         data[0].schema.refuse_weights(f"The function {self.label!r}", remedy)

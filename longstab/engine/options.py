@@ -33,6 +33,7 @@ class Reading:
     na_values: NaValues = None
     min_visits: int = 1
     since_first_visit: bool = False
+    allow_repeats: bool = False
 
     def panel(self, data: object, covariates: Sequence[str] = (), traits: Sequence[str] = (), **design: Any) -> Panel:
         own = {field.name: getattr(self, field.name) for field in fields(Reading)}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -53,9 +54,22 @@ def _floats(values: Any) -> Floats:
     return np.ma.filled(np.ma.asarray(values, dtype=float), np.nan)
 
 
+def _finite(values: Any) -> Floats:
+    """R's min() and max() of no dates are infinite, and pandas can hold those only as missing."""
+    numbers = _floats(values)
+    return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
+def _factor(codes: Any, attrs: Attributes, ordered: bool = False) -> pd.Categorical:
+    """R lets a level be NA, as addNA() makes it, or occur twice."""
+    places, levels = pd.factorize(np.asarray(attrs["levels"], dtype=object))
+    known = np.append(-1, places)[np.ma.filled(codes, 0).astype(int)]
+    return pd.Categorical.from_codes(known, pd.Index(levels.tolist()), ordered)
+
+
 def _difftime(values: Any, attrs: Attributes) -> pd.TimedeltaIndex:
     unit: Any = {"secs": "s", "mins": "min", "hours": "h", "days": "D", "weeks": "W"}[str(attrs["units"][0])]
-    return pd.to_timedelta(_floats(values), unit=unit)
+    return pd.to_timedelta(_finite(values), unit=unit)
 
 
 def _spss(values: Any, attrs: Attributes) -> Any:
@@ -99,8 +113,10 @@ def _frame(columns: Any, attrs: Attributes) -> pd.DataFrame:
 
 _CLASSES: dict[Any, Any] = {
     "data.frame": _frame,
-    "Date": lambda values, _: pd.to_datetime(_floats(values), unit="D"),
-    "POSIXct": lambda values, _: pd.to_datetime(_floats(values), unit="s", utc=True),
+    "factor": _factor,
+    "ordered": partial(_factor, ordered=True),
+    "Date": lambda values, _: pd.to_datetime(_finite(values), unit="D", errors="coerce"),
+    "POSIXct": lambda values, _: pd.to_datetime(_finite(values), unit="s", utc=True, errors="coerce"),
     "difftime": _difftime,
     "haven_labelled_spss": _spss,
     # bit64 keeps each integer in the bits of a double, and the smallest one stands for NA.
@@ -112,13 +128,12 @@ def read_r(path: Path, encoding: str | None) -> dict[str, pd.DataFrame]:
     """The data frames and numeric matrices in a file, by name."""
     from rdata import conversion, parser
 
-    classes = _CLASSES | {name: conversion.DEFAULT_CLASS_MAP[name] for name in ("factor", "ordered")}
     with warnings.catch_warnings():
         # Subclasses such as tibbles are read as the data frames that they are.
         warnings.filterwarnings("ignore", "Missing constructor|Unknown encoding|Wrong extension|Unknown file type")
         parsed = parser.parse_file(path)
         parsed = replace(parsed, object=_data_only(parsed.object))
-        found = conversion.convert(parsed, constructor_dict=classes, default_encoding=encoding)
+        found = conversion.convert(parsed, constructor_dict=_CLASSES, default_encoding=encoding)
     objects = found if isinstance(found, Mapping) else {path.stem: found}
     tables = {str(name): _matrix(each) if _is_matrix(each) else each for name, each in objects.items()}
     return {name: table for name, table in tables.items() if isinstance(table, pd.DataFrame)}

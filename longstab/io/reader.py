@@ -101,8 +101,8 @@ def read(
         if header:
             raise ValueError(f"{file.name} names its own columns. Leave out `names`, which is for text and workbooks.")
         table = _choose(load(file, encoding), sheet, roles, lambda frame: [frame.columns])
-        # Only the rows of an R matrix have names that stand for an id.
-        subjects = table.index if table.index.name == "subject" and "subject" not in table else None
+        # Row names are the ids of a wide table, unless they only count its rows.
+        subjects = None if isinstance(table.index, pd.RangeIndex) or table.index.name in table else table.index
         table = table.set_axis(pd.RangeIndex(1, len(table) + 1))
     else:
         if suffix in WORKBOOKS:

@@ -102,6 +102,13 @@ def _shape(cell: Any) -> str:
     return re.sub(r"\d+", "0", str(cell).strip())
 
 
+def _heads_numbers(cells: np.ndarray, named: Bools, usual: Bools) -> bool:
+    """Whether the first row names most of the columns in use, and the very next row has numbers under its words."""
+    if len(cells) < 2 or 2 * np.sum(named & usual) <= usual.sum():
+        return False
+    return bool(_over_numbers(cells[:2]).any()) and not _over_numbers(cells[1:]).any()
+
+
 def _header_row(grid: pd.DataFrame, filled: Bools, roles: dict[str, str]) -> int:
     """The first row with most of the named columns or, failing that, with a name for each column in general use."""
     counts = [count_names([row], roles) for row in grid.head(HEAD).to_numpy()]
@@ -109,7 +116,11 @@ def _header_row(grid: pd.DataFrame, filled: Bools, roles: dict[str, str]) -> int
     for row, named in enumerate(filled[:HEAD]):
         # Row names have no header: an empty first cell from pandas, one cell too few from R.
         from_r = row == 0 and len(filled) > 1 and named.sum() == usual.sum() - 1 > 2 and named[:-1].all()
-        if counts[row] == max(counts) and (counts[row] or np.all(named[1:] | ~usual[1:]) or from_r):
+        # A title or a row of group headings also leaves columns without a name, but no numbers follow at once.
+        has_names = np.all(named[1:] | ~usual[1:]) or _heads_numbers(
+            grid.iloc[row : row + HEAD].to_numpy(), named, usual
+        )
+        if counts[row] == max(counts) and (counts[row] or has_names or from_r):
             if _is_data(grid.iloc[row : row + HEAD].to_numpy(), roles):
                 break
             return row

@@ -17,6 +17,9 @@ from longstab.panel.subjects import by_id, encode_ids, subject_codes, subject_we
 from longstab.panel.times import read_times
 
 MOST_OUTCOMES, MOST_VISITS = 20, 100_000  # A joint model costs the cube of the number of outcomes.
+# Rows are taken for copies if this many visits, and this share of them, have several rows, and those differ less than
+# this fraction as often as successive visits do.
+FEWEST_COPIES, COPIED_SHARE, COPIES_DIFFER = 10, 0.2, 0.75
 
 
 def make_panel(
@@ -33,6 +36,7 @@ def make_panel(
     since_first_visit: bool = False,
     min_visits: int = 1,
     na_values: NaValues = None,
+    allow_repeats: bool = False,
     like: Schema | None = None,
 ) -> Panel:
     """Validate longitudinal data and sort them into arrays.
@@ -64,9 +68,12 @@ def make_panel(
     na_values : list of float or str, optional
         Codes for a missing outcome, such as ``[-99]``. A value that looks like a code and is not among them is refused,
         unless ``[]`` says that every value is real. The default is what `longstab.read` was told, or else `like`.
+    allow_repeats : bool, default False
+        Take rows that repeat a subject's time and value as true measurements. By default many such rows are refused,
+        as stacked imputations or a file appended to itself.
     like : Schema, optional
         Read new data as an earlier panel was read: with its columns (unless `id`, `time` or `y` name others), time
-        scale, covariates, `since_first_visit` and `min_visits`.
+        scale, covariates, `since_first_visit`, `min_visits` and `allow_repeats`.
 
     Returns
     -------
@@ -88,7 +95,7 @@ def make_panel(
         return data
     if like:
         covariates, since_first_visit, min_visits = like.covariates, like.since_first_visit, like.min_visits
-        traits = like.traits
+        traits, allow_repeats = like.traits, allow_repeats or like.allow_repeats
     if not isinstance(min_visits, int | np.integer) or min_visits < 1:
         raise ValueError(f"min_visits must be a whole number of at least 1, not {min_visits!r}.")
     adjusters = tuple(dict.fromkeys([*as_names(covariates), *as_names(traits)]))
@@ -131,6 +138,8 @@ def make_panel(
     for i, (name, curves) in enumerate(zip(long.y, outcomes, strict=True)):
         if not like:
             _check_varies(curves.y, name)
+        if not allow_repeats:
+            _refuse_copies(curves, name, ids[kept])
         refuse_codes(curves.y, name, declared, (like.y_low[i], like.y_high[i]) if like and like.y_low else ())
 
     def units(labels: Any, role: str) -> Ints | None:
@@ -162,6 +171,7 @@ def make_panel(
         na_values=declared,
         y_low=tuple(float(curves.y.min()) for curves in outcomes),
         y_high=tuple(float(curves.y.max()) for curves in outcomes),
+        allow_repeats=bool(allow_repeats),
     )
     if weights is not None:
         weights = subject_weights(*_labelled(weights, "weights", data, long, subject, ids), ids, np.flatnonzero(kept))
@@ -267,6 +277,35 @@ def _check_varies(values: Floats, name: Hashable) -> None:
         raise ValueError(
             f"The outcome {shown(name)} is constant: every value is {values[0]:g}, so there is nothing to cluster. "
             "Check that y names the right column."
+        )
+
+
+def _refuse_copies(curves: Curves, name: Hashable, ids: pd.Index) -> None:
+    """Refuse stacked copies of the data, in which each visit would count several times.
+
+    True replicate measurements differ from each other nearly as often as successive visits do. Copies never differ,
+    and imputations only where a value was missing.
+    """
+    is_first = np.append(True, curves.time[1:] != curves.time[:-1])
+    is_first[curves.offsets[:-1][curves.n_visits > 0]] = True
+    if is_first.all():
+        return
+    starts = np.flatnonzero(is_first)  # Of each visit's rows, which are sorted by value.
+    sizes = np.diff(starts, append=len(is_first))
+    repeated = sizes > 1
+    if repeated.sum() < max(FEWEST_COPIES, COPIED_SHARE * len(starts)):
+        return
+    lowest, highest = curves.y[starts], curves.y[starts + sizes - 1]
+    differ_within = np.mean(lowest[repeated] != highest[repeated])
+    differ_between = np.mean(lowest[1:] != highest[:-1])
+    if differ_within < COPIES_DIFFER * differ_between:
+        copied = repeated & (lowest == highest)
+        row = starts[copied.argmax()]
+        raise ValueError(
+            f"The data look like stacked imputations, or a file appended to itself: {copied.sum():,} of "
+            f"{len(starts):,} visits have several rows with the same {shown(name)}, as subject "
+            f"{shown(ids[curves.subject[row]])} has at time {curves.time[row]:g}. Analyse one imputation at a time, or "
+            "drop the copies. If the rows are true replicate measurements, pass allow_repeats=True."
         )
 
 

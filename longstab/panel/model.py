@@ -98,7 +98,7 @@ class Schema:
     read from text labels, ``inferred_labels`` and ``inferred_times`` pair them. ``na_values`` are the declared codes
     (None if nothing was declared), and ``y_low`` and ``y_high`` each outcome's range, which shows up codes in new data.
     ``id_is_row`` says that a wide frame had no id but its row labels. ``traits`` are the ``covariates`` that hold one
-    value for each subject.
+    value for each subject. ``allow_repeats`` says that rows which look like copies are true measurements.
     """
 
     id: tuple[str, ...]
@@ -124,6 +124,7 @@ class Schema:
     na_values: tuple[float | str, ...] | None = None
     y_low: tuple[float, ...] = ()
     y_high: tuple[float, ...] = ()
+    allow_repeats: bool = False
 
     @property
     def notes(self) -> list[str]:

@@ -22,7 +22,7 @@ def compare_lme4(data: object, *, representation: object = "mixed", **options: A
 
     Parameters
     ----------
-    data, id, time, y, min_visits, since_first_visit, na_values
+    data, id, time, y, min_visits, since_first_visit, na_values, allow_repeats
         As for `longstab.stability`, with one outcome.
     representation : "mixed" or longstab.Mixed
         lme4 gets the columns of its formula and its covariates.

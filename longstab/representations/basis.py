@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from longstab._typing import Floats
 from longstab.formulas import Design, design_of
 from longstab.representations.base import Representation
+from longstab.representations.features import interpolated
 from longstab.representations.ols import polynomial
 from longstab.representations.projection import Projection
 from longstab.representations.scale import Scale
@@ -30,8 +31,15 @@ class Formula(Functions):
     given: str
     frozen: str  # With the knots and means that its transforms have learnt.
     time: str  # The user's name for it.
+    occasions: tuple[float, ...] = ()  # If it has values at these times alone, as C(time) has. Lines join them.
 
     def at(self, times: Floats, scale: Scale) -> Floats:
+        if not self.occasions:
+            return self._evaluated(times, scale)
+        occasions = np.array(self.occasions)
+        return interpolated(occasions, self._evaluated(occasions, scale).T, times).T
+
+    def _evaluated(self, times: Floats, scale: Scale) -> Floats:
         with np.errstate(all="raise", under="ignore"):
             design = _design(self.frozen, self.time, scale.first, scale.last)
             # patsy cannot evaluate a spline at no times.
@@ -53,7 +61,13 @@ def formula_span(visits: Visits, scale: Scale, formula: str) -> Span:
     with np.errstate(all="raise", under="ignore"):
         times = np.repeat(visits.times, visits.mass)
         design = design_of(formula, dict.fromkeys(["time", time], times), ADVICE, MAX_COLUMNS)
-    span = span_of(visits, scale, Formula(formula, design.frozen, time), design.names)
+    functions, seen = Formula(formula, design.frozen, time), visits.seen
+    if design.categorical and len(seen) <= MAX_COLUMNS:
+        try:
+            functions.at(np.append(scale.grid, (seen[1:] + seen[:-1]) / 2), scale)
+        except ValueError:  # A time between the visits falls in none of the categories.
+            functions = replace(functions, occasions=tuple(seen.tolist()))
+    span = span_of(visits, scale, functions, design.names)
     span.at(scale.grid)  # A formula that has no value between the visits fails now.
     return span
 
@@ -70,7 +84,8 @@ class Basis(Representation):
     ----------
     formula : str
         A right-hand side in ``time`` (or the time column's name), with patsy's transforms and NumPy's elementary
-        functions: ``"cr(time, df=4)"``, or ``"time + maximum(time - 10, 0)"`` for a broken line.
+        functions: ``"cr(time, df=4)"``, or ``"time + maximum(time - 10, 0)"`` for a broken line. ``"C(time)"`` gives
+        each occasion its own value, and joins them by straight lines.
     center, normalize, feature_weights
         See `longstab.Representation`.
 

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from longstab._typing import Bools, Floats, Ints
-from longstab.formulas import MAX_TERMS, Design, columns_in, design_of, factors_in
+from longstab.formulas import MAX_TERMS, Design, columns_in, design_of, factors_in, quoted
 from longstab.panel.columns import listed, shown
 from longstab.representations.features import interpolated
 from longstab.representations.scale import Scale
@@ -36,7 +36,7 @@ def covariate_formula(*given: object) -> str | None:
     terms: dict[Term, str] = {}
     for each in given:
         if isinstance(each, list | tuple):
-            each = " + ".join(name if name.isidentifier() else f"Q({name!r})" for name in map(str, each))
+            each = " + ".join(map(quoted, each))
         if not isinstance(each, str | None):
             raise ValueError(f"{ADVICE} It was given {each!r:.200}.")
         for factors in filter(None, factors_in(each, ADVICE) if each else ()):
@@ -237,8 +237,7 @@ def _learn(
     # Whole numbers are read as floats, and patsy would call a category of theirs 2.0.
     names = tuple(re.sub(r"(\[(?:\w+\.)?-?\d+)\.0\]", r"\1]", design.names[j]) for j in used)
 
-    factors = [factor for factor, info in design.info.factor_infos.items() if info.type == "categorical"]
-    as_categories = [columns_in(factor.code, ADVICE) for factor in factors]
+    as_categories = [columns_in(code, ADVICE) for code in design.categorical]
 
     def typical(variable: Variable) -> Variable:
         if variable.levels is not None or not any(variable.alias in each for each in as_categories):

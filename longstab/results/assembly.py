@@ -55,7 +55,9 @@ def identity(analysis: Analysis | Mapping[str, Analysis]) -> dict[str, Any]:
     analyses = {"": analysis} if isinstance(analysis, Analysis) else analysis
     settings = Settings.crossing({name: own.settings() for name, own in analyses.items()})
     release = {"version": longstab.__version__, "format": FORMAT_VERSION}
-    return {"data": next(iter(analyses.values())).digest(), **release, "clusterers": None, **recorded.as_json(settings)}
+    columns = [own.clusterer.columns_digest() for own in analyses.values()]
+    data = {"data": next(iter(analyses.values())).digest(), "columns": list(filter(None, columns))}
+    return {**data, **release, "clusterers": None, **recorded.as_json(settings)}
 
 
 def pair_coordinates(subjects: pd.Index, settings: Settings) -> dict[str, Any]:

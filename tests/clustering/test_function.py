@@ -154,6 +154,15 @@ def test_a_checkpoint_refuses_an_edited_function(tmp_path):
         run(PANEL, clusterer=lambda frame, k, seed: frame.groupby("id").y.mean() > 0.2, checkpoint=tmp_path)
 
 
+@pytest.mark.parametrize("beside", [[], ["kmeans"]])
+def test_a_checkpoint_refuses_a_change_in_any_column_that_a_function_gets(tmp_path, beside):
+    frame, call = PANEL.assign(marker=np.arange(len(PANEL))), {"clusterer": [*beside, by_level], "checkpoint": tmp_path}
+    run(frame, **call)
+    run(frame.sample(frac=1, random_state=0), **call)
+    with pytest.raises(ValueError, match="other columns"):
+        run(frame.assign(marker=-frame.marker), **call)
+
+
 def test_it_runs_beside_built_in_clusterers():
     both = run(PANEL, clusterer=["kmeans", by_level])
     assert both.clusterer.values.tolist() == ["kmeans", "by_level"]

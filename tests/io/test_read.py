@@ -320,3 +320,31 @@ def test_a_missing_library_names_its_extra(tmp_path, monkeypatch, suffix, librar
     (tmp_path / f"data.{suffix}").touch()
     with pytest.raises(ImportError, match=rf"longstab\[{extra}\]"):
         read(tmp_path / f"data.{suffix}")
+
+
+def test_a_header_may_leave_several_names_blank(parse):
+    rows = "1,2.5,3,7,8,a\n2,4.5,5,9,6,b\n3,1.5,2,4,4,a\n"
+    found = parse("id,y1,y2,,,arm\n" + rows)
+    assert list(found) == ["id", "y1", "y2", "Unnamed: 3", "Unnamed: 4", "arm"]
+    assert found.y1.tolist() == [2.5, 4.5, 1.5]
+    headed = parse("who,first,second,,,how\nid,y1,y2,y3,y4,arm\n" + rows)
+    assert list(headed) == ["id", "y1", "y2", "y3", "y4", "arm"]
+
+
+def test_r_frames_keep_their_row_names_and_odd_columns(tmp_path):
+    require("rdata")
+    script = """
+    wide <- data.frame(y1 = c(3, 1, 2), y2 = 4:6)
+    saveRDS(wide[c(2, 3, 1), ], "sorted.rds")
+    rownames(wide) <- c("c", "a", "b"); saveRDS(wide, "named.rds")
+    day <- as.Date("2024-01-01") + c(0, Inf, -Inf)
+    odd <- data.frame(level = addNA(factor(c("no", NA, "yes"))), none = factor(NA), day, moment = as.POSIXct(day))
+    odd$wait <- day - day[1]; odd$grade <- addNA(ordered(c(2, NA, 1))); saveRDS(odd, "odd.rds")
+    """
+    subprocess.run([require_program("Rscript"), "-e", script], cwd=tmp_path, check=True)
+    for name, first_values in {"sorted.rds": {1: 3, 2: 1, 3: 2}, "named.rds": {"a": 1, "b": 2, "c": 3}}.items():
+        panel = make_panel(read(tmp_path / name))
+        assert dict(zip(panel.ids, panel.outcomes[0].y[::2], strict=True)) == first_values
+    odd = read(tmp_path / "odd.rds")
+    assert odd.count().to_dict() == {"level": 2, "none": 0, "day": 1, "moment": 1, "wait": 1, "grade": 2}
+    assert odd.level.dropna().tolist() == ["no", "yes"]

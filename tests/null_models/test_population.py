@@ -190,7 +190,7 @@ def test_on_ragged_visits_the_curved_control_has_gaps_as_deep_as_the_true_contin
 @pytest.mark.parametrize("seed", range(3))
 def test_rows_entered_twice_leave_no_noise_and_are_still_imitated(seed):
     frame = simulate.classes(n=300, visits=5, keep=(2, 5), jitter=0.4, noise=5, rng=seed)
-    values = draw(fitted(pd.concat([frame, frame])))[0]
+    values = draw(fitted(pd.concat([frame, frame]), allow_repeats=True))[0]
     np.testing.assert_allclose(values[:, ::2], values[:, 1::2], atol=0.01 * values.std())
     assert np.median(np.abs(values)) == pytest.approx(frame["y"].abs().median(), rel=0.5)
 

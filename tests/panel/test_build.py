@@ -241,3 +241,25 @@ def first_is(name, value):
 def test_errors_name_the_cause(visits, change, options, message):
     with pytest.raises(ValueError, match=message):
         make_panel(change(visits) if change else visits, **NAMES | options)
+
+
+def measured(kind, seed):
+    """Forty subjects at five times. Each seed measures the same subjects again."""
+    level = np.repeat(np.random.default_rng(0).normal(size=40), 5)
+    values = level + np.random.default_rng(seed).normal(size=200)
+    y = {"continuous": values, "rounded": values.round(), "binary": 1 * (values > 1)}[kind]
+    return pd.DataFrame({"id": np.repeat(np.arange(40), 5), "t": np.tile(np.arange(5), 40), "y": y})
+
+
+@pytest.mark.parametrize("kind", ["continuous", "rounded", "binary"])
+def test_copies_of_the_data_are_refused_and_replicate_measurements_are_not(kind):
+    frame = measured(kind, 1)
+    missing = np.random.default_rng(0).random(200) < 0.3
+    imputed = [frame.assign(y=frame.y.mask(missing, measured(kind, seed).y)) for seed in range(2, 7)]
+    for parts in [frame, frame], [frame, frame.head(80)], imputed:
+        stacked = pd.concat(parts)
+        with pytest.raises(ValueError, match=r"stacked imputations.*allow_repeats=True"):
+            make_panel(stacked, **NAMES)
+        allowed = make_panel(stacked, **NAMES, allow_repeats=True)
+        assert make_panel(stacked, like=allowed.schema).n_visits.sum() == len(stacked)
+    assert make_panel(pd.concat([frame, measured(kind, 2)]), **NAMES).n_visits.sum() == 400

@@ -181,3 +181,12 @@ except ImportError as error:
     environment = {name: value for name, value in os.environ.items() if name != "R_HOME"}
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, env=environment, check=True)
     assert json.loads(done.stdout).startswith(process.INSTALL)
+
+
+def test_features_that_do_not_vary_are_one_cluster():
+    """Every subject's own line is flat at zero, so the mixed model predicts no random effects."""
+    wiggles = np.random.default_rng(0).normal(size=(40, 1)) * [1, -1, -1, 1]
+    call = {"k": 2, "representations": "mixed", "n_boot": 3, "rng": 0, "n_jobs": 1}
+    ds = longstab.stability(wiggles, **call, clusterer=Mclust())
+    assert ds.cluster_size.values.tolist() == [[40, 0]]
+    assert not ds.boot_labels.any()

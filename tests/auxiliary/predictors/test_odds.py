@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -199,3 +201,20 @@ def test_listed_columns_keep_their_names_and_the_intercept_is_no_odds_ratio(apar
     assert "regressed on sex + age (years) by" in model.longstab.methods(predictors=found)
     assert "by sex + age (years), with" in words(found)
     assert "Intercept" not in words(found)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("function", [predictors, longstab.external])
+def test_no_array_has_a_row_and_a_column_for_each_subject(function):
+    model, people = fitted(simulate.classes(n=6000, rng=0), representation="ols", family="normal")
+    tracemalloc.start()
+    function(model, "age", data=people)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * 6000**2 / 2
+
+
+def test_stacked_imputations_of_a_covariate_are_refused(apart):
+    model, people = apart
+    with pytest.raises(ValueError, match="imputations"):
+        predictors(model, "age", data=pd.concat([people, people.assign(age=people.age + 1)]))
