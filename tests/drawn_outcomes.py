@@ -14,8 +14,10 @@ DRAWS = {
     "censored": lambda eta, rng: rng.normal(eta, 0.6).clip(0, 2.5),
     "t": lambda eta, rng: eta + 0.3 * rng.standard_t(2.5, eta.shape),
     "skewed": lambda eta, rng: rng.lognormal(eta, 0.3),
+    "bounded": lambda eta, rng: expit(rng.normal(eta - 1, 0.4)),
+    "two_part": lambda eta, rng: rng.lognormal(eta, 0.4) * (rng.random(eta.shape) < expit(0.5 + eta)),
 }
-ON_ROWS = [name for name in DRAWS if name != "skewed"]
+ON_ROWS = [name for name in DRAWS if name not in ("skewed", "bounded")]
 
 
 def panel(family, n=150, sd=(0.7, 0.0), apart=0.0, visits=8, seed=0):
@@ -42,6 +44,9 @@ def log_density(family, y, eta, found):
         return np.log(extra * (y == 0) + (1 - extra) * stats.poisson.pmf(y, np.exp(eta)) + 1e-300)
     if family == "negative_binomial":
         return stats.nbinom.logpmf(y, found["size"], found["size"] / (found["size"] + np.exp(eta)))
+    if family == "two_part":
+        zero = expit(found["zero: Intercept"] + found["zero: curve"] * (eta - found["centre"]))
+        return np.log(np.where(y > 0, (1 - zero) * stats.lognorm.pdf(y, found["sd"], scale=np.exp(eta)), zero) + 1e-300)
     if family == "t":
         return stats.t.logpdf(y, found["df"], eta, found["scale"])
     return stats.bernoulli.logpmf(y, expit(eta)) if family == "binomial" else stats.poisson.logpmf(y, np.exp(eta))

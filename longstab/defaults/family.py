@@ -28,7 +28,7 @@ from longstab.families import (
     Student,
     ZeroInflated,
 )
-from longstab.families.continuous import GAPS
+from longstab.families.links import GAPS
 from longstab.families.support import LEAST_PILE, piles
 from longstab.families.within import Residuals, scatter_likelihood, some_subjects
 from longstab.growth import GrowthMixture
@@ -70,7 +70,7 @@ def _counts(panel: Panel, exposure: str | None) -> FamilyChoice:
             .bind(data, np.ones((1, panel.n_subjects)))
             .fit(1, Search(np.zeros(1, int)))
         )
-        is_probability = not family.has_density or fit.parameters["extra"][0, 1] > np.log(LEAST_SD)
+        is_probability = not family.has_noise or fit.parameters["extra"][0, 1] > np.log(LEAST_SD)
         score = fit.log_likelihood[0] - PENALTY * fit.n_parameters * np.log(panel.n_subjects)
         scores.append(score if is_probability and np.isfinite(score) else -np.inf)
     best = candidates[int(np.argmax(scores))]
@@ -97,7 +97,7 @@ def _measurements(curves: Curves, name: str, covariates: Floats | None, may_be_h
     needed = max(Skewed.n_learnt * price, LEAST_LINK_GAIN * df.sum())
     hints = Skewed.candidates(curves.y, (0.0,), GAPS[[10, 15, 20]])
     if max(map(residuals.likelihood, hints)) > residuals.likelihood(found.family) + needed / 2:
-        link = Skewed.of(curves, name, covariates)
+        link = Skewed.of(curves, name, covariates).uncensored()
         linked, still_uneven = judged(link)
         if linked > height + needed:
             found, uneven = FamilyChoice(link, f"the noise of {name} changes with its level"), still_uneven
@@ -168,6 +168,7 @@ def choose_families(
             found.append(_automatic(single, covariates, exposure, on_rows, alone=len(panel.outcomes) == 1))
             continue
         family = Normal() if name == "auto" else FAMILIES[name].of(curves, outcome, covariates)
+        family = family.uncensored() if family.has_link and not on_rows else family
         family.check(curves.y, outcome)
         found.append(FamilyChoice(replace(family, exposure=exposure) if isinstance(family, Poisson) else family))
     if exposure and not any(isinstance(each.family, Poisson) for each in found):

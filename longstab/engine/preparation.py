@@ -147,7 +147,7 @@ class Preparation:
         for made in self._lineups:
             if made.covariates == covariates and [visits.family for visits in made.data] == families:
                 return made.without(others) if others else made
-        is_plain = all(family == Normal() for family in families)
+        is_plain = all(family.is_plain for family in families)
         data = self._plain if is_plain else visits_of(self.panel, ~self.outlier, families)
         method_set = MethodSet.of(
             data, {n: s for n, s in self.specs.items() if n not in others}, self.shares, covariates

@@ -1,17 +1,14 @@
 """How an outcome's values scatter about a curve, and on which scale that curve is linear."""
 
-from longstab.families.base import Extra, Family
-from longstab.families.continuous import Censored, Normal, Skewed, Student
-from longstab.families.discrete import Binomial, NegativeBinomial, Ordinal, Poisson, ZeroInflated
-
-FAMILIES: dict[str, type[Family]] = {
-    family.name: family
-    for family in (Normal, Student, Skewed, Censored, Binomial, Ordinal, Poisson, NegativeBinomial, ZeroInflated)
-}
+from longstab.families.base import FAMILIES, Extra, Family
+from longstab.families.continuous import Censored, Normal, Student, TwoPart
+from longstab.families.discrete import Binomial, NegativeBinomial, Ordinal, Poisson, Successes, ZeroInflated
+from longstab.families.links import Bounded, Skewed
 
 __all__ = [
     "FAMILIES",
     "Binomial",
+    "Bounded",
     "Censored",
     "Extra",
     "Family",
@@ -21,5 +18,7 @@ __all__ = [
     "Poisson",
     "Skewed",
     "Student",
+    "Successes",
+    "TwoPart",
     "ZeroInflated",
 ]

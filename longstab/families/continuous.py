@@ -1,132 +1,156 @@
-"""Families for measurements."""
+"""Families for measurements. Those whose link is fitted to the data are in `families.links`."""
 
 from __future__ import annotations
 
 import math
-from bisect import bisect_left
-from dataclasses import dataclass
-from functools import cache
-from itertools import groupby
-from typing import Self
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import numpy as np
-from scipy.special import ndtr
+import pandas as pd
+import scipy
+from scipy.special import expit, log_expit, ndtr
 
 from longstab._typing import Bools, Floats
-from longstab.families.base import Coded, Extra, Family, bounded_interval, normal_mean
+from longstab.families.base import LARGEST_LOG, Coded, Extra, Family, log_normal_between, normal_mean
 from longstab.families.support import piles
-from longstab.families.within import Residuals
 from longstab.kernels import families as kernel
 from longstab.panel.columns import shown
 from longstab.panel.model import Curves
 
-POWERS = (0.5, 0.25, 0.0, -0.25, -0.5)
-GAPS = np.geomspace(1e-3, 30, 26)  # From a link's origin to the nearest value, over that value's way to the median.
+ONLY_SD = np.array([[0, 0]])  # The family's one parameter is both a and b of its log-density.
+FAR = 1e6  # In the kernel, the interval of a pile ends so many steps beyond it.
+STEEPEST_ODDS = 30.0  # The bound on the two coefficients of the log odds of a zero.
 
 
-def _sd(term: str, noise: float) -> Extra:
+def _log_scale(term: str, noise: float) -> Extra:
     return Extra(term, math.log(noise), math.log(noise) - 9, math.log(noise) + 4, logged=True, part="noise")
 
 
 @dataclass(frozen=True)
-class _NormalNoise(Family):
-    """Normal noise with one SD, seen through the family's `inverse`."""
+class NormalOnLink(Family, named=False):
+    """Working values are normal with one SD. Values at a floor or ceiling are censored on that scale (Tobin 1958).
 
-    code = kernel.CENSORED
-    has_density = True
-    has_link = False
-
-    def extras(self, noise: float) -> list[Extra]:
-        return [_sd("sd", noise)]
-
-    def sample(self, eta: Floats, extras: Floats, generator: np.random.Generator) -> Floats:
-        return self.inverse(eta + np.exp(extras[0]) * generator.standard_normal(eta.shape))
-
-
-@dataclass(frozen=True)
-class Normal(_NormalNoise):
-    """Normal noise."""
-
-    name = "normal"
-    from_sums = True
-
-
-@dataclass(frozen=True)
-class Skewed(Normal):
-    """Normal noise after a power or the logarithm of the distance from an origin (Box and Cox 1964).
-
-    The origin lies below all values for a long upper tail, and above them for a long lower one. Past the values that
-    it was fitted to, the link goes on in a straight line.
+    With a `step`, values are multiples of it, and each stands for all those that round to it.
     """
 
-    name = "skewed"
-    has_link = True
-    n_learnt = 2
-    origin: float
-    power: float
-    low: float
-    high: float
-
-    @classmethod
-    def candidates(cls, y: Floats, powers: tuple[float, ...] = POWERS, gaps: Floats = GAPS) -> list[Self]:
-        low, middle, high = map(float, np.quantile(y, [0, 0.5, 1]))
-        below, above = ((each or high - low) * gaps for each in (middle - low, high - middle))
-        origins = [origin for origin in (*(low - below), *(high + above)) if not low <= origin <= high]
-        return [cls(float(origin), power, low, high) for power in powers for origin in origins]
-
-    @classmethod
-    def of(cls, curves: Curves, name: str, covariates: Floats | None = None) -> Self:
-        """The link under which the noise within subjects is likeliest. Classes cannot sway that."""
-        residuals = Residuals.of(curves, covariates)
-        if not residuals.df.any():
-            raise ValueError(
-                f"The link of a skewed outcome is fitted within subjects, and no subject has three values of "
-                f"{shown(name)}. Transform the column yourself, for instance by its logarithm."
-            )
-        height = cache(lambda link: round(residuals.likelihood(link), 6))
-
-        def peak(links: list[Self]) -> Self:
-            """For one power and side, the likelihood rises with the origin's distance and then falls."""
-            return links[
-                bisect_left(range(len(links) - 1), True, key=lambda j: height(links[j]) >= height(links[j + 1]))
-            ]
-
-        lines = groupby(cls.candidates(curves.y), lambda link: (link.power, link._side))
-        return max((peak(list(links)) for _, links in lines), key=height)
+    code = kernel.CENSORED
+    has_noise = True
+    has_link = False
+    step: float = field(default=0.0, kw_only=True)
 
     @property
-    def _side(self) -> float:
-        return 1.0 if self.origin < self.low else -1.0
+    def piles(self) -> tuple[float | None, float | None]:
+        """The floor and the ceiling, where it has them."""
+        return None, None
 
-    def describe(self) -> str:
-        distance = f"y {'-+'[self.origin < 0]} {abs(self.origin):.4g}" if self._side > 0 else f"{self.origin:.4g} - y"
-        factor = self._side / (self.power or 1)
-        link = f"({distance})^{self.power:g}" if self.power else f"log({distance})"
-        return f"normal after the link {'' if factor == 1 else '-' if factor == -1 else f'{factor:g} '}{link}"
+    @property
+    def _shown(self) -> tuple[float, float]:
+        """The least and the greatest value that the instrument shows."""
+        floor, ceiling = self.piles
+        return -math.inf if floor is None else floor, math.inf if ceiling is None else ceiling
 
-    def _distance(self, y: Floats) -> Floats:
-        return np.abs(np.clip(y, self.low, self.high) - self.origin)
+    def _describe_piles(self) -> str:
+        named = zip(("floor", "ceiling"), self.piles, strict=True)
+        phrases = [f"a {name} at {at:g}" for name, at in named if at is not None]
+        rounding = f", in steps of {self.step:g}" if self.step else ""
+        return (f" with {' and '.join(phrases)}" if phrases else "") + rounding
 
-    def _slope(self, y: Floats) -> Floats:
-        return self._distance(y) ** (self.power - 1)
+    @property
+    def is_censored(self) -> bool:
+        return self.piles != (None, None)
 
-    def working(self, y: Floats) -> Floats:
-        inside = np.clip(y, self.low, self.high)
-        distance = np.abs(inside - self.origin)
-        linked = self._side * (distance**self.power / self.power if self.power else np.log(distance))
-        return linked if (inside == y).all() else linked + (y - inside) * self._slope(y)
+    @property
+    def from_sums(self) -> bool:
+        return not (self.is_censored or self.step)
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return self._shown
+
+    def is_atom(self, y: Floats) -> Bools:
+        floor, ceiling = self._shown
+        return (y <= floor) | (y >= ceiling) | (self.step > 0)
 
     def inverse(self, working: Floats) -> Floats:
-        inside = np.clip(working, *self.working(np.array([self.low, self.high])))
-        turned = self._side * inside
-        y = self.origin + self._side * ((self.power * turned) ** (1 / self.power) if self.power else np.exp(turned))
-        return y + (working - inside) / self._slope(y)
+        return np.clip(working, *self._shown) if self.is_censored else working
 
-    def log_constant(self, y: Floats) -> Floats:
-        return (self.power - 1) * np.log(self._distance(y))
+    def _linked(self, y: Floats) -> Floats:
+        """The working values. One beyond a floor or ceiling counts as at it."""
+        return self.working(np.clip(y, *self._shown))
+
+    def _edges(self, y: Floats) -> tuple[Floats, Floats]:
+        """The least and the greatest latent value behind each recorded one, on the link's scale."""
+        floor, ceiling = self._shown
+        y = np.clip(y, floor, ceiling)
+        lower, upper = self.working(y - self.step / 2), self.working(y + self.step / 2)
+        return np.where(y > floor, lower, -np.inf), np.where(y < ceiling, upper, np.inf)
+
+    def extras(self, noise: float) -> list[Extra]:
+        return [_log_scale("sd", noise)]
+
+    def coded(self, y: Floats) -> list[Coded]:
+        if self.step:
+            lower, upper = self._edges(y)
+            far = FAR * (self.working(y + self.step / 2) - self.working(y - self.step / 2))
+            lower, upper = np.where(np.isinf(lower), upper - far, lower), np.where(np.isinf(upper), lower + far, upper)
+            widths, half_widths = pd.factorize((upper - lower).ravel() / 2)
+            return [Coded(kernel.INTERVAL, (lower + upper) / 2, widths.reshape(y.shape), half_widths, ONLY_SD)]
+        floor, ceiling = self._shown
+        code = self.code if self.is_censored else kernel.NORMAL
+        level, sides = (y <= floor) + 2 * (y >= ceiling), np.array([0.0, 1, -1])
+        return [Coded(code, self._linked(y), level, sides, ONLY_SD)]
+
+    def saturated(self, eta: Floats, extras: Floats) -> Bools:
+        floor, ceiling = self.working(np.array(self._shown))
+        return np.maximum(floor - eta, eta - ceiling) > 4 * np.exp(extras[0])
+
+    def log_density(self, y: Floats, eta: Floats, extras: Floats) -> Floats:
+        z = (self._linked(y) - eta) / np.exp(extras[0])
+        log_jacobian = self.log_constant(y)
+        density = scipy.stats.norm.logpdf(z) - extras[0] + (0 if log_jacobian is None else log_jacobian)
+        if not (self.is_censored or self.step):
+            return density
+        lower, upper = ((edge - eta) / np.exp(extras[0]) for edge in self._edges(y))
+        return np.where(self.is_atom(y), log_normal_between(lower, upper), density)
+
+    def cdf(self, y: Floats, eta: Floats, extras: Floats, strict: bool = False) -> Floats:
+        floor, ceiling = self._shown
+        is_below, is_above = (y <= floor, y > ceiling) if strict else (y < floor, y >= ceiling)
+        if self.step:  # The edge between the multiples that count and those that do not.
+            steps = np.round(y / self.step, 9)
+            y = self.step * (np.ceil(steps) - 0.5 if strict else np.floor(steps) + 0.5)
+        return np.where(is_below, 0, np.where(is_above, 1, ndtr((self._linked(y) - eta) / np.exp(extras[0]))))
+
+    def sample(self, eta: Floats, extras: Floats, generator: np.random.Generator) -> Floats:
+        y = self.inverse(eta + np.exp(extras[0]) * generator.standard_normal(eta.shape))
+        return np.clip(self.step * np.round(y / self.step), *self._shown) if self.step else y
 
     def mean(self, eta: Floats, variance: Floats, extras: Floats) -> Floats:
         return normal_mean(self.inverse, eta, variance + np.exp(2 * extras[0]))
+
+    def median(self, eta: Floats, variance: Floats, extras: Floats) -> Floats:
+        return self.inverse(eta)
+
+
+@dataclass(frozen=True)
+class Normal(NormalOnLink):
+    """Normal noise."""
+
+    name = "normal"
+
+    @property
+    def is_plain(self) -> bool:
+        return not self.step
+
+    def uncensored(self) -> Family:
+        return Normal()
+
+    def describe(self) -> str:
+        return f"normal{self._describe_piles()}"
+
+    def mean(self, eta: Floats, variance: Floats, extras: Floats) -> Floats:
+        return eta
 
 
 @dataclass(frozen=True)
@@ -135,25 +159,31 @@ class Student(Family):
 
     name = "t"
     code = kernel.STUDENT
-    has_density = True
+    has_noise = has_t_noise = True
     has_link = False
+
+    @classmethod
+    def example(cls, curves: Floats, middle: float, noise: float) -> tuple[Family, Floats, list[float]]:
+        return cls(), curves, [math.log(3), math.log(noise)]
 
     def describe(self) -> str:
         return "Student's t"
 
     def extras(self, noise: float) -> list[Extra]:
-        return [Extra("df", math.log(4), math.log(1), math.log(200), logged=True), _sd("scale", 0.7 * noise)]
+        return [Extra("df", math.log(4), math.log(1), math.log(200), logged=True), _log_scale("scale", 0.7 * noise)]
 
-    def coded(self, y: Floats) -> Coded:
-        return super().coded(y)._replace(extras=np.array([[0, 1]]))
+    def law(self, eta: Floats, extras: Floats) -> Any:
+        return scipy.stats.t(np.exp(extras[0]), eta, np.exp(extras[1]))
 
-    def sample(self, eta: Floats, extras: Floats, generator: np.random.Generator) -> Floats:
-        return eta + np.exp(extras[1]) * generator.standard_t(np.exp(extras[0]), eta.shape)
+    def mean(self, eta: Floats, variance: Floats, extras: Floats) -> Floats:
+        return eta
+
+    median = mean
 
 
 @dataclass(frozen=True)
-class Censored(_NormalNoise):
-    """A normal value that an instrument cannot show below its floor, or above its ceiling (Tobin 1958)."""
+class Censored(NormalOnLink):
+    """A normal value that an instrument cannot show below its floor, or above its ceiling."""
 
     name = "censored"
     floor: float | None
@@ -173,20 +203,23 @@ class Censored(_NormalNoise):
             )
         return cls(float(y.min()) if floor else None, float(y.max()) if ceiling else None)
 
+    @classmethod
+    def example(cls, curves: Floats, middle: float, noise: float) -> tuple[Family, Floats, list[float]]:
+        return cls(floor=0, ceiling=None), curves, [math.log(noise)]
+
     @property
-    def _bounds(self) -> tuple[float, float]:
-        return -math.inf if self.floor is None else self.floor, math.inf if self.ceiling is None else self.ceiling
+    def piles(self) -> tuple[float | None, float | None]:
+        return self.floor, self.ceiling
+
+    @property
+    def from_sums(self) -> bool:
+        return False
+
+    def uncensored(self) -> Family:
+        return Normal()
 
     def describe(self) -> str:
-        bounds = [f"a {name} at {at:g}" for name, at in vars(self).items() if at is not None]
-        return f"normal with {' and '.join(bounds)}"
-
-    def inverse(self, working: Floats) -> Floats:
-        return np.clip(working, *self._bounds)
-
-    def coded(self, y: Floats) -> Coded:
-        low, high = self._bounds
-        return Coded(self.inverse(y), (y <= low) + 2 * (y >= high), np.array([0.0, 1, -1]), np.zeros((3, 2), int))
+        return f"normal{self._describe_piles()}"
 
     def mean(self, eta: Floats, variance: Floats, extras: Floats) -> Floats:
         sd = np.sqrt(variance + np.exp(2 * extras[0]))
@@ -195,13 +228,83 @@ class Censored(_NormalNoise):
             """The mean of max(gap + noise, 0)."""
             return gap * ndtr(gap / sd) + sd * np.exp(-0.5 * (gap / sd) ** 2) / math.sqrt(2 * math.pi)
 
-        if self.floor is None:
-            return self._bounds[1] - excess(self._bounds[1] - eta)
-        return self.floor + excess(eta - self.floor) - (0 if self.ceiling is None else excess(eta - self.ceiling))
+        floored = eta if self.floor is None else self.floor + excess(eta - self.floor)
+        return floored if self.ceiling is None else floored - excess(eta - self.ceiling)
 
-    def interval(self, mean: Floats, reach: Floats) -> tuple[Floats, Floats]:
-        return bounded_interval(mean, reach, *self._bounds)
 
-    def saturated(self, eta: Floats, extras: Floats) -> Bools:
-        low, high = self._bounds
-        return np.maximum(low - eta, eta - high) > 4 * np.exp(extras[0])
+@dataclass(frozen=True)
+class TwoPart(Family):
+    """Zero, or else log-normal about the curve η. The log odds of a zero are a + b(η − centre)."""
+
+    name = "two_part"
+    centre: float  # The mean of the logarithms of the values above zero,
+    spread: float  # and their SD.
+
+    @classmethod
+    def of(cls, curves: Curves, name: str, covariates: Floats | None = None) -> Self:
+        positive = curves.y[curves.y > 0]
+        if len(positive) == len(curves.y) or len(np.unique(positive)) < 2:
+            raise ValueError(
+                f"A two-part outcome has zeros, and amounts above zero that vary. {shown(name)} does not. Use "
+                "family='skewed' for amounts alone, or 'binomial' for two values."
+            )
+        return cls(float(np.log(positive).mean()), float(np.log(positive).std()))
+
+    @classmethod
+    def example(cls, curves: Floats, middle: float, noise: float) -> tuple[Family, Floats, list[float]]:
+        return cls(middle, 1.0), curves, [-1.0, -1.0, math.log(noise)]
+
+    def describe(self) -> str:
+        return "zero or else log-normal (two parts, on one curve)"
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return 0.0, math.inf
+
+    def allows(self, y: Floats) -> Bools:
+        return y >= 0
+
+    def is_atom(self, y: Floats) -> Bools:
+        return y <= 0
+
+    def working(self, y: Floats) -> Floats:
+        """A zero stands for a small amount."""
+        return np.where(y > 0, np.log(np.where(y > 0, y, 1)), self.centre - 2 * self.spread)
+
+    def inverse(self, working: Floats) -> Floats:
+        return np.exp(np.minimum(working, self.centre + LARGEST_LOG))
+
+    def extras(self, noise: float) -> list[Extra]:
+        odds = [Extra(term, -1.0, -STEEPEST_ODDS, STEEPEST_ODDS) for term in ("zero: Intercept", "zero: curve")]
+        return [*odds, _log_scale("sd", noise)]
+
+    def coded(self, y: Floats) -> list[Coded]:
+        whether = Coded(kernel.ZERO_ODDS, 1.0 * (y <= 0), origin=self.centre)
+        logs = self.working(y) - self.centre
+        amount = Coded(kernel.NORMAL, logs, extras=np.array([[2, 2]]), present=y > 0, origin=self.centre)
+        return [whether, amount]
+
+    def log_constant(self, y: Floats) -> Floats:
+        return np.where(y > 0, -self.working(y), 0)
+
+    def _log_odds(self, eta: Floats, extras: Floats) -> Floats:
+        return extras[0] + extras[1] * (eta - self.centre)
+
+    def log_density(self, y: Floats, eta: Floats, extras: Floats) -> Floats:
+        odds = self._log_odds(eta, extras)
+        amount = scipy.stats.norm.logpdf(self.working(y), eta, np.exp(extras[2])) + self.log_constant(y)
+        return np.where(y > 0, log_expit(-odds) + amount, log_expit(odds))
+
+    def cdf(self, y: Floats, eta: Floats, extras: Floats, strict: bool = False) -> Floats:
+        zero = expit(self._log_odds(eta, extras))
+        amount = ndtr((self.working(y) - eta) / np.exp(extras[2]))
+        return zero * (y > 0 if strict else y >= 0) + (1 - zero) * amount * (y > 0)
+
+    def sample(self, eta: Floats, extras: Floats, generator: np.random.Generator) -> Floats:
+        amount = self.inverse(eta + np.exp(extras[2]) * generator.standard_normal(eta.shape))
+        return amount * (generator.random(eta.shape) >= expit(self._log_odds(eta, extras)))
+
+    def mean(self, eta: Floats, variance: Floats, extras: Floats) -> Floats:
+        """For a normal η with the variance v, E[exp(η) p(η)] = E[exp(η)] E[p(η + v)]."""
+        chance = normal_mean(lambda each: expit(-self._log_odds(each, extras[..., None])), eta + variance, variance)
+        return chance * self.inverse(eta + (variance + np.exp(2 * extras[2])) / 2)

@@ -9,7 +9,7 @@ import numpy as np
 
 from longstab._typing import Bools, Floats, Ints
 from longstab.clustering.terms import covariance_estimates, curve_estimates
-from longstab.families import Extra, Family, ZeroInflated
+from longstab.families import Extra, Family
 from longstab.families.base import SATURATED
 from longstab.growth.component import Generators, Observed, Start
 from longstab.growth.normal import noise_ratios, one_class, start_spaces
@@ -86,7 +86,7 @@ class GeneralisedOutcomes(Observed):
 
     def _has_zero_curves(self, input: Regressors) -> bool:
         """As in the group-based models of traj and crimCV, extra zeros then follow a curve in each class."""
-        inflated = any(isinstance(family, ZeroInflated) for family in self.families)
+        inflated = any(family.has_extra_zeros for family in self.families)
         return (
             inflated
             and not self.degree
@@ -112,11 +112,11 @@ class GeneralisedOutcomes(Observed):
             view.input.bases, view.data, extras, _predictors(view), strict=True
         ):
             family = basis.scale.family
-            coded = family.coded(visits.y)
-            centre = basis.scale.mean * family.has_density  # A far mean would cost digits.
-            coded = coded._replace(y=coded.y - centre)
-            outcomes.append(OutcomeRows(family.code, coded, offset - centre, design, visits.curves.offsets, own))
-        return RowTable.of(outcomes)
+            factors = family.at_rows(visits.curves).coded(visits.y)
+            if family.has_noise:  # A far mean would cost digits.
+                factors = [each._replace(y=each.y - basis.scale.mean, origin=basis.scale.mean) for each in factors]
+            outcomes.append(OutcomeRows(factors, offset, design, visits.curves.offsets, own))
+        return RowTable.of(outcomes, all(family.has_unit_noise for family in self.families))
 
     def _part(self, view: Regression, table: RowTable, rule: Rule) -> GeneralisedPart:
         n_zero = view.n_basis * self._has_zero_curves(view.input)
@@ -231,9 +231,8 @@ class GeneralisedOutcomes(Observed):
                 own = extras[:, :1] + (
                     np.vecdot(design[0, :, : zero.shape[1]], zero[members[subject]]) if zero.size else 0
                 )
-                values[j].append(
-                    self.families[j].sample(offset[0] + np.vecdot(design[0], effects[subject]), own, generator)
-                )
+                eta = offset[0] + np.vecdot(design[0], effects[subject])
+                values[j].append(self.families[j].at_rows(view.data[j].curves).sample(eta, own, generator))
         return view.input.view(view.learnt, with_values(view.data, [np.array(own) for own in values]))
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from longstab._checks import check_choice, check_count, check_number
 from longstab._typing import Floats
 from longstab.clustering.base import Mixture
-from longstab.families import Family, Normal
+from longstab.families import Family
 from longstab.formulas import columns_in
 from longstab.growth.component import Component, Generators, Membership, Observed
 from longstab.growth.event.component import SharesAndEvent, check_event, event_columns
@@ -196,7 +196,7 @@ class GrowthMixture(Mixture):
         options = {each.name: getattr(self, each.name) for each in fields(self)}
         options["residual"] = "shared" if self.residual == "auto" else self.residual
         options["membership_terms"] = Terms.of(self.membership, data) if self.membership else None
-        options["families"] = families if any(family != Normal() for family in families) else ()
+        options["families"] = () if all(family.is_plain for family in families) else families
         return self.restore(options)
 
     @classmethod
@@ -283,7 +283,7 @@ class GrowthMixture(Mixture):
         """The families' part of each subject's log-density that no parameter changes."""
 
         def of(family: Family, visits: Visits) -> Floats | float:
-            rows = family.log_constant(visits.y)
+            rows = family.at_rows(visits.curves).log_constant(visits.y)
             return (
                 0.0
                 if rows is None
@@ -294,7 +294,7 @@ class GrowthMixture(Mixture):
         return sum(visits.remember(("constant", family), partial(of, family, visits)) for family, visits in each)
 
     def responses(self, parameters: Parameters, method: Any, curves: Curveset, linear: Floats) -> Floats:
-        if all(isinstance(family, Normal) and not family.has_link for family in self.families):
+        if all(family.is_plain for family in self.families):
             return linear
         return self.observed[0].responses(parameters, method.input, curves, linear)
 

@@ -15,7 +15,8 @@ from typing import Any
 from longstab.kernels.jit import helper, inlined
 from longstab.kernels.simd import exp, filled, log, tail_ratio, where_less
 
-BINOMIAL, POISSON, NEGATIVE_BINOMIAL, ZERO_INFLATED, ORDINAL, CENSORED, STUDENT = range(7)
+BINOMIAL, SUCCESSES, POISSON, NEGATIVE_BINOMIAL, ZERO_INFLATED, ORDINAL = range(6)
+NORMAL, CENSORED, INTERVAL, STUDENT, ZERO_ODDS = range(6, 11)
 PEAK = 1 / math.sqrt(2 * math.pi)
 LEAST_FACTOR, MOST_FACTORS = 1e-18, 16  # No product of so many second pieces underflows.
 
@@ -30,7 +31,9 @@ def of_level(family: int, value: float, a: float, b: float) -> tuple[float, floa
         df = math.exp(a)
         constant = math.lgamma((df + 1) / 2) - math.lgamma(df / 2) - (a + math.log(math.pi)) / 2
         return df, math.exp(-b), constant - b
-    if family == CENSORED:
+    if family in (SUCCESSES, INTERVAL):
+        return value, math.exp(-b), 0.0
+    if family in (NORMAL, CENSORED):
         return value, math.exp(-b), 0.0 if value else math.log(PEAK) - b
     return a, b, 0.0
 
@@ -53,6 +56,27 @@ def _binomial(y: Any, eta: Any) -> Any:
         filled(0.0),
         filled(0.0),
     )
+
+
+@inlined
+def _successes(y: Any, eta: Any, trials: Any) -> Any:
+    """As if every trial had failed, and then times the odds for each success."""
+    height, factor, slope, bend, _, _ = _binomial(filled(0.0), eta)
+    return (
+        y * eta + trials * (height + log(factor)),
+        filled(1.0),
+        y + trials * slope,
+        trials * bend,
+        filled(0.0),
+        filled(0.0),
+    )
+
+
+@inlined
+def _zero_odds(is_zero: Any, eta: Any, intercept: Any, steepness: Any) -> Any:
+    """Whether a two-part outcome is zero, which has the log odds a + bη."""
+    height, factor, slope, bend, _, _ = _binomial(is_zero, intercept + steepness * eta)
+    return height, factor, steepness * slope, steepness * steepness * bend, slope, slope * eta
 
 
 @inlined
@@ -108,6 +132,13 @@ def _ordinal(eta: Any, upper: Any, lower: Any) -> Any:
 
 
 @inlined
+def _normal(y: Any, eta: Any, inverse_sd: Any) -> Any:
+    """b is the log of the SD."""
+    z = (y - eta) * inverse_sd
+    return -0.5 * z * z, filled(1.0), z * inverse_sd, inverse_sd * inverse_sd, filled(0.0), z * z - 1.0
+
+
+@inlined
 def _censored(y: Any, eta: Any, side: Any, inverse_sd: Any) -> Any:
     """Normal, with b the log of its SD. Where `side` is 1 the value is at most y, and where it is −1 at least y."""
     z = (y - eta) * inverse_sd
@@ -117,6 +148,15 @@ def _censored(y: Any, eta: Any, side: Any, inverse_sd: Any) -> Any:
     height, factor = -0.5 * where_less(is_bound, 0.5, z * z, lift), where_less(is_bound, 0.5, 1.0, chance)
     bend = where_less(is_bound, 0.5, 1.0, mills * (mills + side * z))
     return height, factor, pull * inverse_sd, bend * inverse_sd * inverse_sd, filled(0.0), pull * z - (1.0 - is_bound)
+
+
+@inlined
+def _interval(middle: Any, eta: Any, half_width: Any, inverse_sd: Any) -> Any:
+    """A normal value lies within `half_width` of `middle`. b is the log of its SD."""
+    upper, lower = (middle + half_width - eta) * inverse_sd, (middle - half_width - eta) * inverse_sd
+    height, factor, slope, bend, by_upper, by_lower = _ordinal(filled(0.0), upper, lower)
+    by_sd = 0.0 - by_upper * upper - by_lower * lower
+    return height, factor, slope * inverse_sd, bend * inverse_sd * inverse_sd, filled(0.0), by_sd
 
 
 @inlined
@@ -133,8 +173,15 @@ def _student(y: Any, eta: Any, df: Any, inverse_scale: Any) -> Any:
 
 @inlined
 def terms(family: int, y: Any, eta: Any, a: Any, b: Any) -> Any:
+    """The six pieces that the head of this file lists, for the family with this code."""
     if family == BINOMIAL:
         return _binomial(y, eta)
+    if family == SUCCESSES:
+        return _successes(y, eta, a)
+    if family == ZERO_ODDS:
+        return _zero_odds(y, eta, a, b)
+    if family == NORMAL:
+        return _normal(y, eta, b)
     if family == POISSON:
         return _poisson(y, eta)
     if family == NEGATIVE_BINOMIAL:
@@ -143,6 +190,8 @@ def terms(family: int, y: Any, eta: Any, a: Any, b: Any) -> Any:
         return _zero_inflated(y, eta, a)
     if family == ORDINAL:
         return _ordinal(eta, a, b)
+    if family == INTERVAL:
+        return _interval(y, eta, a, b)
     if family == CENSORED:
         return _censored(y, eta, a, b)
     return _student(y, eta, a, b)

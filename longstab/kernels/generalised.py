@@ -19,7 +19,7 @@ import numpy as np
 from longstab._typing import Floats, Ints
 from longstab.kernels import parts
 from longstab.kernels.em import BlockLayout
-from longstab.kernels.families import ORDINAL, POISSON, of_level
+from longstab.kernels.families import of_level
 from longstab.kernels.jit import helper, inlined, kernel, method
 from longstab.kernels.linalg import invert
 from longstab.kernels.quadrature import (
@@ -133,6 +133,7 @@ def generalised_mixed(
     nodes: Floats,
     precision: float,
     runs: Ints,
+    has_unit_noise: bool,
 ) -> GeneralisedKernel:
     (k, width), (d, q), p = mean.shape, loadings.shape, n_own
     if width != slots.shape[1] - DESIGN or d > 2 or max(q, zero.shape[1]) > p or len(extra) != len(extras.low):
@@ -162,7 +163,7 @@ def generalised_mixed(
         moments=lanes(k + 1, 3, 3),
         products=lanes(width, width),
         running=running_sums(k * n_totals),
-        scale_information=running_sums(int(np.all(families == ORDINAL))),
+        scale_information=running_sums(int(has_unit_noise)),
         by_extra=np.zeros((2, len(extra))),
         system=np.zeros((2, size + 1, size)),
     )
@@ -280,12 +281,11 @@ def _accumulate(part: GeneralisedKernel, fit: int, block: int, members: Any) -> 
             # That of a normal value, and more where an offset stays behind.
             most = 2.0 + slots[slot, OFFSET] * slots[slot, OFFSET]
             add_product(part.scale_information, 0, members[c] * slots[slot, PRESENT], most)
-    for outcome in range(len(work.families)):
-        for slot in range(first[outcome], first[outcome + 1] if work.families[outcome] > POISSON else 0):
-            for lane in range(LANES):
-                level = int(part.slots[slot, LEVEL, lane])
-                for j in range(4):
-                    part.by_extra[j // 2, part.levels.extras[level, j % 2]] += work.points[0, slot - first[0], j, lane]
+    for slot in range(first[0], first[-1] if work.has_extras else 0):
+        for lane in range(LANES):
+            level = int(part.slots[slot, LEVEL, lane])
+            for j in range(4):
+                part.by_extra[j // 2, part.levels.extras[level, j % 2]] += work.points[0, slot - first[0], j, lane]
 
 
 @inlined

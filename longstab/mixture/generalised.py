@@ -45,40 +45,54 @@ def _nodes(sizes: tuple[int, int]) -> Floats:
 class OutcomeRows(NamedTuple):
     """One outcome's rows. The first axes are the fit, or 1."""
 
-    code: int
-    coded: Coded
+    factors: Sequence[Coded]
     offset: Floats  # fit, row
     design: Floats  # fit, row, column: the classes' own columns, and then the shared ones
     offsets: Ints  # subject and one more: the first row
     extras: Sequence[Extra]
 
+    def values(self, factor: Coded, first_level: int, n_fits: int) -> Floats:
+        """One factor's ``[fit, row, variable]``. A row without that factor has nothing but a level."""
+        values = np.zeros((n_fits, self.offsets[-1], DESIGN + self.design.shape[2]))
+        values[..., VALUE] = factor.y
+        values[..., OFFSET] = self.offset - factor.origin
+        values[..., PRESENT] = 1
+        values[..., DESIGN:] = self.design
+        values[~np.broadcast_to(factor.present, values.shape[:2])] = 0
+        values[..., LEVEL] = first_level + factor.level
+        return values
+
 
 @dataclass(frozen=True, eq=False)
 class RowTable:
-    """All outcomes' rows, levels and parameters, each one after another. The first parameter stands for none."""
+    """The rows and levels of all outcomes' factors, and the families' parameters, each one after another."""
 
     values: Floats  # fit, row, variable
-    offsets: Ints  # outcome, subject and one more
-    families: Ints
+    offsets: Ints  # factor, subject and one more
+    families: Ints  # factor: the code of its log-density
     levels: generalised.ValueLevels
-    extras: list[Extra]
+    extras: list[Extra]  # The first stands in for an a or b that a family does not have.
+    has_unit_noise: bool  # Of all families.
 
     @classmethod
-    def of(cls, outcomes: Sequence[OutcomeRows]) -> RowTable:
-        n_fits = max(len(array) for each in outcomes for array in (each.coded.y, each.offset, each.design))
-        ends = np.cumsum([each.offsets[-1] for each in outcomes])
-        values = np.zeros((n_fits, ends[-1], DESIGN + outcomes[0].design.shape[2]))
-        values[..., PRESENT] = 1
-        extras, levels = [Extra.fixed(0)], list[generalised.ValueLevels]()
-        for each, own in zip(outcomes, np.split(values, ends[:-1], axis=1), strict=True):
-            own[..., VALUE], own[..., OFFSET], own[..., DESIGN:] = each.coded.y, each.offset, each.design
-            own[..., LEVEL] = each.coded.level + sum(len(level.value) for level in levels)
-            places = each.coded.extras + len(extras) * bool(each.extras)
-            levels.append(generalised.ValueLevels(np.full(len(places), each.code), each.coded.values, places))
-            extras += each.extras
-        offsets = np.array([each.offsets + end - each.offsets[-1] for each, end in zip(outcomes, ends, strict=True)])
-        joined = generalised.ValueLevels(*map(np.concatenate, zip(*levels, strict=True)))
-        return cls(values, offsets, np.array([each.code for each in outcomes]), joined, extras)
+    def of(cls, outcomes: Sequence[OutcomeRows], has_unit_noise: bool) -> RowTable:
+        n_fits = max(len(array) for each in outcomes for array in (each.factors[0].y, each.offset, each.design))
+        values, offsets, codes, levels, extras = [], [], [], [], [Extra.fixed(0)]
+        n_rows = n_levels = 0
+        for outcome in outcomes:
+            for factor in outcome.factors:
+                values.append(outcome.values(factor, n_levels, n_fits))
+                offsets.append(n_rows + outcome.offsets)
+                codes.append(factor.code)
+                places = np.broadcast_to(factor.extras, (len(factor.values), 2))
+                places = np.where(places < len(outcome.extras), len(extras) + places, 0)
+                levels.append((np.full(len(places), factor.code), factor.values, places))
+                n_rows += outcome.offsets[-1]
+                n_levels += len(places)
+            extras += outcome.extras
+        joined = generalised.ValueLevels(*(np.concatenate(each) for each in zip(*levels, strict=True)))
+        joined = joined._replace(extras=np.ascontiguousarray(joined.extras))
+        return cls(np.concatenate(values, axis=1), np.array(offsets), np.array(codes), joined, extras, has_unit_noise)
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,6 +130,7 @@ class GeneralisedPart:
             nodes=_nodes([(1, 1), (rule.single, 1), rule.pair][min(self.q, 2)]),
             precision=rule.precision,
             runs=gather.runs,
+            has_unit_noise=table.has_unit_noise,
         )
 
 

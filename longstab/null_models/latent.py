@@ -18,7 +18,7 @@ from scipy.special import ndtr, ndtri
 from longstab._typing import Floats
 from longstab.mixture.curve import Likelihood
 from longstab.null_models.rows import PanelRows
-from longstab.null_models.scatter import Counts, Known
+from longstab.null_models.scatter import FamilyScatter, Known
 
 STEPS = 80
 CENSORED_STEPS = 160  # Estimates are averaged over the second half.
@@ -162,13 +162,13 @@ def _stochastic_em(
         level = np.sqrt(np.diag(covariance)) * (rows.basis[own].sum(axis=0) > 0)
         covariance += (1 - ROUGHNESS) * (np.outer(level, level) - np.diag(level**2))
         variances[number] = max((scatter.sd / rows.unit[own[0]]) ** 2, LEAST_NOISE)
-    is_count = np.array([isinstance(scatter, Counts) for scatter in rows.scatters])
+    is_count = np.array([isinstance(scatter, FamilyScatter) for scatter in rows.scatters])
     has_scatter = np.array([scatter is not None for scatter in rows.scatters])
     most = np.where(has_scatter, variances, np.inf)  # That noise was fitted about stiffer curves than these.
     if rows.scattered:
         start = mean.copy()
         for _, own, scatter in rows.scattered:
-            start[own] = y[own] if isinstance(scatter, Counts) else start[own]
+            start[own] = y[own] if isinstance(scatter, FamilyScatter) else start[own]
         _reweigh(rows, y, weight, centre, variances, start, np.zeros(len(y)), pace=1)
     counts = kept.sum(keepdims=True) if rows.complete else 1.0 * kept  # The subjects for whom each Gram matrix stands.
     n_steps, n_averaged = (CENSORED_STEPS, CENSORED_STEPS // 2) if len(censored) else (STEPS, 1)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from longstab._typing import Floats
-from longstab.families import Binomial, Censored, Family, Normal, Ordinal, Poisson
+from longstab.families import Family, Normal
 
 TIE_TOLERANCE = 1e-9  # Of the range.
 LEAST_PILE = 3  # Equal values at an extreme that make it a bound.
@@ -32,14 +32,13 @@ class Measurement:
     @classmethod
     def under(cls, family: Family, values: Floats) -> Measurement:
         """The family's own levels or bounds. The values add only what it does not model, such as rounding."""
-        if isinstance(family, Binomial | Ordinal):
-            levels = np.array(family.grades if isinstance(family, Ordinal) else [family.no, family.yes])
-            return cls(levels[0], levels[-1], levels, family)
-        if isinstance(family, Poisson):
+        if family.levels is not None:
+            return cls(*family.bounds, family.levels, family)
+        if not family.has_noise:  # The family itself scatters and records the values.
             return cls(-np.inf, np.inf, None, family)
         found = replace(cls.of(values), family=family)
-        if isinstance(family, Censored) and found.levels is None:
-            floor, ceiling = family.inverse(np.array([-np.inf, np.inf]))
+        if family.is_censored and found.levels is None:
+            floor, ceiling = np.where(family.is_atom(np.array(family.bounds)), family.bounds, [-np.inf, np.inf])
             return cls(floor, ceiling, None, family)
         return found
 
@@ -65,11 +64,7 @@ class Measurement:
 
     def _cuts(self, levels: Floats) -> Floats:
         """The latent values at which one level gives way to the next."""
-        if isinstance(self.family, Ordinal):
-            return np.array([threshold.start for threshold in self.family.extras(1)[1:-1]])
-        if isinstance(self.family, Binomial):
-            return np.zeros(1)
-        return self.family.working(_midpoints(levels))
+        return self.family.working(_midpoints(levels)) if self.family.cuts is None else self.family.cuts
 
     def record(self, latent: Floats) -> Floats:
         """The values that the instrument shows."""

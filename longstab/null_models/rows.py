@@ -10,9 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from longstab._typing import Bools, Floats, Ints
-from longstab.families import Normal, Poisson
+from longstab.families import Normal
 from longstab.null_models.measurement import TIE_TOLERANCE, Measurement
-from longstab.null_models.scatter import Scatter, scatter_of
+from longstab.null_models.scatter import FamilyScatter, Scatter, scatter_of
 from longstab.representations import Data, Visits
 from longstab.representations.adjusted import without_covariates
 from longstab.splines import b_splines, breaks_of
@@ -60,9 +60,9 @@ class PanelRows:
         by_outcome = [scatter_of(visits, covariates, uneven) for visits in data]
         complete = all(visits.curves.grid is not None for visits in data) and not any(by_outcome)
         left, explained = without_covariates(tuple(map(_on_link, data)), covariates)
-        data = tuple(less if whole.family == Normal() else whole for whole, less in zip(data, left, strict=True))
+        data = tuple(less if whole.family.is_plain else whole for whole, less in zip(data, left, strict=True))
         y = np.concatenate([visits.curves.y for visits in data])
-        linked = np.concatenate([visits.family.working(visits.curves.y) for visits in data])
+        linked = np.concatenate([visits.family.at_rows(visits.curves).working(visits.curves.y) for visits in data])
         subject = np.concatenate([visits.curves.subject for visits in data])
         ends = np.cumsum([len(visits.index) for visits in data])
         used, fixed = kept[subject], np.concatenate([_constant(visits) for visits in data])
@@ -72,7 +72,7 @@ class PanelRows:
             unit[rows] = linked[rows[used[rows]]].std() or 1.0
             offset[rows] = visits.family.offset(visits.curves)
             offset[rows] -= offset[rows].mean()
-            if explained and visits.family == Normal():
+            if explained and visits.family.is_plain:
                 added[rows] = explained[j]
             elif explained:
                 effects.append(np.zeros(len(y)))
@@ -81,8 +81,9 @@ class PanelRows:
             for code in np.unique(measure[used[rows] & (measure >= 0)]):
                 own = rows[measure == code]
                 measures.append(own)
-                instruments.append(Measurement.under(visits.family, y[own[used[own]]]))
-                scatters.append(by_outcome[j])
+                family, scatter = visits.family.at_rows(visits.curves, own - rows[0]), by_outcome[j]
+                instruments.append(Measurement.under(family, y[own[used[own]]]))
+                scatters.append(replace(scatter, family=family) if isinstance(scatter, FamilyScatter) else scatter)
         exact = complete and not effects and not any(measurement.is_bounded for measurement in instruments)
         sizes = (len(y), 1) if exact else (MOST_TIMES, 1) if complete or columns else (SUBJECT_DF, MEAN_DF)
         varying = sparse.diags_array((~fixed).astype(float))
@@ -124,10 +125,10 @@ class PanelRows:
                 panel += normal * generator.standard_normal(len(panel))
             if self.scattered:
                 level = generator.standard_normal(len(self.kept))[self.subject]
-                for _, rows, scatter in self.scattered:
-                    panel[rows] = scatter.draw(panel[rows], sd[rows], level[rows], generator)
-        for rows, measurement in zip(self.measures, self.instruments, strict=True):
-            if (measurement.is_bounded or measurement.family.has_link) and not isinstance(measurement.family, Poisson):
+                for _, rows, own in self.scattered:
+                    panel[rows] = own.draw(panel[rows], sd[rows], level[rows], generator)
+        for rows, measurement, scatter in zip(self.measures, self.instruments, self.scatters, strict=True):
+            if (measurement.is_bounded or measurement.family.has_link) and not isinstance(scatter, FamilyScatter):
                 curves[:, rows] = measurement.record(curves[:, rows])
         curves[:, self.fixed] = self.y[self.fixed]
         curves += self.added
@@ -138,7 +139,7 @@ def _on_link(visits: Visits) -> Visits:
     """The outcome as a normal one, on the scale on which covariates add to it."""
     if not visits.family.has_link:
         return visits
-    y = visits.family.working(visits.curves.y) - visits.family.offset(visits.curves)
+    y = visits.family.at_rows(visits.curves).working(visits.curves.y) - visits.family.offset(visits.curves)
     return replace(visits, curves=replace(visits.curves, y=y), y=y[None], family=Normal(), _memory={})
 
 

@@ -10,19 +10,21 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import roots_hermitenorm, softmax
 
 from longstab._typing import Floats, Ints
 from longstab.clustering.method import Method
-from longstab.families import NegativeBinomial, Poisson, Student, ZeroInflated
-from longstab.families.base import NODES, WEIGHTS
+from longstab.families import Family
 from longstab.growth import GrowthMixture
 from longstab.mixture.search import Search
 from longstab.parameters import Parameters
 from longstab.representations import BSpline, Scale, Visits
 from longstab.representations.adjusted import encoding_of
 
-MOST_LOG_RATE = 25.0
+NODES, WEIGHTS = roots_hermitenorm(31)
+FEW_NODES, FEW_WEIGHTS = roots_hermitenorm(9)
+FEW_WEIGHTS = FEW_WEIGHTS / FEW_WEIGHTS.sum()
+LEAST_VARIANCE = 1e-4  # Of a curve, so that differences of the log-density keep their digits.
 LONGEST_STEP = 5.0  # In the log of a rate. Newton's step overshoots from far below a count.
 
 
@@ -75,34 +77,30 @@ class Uneven:
 
 
 @dataclass(frozen=True, eq=False)
-class Counts:
-    """The curve is the log of a rate, which also sets the scatter."""
+class FamilyScatter:
+    """The family's own distribution about the curve, where there is no noise to add: counts, successes and costs."""
 
-    family: Poisson
+    family: Family
     extras: Floats
     sd = 1.0
 
     def weighted(self, rows: Known, noise: float) -> tuple[Floats, Floats]:
-        """Newton's step, with the derivatives averaged over the curve: that keeps the mean of low counts right."""
-        log_rate = rows.curve[:, None] + np.sqrt(np.maximum(rows.variance, 0))[:, None] * NODES
-        count, rate = rows.recorded[:, None], np.exp(np.clip(log_rate, -MOST_LOG_RATE, MOST_LOG_RATE))
-        share, bend = np.ones(rate.shape), rate
-        if isinstance(self.family, NegativeBinomial):
-            size = np.exp(self.extras[0])
-            share = size / (size + rate)
-            bend = (count + size) * share * (1 - share)
-        elif isinstance(self.family, ZeroInflated):
-            share = np.where(count > 0, 1, expit(-self.extras[0] - np.minimum(rate, MOST_LOG_RATE)))
-            bend = share * rate
-        score = (share * (count - rate)) @ WEIGHTS
-        information = np.maximum(bend @ WEIGHTS, np.abs(score) / LONGEST_STEP)
+        """Newton's step, with the derivatives averaged over the curve: that keeps the mean of low counts right.
+
+        For a standard normal z, E f′ = E[z f] and E f″ = E[(z² − 1) f] (Stein's lemma), so the log-density suffices.
+        """
+        sd = np.sqrt(np.maximum(rows.variance, LEAST_VARIANCE))
+        heights = self.family.log_density(rows.recorded, rows.curve + sd * FEW_NODES[:, None], self.extras)
+        score = (FEW_WEIGHTS * FEW_NODES) @ heights / sd
+        bend = (FEW_WEIGHTS * (1 - FEW_NODES**2)) @ heights / sd**2
+        information = np.maximum(bend, np.abs(score) / LONGEST_STEP + 1e-12)
         return rows.curve + score / information, noise * information
 
     def draw(self, curves: Floats, sd: Floats, level: Floats, generator: np.random.Generator) -> Floats:
         return self.family.sample(curves, self.extras, generator)
 
 
-Scatter = Heavy | Uneven | Counts
+Scatter = Heavy | Uneven | FamilyScatter
 
 
 def scatter_of(visits: Visits, covariates: str | None, uneven: bool) -> Scatter | None:
@@ -114,9 +112,9 @@ def scatter_of(visits: Visits, covariates: str | None, uneven: bool) -> Scatter 
         method = Method(encoding_of(BSpline(), (visits,), None, covariates), model)
         return method.bind((visits,), visits.weights[None]).fit(1, Search(np.zeros(1, int))).parameters
 
-    if isinstance(family, Poisson):
-        return Counts(family, one_class("line")["extra"][0, 1:] if family.extras(1) else np.zeros(0))
-    if isinstance(family, Student):
+    if not family.has_noise and family.levels is None:
+        return FamilyScatter(family, one_class("line")["extra"][0, 1:] if family.extras(1) else np.zeros(0))
+    if family.has_t_noise:
         df, scale = np.exp(one_class("line")["extra"][0, 1:])
         return Heavy(scale, df)
     if uneven:

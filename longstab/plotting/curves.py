@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 
 from longstab._typing import Floats, Ints
 from longstab.engine.settings import Settings
-from longstab.families import Binomial, Family, Ordinal, Poisson
+from longstab.families import Family
 from longstab.panel import Schema
 from longstab.plotting.canvas import across, chosen, letters
 from longstab.plotting.style import GREY, INK, cluster_colour, cluster_marker, dot, plain
@@ -33,11 +33,12 @@ class PlottedOutcome:
         self.shaping = [shaping(self.settings, name) for name in self.settings.representations]
         self.family = self.settings.fitted_families[position]
         curves = read_panel(ds, self.settings).outcomes[position]
-        offset = np.broadcast_to(self.family.offset(curves), curves.y.shape)
-        self.at_risk, self.working = np.exp(offset), self.family.working(curves.y) - offset
+        self.at_risk = self.family.at_risk(curves)
+        self.working = self.family.at_rows(curves).working(curves.y) - self.family.offset(curves)
         self.curves = replace(curves, y=curves.y / self.at_risk)
         self.grid, self.owner = ds["grid_time"].values[position], self.curves.subject
-        self.is_binary, self.is_graded = isinstance(self.family, Binomial), isinstance(self.family, Ordinal)
+        self.is_binary = self.family.is_binary
+        self.is_graded = self.family.levels is not None and not self.is_binary
 
     @classmethod
     def each(cls, ds: xr.Dataset, names: Any) -> list[PlottedOutcome]:
@@ -55,8 +56,10 @@ class PlottedOutcome:
     def path(self, subject: int) -> Floats:
         """Its visits, to draw as one of many lines. Grades are shifted by up to an eighth of a step."""
         visits = self.observed(subject)
-        if isinstance(self.family, Ordinal):
-            visits[:, 1] += np.random.default_rng(subject).uniform(-1, 1) * np.diff(self.family.grades).min() / 8
+        if self.is_graded:
+            visits[:, 1] += (
+                np.random.default_rng(subject).uniform(-1, 1) * np.diff(np.asarray(self.family.levels)).min() / 8
+            )
         return visits
 
     def fitted(self, m: int, subject: int) -> Floats:
@@ -132,7 +135,7 @@ def draw_means(ax: Axes, means: Means, cluster: int, outcome: int, joined: bool 
 
 def means_key(families: Sequence[Family], weighted: bool) -> Artist:
     """The legend's entry for `draw_means`."""
-    nouns = dict.fromkeys("proportion" if isinstance(family, Binomial) else "mean" for family in families)
+    nouns = dict.fromkeys("proportion" if family.is_binary else "mean" for family in families)
     how = ",\nweighted by posterior" if weighted else ""
     return dot(f"observed {' or '.join(nouns)} of those seen{how}", GREY, markersize=4)
 
@@ -140,10 +143,10 @@ def means_key(families: Sequence[Family], weighted: bool) -> Artist:
 def name_values(ax: Axes, settings: Settings, outcome: int, width: int, changes: Sequence[str] = ()) -> None:
     """Label the vertical axis. Whatever the two values of a binary outcome, it reads as a proportion."""
     family, label = settings.fitted_families[outcome], settings.schema.y[outcome]
-    if isinstance(family, Poisson) and family.exposure:
-        label = f"{label} per unit of {family.exposure}"
-    if isinstance(family, Binomial):
-        no, yes = family.no, family.yes
+    if family.per:
+        label = f"{label} per {family.per}"
+    if family.is_binary:
+        no, yes = family.bounds
         changes = ["proportion" if (no, yes) == (0, 1) else f"proportion of {yes:g}s"]
         ax.yaxis.set_major_formatter(lambda value, _: f"{(value - no) / (yes - no):z.3g}")
     ax.set_ylabel(plain(f"{label} ({', '.join(changes)})" if changes else label, 100, width))

@@ -69,7 +69,7 @@ class Scale(Learnt):
         """``[fit, row]``, on the link's scale, centred and normalised as asked."""
         y = linked = visits.y
         if self.family.has_link:
-            y = linked = self.family.working(y) - self.family.offset(visits.curves)
+            y = linked = self.family.at_rows(visits.curves).working(y) - self.family.offset(visits.curves)
         if self.center:
             y = y - visits.subject_means(y)
         if self.normalize:

@@ -66,18 +66,19 @@ def _course(fit: xr.Dataset, settings: Settings, j: int) -> Course | None:
     sizeable = sizes >= min(FOLLOWED * sizes.sum(), sizes.max())
     options = settings.representations[fit["representation"].item()].options
     shaped = options.get("center") or options.get("normalize")
-    family = settings.families.get(outcome)
-    what = _what(outcome, settings)
+    family = settings.fitted_families[j]
+    what = f"the {'adjusted' if settings.covariates else 'fitted'} {family.quantity(outcome)}"
+    what = f"the {family.quantity(outcome)}" if family.is_binary and family.bounds == (0, 1) else what
     scatter, seen = np.full(len(sizes), np.nan), (np.nan, np.nan)
     if "observation" in fit.dims:
         visits = _visits(fit, j)
         if shaped or np.isnan(curves).all():
             curves, what = _observed_curves(visits, grid, len(sizes)), f"the observed mean of {outcome}"
-        elif family is None or not family.options.get("exposure"):
+        elif not family.per:
             seen = visits["value"].min(), visits["value"].max()
         followed = _followed(visits, len(sizes))
         start, end = _window(followed[sizeable], grid)
-        if not settings.covariates and (family is None or family.type in ("skewed", "t", "censored")):
+        if not settings.covariates and family.has_noise:
             scatter = _scatter(visits, grid, curves)
     else:
         what += ", without each subject's own level or size," if shaped else ""
@@ -89,14 +90,6 @@ def _course(fit: xr.Dataset, settings: Settings, j: int) -> Course | None:
         slack = FOLLOWED * (end - start)
         curves[(times < followed[:, :1] - slack) | (times > followed[:, 1:] + slack)] = np.nan
     return None if np.isnan(curves).all() else Course(outcome, what, times, curves, scatter, seen)
-
-
-def _what(outcome: str, settings: Settings) -> str:
-    options = settings.families[outcome].options if outcome in settings.families else {}
-    if (options.get("no"), options.get("yes")) == (0, 1):
-        return f"the probability that {outcome} is 1"
-    rate = f" per unit of {options['exposure']}" if options.get("exposure") else ""
-    return f"the {'adjusted' if settings.covariates else 'fitted'} mean of {outcome}{rate}"
 
 
 def _visits(fit: xr.Dataset, j: int) -> pd.DataFrame:

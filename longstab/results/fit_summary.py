@@ -9,7 +9,6 @@ import pandas as pd
 import xarray as xr
 
 from longstab.engine.settings import Settings
-from longstab.families import Censored
 from longstab.mixture.standard_errors import MAX_PARAMETERS
 from longstab.results import summary
 from longstab.results.event import event_notes
@@ -81,7 +80,7 @@ def scales(settings: Settings) -> Iterator[str]:
     families = {name: record.build() for name, record in settings.families.items()}
     if linked := [name for name, family in families.items() if family.has_link]:
         yield f"The parameters of {listed(linked)} are on the link's scale, and class curves in the outcome's units."
-    if bounded := [name for name, family in families.items() if isinstance(family, Censored)]:
+    if bounded := [name for name, family in families.items() if family.is_censored]:
         yield f"The parameters of {listed(bounded)} are of the value without its bounds, and class curves with them."
 
 

@@ -40,7 +40,7 @@ def observed_means(
     for outcome, (curves, family) in enumerate(zip(panel.outcomes, families, strict=True)):
         rows = fitted[curves.subject]
         time, y, owner = curves.time[rows], curves.y[rows], curves.subject[rows]
-        at_risk = np.exp(np.broadcast_to(family.offset(curves), rows.shape))[rows]
+        at_risk = family.at_risk(curves)[rows]
         points = _points(time)
         # Rows go by subject and then by time, so a subject's visits in one bin are neighbours.
         first = np.diff(owner * MOST_POINTS + points, prepend=-1) != 0

@@ -42,7 +42,7 @@ def is_group_based(settings: Settings) -> bool:
 
 def on_sums(settings: Settings) -> bool:
     """Whether every outcome is normal on some scale, so that the likelihood needs no quadrature."""
-    return all(record.type in ("normal", "skewed") for record in settings.families.values())
+    return all(family.from_sums for family in settings.fitted_families)
 
 
 def shape(settings: Settings, name: str) -> str:

@@ -7,8 +7,8 @@ import pandas as pd
 
 from longstab._checks import check_choice, check_count, check_number
 from longstab._typing import Bools, Floats, Ints, Seed
+from longstab.families import FAMILIES
 from longstab.simulate.design import EFFECT_SD, TREND, VisitDesign, draw_sites, lines
-from longstab.simulate.outcomes import outcomes
 
 Curve = Callable[[Floats], Floats]
 
@@ -198,7 +198,9 @@ def _observe(
     gap = step(time)
     curves = lines(effects, time) + place[truth["group"], None] * gap
     if family != "normal":
-        return schedule.frame(outcomes(family, curves + lines(known, time), design.noise, rng), truth)
+        check_choice("family", family, list(FAMILIES))
+        model, eta, extras = FAMILIES[family].example(curves + lines(known, time), TREND / 2, design.noise)
+        return schedule.frame(model.sample(eta, np.array(extras), rng), truth)
     y += curves
 
     # Class g has the mean c_g d, so its log posterior is log π_g + c_g d'V⁻¹y − c_g² d'V⁻¹d / 2 and a constant.

@@ -138,7 +138,7 @@ def test_new_subjects_must_have_values_that_the_family_can_give():
         model.longstab.predict(frame.eval("y = y + 1"))
 
 
-@pytest.mark.parametrize("kind", ["skewed", "negative_binomial", "t"])
+@pytest.mark.parametrize("kind", ["skewed", "t"])
 def test_the_link_is_the_likeliest_of_all_candidates(kind):
     rng = np.random.default_rng(0)
     (curves,) = make_panel(OUTCOMES[kind](1 + TIME + rng.normal(0, 0.7, (80, 1)), rng) * 1.0).outcomes

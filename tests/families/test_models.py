@@ -33,6 +33,7 @@ def test_the_likelihood_is_the_integral_over_a_random_line_and_has_no_slope(fami
     frame = panel(family, n=40, sd=(1.0, 1.2))
     model = fit(frame, family, screen_outliers=False)
     found, grid = estimates(model), np.linspace(-6, 6, 121)
+    found["centre"] = np.log(frame.y[frame.y > 0]).mean()
     covariance = found[["var(Intercept)", *["cov(Intercept, time)"] * 2, "var(time)"]].to_numpy().reshape(2, 2)
     points = np.stack(np.meshgrid(grid, grid), axis=-1).reshape(-1, 2)
     lines = found[["Intercept", "time"]].to_numpy() + points @ np.linalg.cholesky(covariance + 1e-12 * np.eye(2)).T

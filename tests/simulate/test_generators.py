@@ -170,10 +170,12 @@ def test_each_family_is_drawn_about_the_curves_of_the_normal_panel(family):
     normal, frame = simulate.classes(**options), simulate.classes(**options, family=family)
     pd.testing.assert_frame_equal(frame.drop(columns="y"), normal.drop(columns=["y", "oracle"]))
     curve, y = normal["y"].to_numpy(), frame["y"].to_numpy()
-    rate = np.exp(1 + curve)
+    rate, spent = np.exp(1 + curve), 1 / (1 + np.exp(-0.75 - curve))
     mean, variance = {
         "t": (curve, 4e-4),
         "skewed": (np.exp(curve), 2e-4 * np.exp(2 * curve)),
+        "bounded": (1 / (1 + np.exp(0.5 - 2 * curve)), 5e-5),
+        "two_part": (spent * np.exp(curve), spent * (1 - spent) * np.exp(2 * curve)),
         "censored": (np.maximum(curve, 0), 2e-4 * (curve > 0)),
         "binomial": (curve > 0.25, None),
         "ordinal": (np.searchsorted([-0.15, 0.25, 0.65], curve), None),
