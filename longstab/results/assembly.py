@@ -31,7 +31,7 @@ from longstab.results.variables import is_by_method, labelled
 from longstab.statistics import align, align_references
 from longstab.statistics.diagnostics import bic, nearly_empty
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 @cache

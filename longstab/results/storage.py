@@ -12,8 +12,9 @@ import pandas as pd
 import xarray as xr
 
 from longstab.results import netcdf
-from longstab.results.assembly import FORMAT_VERSION, pair_coordinates, sign
+from longstab.results.assembly import FORMAT_VERSION, pair_coordinates
 from longstab.results.measures import pair_source
+from longstab.results.migrations import migrated
 from longstab.results.pairwise import EAGER_LIMIT, PAIRWISE, pairwise_arrays
 from longstab.results.selection import current, kind, settings_of
 from longstab.results.values import from_json, plain_index, to_json
@@ -73,7 +74,7 @@ def load(path: str | os.PathLike[str]) -> xr.Dataset:
     Returns
     -------
     xarray.Dataset
-        The result as it was saved, of whatever kind.
+        The result as it was saved, of whatever kind. One from an older release is brought to the present format.
 
     Examples
     --------
@@ -89,16 +90,15 @@ def load(path: str | os.PathLike[str]) -> xr.Dataset:
         raise FileNotFoundError(f"There is no file {path}. Give the path of a saved result, such as out/result.nc.")
     ds = netcdf.read(file)
     _check_format(ds.attrs, path)
-    ds.attrs["format_version"] = int(ds.attrs["format_version"])
     for name in [str(name).removesuffix(EXACT) for name in ds.variables if str(name).endswith(EXACT)]:
         restored = _decoded(ds.variables[name + EXACT], ds[name].attrs, name in ds.dims)
         ds = ds.drop_vars(name + EXACT)
         ds = ds.assign_coords({name: restored}) if name in ds.coords else ds.assign({name: restored})
+    ds = migrated(ds)
     if kind(ds) == "stability" and "coclustering" not in ds:
         ds = ds.assign_coords(pair_coordinates(plain_index(ds.indexes["subject"]), settings_of(ds)))
         ds = ds.assign(labelled(pairwise_arrays(pair_source(ds, settings_of(ds)))))
-    # Format 1 lacks the signature, and the fits' parameters, which are found again when they are needed.
-    return sign(ds) if ds.attrs["format_version"] == 1 else ds
+    return ds
 
 
 def _check_format(attrs: dict[Any, Any], path: str | os.PathLike[str]) -> None:

@@ -43,13 +43,13 @@ def check_predictions(ds, name):
 @pytest.mark.parametrize("name", [*PREDICTIONS, *OTHER_KINDS])
 def test_it_opens_whole_is_summarised_and_is_saved_again(name, path):
     ds, raw = longstab.load(path), xr.load_dataset(path, engine="h5netcdf", decode_times=False, decode_timedelta=False)
-    assert (ds.attrs["format_version"], ds.attrs["kind"]) == (1, name if name in OTHER_KINDS else "stability")
+    assert (raw.attrs["format_version"], ds.attrs["kind"]) == (1, name if name in OTHER_KINDS else "stability")
     raw = raw.drop_vars("left_out__json", errors="ignore")  # It restores the type of an empty list of ids.
-    assert set(ds.variables) == {*raw.variables, "settings_key"}
-    xr.testing.assert_identical(ds.drop_vars("settings_key"), raw.assign_attrs(settings_key=ds.attrs["settings_key"]))
+    for variable in raw.variables:
+        xr.testing.assert_equal(ds[variable].variable, raw[variable].variable)
 
     again = saved_again(ds, path)
-    xr.testing.assert_identical(again, ds.assign_attrs(format_version=2))
+    xr.testing.assert_identical(again, ds)
     assert again.longstab.summary() == ds.longstab.summary()
     assert all(each in ds.longstab.summary() for each in np.ravel(raw.get("representation", [])))
 

@@ -79,7 +79,7 @@ def test_files_that_are_no_results_are_refused(tmp_path):
         path.write_bytes(content)
         with pytest.raises(ValueError, match="damaged, or is not"):
             load(path)
-    for attrs, message in ({}, "not a result"), ({"kind": "stability", "format_version": 3}, "format 3.*Upgrade"):
+    for attrs, message in ({}, "not a result"), ({"kind": "stability", "format_version": 9}, "format 9.*Upgrade"):
         xr.Dataset(attrs=attrs).to_netcdf(path, engine="h5netcdf")
         with pytest.raises(ValueError, match=message):
             load(path)

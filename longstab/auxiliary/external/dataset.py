@@ -58,13 +58,5 @@ MEANINGS = {
 
 
 def in_shape(result: xr.Dataset) -> xr.Dataset:
-    """With the dimension ``representation``, and today's names for the effects, which in format 1 are uncorrected."""
-    if "representation" not in result.dims:
-        result = result.expand_dims("representation")
-    if "corrected" in result:
-        return result
-    return result.assign(
-        corrected=xr.zeros_like(result["gap"]),
-        uncorrected_effect=result["effect"],
-        uncorrected_total_se=result["effect_total_se"],
-    )
+    """With the dimension ``representation``, even after one was selected."""
+    return result if "representation" in result.dims else result.expand_dims("representation")
