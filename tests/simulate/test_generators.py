@@ -171,10 +171,11 @@ def test_each_family_is_drawn_about_the_curves_of_the_normal_panel(family):
     pd.testing.assert_frame_equal(frame.drop(columns="y"), normal.drop(columns=["y", "oracle"]))
     curve, y = normal["y"].to_numpy(), frame["y"].to_numpy()
     rate, spent = np.exp(1 + curve), 1 / (1 + np.exp(-0.75 - curve))
+    share = 1 / (1 + np.exp(0.5 - 2 * curve))
     mean, variance = {
         "t": (curve, 4e-4),
         "skewed": (np.exp(curve), 2e-4 * np.exp(2 * curve)),
-        "bounded": (1 / (1 + np.exp(0.5 - 2 * curve)), 5e-5),
+        "bounded": (share, 8e-4 * (share * (1 - share)) ** 2),
         "two_part": (spent * np.exp(curve), spent * (1 - spent) * np.exp(2 * curve)),
         "censored": (np.maximum(curve, 0), 2e-4 * (curve > 0)),
         "binomial": (curve > 0.25, None),
