@@ -43,6 +43,8 @@ class Runs:
         self,
         new_data: Any,
         *,
+        use_event: bool = False,
+        check: bool = True,
         representations: Any = None,
         clusterer: Any = None,
         n_jobs: int | None = None,
@@ -57,6 +59,12 @@ class Runs:
         ----------
         new_data : DataFrame or array
             In the form of the data that were fitted.
+        use_event : bool, default False
+            Under ``GrowthMixture(event=)``, let the new subjects' events and times at risk count towards their classes.
+            Otherwise those columns are not read, since they would show the model each subject's future.
+        check : bool, default True
+            Refuse five or more subjects whose times, values or covariates are plainly unlike the fitted ones, as if in
+            other units. Either way, ``fits_no_class`` flags each subject that no class describes.
         representations : dict, optional
             By name, any objects of your own classes that the run used. A result cannot build those again.
         clusterer : object, optional
@@ -77,7 +85,9 @@ class Runs:
             check_choice("clusterer", clusterer, ds["clusterer"].values.tolist())
             ds, clusterer = ds.sel(clusterer=clusterer), None
         own = {"representations": representations, "clusterer": clusterer}
-        predicted = predict(ds, new_data, n_jobs=n_jobs, progress=progress, **own, **columns)
+        predicted = predict(
+            ds, new_data, use_event=use_event, check=check, n_jobs=n_jobs, progress=progress, **own, **columns
+        )
         return named_like(predicted, ds).assign_attrs(recommended=json.dumps(recommended(ds).index))
 
     def extend(

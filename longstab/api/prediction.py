@@ -9,18 +9,16 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from longstab import results
 from longstab._checks import check_names
 from longstab._typing import Ints
+from longstab.api.scope import mismatches, out_of_scope, refuse_mismatches, scopes
 from longstab.api.stored import FittedModels
 from longstab.clustering import Clusterer, Mixture
 from longstab.engine.runner import with_noise
-from longstab.growth.event.findings import event_of, without_event
-from longstab.panel import Schema, make_panel
-from longstab.panel.columns import labels as column_labels
+from longstab.panel import Panel, Schema, make_panel
 from longstab.parameters import n_fits
 from longstab.representations import Data, visits_of
 from longstab.resampling.parallel import map_tasks
@@ -31,7 +29,8 @@ from longstab.results.values import plain_index
 from longstab.results.variables import labelled
 from longstab.statistics import label_frequency
 
-OWN = ("representations", "clusterer", "n_jobs", "progress")
+READING = ("id", "time", "y", "na_values", "allow_repeats")
+OWN = ("use_event", "check", "representations", "clusterer", "n_jobs", "progress")
 
 
 def _assigned(members: Sequence[FittedModels], data: Data, task: tuple[int, str]) -> dict[str, Any]:
@@ -56,23 +55,38 @@ def _assigned(members: Sequence[FittedModels], data: Data, task: tuple[int, str]
     return found
 
 
-def _reading(schema: Schema, clusterers: Sequence[Clusterer], data: object) -> tuple[Schema, bool | None]:
-    """How to read new subjects, and whether their event counts. One that is still to come has no columns."""
-    if not (events := [event for each in clusterers if (event := event_of(each))]):
-        return schema, None
-    names = column_labels(data) if isinstance(data, pd.DataFrame) else getattr(data, "variables", None)
-    if {name for event in events for name in event[-2:]} & set(map(str, names or getattr(data, "columns", ()))):
-        return schema, True
-    used = {name for rest in map(without_event, clusterers) for name in (*rest.columns, *rest.traits)}
-    unused = {name for event in events for name in event} - used
+def _without_event(schema: Schema, clusterers: Sequence[Clusterer]) -> Schema:
+    """How to read new subjects whose events must not count: without the columns that only an event needs."""
+    used = {name for each in clusterers for name in (*each.without_event().columns, *each.without_event().traits)}
+    unused = {name for each in clusterers for name in each.event_columns} - used
     covariates, traits = (tuple(n for n in own if n not in unused) for own in (schema.covariates, schema.traits))
-    return replace(schema, covariates=covariates, traits=traits), False
+    return replace(schema, covariates=covariates, traits=traits)
+
+
+def read_new(members: Sequence[FittedModels], new_data: object, use_event: bool = False, **columns: Any) -> Panel:
+    """New subjects, read as the fitted ones were."""
+    schema, clusterers = members[0].settings.schema, [stored.clusterer for stored in members]
+    if use_event and not any(each.event_columns for each in clusterers):
+        raise ValueError("This result models no event. Leave out use_event=True.")
+    return make_panel(new_data, like=schema if use_event else _without_event(schema, clusterers), **columns)
+
+
+def check_new(members: Sequence[FittedModels], new: Panel, check: bool) -> None:
+    """Refuse values that a family cannot give, and if `check` a batch that the models plainly do not describe."""
+    if check:
+        data, known = visits_of(new), scopes(members[0])
+        refuse_mismatches(list(dict.fromkeys(each for stored in members for each in mismatches(stored, data, known))))
+    for stored in members:
+        for family, curves, name in zip(stored.families, new.outcomes, new.schema.y, strict=True):
+            family.at_rows(curves).check(curves.y, name)
 
 
 def predict(
     ds: xr.Dataset,
     new_data: object,
     *,
+    use_event: bool = False,
+    check: bool = True,
     representations: object = None,
     clusterer: object = None,
     n_jobs: int | None = None,
@@ -80,15 +94,12 @@ def predict(
     **columns: Any,
 ) -> xr.Dataset:
     """Assign new subjects under the fit on all subjects, and under each replicate's. See ``ds.longstab.predict``."""
-    check_names("predict", columns, ("id", "time", "y", "na_values", "allow_repeats", *OWN))
+    check_names("predict", columns, (*READING, *OWN))
     results.needs_model(ds, "predict")
     members = list(FittedModels.each(whole := results.with_fits(ds), representations, clusterer).values())
-    first = members[0]
-    schema, event_used = _reading(first.settings.schema, [stored.clusterer for stored in members], new_data)
-    new = make_panel(new_data, like=schema, **columns)
-    for stored in members:
-        for family, curves, name in zip(stored.families, new.outcomes, new.schema.y, strict=True):
-            family.check(curves.y, name)
+    first, new = members[0], read_new(members, new_data, use_event, **columns)
+    with blaming_the_file():
+        check_new(members, new, check)
     # Threads pay only where fits have to be repeated, or subjects are many.
     jobs = 1 if all(stored.keeps_all for stored in members) and new.n_subjects < 1000 else n_jobs
     tasks = product(range(len(members)), first.names)
@@ -96,7 +107,8 @@ def predict(
     grid = whole["reference_status"].shape
     arrays = {name: np.reshape([part[name] for part in parts], grid + own.shape) for name, own in parts[0].items()} | {
         "n_visits": panel_arrays(new)["n_visits"],
-        "event_used": event_used,
+        "fits_no_class": np.broadcast_to(out_of_scope(visits_of(new), scopes(first)), (*grid, new.n_subjects)).copy(),
+        "event_used": use_event if any(stored.clusterer.event_columns for stored in members) else None,
         "left_out_reason": new.left_out.to_numpy(dtype=str),
         "n_unused_rows": sum(new.unused_rows.values()),
     }

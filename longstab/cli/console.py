@@ -17,6 +17,8 @@ _PHRASES = {
     "pd.Categorical(..., ordered=True)": "--time-order",
     "convert dates that are not written year first with pd.to_datetime(..., format=...)": "write dates year first",
     "in a new column, and": """with --define "ill = state == 'poor'" or the like, and""",
+    "check=False": "--no-check",
+    "use_event=True": "--use-event",
     "screen_outliers=False": "--keep-outliers",
     "Add replicates with ds.longstab.extend(200)": "Run it again with a larger --n-boot",
     "function, in longstab.stability(..., clusterer=f),": "function in R, with --clusterer FILE.R,",

@@ -59,6 +59,10 @@ def _report(parser: argparse.ArgumentParser) -> None:
 def _predict(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("result", metavar="RESULT", type=syntax.path, help=FITTED)
     add_file(parser, first=False)
+    add = parser.add_argument
+    add("--use-event", action="store_true", help="let the new subjects' events count towards their classes")
+    add("--allow-repeats", action="store_true", help="take repeated rows as true replicate measurements")
+    add("--no-check", action="store_true", help="go on even if the times or values seem to be in other units")
     add_output(parser, "FILE", "a CSV file (default: %(default)s)", "predictions.csv")
 
 

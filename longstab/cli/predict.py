@@ -19,8 +19,8 @@ from longstab.results import settings_of, with_fits
 from longstab.results.event import event_used
 from longstab.results.frames import posterior_columns, write_csv
 from longstab.results.observations import subject_index
+from longstab.results.prediction_summary import unplaced
 from longstab.results.text import counted
-from longstab.specs import from_record
 
 
 def predict(args: Namespace) -> None:
@@ -34,15 +34,15 @@ def predict(args: Namespace) -> None:
     sought = _fitted_columns(schema) | named
     visits = [sought.pop("time")] if schema.time_categories and isinstance(sought.get("time"), str) else []
     members = list(settings_of(ds).clusterers.values()) or [settings_of(ds)]
-    # New subjects need not have an event.
-    event = [name for own in members for name in from_record(own.clusterer.options.get("event")) or ()]
+    event = [] if args.use_event else [name for own in members for name in own.model.event_columns]
     frame = files.read(args, sought, [*(name for name in schema.covariates if name not in event), *visits])
-    predicted = ds.longstab.predict(files.selected(args, frame), **named, progress=False if args.quiet else None)
+    options = {"use_event": args.use_event, "check": not args.no_check, "progress": False if args.quiet else None}
+    predicted = ds.longstab.predict(files.selected(args, frame), allow_repeats=args.allow_repeats, **named, **options)
     table = _predictions(predicted, replace(schema, id=tuple(args.id or schema.id)))
     target = output.write(lambda path: write_csv(table, path))
     reasons = predicted["left_out_reason"].to_series()
     lines = [f"Left out {counted(n, 'subject')}: {reason}." for reason, n in reasons.value_counts().items()]
-    lines += event_used(predicted)
+    lines += [*unplaced(predicted), *event_used(predicted)]
     lines.append(f"Wrote the labels of {counted(len(table), 'subject')} to {target}")
     finish(args, "\n".join(lines), {"file": target, "n_subjects": len(table), "left_out": reasons.to_dict()})
 
@@ -69,4 +69,5 @@ def _predictions(predicted: xr.Dataset, schema: Schema) -> pd.DataFrame:
         columns |= {f"label_{name}": labels, f"ambiguous_{name}": own["ambiguous"].values}
         each = zip(clusters, own["label_frequency"].values.T, strict=True)
         columns |= {f"frequency_{name}_{cluster}": shares for cluster, shares in each}
+    columns["fits_no_class"] = predicted["fits_no_class"].any(dimensions).values
     return pd.DataFrame(columns, subject_index(predicted, schema))

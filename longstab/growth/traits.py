@@ -69,6 +69,10 @@ class Terms(Learnt):
         whitener = centring @ np.linalg.inv(root * np.sign(np.diag(root))[:, None] / np.sqrt(len(values)))
         return replace(self, whitener=whitener, ranges=np.append(1, np.ptp(values[:, 1:], axis=0)))
 
+    def are_in(self, data: Data) -> bool:
+        """Whether the data hold the formula's columns."""
+        return set(columns_in(self.frozen, ADVICE)) <= set(data[0].schema.covariates)
+
     def design(self, data: Data) -> Floats:
         """``[subject, column]``."""
         if len(self.names) == 1:

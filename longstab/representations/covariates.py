@@ -130,6 +130,7 @@ class Covariates(Functions):
     names: tuple[str, ...]
     terms: tuple[Term, ...]  # column
     margins: Ints  # The columns that only repeat the time in an interaction, as the second in "drug * time".
+    blend: Floats | None = None  # 1 + column, column: the fitted columns from these, where sharing has moved knots.
 
     def at_values(self, given: Mapping[str, object]) -> Covariates:
         """For a subject with these values of some variables."""
@@ -161,7 +162,7 @@ class Covariates(Functions):
                 f"The covariate {self.names[column]!r} is not finite where {', '.join([*where, 'time'])} = "
                 f"{times[row]:g}. Change the formula, or set such values to NaN to leave those rows out."
             )
-        return columns
+        return columns if self.blend is None else self.blend[0] + columns @ self.blend[1:]
 
     def of_rows(self, visits: Visits) -> Floats:
         """``[row, column]``."""

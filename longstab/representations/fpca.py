@@ -131,10 +131,16 @@ class Sparse(Components):
     as conditional expectations (PACE: Yao, Müller and Wang 2005)."""
 
     span: Span
+    metric: Floats | None = None  # `inner_product` as it was fitted, in a shared model whose range has been widened.
+
+    @property
+    def inner_product(self) -> Floats:
+        """R with R'R the integrals of the products of the span's axes."""
+        return self._metric[0] if self.metric is None else self.metric
 
     @cached_property
     def _metric(self) -> tuple[Floats, Floats]:
-        """R with R'R the integrals of the products of the span's axes, and a rising line in its coordinates."""
+        """`inner_product` over the scale's range, and a rising line in its coordinates."""
         on_grid = self.span.at(self.scale.grid)
         positions = np.linspace(0, 1, len(on_grid))
         root = np.sqrt(_trapezoid(positions))
@@ -153,12 +159,12 @@ class Sparse(Components):
 
     def functions(self, parameters: Parameters, times: Floats) -> tuple[Floats, Floats]:
         table = self.span.at(times)
-        functions = parameters["vectors"] @ np.linalg.inv(self._metric[0]).T
+        functions = parameters["vectors"] @ np.linalg.inv(self.inner_product).T
         return (table @ parameters["mean"][..., None])[..., 0], functions @ table.T
 
     def transform(self, parameters: Parameters, visits: Visits) -> Floats:
         effects = MixedFit.of(parameters).effects(self.span.sums_of(visits))
-        return effects @ (parameters["vectors"] @ self._metric[0]).mT
+        return effects @ (parameters["vectors"] @ self.inner_product).mT
 
 
 @dataclass(frozen=True)

@@ -74,4 +74,4 @@ def event_used(predicted: xr.Dataset) -> Iterator[str]:
     if predicted.get("event_used"):
         yield "Their events and times at risk were used, together with their visits."
     elif "event_used" in predicted:
-        yield "The event was not used, since the new data lack its columns."
+        yield "The event was not used. With use_event=True, events and times at risk count towards the classes."

@@ -143,7 +143,7 @@ def _new_subjects(ds: xr.Dataset) -> pd.DataFrame:
     columns = {"label": ds["labels"].values, **_posteriors(ds)}
     if "label_frequency" in ds:
         columns |= {"frequency": own_frequency(ds), "ambiguous": ds["ambiguous"].values}
-    columns["n_visits"] = ds["n_visits"].values
+    columns |= {name: ds[name].values for name in ("n_visits", "fits_no_class") if name in ds}
     return named_columns(pd.DataFrame(columns, subject_index(ds, settings_of(ds).schema)), ds, ["label"])
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from itertools import product
 
 import numpy as np
@@ -13,6 +14,17 @@ from longstab.results.names import cluster_names, is_named
 from longstab.results.selection import settings_of
 from longstab.results.summary import left_out, penalised
 from longstab.results.text import Text, counted, listed, percent, sizes_of, table
+
+
+def unplaced(ds: xr.Dataset) -> Iterator[str]:
+    """A sentence on the new subjects who fit no class of some method."""
+    if "fits_no_class" not in ds:
+        return
+    if count := int(ds["fits_no_class"].values.reshape(-1, ds["subject"].size).any(axis=0).sum()):
+        yield (
+            f"No class fits {counted(count, 'subject')} (fits_no_class). Their labels name only the nearest class, "
+            "however high the posterior. Check their times and values."
+        )
 
 
 def predictions(ds: xr.Dataset) -> Text:
@@ -36,7 +48,7 @@ def predictions(ds: xr.Dataset) -> Text:
         f"{counted(ds['subject'].size, 'new subject')} assigned to k = {counted(settings.k, 'cluster')}{names}.",
         "",
     ]
-    lines += [*table(columns), "", *event_used(ds), *penalised(ds), *left_out(ds)]
+    lines += [*table(columns), "", *unplaced(ds), *event_used(ds), *penalised(ds), *left_out(ds)]
     if n_rows := ds["n_unused_rows"].item():
         lines.append(f"Not used: {counted(n_rows, 'row')}.")
     return Text("\n".join([*lines, *caveats]).rstrip())

@@ -90,6 +90,7 @@ _MEANINGS = {
     },
     "representation subject": {
         "labels": "reference partition",
+        "fits_no_class": "the new subject's visits are very unlikely in every class",
         "ambiguous": "no label has a frequency of 0.9 or more",
         "penalised": "the subject's visits do not determine its coefficients",
     },
@@ -118,6 +119,10 @@ _MEANINGS = {
     "representation feature": {"feature_name": "name of the feature; empty for padding"},
     "grid": {"survival_time": "times at which survival is given, on the event's own scale"},
     "representation cluster grid": {"class_survival": "chance of no event since the first survival_time"},
+    "outcome": {
+        "short_gap": "5th percentile of the time between a subject's visits, rounded",
+        "value_spread": "interquartile range of the values, rounded",
+    },
     "outcome grid": {"grid_time": "times at which curves are given"},
     "representation outcome grid": {"mean_curve": "fitted curve at features of zero"},
     "representation feature outcome grid": {"feature_curve": "change in the fitted curve per unit of the feature"},
@@ -157,6 +162,8 @@ OPTIONAL = (
     *("settings_key", "fit_layout", "fit_parameters", "boot_parameters"),  # Not in format 1.
     *("bic", "error_axes", "error_determined", "error_freedom"),  # Only in a fit or a model.
     *("entropy", "n_subjects", "n_outliers", "n_left_out", "n_penalised"),  # Only in a model.
+    *("short_gap", "value_spread"),  # Likewise.
+    "fits_no_class",  # Only in a prediction.
     *EVENT,
     *RIVALS,
 )

@@ -55,7 +55,7 @@ def test_predict_takes_a_fit_and_its_shared_model(expected):
     for source in "longstab-fit", "model.nc":
         assert main(["predict", source, CHICKS, "--overwrite"]) == 0
         table = pd.read_csv("predictions.csv", index_col="chick")
-        assert list(table) == ["label", "posterior_0", "posterior_1"]
+        assert list(table) == ["label", "posterior_0", "posterior_1", "fits_no_class"]
         np.testing.assert_allclose(table.filter(like="posterior"), expected.model_posterior, atol=1e-9)
 
 

@@ -140,7 +140,7 @@ def test_a_saved_result_predicts_with_or_without_the_event(tmp_path):
     ds = run(PBC, n_boot=3, clusterer=GrowthMixture(event=list(EVENT)), representations="ols")
     ds.longstab.save(tmp_path / "result.nc")
     loaded = longstab.load(tmp_path / "result.nc")
-    informed, blind = loaded.longstab.predict(PBC), loaded.longstab.predict(PBC.drop(columns=list(EVENT)))
+    informed, blind = loaded.longstab.predict(PBC, use_event=True), loaded.longstab.predict(PBC)
     assert informed.event_used
     assert not blind.event_used
     np.testing.assert_allclose(informed.model_posterior, ds.model_posterior)
@@ -152,4 +152,4 @@ def test_a_saved_result_predicts_with_or_without_the_event(tmp_path):
     joint = blind.model_posterior.values[0] * np.where(died, life.pdf(end), life.sf(end))
     np.testing.assert_allclose(joint / joint.sum(axis=1, keepdims=True), ds.model_posterior[0], atol=1e-9)
     with pytest.raises(ValueError, match="'died'"):
-        loaded.longstab.predict(PBC.drop(columns="died"))
+        loaded.longstab.predict(PBC.drop(columns="died"), use_event=True)

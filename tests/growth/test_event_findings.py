@@ -91,7 +91,7 @@ def test_the_findings_survive_extending_saving_and_sharing(tmp_path):
     ds = run(PBC, n_boot=2, **options)
     assert ds.longstab.extend(1).identical(run(PBC, n_boot=3, **options))
     ds.longstab.save(tmp_path / "model.nc", data=False)
-    shared = longstab.load(tmp_path / "model.nc").longstab.survival(representation="fpca")
+    shared = longstab.load(tmp_path / "model.nc").longstab.survival(ds.survival_time.values, "fpca")
     np.testing.assert_allclose(shared.estimate, ds.class_survival.sel(representation="fpca").values.ravel())
     assert "The event was not used" in ds.longstab.predict(PBC[["id", "time", "y"]]).longstab.summary()
     with pytest.raises(ValueError, match="models no event"):
@@ -100,9 +100,13 @@ def test_the_findings_survive_extending_saving_and_sharing(tmp_path):
 
 def test_the_command_line_predicts_with_or_without_the_event(tmp_path, capsys):
     fit(PBC).longstab.save(tmp_path / "result.nc")
-    for name, columns, said in ("with", PBC.columns, "at risk were used"), ("without", list(COLUMNS), "was not used"):
+    command = ["predict", str(tmp_path), str(tmp_path / "new.csv"), "--out", str(tmp_path / "out.csv"), "--overwrite"]
+    for flags, columns, said in (
+        (["--use-event"], PBC.columns, "at risk were used"),
+        ([], list(COLUMNS), "was not used"),
+    ):
         PBC[columns].to_csv(tmp_path / "new.csv", index=False)
-        assert not main(["predict", str(tmp_path), str(tmp_path / "new.csv"), "--out", str(tmp_path / f"{name}.csv")])
+        assert not main([*command, *flags])
         assert said in capsys.readouterr().out
 
 
@@ -112,5 +116,5 @@ def test_it_combines_with_covariates_of_the_trajectory():
     model, shifted = (fit(each, 2, clusterer, covariates="age") for each in (PBC, PBC.eval("y = y + age / 50")))
     np.testing.assert_allclose(shifted.log_likelihood, model.log_likelihood, atol=1e-3)
     np.testing.assert_allclose(shifted.event_statistic, model.event_statistic, rtol=1e-2)
-    assert model.event_df == 2
+    assert model.event_freedom == 2
     assert not model.longstab.predict(PBC.drop(columns=["end", "died"])).event_used
