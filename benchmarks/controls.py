@@ -24,10 +24,10 @@ from families import COIN, KINDS, simulate
 
 import longstab
 from longstab.engine import Options, specify
-from longstab.null_models.replicates import ReplicateBudget
-from longstab.null_models.scheduler import Scheduler
+from longstab.engine.repeatability import Budget
+from longstab.null_models.panels import ControlSimulator, gaps_of
 from longstab.null_models.significance import against
-from longstab.null_models.trials import ControlPanels, gaps_of
+from longstab.resampling.scheduler import Scheduler
 from longstab.simulate import classes, continuum, stability_is_not_truth
 
 COLUMNS = {"id": "id", "time": "time", "y": "y"}
@@ -92,8 +92,8 @@ FAMILY_CASES["coin flips", "intercepts"] = family_case("coin flips", COIN, "inte
 def rejects(panel, k, seed, n_controls):
     """Whether `longstab.controls` gives p_value ≤ 0.05. This fits no clusters, and ends at the first larger p-value."""
     analysis = specify(panel, Options(**COLUMNS), k)
-    trials, gap = ControlPanels.of({k: analysis}, seed), np.concatenate([each.gap for each in gaps_of(analysis)])
-    plans = (against(trials, name, gap, ReplicateBudget(0, n_controls)) for name in reversed(trials.population.shapes))
+    trials, gap = ControlSimulator.of({k: analysis}, seed), np.concatenate([each.gap for each in gaps_of(analysis)])
+    plans = (against(trials, name, gap, Budget(0, n_controls)) for name in reversed(trials.population.shapes))
     return all(Scheduler(seed).run(trials.perform, {0: plan})[0][0].min() <= 0.05 for plan in plans)
 
 

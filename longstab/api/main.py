@@ -9,15 +9,14 @@ import xarray as xr
 
 from longstab import results
 from longstab._typing import Seed
-from longstab.engine import Options, refit
+from longstab.engine import Draws, Options, refit
 from longstab.engine.given_labels import known_classes
 from longstab.engine.options import Labels, takes
 from longstab.engine.preparation import Preparation
 from longstab.engine.records import Run
 from longstab.engine.rivals import closest, fit_rivals
 from longstab.engine.runner import fit_references_of_each
-from longstab.resampling.checkpoint import Checkpoint
-from longstab.resampling.streams import entropy_of
+from longstab.resampling.scheduler import Scheduler
 
 N_RESTARTS = 10
 
@@ -132,28 +131,34 @@ def stability(
     >>> ds.coclustering.shape
     (4, 50, 50)
     """
-    # Make the choices that the data decide, once.
-    ground = Preparation.of(data, Options(**options), k, labels)
-    named, rivals = closest(ground, n_jobs) if ground.partition else (ground.analyses(), {})
+    # Beforehand, make the choices that the data decide, once.
+    prepared = Preparation.of(data, Options(**options), k, labels)
+    named, rivals = closest(prepared, n_jobs) if prepared.partition else (prepared.analyses(), {})
     analyses = list(named.values())
-    n_boot = analyses[0].n_replicates(n_boot, n_clusterers=len(analyses))
-    classes = known_classes(truth, data, ground.panel)
-    folder = Checkpoint(checkpoint, results.identity(named), rng) if checkpoint else None
-    seed = entropy_of(rng) if folder is None else folder.seed
+    first = analyses[0]
+    n_boot = first.n_replicates(n_boot, n_clusterers=len(analyses))
+    classes = known_classes(truth, data, prepared.panel)
+    scheduler = Scheduler.start(rng, n_jobs, progress, checkpoint, lambda: results.identity(named))
+    seed = scheduler.seed
 
-    # Fit every method on all subjects. One clusterer is also held against its rivals, once.
+    # 1. Fit every method on all subjects. A clusterer that runs alone is also held against its rivals.
     references = fit_references_of_each([each.described for each in analyses], seed, n_jobs)
     if len(analyses) == 1 and not rivals:
-        rivals = fit_rivals(ground, analyses[0], seed)
-    # For each replicate: draw subjects, refit everything from fresh starts, and assign every subject.
-    replicates = refit(analyses, seed, n_boot, checkpoint=folder, n_jobs=n_jobs, progress=progress)
-    # The same without a draw shows how much of the movement is the optimiser's.
-    restarts = refit(analyses, seed, N_RESTARTS, restarts=True, n_jobs=n_jobs)
+        rivals = fit_rivals(prepared, first, seed)
 
-    # Compare the partitions.
-    parts = zip(analyses, references, replicates.split(len(named)), restarts.split(len(named)), strict=True)
-    runs = [
-        Run(each.panel, each.outlier, each.grid, fits, each.weights, boot, again, each.settings(n_boot, seed), rivals)
-        for each, fits, boot, again in parts
-    ]
-    return results.build(dict(zip(named, runs, strict=True)), classes)
+    # 2. Draw whole subjects, one draw for all methods.
+    draws = Draws(first, seed, n_boot)
+
+    # 3. Refit everything that is learnt on each draw, from fresh starts, and
+    # 4. assign every subject, drawn or not.
+    replicates = refit(analyses, draws, scheduler)
+    # The same without a draw shows how much of the movement is the optimiser's.
+    restarts = refit(analyses, Draws(first, seed, N_RESTARTS, restarts=True), Scheduler(seed, n_jobs))
+
+    # 5. Compare the partitions.
+    runs = {}
+    by_clusterer = zip(named.items(), references, replicates.split(len(named)), restarts.split(len(named)), strict=True)
+    for (name, own), fits, refits, restarted in by_clusterer:
+        settings = own.settings(n_boot, seed)
+        runs[name] = Run(own.panel, own.outlier, own.grid, fits, own.weights, refits, restarted, settings, rivals)
+    return results.build(runs, classes)

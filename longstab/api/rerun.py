@@ -10,8 +10,9 @@ import xarray as xr
 from longstab import results
 from longstab._checks import check_count
 from longstab.api.stored import MOST_MOVED, FittedModels, not_repeated
-from longstab.engine import Analysis, refit
+from longstab.engine import Analysis, Draws, refit
 from longstab.engine.records import Run
+from longstab.resampling.scheduler import Scheduler
 from longstab.statistics import align
 
 
@@ -36,7 +37,9 @@ def extend(
     for analysis, run in zip(analyses, runs.values(), strict=True):
         if representations is not None or not analysis.clusterer.retraces:
             _check_repeats(analysis, run)
-    replicates = refit(analyses, settings.rng, total, earlier=earlier, n_jobs=n_jobs, progress=progress)
+    replicates = refit(
+        analyses, Draws(analyses[0], settings.rng, total), Scheduler(settings.rng, n_jobs, progress), earlier
+    )
     for (name, run), own in zip(list(runs.items()), replicates.split(len(runs)), strict=True):
         restarts = replace(run.restarts, labels=run.restarts.labels.copy())
         runs[name] = replace(run, replicates=own, restarts=restarts, settings=replace(run.settings, n_boot=total))
@@ -44,7 +47,7 @@ def extend(
 
 
 def _check_repeats(analysis: Analysis, run: Run) -> None:
-    trial = refit(analysis, run.settings.rng, 1)
+    trial = refit([analysis], Draws(analysis, run.settings.rng, 1), Scheduler(run.settings.rng))
     for again, failure, stored in zip(trial.labels, trial.failures, run.replicates.labels[:, 0], strict=True):
         align(again, stored, analysis.k)
         if np.mean(again != stored) > MOST_MOVED:

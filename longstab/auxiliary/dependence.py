@@ -17,8 +17,7 @@ from longstab.auxiliary.logit import given_covariates
 from longstab.auxiliary.posterior import Posterior
 from longstab.auxiliary.scores import principal, tamed
 from longstab.results.text import p_phrase
-
-LEVEL = 0.05
+from longstab.statistics.sequential import LEVEL
 
 # Keyed by variable; each has the dimension ``representation``.
 MEANINGS = {

@@ -19,7 +19,6 @@ from longstab.panel.columns import listed, shown
 from longstab.panel.times import read_times
 from longstab.results.partition import focus
 from longstab.results.text import counted, unquoted
-from longstab.specs import from_record
 
 MAX_LEVELS = 20
 FEWEST_SUBJECTS = 12
@@ -46,10 +45,11 @@ class Variables:
         self.ids, self.left_out = ds.indexes["subject"], ds["left_out"].to_index()
         settings = results.settings_of(ds)
         self.schema, self.data = settings.schema, data
-        membership, event = (from_record(settings.clusterer.options.get(name)) for name in ("membership", "event"))
         # The columns that the classes rest on besides the trajectory, and the option that brought each in.
-        self.seen = dict.fromkeys(columns_in(membership or "1", ADVICE), "membership")
-        self.seen |= dict.fromkeys(map(str, event or ()), "event")
+        model = settings.model
+        self.seen = dict.fromkeys(columns_in(model.membership_formula or "1", ADVICE), "membership")
+        self.seen |= dict.fromkeys(columns_in(model.hazard_formula or "1", ADVICE), "hazard")
+        self.seen |= dict.fromkeys(model.event_columns, "event")
         self.at_first_visit: list[str] = []
 
     def owner(self, position: int) -> str:

@@ -1,8 +1,8 @@
-"""Replicates × methods → fits."""
+"""From the user's options to an analysis, and its fits on all subjects and on each replicate."""
 
 from longstab.engine.analysis import Analysis
 from longstab.engine.options import Options
 from longstab.engine.preparation import specify
-from longstab.engine.runner import fit_references, refit
+from longstab.engine.runner import Draws, fit_references, refit
 
-__all__ = ["Analysis", "Options", "fit_references", "refit", "specify"]
+__all__ = ["Analysis", "Draws", "Options", "fit_references", "refit", "specify"]

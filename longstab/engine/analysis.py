@@ -11,18 +11,17 @@ import numpy as np
 import pandas as pd
 
 from longstab._checks import check_count
-from longstab._typing import Bools, Floats
+from longstab._typing import Bools, Floats, Ints
 from longstab.clustering import Clusterer
 from longstab.clustering.base import MAX_K
 from longstab.clustering.given import Given
 from longstab.clustering.method import Method
 from longstab.defaults import Choice, MethodSet
 from longstab.defaults.duplicates import Duplicates, shared_weights
-from longstab.engine.follow_up import FollowUp
 from longstab.engine.settings import Settings
 from longstab.families import Normal
 from longstab.mixture.standard_errors import SamplingDistribution
-from longstab.panel import Panel
+from longstab.panel import Curves, Panel
 from longstab.parameters import Parameters
 from longstab.representations import Data, Scale
 from longstab.resampling.draws import Protocol
@@ -33,7 +32,45 @@ MAX_REPLICATES, MAX_LABELS = 100_000, 2 * 10**10
 
 
 @dataclass(frozen=True, eq=False)
+class FollowUp:
+    """For one outcome, the grid points that enclose each subject's visits.
+
+    A class has a curve only over the times at which its members were seen. Beyond them a fit merely extrapolates.
+    """
+
+    subjects: Ints  # Those with a visit.
+    first: Ints
+    last: Ints
+    n_points: int
+    complete: bool  # Every subject spans the grid.
+
+    @classmethod
+    def of(cls, curves: Curves, grid: Floats) -> FollowUp:
+        subjects = np.flatnonzero(curves.n_visits)
+        ends = curves.time[np.stack([curves.offsets[subjects], curves.offsets[subjects + 1] - 1])]
+        # Rounded, or the units of time would decide on which side of a grid point a visit falls.
+        first, last = np.interp(ends, grid, np.arange(len(grid))).round(6)
+        first, last = np.floor(first).astype(int), np.ceil(last).astype(int)
+        complete = np.count_nonzero(last - first == len(grid) - 1) == curves.n_subjects
+        return cls(subjects, first, last, len(grid), bool(complete))
+
+    def covered(self, labels: Ints, weights: Floats, k: int) -> Bools:
+        """``[fit, cluster, grid]``: whether a point lies between the first and last visit of the drawn members."""
+        shape = len(labels), k, self.n_points
+        if self.complete:
+            return np.ones(shape, bool)
+        cells = (np.arange(len(labels))[:, None] * k + labels[:, self.subjects]) * self.n_points
+        drawn = weights[:, self.subjects].ravel()
+        entering, leaving = (
+            np.bincount((cells + end).ravel(), drawn, np.prod(shape)).reshape(shape) for end in (self.first, self.last)
+        )
+        return (entering.cumsum(axis=2) > 0) & (leaving[..., ::-1].cumsum(axis=2)[..., ::-1] > 0)
+
+
+@dataclass(frozen=True, eq=False)
 class Analysis:
+    """One clusterer on every representation of a panel, with k and the resampling protocol."""
+
     panel: Panel
     method_set: MethodSet
     general: Choice  # The clusterer, before k has decided any of its structure.
@@ -56,6 +93,7 @@ class Analysis:
 
     @property
     def everyone(self) -> Floats:
+        """``[1, subject]``: the weights of the fit on all subjects. Outliers have 0."""
         return self.method_set.everyone
 
     @cached_property
@@ -92,7 +130,7 @@ class Analysis:
         return replace(self, general=Choice(clusterer, None)).decided()
 
     def decided(self) -> Analysis:
-        """Itself, once its choices are made: threads and workers must not each make them again."""
+        """Fill the cached choices now, so that threads and workers do not each make them again."""
         assert self.fitted_as
         assert self.methods
         return self

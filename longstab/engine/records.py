@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -97,12 +97,31 @@ class Replicates:
     parameters: Floats  # representation, replicate, number: laid out as the reference's, and all NaN if not kept
     failures: NDArray[np.str_]  # representation: the first message of an outside method that failed, or ""
 
+    @classmethod
+    def collect(cls, pieces: Iterable[Replicates], size: int) -> Replicates:
+        """Join pieces with `size` replicates in all. Each is copied as it comes, so they are never all held twice."""
+        whole: dict[str, Any] = {}
+        start = 0
+        for piece in pieces:
+            stop = start + len(piece.counts)
+            for name, part in vars(piece).items():
+                if name == "failures":
+                    so_far = whole.get(name, part)
+                    whole[name] = np.where(so_far == "", part, so_far)
+                    continue
+                axis = 0 if name == "counts" else 1
+                if name not in whole:
+                    whole[name] = np.empty((*part.shape[:axis], size, *part.shape[axis + 1 :]), part.dtype)
+                whole[name].swapaxes(0, axis)[start:stop] = part.swapaxes(0, axis)
+            start = stop
+        return cls(**whole)
+
     def split(self, n_clusterers: int) -> list[Replicates]:
         """Views of each clusterer's own."""
         parts = {name: np.split(values, n_clusterers) for name, values in vars(self).items() if name != "counts"}
         return [replace(self, **{name: each[c] for name, each in parts.items()}) for c in range(n_clusterers)]
 
-    def kept_like(self, earlier: Replicates) -> Replicates:
+    def stored_like(self, earlier: Replicates) -> Replicates:
         """With parameters only where the earlier replicates have theirs."""
         kept = [not np.isnan(rows).all() for rows in earlier.parameters]
         width = earlier.parameters.shape[2]

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 from joblib.parallel import get_active_backend
 
 from longstab._typing import Floats, Ints
-from longstab.clustering.base import by_size
+from longstab.clustering.base import Clusterer, by_size
 from longstab.clustering.given import Given
 from longstab.clustering.method import BoundMethod, Fit, Method
 from longstab.engine.analysis import Analysis
@@ -20,19 +21,21 @@ from longstab.mixture.search import Search
 from longstab.parameters import FAILED, Parameters
 from longstab.representations import Data, Regressors, with_values
 from longstab.resampling import streams
-from longstab.resampling.checkpoint import Checkpoint
 from longstab.resampling.parallel import map_tasks
+from longstab.resampling.scheduler import Arrays, Scheduler
 from longstab.resampling.streams import Entropy
 from longstab.statistics import align
 
 # A batch spreads Python's overhead over many fits. It stays small enough for the cache, and for a prompt Ctrl-C.
 BATCH_ROWS, BATCH_FITS = 2**18, 50
 ON_ROWS = 8  # A model that cannot work on sums takes far longer over a row, so each counts as this many.
+SLACK = 0.02  # Of a `Search` on a simulated sample.
 
 Key = tuple[Entropy, int]  # A panel's seed, and the number of a fit to it.
 
 
 def batches(analysis: Analysis, indices: range, most: int | None = None) -> list[range]:
+    """The fits with these numbers, cut into batches of at most `most` that suit the size of the panel."""
     rows = analysis.panel.n_visits.sum() * (ON_ROWS if analysis.clusterer.fits_rows else 1)
     size = int(np.clip(BATCH_ROWS // rows, 1, most or BATCH_FITS))
     return [indices[start : start + size] for start in range(0, len(indices), size)]
@@ -70,6 +73,14 @@ class Samples:
         data = with_noise(with_values(analysis.data, values), protocol.noise, keys)
         return cls(counts, _search(streams.STARTS, keys), data)
 
+    def shortened(self, analysis: Analysis, most_starts: int) -> Samples:
+        """With the shorter search that simulated panels get."""
+        return replace(self, search=shortened(self.search, analysis.clusterer, most_starts))
+
+    def fit(self, analysis: Analysis, name: str) -> Fit:
+        """Refit one representation and its clusterer on each sample, and assign every subject."""
+        return self.bind(analysis, name).fit(analysis.k, self.search)
+
     def bind(self, analysis: Analysis, name: str) -> BoundMethod:
         """One method, with its representation refitted on each sample."""
         # Clusterers of one run may take the outcomes by different families, and then no values are replaced.
@@ -77,8 +88,32 @@ class Samples:
         return analysis.methods[name].bind(self.data if alike else analysis.data, self.counts * analysis.everyone)
 
 
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """The samples of `count` replicates, which all methods share. They are made batch by batch, as they are needed.
+
+    With `restarts`, each holds all subjects, and they differ in the clusterer's starts alone.
+    """
+
+    analysis: Analysis
+    seed: Entropy
+    count: int
+    restarts: bool = False
+
+    def samples(self, numbers: range) -> Samples:
+        keys = [(self.seed, number) for number in numbers]
+        if self.restarts:
+            return Samples.whole(self.analysis, streams.RESTARTS, keys)
+        return Samples.drawn(self.analysis, keys)
+
+
 def _search(stage: int, keys: Sequence[Key]) -> Search:
     return Search(np.concatenate([streams.seeds(seed, stage, [index]) for seed, index in keys]))
+
+
+def shortened(search: Search, clusterer: Clusterer, most_starts: int, slack: float = SLACK) -> Search:
+    """The search for a simulated sample. A number of starts that the user gave is spent in full."""
+    return search if getattr(clusterer, "n_starts", None) else replace(search, most_starts=most_starts, slack=slack)
 
 
 def with_noise(data: Data, sds: Sequence[float] | None, keys: Sequence[Key]) -> Data:
@@ -101,7 +136,7 @@ def _reads_as(method: Method, other: Method) -> bool:
 
 
 def _bound(bounds: list[BoundMethod], method: Method, bind: Callable[[], BoundMethod]) -> BoundMethod:
-    """One of these if it serves the method, and else a new one, which joins them."""
+    """The method on its fitted representation. One in `bounds` is reused if it serves; else `bind` adds one to them."""
     if not (bound := next((each for each in bounds if _reads_as(each.method, method)), None)):
         bounds.append(bound := bind())
     return bound.using(method)
@@ -132,17 +167,17 @@ class NestedFits:
     def __init__(self, analysis: Analysis, name: str, seed: Entropy, bound: BoundMethod | None = None) -> None:
         self.bound = bound or analysis.methods[name].bind(analysis.data, analysis.everyone)
         self._search = Search(streams.seeds(seed, streams.REFERENCE, [0]), thorough=True)
-        self._rungs: dict[str, list[Fit]] = {}
+        self._fits: dict[str, list[Fit]] = {}
 
     def fit(self, method: Method, k: int) -> Fit:
         """Its clusters are numbered by decreasing size, unless the user has numbered them."""
         if not method.clusterer.nests:
             return self._fit(method, k, None)
-        rungs = self._rungs.setdefault(repr(method.clusterer), [])
-        while len(rungs) < k:
-            smaller = rungs[-1].parameters if rungs and rungs[-1].status[0] != FAILED else None
-            rungs.append(self._fit(method, len(rungs) + 1, smaller))
-        return rungs[k - 1]
+        fits = self._fits.setdefault(repr(method.clusterer), [])
+        while len(fits) < k:
+            smaller = fits[-1].parameters if fits and fits[-1].status[0] != FAILED else None
+            fits.append(self._fit(method, len(fits) + 1, smaller))
+        return fits[k - 1]
 
     def _fit(self, method: Method, k: int, smaller: Parameters | None) -> Fit:
         fit = self.bound.using(method).fit(k, replace(self._search, smaller=smaller))
@@ -156,6 +191,7 @@ def class_curves(analysis: Analysis, fit: Fit, weights: Floats) -> Floats:
 
 
 def _event(analysis: Analysis, nested_fits: NestedFits, fit: Fit) -> EventFindings | None:
+    """What a joint fit says of the event, beside the fits of the trajectories alone."""
     if not analysis.clusterer.event_columns:
         return None
     alone = replace(fit.method, clusterer=analysis.clusterer.without_event())
@@ -186,7 +222,7 @@ def _reference(analysis: Analysis, nested_fits: NestedFits, name: str) -> Refere
 
 
 def _references(analyses: Sequence[Analysis], seed: Entropy, name: str) -> dict[tuple[int, str], Reference]:
-    """By the number of the analysis: the references on one representation, and on those that it stands for."""
+    """The fits of one representation and of its duplicates, by the place of the analysis and the representation."""
     bounds, found = list[BoundMethod](), {}
     for number, each in enumerate(analyses):
         if each.fitted_as[name] != name:
@@ -201,7 +237,7 @@ def _references(analyses: Sequence[Analysis], seed: Entropy, name: str) -> dict[
 
 
 def jobs(analyses: Sequence[Analysis], n_jobs: int | None) -> int | None:
-    """Unless more is asked for, a clusterer that is not safe on threads stays on the caller's."""
+    """The number of jobs. A clusterer that is not safe on threads gets one, unless the user asks for more."""
     if n_jobs is not None or all(each.clusterer.threadsafe for each in analyses):
         return n_jobs
     return get_active_backend(prefer=None, require=None)[1] or 1
@@ -222,79 +258,51 @@ def fit_references(analysis: Analysis, seed: Entropy, n_jobs: int | None = 1) ->
     return fit_references_of_each([analysis], seed, n_jobs)[0]
 
 
-def _kept(analysis: Analysis, fit: Fit, partition: Fit | None, weights: Floats) -> tuple[object, ...]:
-    """What `Replicates` holds of a fit. Curves and shares are those of the user's `partition`, if there is one."""
+def _recorded(analysis: Analysis, fit: Fit, partition: Fit | None, weights: Floats) -> Arrays:
+    """One method's part of `Replicates`. Curves and shares are those of the user's `partition`, if there is one."""
     labels, described = fit.labels, partition or fit
     if partition:
-        align(labels := labels.copy(), partition.labels[0], fit.k)
-    curves = class_curves(analysis, described, weights)
-    return labels, fit.status, curves, described.shares, rows_of(described), fit.failure
+        labels = labels.copy()
+        align(labels, partition.labels[0], fit.k)
+    return {
+        "labels": labels,
+        "status": fit.status,
+        "class_curves": class_curves(analysis, described, weights),
+        "class_shares": described.shares,
+        "parameters": rows_of(described),
+        "failures": fit.failure,
+    }
 
 
-def _refit_batch(analyses: Sequence[Analysis], seed: Entropy, restarts: bool, indices: range) -> Replicates:
-    first, keys = analyses[0], [(seed, index) for index in indices]
-    samples = Samples.whole(first, streams.RESTARTS, keys) if restarts else Samples.drawn(first, keys)
-    weights, partition = samples.counts * first.everyone, [first.partition] if first.partition else []
+def _refit_batch(analyses: Sequence[Analysis], draws: Draws, numbers: range) -> Arrays:
+    """The fields of `Replicates` for the replicates with these numbers."""
+    samples, partition = draws.samples(numbers), analyses[0].partition
+    weights = samples.counts * analyses[0].everyone
+    by_clusterer: list[list[Arrays]] = [[] for _ in analyses]
     # One representation at a time, so that no memberships outlive their fits.
-    kept = [
-        [_kept(each, fit, fits[-1] if partition else None, weights) for each, fit in zip(analyses, fits, strict=False)]
-        for fits in fit_all([*analyses, *partition], samples)
-    ]
-    by_method = (method for clusterer in zip(*kept, strict=True) for method in clusterer)
-    labels, status, curves, shares, rows, failures = zip(*by_method, strict=True)
-    arrays = np.array(labels), np.array(status), np.array(curves), np.array(shares)
-    return Replicates(samples.counts, *arrays, side_by_side(rows), np.array(failures))
-
-
-def _collect(pieces: Iterator[tuple[slice, Replicates]], size: int) -> Replicates:
-    """Write pieces into their places as they come, so that they are never all held twice."""
-    whole, failures = dict[str, Ints](), {}
-    for place, piece in pieces:
-        parts = dict(vars(piece))
-        failures[place.start] = parts.pop("failures")
-        for name, part in parts.items():
-            axis = 0 if name == "counts" else 1
-            if name not in whole:
-                whole[name] = np.empty((*part.shape[:axis], size, *part.shape[axis + 1 :]), part.dtype)
-            whole[name].swapaxes(0, axis)[place] = part.swapaxes(0, axis)
-    by_method = zip(*(failures[start] for start in sorted(failures)), strict=True)
-    return Replicates(**whole, failures=np.array([next(filter(None, own), "") for own in by_method]))  # type: ignore[arg-type]
+    for fits in fit_all([*analyses, partition] if partition else analyses, samples):
+        for own, analysis, fit in zip(by_clusterer, analyses, fits, strict=False):
+            own.append(_recorded(analysis, fit, fits[-1] if partition else None, weights))
+    methods = [method for own in by_clusterer for method in own]
+    parameters = side_by_side([method.pop("parameters") for method in methods])
+    stacked = {name: np.array([method[name] for method in methods]) for name in methods[0]}
+    return stacked | {"counts": samples.counts, "parameters": parameters}
 
 
 def refit(
-    analysis: Analysis | Sequence[Analysis],
-    seed: Entropy,
-    count: int,
-    *,
-    restarts: bool = False,
-    earlier: Replicates | None = None,
-    checkpoint: Checkpoint | None = None,
-    n_jobs: int | None = 1,
-    progress: bool | None = False,
+    analyses: Sequence[Analysis], draws: Draws, scheduler: Scheduler, earlier: Replicates | None = None
 ) -> Replicates:
-    """Replicates 0 to count − 1, of which the first may be `earlier` ones. With `restarts`, all subjects enter each.
+    """Refit every method on each draw, from fresh starts, and assign every subject, drawn or not.
 
-    Several analyses, which differ in the clusterer alone, get the same draws.
+    The analyses differ in the clusterer alone. The first replicates may be `earlier` ones, which are not fitted again.
     """
-    analyses = [analysis] if isinstance(analysis, Analysis) else analysis
-    n_jobs = jobs(analyses, n_jobs)
-    first = 0 if earlier is None else len(earlier.counts)
+    scheduler = replace(scheduler, n_jobs=jobs(analyses, scheduler.n_jobs))
+    numbers = range(0 if earlier is None else len(earlier.counts), draws.count)
     # With nothing to share out or to resume, batches may be larger.
-    most = 2 * BATCH_FITS if n_jobs == 1 and checkpoint is None else None
-    parts = max((batches(each, range(first, count), most) for each in analyses), key=len)
-    named = {f"replicates-{part.start}-{part.stop}": part for part in parts}
-    missing = {key: part for key, part in named.items() if checkpoint is None or key not in checkpoint}
-
-    def pieces() -> Iterator[tuple[slice, Replicates]]:
-        if earlier is not None:
-            yield slice(0, first), earlier
-        fresh = map_tasks(partial(_refit_batch, analyses, seed, restarts), missing.values(), n_jobs, progress)
-        for (key, part), piece in zip(missing.items(), fresh, strict=True):
-            if checkpoint is not None:
-                checkpoint[key] = vars(piece)
-            yield slice(part.start, part.stop), piece if earlier is None else piece.kept_like(earlier)
-        for key, part in named.items():
-            if checkpoint is not None and key not in missing:
-                yield slice(part.start, part.stop), Replicates(**checkpoint[key])
-
-    return _collect(pieces(), count)
+    most = 2 * BATCH_FITS if scheduler.n_jobs == 1 and scheduler.checkpoint is None else None
+    parts = max((batches(each, numbers, most) for each in analyses), key=len)
+    done = scheduler.map(partial(_refit_batch, analyses, draws), parts, "replicates-{0.start}-{0.stop}".format)
+    pieces = (Replicates(**arrays) for arrays in done)
+    if earlier is None:
+        return Replicates.collect(pieces, draws.count)
+    return Replicates.collect(chain([earlier], (piece.stored_like(earlier) for piece in pieces)), draws.count)

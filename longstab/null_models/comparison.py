@@ -12,16 +12,26 @@ import xarray as xr
 
 from longstab._checks import check_count, check_number
 from longstab._typing import Floats, Ints, Seed
-from longstab.engine import Options, fit_references, specify
+from longstab.engine import Options, fit_references, repeatability, specify
 from longstab.engine.options import takes
 from longstab.engine.records import side_by_side
-from longstab.null_models import trials as stages
+from longstab.engine.repeatability import Budget, Candidate
+from longstab.engine.runner import jobs
 from longstab.null_models.dataset import assemble
-from longstab.null_models.replicates import Cell, ReplicateBudget, stability_of
-from longstab.null_models.scheduler import Arrays, Scheduler
+from longstab.null_models.panels import (
+    CONTROL_REPLICATES,
+    MAX_PANELS,
+    RECOVERY,
+    STABILITY,
+    ControlSimulator,
+    PanelKey,
+    gaps_of,
+    panel_keys,
+)
 from longstab.null_models.significance import POWER_CONTROLS, against, rejections
-from longstab.null_models.trials import MAX_PANELS, ControlPanels, Draw, draws, gaps_of
 from longstab.null_models.wording import verdict
+from longstab.resampling.scheduler import Arrays, Scheduler
+from longstab.results import identity
 from longstab.statistics import adjusted_rand
 from longstab.statistics.diagnostics import nearly_empty
 
@@ -126,15 +136,20 @@ def controls(
     analysis = specify(data, Options(**options), k)
     remedy = "Its simulated panels are simple random samples. Without weights, it tests the sample as it was drawn."
     analysis.panel.schema.refuse_weights("longstab.controls", remedy)
-    budget = ReplicateBudget.of_replicates(analysis, n_boot)
-    work = Scheduler.of("controls", analysis, rng, n_jobs, progress, checkpoint)
-    trials = ControlPanels.of({analysis.k: analysis}, work.seed)
-    labels = np.array([fit.labels for fit in fit_references(analysis, work.seed, n_jobs).values()])
+    budget = Budget.of_replicates(analysis, n_boot)
+    n_jobs = jobs([analysis], n_jobs)
+    scheduler = Scheduler.start(
+        rng, n_jobs, progress, checkpoint, lambda: identity(analysis) | {"function": "controls"}
+    )
+    simulator = ControlSimulator.of({analysis.k: analysis}, scheduler.seed)
+    labels = np.array([fit.labels for fit in fit_references(analysis, scheduler.seed, n_jobs).values()])
 
+    # Set the data's gap against those of each population without classes.
     gap, position, component = map(np.concatenate, zip(*gaps_of(analysis), strict=True))
-    names, least = list(trials.population.shapes), 0 if p_value_only else min(POWER_CONTROLS, n_controls)
-    tests = {name: against(trials, name, gap, ReplicateBudget(least, n_controls)) for name in names}
-    adjusted, control_gaps = zip(*work.run(trials.perform, tests).values(), strict=True)
+    names = list(simulator.population.shapes)
+    least = 0 if p_value_only else min(POWER_CONTROLS, n_controls)
+    tests = {name: against(simulator, name, gap, Budget(least, n_controls)) for name in names}
+    adjusted, control_gaps = zip(*scheduler.run(simulator.perform, tests).values(), strict=True)
     arrays = {
         "p_value": np.min(adjusted, axis=1).max(),
         "control_p_value": np.min(adjusted, axis=1),
@@ -150,19 +165,21 @@ def controls(
     }
     arrays["position"][:, ~analysis.outlier] = position
 
+    # Run the pipeline on the data, and on panels without and with classes.
     coordinates = {"control": names}
     if not p_value_only:
         coordinates |= grid
-        stability = _stability(trials, work, labels, budget, n_panels)
-        for part in stability, _discrete(trials, work, control_gaps, n_panels, **grid):
+        stability = _stability(simulator, scheduler, labels, budget, n_panels)
+        for part in stability, _discrete(simulator, scheduler, control_gaps, n_panels, **grid):
             arrays |= part | {count: arrays[count] + part[count] for count in COUNTS}
-    scales = [str(measurement) for measurement in trials.population.rows.instruments]
+    scales = [str(measurement) for measurement in simulator.population.rows.instruments]
     sizes = {"n_controls": int(n_controls), "n_boot": budget.most, "n_panels": int(n_panels)}
-    ds = assemble("controls", analysis, MEANINGS, arrays, coordinates, **sizes, scales=scales, rng=work.seed)
+    ds = assemble("controls", analysis, MEANINGS, arrays, coordinates, **sizes, scales=scales, rng=scheduler.seed)
     return ds.assign_attrs(verdict=verdict(ds))
 
 
 def _grid(name: str, given: Any, most: float) -> Any:
+    """An option's distinct values, checked, as a list."""
     values = list(given) if np.ndim(given) else [given]
     for value in values:
         check_number(f"Each of {name}", value, most)
@@ -171,25 +188,29 @@ def _grid(name: str, given: Any, most: float) -> Any:
     return [float(value) for value in dict.fromkeys(values)]
 
 
-def _by_representation(trials: ControlPanels, found: dict[Cell, Arrays]) -> Arrays:
-    """Stacked, with each duplicate given the figures of the one that was fitted for it."""
-    each = [found[Cell(name, trials.analysis.k)] for name in trials.analysis.fitted_as.values()]
+def _by_representation(simulator: ControlSimulator, found: dict[Candidate, Arrays]) -> Arrays:
+    """Each measure with a first axis of representations. A duplicate gets the figures of the one that was fitted."""
+    each = [found[Candidate(name, simulator.analysis.k)] for name in simulator.analysis.fitted_as.values()]
     return {name: np.array([own[name] for own in each]) for name in each[0]}
 
 
-def _clustered(trials: ControlPanels, work: Scheduler, panels: list[Draw], n_boot: int) -> Arrays:
-    """``[representation, panel]``."""
-    cells = (Cell(name, trials.analysis.k) for name in trials.analysis.fitted_as.values())
-    plans = {cell: trials.fits(panels, cell, n_boot) for cell in cells}
-    return _by_representation(trials, work.run(trials.perform, plans))
+def _clustered(simulator: ControlSimulator, scheduler: Scheduler, panels: list[PanelKey], n_boot: int) -> Arrays:
+    """The measures of `ControlSimulator.fits` for these panels, each ``[representation, panel]``."""
+    candidates = (Candidate(name, simulator.analysis.k) for name in simulator.analysis.fitted_as.values())
+    plans = {candidate: simulator.fits(panels, candidate, n_boot) for candidate in candidates}
+    return _by_representation(simulator, scheduler.run(simulator.perform, plans))
 
 
-def _stability(trials: ControlPanels, work: Scheduler, labels: Ints, budget: ReplicateBudget, n_panels: int) -> Arrays:
+def _stability(
+    simulator: ControlSimulator, scheduler: Scheduler, labels: Ints, budget: Budget, n_panels: int
+) -> Arrays:
     """The data's stability, and that of panels without classes."""
-    k, names = trials.analysis.k, list(trials.population.shapes)
-    references = {Cell(name, k): own for name, own in zip(trials.analysis.fitted_as.values(), labels, strict=True)}
-    own = _by_representation(trials, stability_of(trials.analyses, references, budget, work))
-    fits = _clustered(trials, work, draws(stages.STABILITY, names, range(n_panels)), stages.CONTROL_REPLICATES)
+    k, names = simulator.analysis.k, list(simulator.population.shapes)
+    references = {
+        Candidate(name, k): own for name, own in zip(simulator.analysis.fitted_as.values(), labels, strict=True)
+    }
+    own = _by_representation(simulator, repeatability.on_data(simulator.analyses, references, budget, scheduler))
+    fits = _clustered(simulator, scheduler, panel_keys(STABILITY, names, range(n_panels)), CONTROL_REPLICATES)
     return own | {
         "jaccard": np.fmin.reduce(own["jaccard"], axis=1),
         "nearly_empty": nearly_empty(np.array([np.bincount(each, minlength=k) for each in labels])).any(axis=1),
@@ -199,14 +220,19 @@ def _stability(trials: ControlPanels, work: Scheduler, labels: Ints, budget: Rep
 
 
 def _discrete(
-    trials: ControlPanels, work: Scheduler, control_gaps: Sequence[Floats], n_panels: int, share: Any, separation: Any
+    simulator: ControlSimulator,
+    scheduler: Scheduler,
+    control_gaps: Sequence[Floats],
+    n_panels: int,
+    share: Any,
+    separation: Any,
 ) -> Arrays:
     """What the test and the clusterer make of panels with two classes."""
-    sources, shape = [cell[::-1] for cell in product(share, separation)], (len(share), len(separation))
-    plan = rejections(trials, sources, control_gaps, n_panels)
-    found = work.run(trials.perform, {"power": plan})["power"]
+    sources, shape = [pair[::-1] for pair in product(share, separation)], (len(share), len(separation))
+    plan = rejections(simulator, sources, control_gaps, n_panels)
+    found = scheduler.run(simulator.perform, {"power": plan})["power"]
     power, size = np.nanmean(found, axis=1).reshape(shape), np.isfinite(found).sum(axis=1).reshape(shape)
-    fits = _clustered(trials, work, draws(stages.RECOVERY, sources, range(n_panels)), n_boot=1)
+    fits = _clustered(simulator, scheduler, panel_keys(RECOVERY, sources, range(n_panels)), n_boot=1)
     return {
         "power": power,
         "power_se": np.sqrt(power * (1 - power) / size),

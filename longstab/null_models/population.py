@@ -9,11 +9,19 @@ import numpy as np
 
 from longstab._typing import Bools, Floats, Ints
 from longstab.growth.event.weibull import RiskIntervals
-from longstab.null_models.curved import Curved
 from longstab.null_models.hazard import Hazard
 from longstab.null_models.latent import Latent, fit_latent
 from longstab.null_models.rows import PanelRows
-from longstab.null_models.shapes import Flat, Shape, SkewedShape, gaussian, leading, least_normal_rotation, two_classes
+from longstab.null_models.shapes import (
+    Curved,
+    Flat,
+    Shape,
+    SkewedShape,
+    gaussian,
+    leading,
+    least_normal_rotation,
+    two_classes,
+)
 
 Values = tuple[Floats, ...]  # One [panel, row] array per outcome.
 Generators = Sequence[np.random.Generator]  # One for each panel, so that none depends on the others in its batch.

@@ -9,11 +9,11 @@ import xarray as xr
 
 from longstab._typing import Floats
 from longstab.null_models.dataset import notes, require_whole
-from longstab.null_models.replicates import REPEATABLE
 from longstab.results import own_settings, settings_of
 from longstab.results.kinds import ControlsSettings
 from longstab.results.text import SEE_EXTERNAL, counted, listed, percent, table
 from longstab.results.verdicts import FEWEST_REPLICATES, overlap
+from longstab.statistics.diagnostics import FAIRLY_STABLE
 from longstab.statistics.sequential import LEVEL
 
 ENOUGH_POWER = 0.8
@@ -58,7 +58,7 @@ def _assessed(ds: xr.Dataset) -> bool:
 
 
 def _repeatable(ds: xr.Dataset) -> xr.DataArray:
-    return (ds["jaccard"] >= REPEATABLE) & ~ds["nearly_empty"]
+    return (ds["jaccard"] >= FAIRLY_STABLE) & ~ds["nearly_empty"]
 
 
 def _names(chosen: xr.DataArray) -> str:
@@ -98,7 +98,7 @@ def _segmentation(ds: xr.Dataset) -> Iterator[str]:
         yield f"not assessed ({'too few replicates' if 'jaccard' in ds else 'p_value_only=True'})."
         return
     repeatable = _repeatable(ds)
-    yield f"{_repeatability(ds)} (the weakest cluster's mean Jaccard index must reach {REPEATABLE})."
+    yield f"{_repeatability(ds)} (the weakest cluster's mean Jaccard index must reach {FAIRLY_STABLE})."
     if ds["nearly_empty"].any():
         yield f"A cluster is nearly empty in {_names(ds['nearly_empty'])}."
     yield "The table gives each control's 10th to 90th percentile of that index."

@@ -13,7 +13,7 @@ from longstab import results
 from longstab._typing import Seed
 from longstab.clustering import GaussianMixture
 from longstab.clustering.base import by_size
-from longstab.engine import Analysis, Options, refit, specify
+from longstab.engine import Analysis, Draws, Options, refit, specify
 from longstab.engine.options import takes
 from longstab.engine.runner import NestedFits
 from longstab.parameters import FAILED
@@ -22,9 +22,10 @@ from longstab.r.optima import SAME_HEIGHT, GaussianLikelihood, explain
 from longstab.r.process import versions
 from longstab.r.wording import NO_FIT_REMEDY
 from longstab.resampling import streams
+from longstab.resampling.draws import evaluated_subjects
 from longstab.resampling.parallel import map_tasks
+from longstab.resampling.scheduler import Scheduler
 from longstab.results import recorded
-from longstab.results.pairwise import evaluated_subjects
 from longstab.results.values import plain_index
 from longstab.statistics import adjusted_rand, align, decompose
 
@@ -95,8 +96,10 @@ def _without(analysis: Analysis, unfitted: dict[str, str]) -> Analysis:
     )
 
 
-def _replicates(analysis: Analysis, mclust: Mclust, seed: Any, n_boot: int, **execution: Any) -> dict[str, Any]:
-    runs = [refit(each, seed, n_boot, **execution) for each in (analysis, analysis.using(mclust))]
+def _replicates(analysis: Analysis, mclust: Mclust, n_boot: int, scheduler: Scheduler) -> dict[str, Any]:
+    """The variables that compare the two engines' refits on the same draws."""
+    draws = Draws(analysis, scheduler.seed, n_boot)
+    runs = [refit([each], draws, scheduler) for each in (analysis, analysis.using(mclust))]
     evaluated = evaluated_subjects(runs[0].counts, analysis.protocol.evaluate)
     ours, theirs = terms = [decompose(run.labels, analysis.weights, evaluated) for run in runs]
     labels = np.stack([run.labels for run in runs], axis=1)
@@ -181,7 +184,7 @@ def compare_mclust(
     compared = _without(analysis, unfitted)
     fitted = [part for part in references.values() if isinstance(part, xr.Dataset)]
     ds = xr.concat(fitted, "representation", join="outer", fill_value={"feature_name": ""})
-    ds = ds.assign(_replicates(compared, mclust, seed, n_boot, n_jobs=n_jobs, progress=progress))
+    ds = ds.assign(_replicates(compared, mclust, n_boot, Scheduler(seed, n_jobs, progress)))
     ds = ds.assign(outlier=("subject", analysis.outlier), n_left_out=len(analysis.panel.left_out))
     ds = ds.assign_coords(
         representation=list(compared.methods),

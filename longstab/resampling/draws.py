@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from longstab._checks import check_choice, check_number
-from longstab._typing import Ints
+from longstab._typing import Bools, Ints
 from longstab.panel import Panel
 
 SCHEMES = ("bootstrap", "subsample", "noise", "restarts")
@@ -43,6 +43,13 @@ class Protocol:
                 drawn = shuffled[np.arange(len(strata)) - firsts < np.maximum(np.round(self.fraction * lengths), 1)]
         counts = np.bincount(drawn, minlength=len(strata)).astype(np.int8)
         return counts if panel.groups is None else counts[panel.groups]
+
+
+def evaluated_subjects(counts: Ints, evaluate: str) -> Bools | None:
+    """Who counts in each replicate, from how often it drew each subject. None if everyone does."""
+    if evaluate == "all":
+        return None
+    return counts == 0 if evaluate == "out_of_bag" else counts > 0
 
 
 def _strata_of_units(panel: Panel) -> Ints:

@@ -11,7 +11,8 @@ import numpy as np
 from longstab._typing import Bools, Floats, Ints
 from longstab.engine.settings import Settings
 from longstab.panel.model import TIME_TOLERANCE
-from longstab.results.pairwise import PairSource, evaluated_subjects, pairwise_arrays
+from longstab.resampling.draws import evaluated_subjects
+from longstab.results.pairwise import PairSource, pairwise_arrays
 from longstab.results.variables import DOMINANT, is_by_method
 from longstab.statistics import (
     Decomposition,

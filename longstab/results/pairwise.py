@@ -10,7 +10,8 @@ import numpy as np
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
-from longstab._typing import Bools, Floats, Ints
+from longstab._typing import Floats, Ints
+from longstab.resampling.draws import evaluated_subjects
 from longstab.results.variables import TERMS
 from longstab.statistics.factors import Factors
 from longstab.statistics.pairs import TILE, Packed, Tile, rectangle
@@ -18,11 +19,6 @@ from longstab.statistics.pairs import TILE, Packed, Tile, rectangle
 EAGER_LIMIT = 1_000  # subjects
 MEMORY_LIMIT = 2_000_000_000  # bytes in one read
 PAIRWISE = ("coclustering", *(f"{term}_variance" for term in TERMS), "pair_evaluations")
-
-
-def evaluated_subjects(counts: Ints, evaluate: str) -> Bools | None:
-    """Who counts in each replicate under a protocol; None if everyone does."""
-    return None if evaluate == "all" else counts == 0 if evaluate == "out_of_bag" else counts > 0
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,9 +9,9 @@ import xarray as xr
 from longstab import parameters
 from longstab._typing import Floats
 from longstab.results.selection import settings_of
+from longstab.statistics.diagnostics import FAIRLY_STABLE
 
 # From the mean Jaccard index of the weakest cluster.
-FAIRLY_STABLE = 0.75
 VERDICTS = ((0.85, "stable"), (FAIRLY_STABLE, "fairly stable"), (0.6, "doubtful"), (0.0, "unstable"))
 FAILED, NEARLY_EMPTY, TOO_FEW = "fit failed", "nearly empty cluster", "too few replicates"
 REPEATABLE = "stable", "fairly stable"

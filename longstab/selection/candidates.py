@@ -10,37 +10,40 @@ import numpy as np
 from longstab.clustering.method import Fit
 from longstab.engine import Analysis
 from longstab.engine.runner import NestedFits, class_curves
-from longstab.growth.event.findings import event_of, score_test
-from longstab.null_models.scheduler import Arrays
+from longstab.growth.event.findings import score_test
 from longstab.parameters import FAILED
+from longstab.resampling.scheduler import Arrays
 from longstab.resampling.streams import Entropy
 from longstab.results.means import observed_means
 from longstab.selection.criteria import classification_criteria, likelihood_criteria
-from longstab.selection.likelihood_ratio import Comparison
+from longstab.selection.likelihood_ratio import NestedPair
 from longstab.statistics.diagnostics import nearly_empty
 
 
-class Candidate(NamedTuple):
+class CandidateFit(NamedTuple):
     measures: Arrays
-    comparison: Comparison | None  # With the candidate before, if both have a likelihood.
+    comparison: NestedPair | None  # With the candidate before, if both have a likelihood.
 
 
-def fit_candidates(analyses: Sequence[Analysis], seed: Entropy, name: str) -> list[Candidate]:
-    """Each is compared with the one before under its own structure."""
+def fit_candidates(analyses: Sequence[Analysis], seed: Entropy, name: str) -> list[CandidateFit]:
+    """One representation's fit under each analysis, in order of k.
+
+    Each is compared with a fit of the k before it that has the same covariance structure.
+    """
     nested_fits, candidates = NestedFits(analyses[0], name, seed), []
     for before, analysis in zip([None, *analyses], analyses, strict=False):
         method, comparison = analysis.methods[name], None
         fit, bound = nested_fits.fit(method, analysis.k), nested_fits.bound.using(method)
         measures: Arrays = {"n_fits": 1, "n_failed": int(fit.status[0] == FAILED)}
         if fit.status[0] != FAILED:
-            measures |= _criteria(fit, analysis) | _portrait(fit, analysis)
-            if event_of(method.clusterer):
+            measures |= _criteria(fit, analysis) | _class_curves(fit, analysis)
+            if method.clusterer.event_columns:
                 measures["event_p_value"] = score_test(bound, fit.parameters, analysis.panel.groups).p_value
         if before and np.isfinite(fit.log_likelihood[0]):
             null = nested_fits.fit(method, before.k)
             measures["lrt"] = statistic = 2 * (fit.log_likelihood[0] - null.log_likelihood[0])
-            comparison = Comparison(analysis, bound, null.parameters, statistic) if np.isfinite(statistic) else None
-        candidates.append(Candidate(measures, comparison))
+            comparison = NestedPair(analysis, bound, null.parameters, statistic) if np.isfinite(statistic) else None
+        candidates.append(CandidateFit(measures, comparison))
     return candidates
 
 
@@ -56,7 +59,7 @@ def _criteria(fit: Fit, analysis: Analysis) -> Arrays:
     return measures
 
 
-def _portrait(fit: Fit, analysis: Analysis) -> Arrays:
+def _class_curves(fit: Fit, analysis: Analysis) -> Arrays:
     """What a figure of the classes shows."""
     posterior = None if fit.posterior is None else fit.posterior[0]
     families = [visits.family for visits in analysis.data]

@@ -14,23 +14,26 @@ import xarray as xr
 from longstab._checks import check_count
 from longstab._typing import Seed
 from longstab.clustering.base import MAX_K
-from longstab.engine import Analysis, Options, specify
+from longstab.engine import Analysis, Options, repeatability, specify
 from longstab.engine.options import takes
-from longstab.growth.event.findings import event_of, without_event
+from longstab.engine.repeatability import Budget, Candidate
+from longstab.engine.runner import jobs
 from longstab.null_models.dataset import assemble
-from longstab.null_models.replicates import REPEATABLE, Cell, ReplicateBudget, stability_of
-from longstab.null_models.scheduler import Arrays, Plan, Scheduler
-from longstab.null_models.trials import MAX_PANELS, STABILITY, ControlPanels, draws
+from longstab.null_models.panels import MAX_PANELS, STABILITY, ControlSimulator, panel_keys
 from longstab.resampling.parallel import map_tasks
+from longstab.resampling.scheduler import Arrays, Plan, Scheduler
+from longstab.results import identity
+from longstab.results.measures import percentiles
 from longstab.selection.candidates import fit_candidates
-from longstab.selection.choice import CRITERIA, best_k
+from longstab.selection.criteria import CRITERIA, best_k
 from longstab.selection.likelihood_ratio import Hypothesis, bootstrap_tests
 from longstab.selection.variables import ALONE, COUNTS, MEANINGS, laid_out
+from longstab.statistics.diagnostics import FAIRLY_STABLE
 
 LEAST_SAMPLES = 19  # With fewer, no p-value reaches 0.05.
 LOOKS = 2, 5, 10  # Panels of each control, by default, for as long as a k may still be chosen.
 
-Table = dict[Cell, Arrays]
+Table = dict[Candidate, Arrays]  # The measures of each candidate, by name.
 
 
 @takes(Options)
@@ -87,30 +90,34 @@ def select_k(
         who = "The likelihood-ratio test" if n_lrt else "The comparison with controls"
         analysis.panel.schema.refuse_weights(who, "It simulates simple random samples. Pass n_lrt=0 and n_panels=0.")
     analyses = {size: analysis.at(size) for size in ks[:-1]} | {analysis.k: analysis}
-    budget = ReplicateBudget.of_replicates(analysis, n_boot)
-    work = Scheduler.of("select_k", analysis, rng, n_jobs, progress, checkpoint)
+    budget = Budget.of_replicates(analysis, n_boot)
+    n_jobs = jobs([analysis], n_jobs)
+    scheduler = Scheduler.start(
+        rng, n_jobs, progress, checkpoint, lambda: identity(analysis) | {"function": "select_k"}
+    )
 
     # Fit every candidate on all subjects, and test each against the one before.
-    table = _likelihoods(analyses, n_lrt, work)
-    if event_of(analysis.clusterer):
-        alone = {size: each.using(without_event(each.clusterer)) for size, each in analyses.items()}
-        for cell, other in _likelihoods(alone, n_lrt, work, is_alone=True).items():
+    table = _likelihoods(analyses, n_lrt, scheduler)
+    if analysis.clusterer.event_columns:
+        alone = {size: each.using(each.clusterer.without_event()) for size, each in analyses.items()}
+        for candidate, other in _likelihoods(alone, n_lrt, scheduler, is_alone=True).items():
             renamed = {f"{name}_without_event": other[name] for name in ALONE if name in other}
-            _add(table[cell], renamed | {count: other[count] for count in COUNTS})
+            _add(table[candidate], renamed | {count: other[count] for count in COUNTS})
 
     # Refit on replicates of the data, and on those of panels without classes.
-    references = {cell: row["labels"] for cell, row in table.items() if cell.k > 1 and "labels" in row}
-    for cell, found in stability_of(analyses, references, budget, work, in_full=True).items():
-        _add(table[cell], found)
-    controls = _compare_with_controls(table, analyses, looks, work) if looks[-1] else []
+    references = {candidate: row["labels"] for candidate, row in table.items() if candidate.k > 1 and "labels" in row}
+    for candidate, found in repeatability.on_data(analyses, references, budget, scheduler, in_full=True).items():
+        (low,), (high,) = percentiles(found.pop("curves")[None], 0.025, 0.975)
+        _add(table[candidate], found | {"class_curve_low": low, "class_curve_high": high})
+    controls = _compare_with_controls(table, analyses, looks, scheduler) if looks[-1] else []
 
-    rows = [[table[Cell(name, size)] for size in ks] for name in analysis.fitted_as.values()]
+    rows = [[table[Candidate(name, size)] for size in ks] for name in analysis.fitted_as.values()]
     arrays = laid_out(rows, analysis, len(controls), looks[-1])
     arrays["structure"] = np.array([each.clusterer.describe() for each in analyses.values()])
     coordinates = {"k": ks, "cluster": np.arange(ks[-1]), "outcome": np.array(analysis.panel.schema.y, str)}
     coordinates |= {"control": np.array(controls, str), "criterion": list(CRITERIA)}
     sizes = {"k": ks, "n_boot": budget.most, "n_lrt": int(n_lrt), "n_panels": int(looks[-1])}
-    ds = assemble("select_k", analysis, MEANINGS, arrays, coordinates, **sizes, rng=work.seed)
+    ds = assemble("select_k", analysis, MEANINGS, arrays, coordinates, **sizes, rng=scheduler.seed)
     return ds.assign(best_k=(("criterion", "representation"), best_k(ds), {"long_name": "the criterion's choice"}))
 
 
@@ -125,40 +132,46 @@ def _candidates(k: Any) -> list[int]:
 
 
 def _add(row: Arrays, measures: Arrays) -> None:
+    """Put more measures in a candidate's row. Counts of fits add up."""
     row |= measures | {count: row[count] + measures[count] for count in COUNTS}
 
 
-def _likelihoods(analyses: Mapping[int, Analysis], n_lrt: int, work: Scheduler, is_alone: bool = False) -> Table:
+def _likelihoods(analyses: Mapping[int, Analysis], n_lrt: int, scheduler: Scheduler, is_alone: bool = False) -> Table:
+    """Every candidate's measures on all subjects, with its test. `is_alone` marks the models without their event."""
     table, comparisons, ks = {}, {}, list(analyses)
     names = list(dict.fromkeys(analyses[ks[-1]].fitted_as.values()))
-    fits = map_tasks(partial(fit_candidates, list(analyses.values()), work.seed), names, work.n_jobs, work.progress)
+    fits = map_tasks(
+        partial(fit_candidates, list(analyses.values()), scheduler.seed), names, scheduler.n_jobs, scheduler.progress
+    )
     for name, candidates in zip(names, fits, strict=True):
         for (before, k), (measures, comparison) in zip(pairwise([0, *ks]), candidates, strict=True):
-            table[Cell(name, k)] = measures
+            table[Candidate(name, k)] = measures
             if comparison and n_lrt:
                 comparisons[Hypothesis(name, k, before, is_alone)] = comparison
-    for hypothesis, found in bootstrap_tests(comparisons, n_lrt, work).items():
-        _add(table[Cell(hypothesis.representation, hypothesis.k)], found)
+    for hypothesis, found in bootstrap_tests(comparisons, n_lrt, scheduler).items():
+        _add(table[Candidate(hypothesis.representation, hypothesis.k)], found)
     return table
 
 
 def _compare_with_controls(
-    table: Table, analyses: Mapping[int, Analysis], looks: tuple[int, ...], work: Scheduler
+    table: Table, analyses: Mapping[int, Analysis], looks: tuple[int, ...], scheduler: Scheduler
 ) -> list[str]:
     """Add the controls' stability to the table, and give their names."""
-    trials = ControlPanels.of(analyses, work.seed)
+    simulator = ControlSimulator.of(analyses, scheduler.seed)
     # A flat control is the worst case of a test, and no description of the data.
-    names = [name for name in trials.population.shapes if name != "flat"]
+    names = [name for name in simulator.population.shapes if name != "flat"]
 
-    def plan(cell: Cell, row: Arrays) -> Plan[None]:
+    def plan(candidate: Candidate, row: Arrays) -> Plan[None]:
         ari = np.empty((len(names), 0))
         for size in looks:
-            fits = yield from trials.fits(draws(STABILITY, names, range(ari.shape[1], size)), cell)
+            fits = yield from simulator.fits(panel_keys(STABILITY, names, range(ari.shape[1], size)), candidate)
             ari = np.hstack([ari, fits["ari"].reshape(len(names), -1)])
             _add(row, {count: fits[count].sum() for count in COUNTS})
-            if row["nearly_empty"] or row["jaccard"].min() < REPEATABLE or row["ari"] <= ari.max():
+            if row["nearly_empty"] or row["jaccard"].min() < FAIRLY_STABLE or row["ari"] <= ari.max():
                 break
         row |= {"control_ari": ari, "relative_stability": row["ari"] - ari.mean(axis=1).max()}
 
-    work.run(trials.perform, {cell: plan(cell, row) for cell, row in table.items() if "ari" in row})
+    scheduler.run(
+        simulator.perform, {candidate: plan(candidate, row) for candidate, row in table.items() if "ari" in row}
+    )
     return names

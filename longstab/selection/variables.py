@@ -7,8 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from longstab.engine import Analysis
-from longstab.growth.event.findings import event_of
-from longstab.null_models.scheduler import Arrays
+from longstab.resampling.scheduler import Arrays
 from longstab.results import variables
 from longstab.results.means import MOST_POINTS
 
@@ -74,7 +73,7 @@ def laid_out(rows: Sequence[Sequence[Arrays]], analysis: Analysis, n_controls: i
     for more, names in PER_CELL.items():
         shape = len(rows), len(rows[0]), *(sizes[dimension] for dimension in more.split())
         for name in names:
-            if name not in EVENT or event_of(analysis.clusterer):
+            if name not in EVENT or analysis.clusterer.event_columns:
                 arrays[name] = np.zeros(shape, WHOLE[name]) if name in WHOLE else np.full(shape, np.nan)
     for m, j in np.ndindex(len(rows), len(rows[0])):
         for name, value in rows[m][j].items():

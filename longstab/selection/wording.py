@@ -14,7 +14,7 @@ from longstab.results.event import doubts
 from longstab.results.summary import outcome_model
 from longstab.results.text import RUN_CONTROLS, counted, figure, listed, table
 from longstab.results.verdicts import overlap
-from longstab.selection.choice import CRITERIA, likelihood_choices
+from longstab.selection.criteria import CRITERIA, likelihood_choices
 
 NAMES = {"bic": "BIC", "icl": "ICL", "lrt": "the likelihood-ratio test", "relative_stability": "relative stability"}
 COLUMNS = {

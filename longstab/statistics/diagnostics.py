@@ -11,6 +11,7 @@ from longstab._typing import Bools, Floats, Ints
 FEWEST_SUBJECTS = 3
 SMALLEST_SHARE = 0.05
 HIGH_ASSOCIATION = 0.1
+FAIRLY_STABLE = 0.75  # The mean Jaccard index from which a cluster counts as repeatable.
 
 
 def bic(log_likelihood: Floats | float, n_parameters: Floats | float, n_subjects: int) -> Floats:

@@ -6,6 +6,7 @@ import inspect
 import json
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -21,12 +22,11 @@ from longstab.engine.analysis import MAX_REPLICATES
 from longstab.engine.settings import Settings
 from longstab.representations import as_representations
 from longstab.resampling.checkpoint import Checkpoint
-from longstab.resampling.parallel import map_tasks
-from longstab.resampling.streams import entropy_of
+from longstab.resampling.scheduler import Scheduler
 from longstab.results import settings_of
 from longstab.studies.dataset import RESERVED, build
 from longstab.studies.grid import Cell, Grid, panel_rng
-from longstab.studies.runs import Experiment
+from longstab.studies.runs import Experiment, StudyTask
 
 MAX_RUNS = 1_000_000
 # What a study passes on to `stability`, with the defaults.
@@ -112,27 +112,26 @@ def study(
         raise ValueError(f"k must be a number of clusters or the name of a parameter in the grid, not {k!r}.")
     _check_options(options, generator)
     experiment = Experiment(generator, {"id": id, "time": time, "y": y}, truth, k, {"n_boot": n_boot, **options})
-    cells, entropy = design.cells(), entropy_of(rng)
+    cells = design.cells()
     trial = _rehearse(experiment, cells)
     pipeline = _record(experiment, list(trial.representations))
 
-    folder = None
-    if checkpoint:
-        folder = Checkpoint(checkpoint, {"version": longstab.__version__, **pipeline}, None if rng is None else entropy)
-        entropy = folder.seed
+    scheduler = Scheduler.start(
+        rng, n_jobs, progress, checkpoint, lambda: {"version": longstab.__version__, **pipeline}
+    )
     keyed = [(design.key(cell), cell) for cell in cells]
-    tasks = {f"run-{key}-{s}": (cell, panel_rng(entropy, key, s)) for key, cell in keyed for s in numbers}
-    runs = {} if folder is None else _resumed(folder, experiment, tasks)
-    missing = {name: task for name, task in tasks.items() if name not in runs}
-    for name, run in zip(missing, map_tasks(experiment.run, missing.values(), n_jobs, progress), strict=True):
-        runs[name] = run
-        if folder is not None:
-            folder[name] = run
+    tasks = [
+        StudyTask(f"run-{key}-{number}", cell, panel_rng(scheduler.seed, key, number))
+        for key, cell in keyed
+        for number in numbers
+    ]
+    if scheduler.checkpoint is not None:
+        _check_generator(scheduler.checkpoint, experiment, tasks)
+    runs = list(scheduler.map(experiment.run, tasks, attrgetter("name")))
 
     name = getattr(getattr(generator, "func", generator), "__name__", type(generator).__name__)
-    settings = {"generator": name, "grid": design.levels, "fixed": design.fixed, **pipeline, "rng": entropy}
-    rngs = [task[1] for task in tasks.values()]
-    return build(design, numbers, rngs, [runs[name] for name in tasks], settings, list(trial.clusterers))
+    settings = {"generator": name, "grid": design.levels, "fixed": design.fixed, **pipeline, "rng": scheduler.seed}
+    return build(design, numbers, [task.rng for task in tasks], runs, settings, list(trial.clusterers))
 
 
 def _check_options(options: Iterable[str], generator: Callable[..., Any]) -> None:
@@ -156,7 +155,10 @@ def _seeds(seeds: Any) -> Sequence[int]:
 
 
 def _rehearse(experiment: Experiment, cells: list[Cell]) -> Settings:
-    """Those of one panel's run. Raises now, and not hours later, if a cell has no panel or the options fit none."""
+    """Simulate a panel for each cell, and give the settings of the first that can be analysed.
+
+    So a cell without a panel, or options that fit none, raise now and not hours later.
+    """
     settings, errors = None, []
     for cell in cells:
         panel = experiment.simulate(cell, 0)
@@ -193,14 +195,12 @@ def _listed(value: Any) -> Any:
     return value.to_json(double_precision=15) if isinstance(value, pd.Series) else np.asarray(value).tolist()
 
 
-def _resumed(folder: Checkpoint, experiment: Experiment, tasks: dict[str, tuple[Cell, int]]) -> dict[str, Any]:
-    """The finished runs. Their panels are made again, since nothing else shows that the generator is the same."""
-    runs = {name: folder[name] for name in tasks if name in folder}
-    for name, run in runs.items():
-        if experiment.simulate(*tasks[name]).fingerprint() != run["fingerprint"]:
+def _check_generator(folder: Checkpoint, experiment: Experiment, tasks: Sequence[StudyTask]) -> None:
+    """Make the finished runs' panels again, since nothing else shows that the generator is the same."""
+    for name, cell, rng in tasks:
+        if name in folder and experiment.simulate(cell, rng).fingerprint() != folder[name]["fingerprint"]:
             raise ValueError(
                 f"The checkpoint {folder.folder} holds runs on other panels than the generator now gives for "
-                f"{tasks[name][0]}. Either the generator has changed, and needs another folder, or it does not take "
+                f"{cell}. Either the generator has changed, and needs another folder, or it does not take "
                 "all its random numbers from rng."
             )
-    return runs

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,12 +13,19 @@ import xarray as xr
 
 from longstab.api import stability
 from longstab.engine.rivals import without_rivals
+from longstab.parameters import FAILED, UNCONVERGED
 from longstab.results import settings_of
 from longstab.results.sources import n_distinct
 from longstab.results.verdicts import weakest_jaccard
 from longstab.statistics import adjusted_rand
 from longstab.studies.grid import Cell
 from longstab.studies.measures import MEASURES
+
+
+class StudyTask(NamedTuple):
+    name: str  # In a checkpoint.
+    cell: Cell
+    rng: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,18 +72,19 @@ class Experiment:
         with without_rivals():
             return stability(panel.data, k=k, rng=rng, n_jobs=1, progress=False, **options)
 
-    def run(self, task: tuple[Cell, int]) -> dict[str, Any]:
+    def run(self, task: StudyTask) -> dict[str, Any]:
         """Arrays and text only, as a checkpoint holds them. A panel that cannot be analysed gives its `error`."""
-        cell, rng = task
+        _, cell, rng = task
         panel = self.simulate(cell, rng)
         try:
-            outcome = _kept(self.analyse(cell, panel, rng)) | _oracle(panel)
+            outcome = _measures(self.analyse(cell, panel, rng)) | _oracle(panel)
         except ValueError as error:
             outcome = {"error": str(error)}
         return outcome | {"fingerprint": panel.fingerprint()}
 
 
-def _kept(ds: xr.Dataset) -> dict[str, Any]:
+def _measures(ds: xr.Dataset) -> dict[str, Any]:
+    """What a study keeps of one result of `stability`."""
     settings, grid = settings_of(ds), ds["reference_status"].shape
     status = np.concatenate([ds[name].values.ravel() for name in ("reference_status", "fit_status", "restart_status")])
     ari = pd.DataFrame(ds["ari"].values.reshape(-1, ds.sizes["replicate"])).mean(axis=1)
@@ -89,8 +97,8 @@ def _kept(ds: xr.Dataset) -> dict[str, Any]:
         "ari": ari.to_numpy().reshape(grid),
         "jaccard": np.array(jaccard),
         "ambiguous": ds["ambiguous"].values.mean(axis=-1),
-        "n_failed_fits": np.sum(status == 2),
-        "n_unconverged_fits": np.sum(status == 1),
+        "n_failed_fits": np.sum(status == FAILED),
+        "n_unconverged_fits": np.sum(status == UNCONVERGED),
         "n_outliers": ds["outlier"].values.sum(),
         "n_left_out": ds.sizes["left_out"],
         "clusterer": described or settings.clusterer.description,

@@ -11,7 +11,7 @@ from scipy import special, stats
 import longstab
 from longstab.engine import Options, specify
 from longstab.null_models.hazard import Hazard
-from longstab.null_models.trials import ControlPanels
+from longstab.null_models.panels import ControlSimulator
 
 JOINT = {"clusterer": longstab.GrowthMixture(event=("end", "died")), "representations": "ols", **COLUMNS}
 
@@ -34,7 +34,7 @@ def test_scores_stay_in_their_groups():
 @pytest.mark.parametrize("link", [0, 1.5])
 def test_panels_keep_the_link_between_the_curves_and_the_event(link):
     frame = dying(0, n=800, link=link)
-    population = ControlPanels.of({2: specify(frame, Options(**JOINT), 2)}, 0).population
+    population = ControlSimulator.of({2: specify(frame, Options(**JOINT), 2)}, 0).population
 
     def excess(y):
         """Of those who will die, at the fourth visit. Its standard error is about 0.11."""

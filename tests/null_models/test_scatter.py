@@ -8,7 +8,7 @@ from scipy.special import expit
 
 import longstab
 from longstab.engine import Options, specify
-from longstab.null_models.trials import ControlPanels
+from longstab.null_models.panels import ControlSimulator
 
 N, VISITS = 500, 6
 COLUMNS = {"id": "id", "time": "time", "y": "y"}
@@ -34,7 +34,7 @@ def panel(family, added=0.0, n=N):
 def controls_of(frame, **options):
     """``[outcome][panel, subject, visit]``."""
     analysis = specify(frame, Options(**COLUMNS | options, representations="ols", screen_outliers=False), 2)
-    values = ControlPanels.of({2: analysis}, 0).population.continuous("gaussian", np.random.default_rng(1).spawn(20))
+    values = ControlSimulator.of({2: analysis}, 0).population.continuous("gaussian", np.random.default_rng(1).spawn(20))
     return [each.reshape(20, -1, VISITS) for each in values]
 
 

@@ -15,12 +15,10 @@ from longstab.auxiliary import scores
 from longstab.auxiliary.dataset import assemble
 from longstab.auxiliary.dependence import Dependence
 from longstab.auxiliary.external import effects
-from longstab.auxiliary.external.apart import has_gap
 from longstab.auxiliary.external.corrected import Corrected, Correction
-from longstab.auxiliary.external.cross_validation import CrossValidation
+from longstab.auxiliary.external.cross_validation import CrossValidation, deal_folds, model_for
 from longstab.auxiliary.external.dataset import MEANINGS
-from longstab.auxiliary.external.decision import MODELS, Evidence, champion, decide, standard_error
-from longstab.auxiliary.external.models import deal_folds, model_for
+from longstab.auxiliary.external.decision import MODELS, Evidence, champion, decide, has_gap, standard_error
 from longstab.auxiliary.external.outcomes import check_landmark, choose_subjects, read_outcome
 from longstab.auxiliary.external.settings import ExternalSettings
 from longstab.auxiliary.external.wording import verdict

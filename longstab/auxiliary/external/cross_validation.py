@@ -1,23 +1,181 @@
-"""Labels and scores as rival predictors of the outcome."""
+"""Labels and scores as rival predictors of the outcome: their models, and their loss on held-out subjects.
+
+A comparison takes thousands of fits, often with a cluster in which everyone has the same outcome. So these are plain
+Newton iterations under a weak ridge, which keeps every prediction finite.
+No reported effect comes from these fits: see `effects` and `corrected`.
+"""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from longstab._typing import Floats, Ints
+from longstab._typing import Bools, Floats, Ints
 from longstab.auxiliary import scores
 from longstab.auxiliary.dependence import hotelling
 from longstab.auxiliary.external.decision import MODELS
-from longstab.auxiliary.external.models import Model
+from longstab.auxiliary.external.outcomes import DistalOutcome
+
+# Half a subject's worth, on columns of variance 1: a prior SD of 1.4 for a log odds or log hazard ratio.
+RIDGE = 0.5
+N_FOLDS = 10
+
+
+def _blocks(factors: Floats, block: Floats) -> Floats:
+    """The Kronecker product, of one block or one for each row of factors. np.kron would take most of a fit's time."""
+    size = block.shape[-1]
+    return (factors[:, None, :, None] * block.reshape(-1, size, 1, size)).reshape(len(factors) * size, -1)
+
+
+class OutcomeModel(ABC):
+    """A likelihood for one outcome. Coefficients are (predictor × column); only categories have several predictors."""
+
+    penalty: Floats = np.eye(1)
+    unit: float = 1.0
+
+    @abstractmethod
+    def derivatives(self, x: Floats, eta: Floats, rows: Ints) -> tuple[float, Floats, Floats]:
+        """The negative log-likelihood of these rows, its gradient in ``eta``, and its Hessian in the coefficients."""
+
+    @abstractmethod
+    def loss(self, eta: Floats) -> Floats:
+        """Each subject's loss, from the linear predictors of all subjects."""
+
+    def deviance(self, value: float, n: int) -> float:
+        return 2 * value
+
+    def fit(self, x: Floats, rows: Ints, start: Floats | None = None) -> tuple[Floats, float]:
+        """The coefficients for these rows, and their AIC with effective degrees of freedom."""
+        x, shape = x[rows], (len(self.penalty), x.shape[1])
+        ridge = RIDGE * _blocks(self.penalty, np.eye(x.shape[1]))
+        beta = np.zeros(len(ridge)) if start is None else start.ravel()
+        step: np.ndarray = np.zeros(len(ridge))
+        best = np.inf
+        for _ in range(200):
+            trial = beta - step
+            value, residual, hessian = self.derivatives(x, x @ trial.reshape(shape).T, rows)
+            penalised = value + float(trial @ ridge @ trial) / 2
+            if not penalised <= best:
+                step = step / 2
+                continue
+            beta, best = trial, penalised
+            gradient = (residual.T @ x).ravel() + ridge @ beta
+            step = np.linalg.solve(hessian + ridge, gradient)
+            if gradient @ step < 1e-6:
+                break
+        df = np.trace(np.linalg.solve(hessian + ridge, hessian))
+        return (beta - step).reshape(shape), self.deviance(value, len(rows)) + 2 * df
+
+    def held_out_loss(self, designs: Sequence[Floats], folds: Ints) -> Floats:
+        """Each subject's loss under the fit to the other folds, which also choose among the designs, by AIC."""
+        eta = np.empty((len(folds), len(self.penalty)))
+        starts: list[Floats | None] = [None] * len(designs)
+        for fold in range(folds.max() + 1):
+            held: Bools = folds == fold
+            # Each problem is strictly convex, so starting from the last fold's answer leaks nothing.
+            fits = [self.fit(x, np.flatnonzero(~held), start) for x, start in zip(designs, starts, strict=True)]
+            starts = [beta for beta, _ in fits]
+            chosen = int(np.argmin([aic for _, aic in fits]))
+            eta[held] = designs[chosen][held] @ fits[chosen][0].T
+        return self.loss(eta)
+
+
+class Linear(OutcomeModel):
+    """Least squares. The loss is the squared error over the outcome's variance."""
+
+    def __init__(self, y: Floats) -> None:
+        self.unit = float(y.std())
+        self.y = (y - y.mean())[:, None] / self.unit
+
+    def derivatives(self, x: Floats, eta: Floats, rows: Ints) -> tuple[float, Floats, Floats]:
+        residual = eta - self.y[rows]
+        return float(np.sum(residual**2)) / 2, residual, x.T @ x
+
+    def deviance(self, value: float, n: int) -> float:
+        return n * np.log(value + 1e-12)
+
+    def loss(self, eta: Floats) -> Floats:
+        return (eta - self.y)[:, 0] ** 2
+
+
+class Logistic(OutcomeModel):
+    """Multinomial logistic regression against the first level. The loss is the negative log probability."""
+
+    def __init__(self, codes: Floats, n_levels: int) -> None:
+        self.y = (codes[:, None] == np.arange(1, n_levels)).astype(float)
+        # Squared distances from the mean over all levels, so that the order of the levels does not matter.
+        self.penalty = 2 * (np.eye(n_levels - 1) - 1 / n_levels)
+
+    @staticmethod
+    def _log_total(eta: Floats) -> Floats:
+        top = eta.max(axis=1, initial=0)
+        return top + np.log(np.exp(-top) + np.exp(eta - top[:, None]).sum(axis=1))
+
+    def derivatives(self, x: Floats, eta: Floats, rows: Ints) -> tuple[float, Floats, Floats]:
+        y, total = self.y[rows], self._log_total(eta)
+        chance = np.exp(eta - total[:, None])
+        weighted = (chance[:, :, None] * x[:, None, :]).reshape(len(x), -1)
+        hessian = _blocks(np.eye(y.shape[1]), weighted.T @ x) - weighted.T @ weighted
+        return float(total.sum() - np.sum(y * eta)), chance - y, hessian
+
+    def loss(self, eta: Floats) -> Floats:
+        return self._log_total(eta) - np.sum(self.y * eta, axis=1)
+
+
+class Cox(OutcomeModel):
+    """Proportional hazards with Breslow's ties.
+
+    A subject's loss is its negative log-likelihood under the held-out linear predictors of all subjects and the
+    Breslow hazard that goes with them. The sum is the negative log partial likelihood plus a constant.
+    """
+
+    def __init__(self, time: Floats, event: Floats) -> None:
+        self.rank, self.event = np.unique(time, return_inverse=True)[1], event
+
+    def _breslow(self, eta: Floats, rows: Ints) -> tuple[Floats, Floats, Floats, Floats]:
+        """Each subject's loss, relative risk, total risk of those at risk with it, and expected events."""
+        rank, event, eta = self.rank[rows], self.event[rows], eta[:, 0] - eta.max()
+        risk = np.exp(np.maximum(eta, -300))
+        at_risk = np.bincount(rank, risk)[::-1].cumsum()[::-1][rank]
+        expected = risk * np.bincount(rank, event / at_risk).cumsum()[rank]
+        return expected - event * (eta - np.log(at_risk) + 1), risk, at_risk, expected
+
+    def derivatives(self, x: Floats, eta: Floats, rows: Ints) -> tuple[float, Floats, Floats]:
+        loss, risk, at_risk, expected = self._breslow(eta, rows)
+        rank, happened = self.rank[rows], self.event[rows] > 0
+        totals = np.column_stack([np.bincount(rank, risk * column) for column in x.T])[::-1].cumsum(axis=0)[::-1]
+        means = totals[rank[happened]] / at_risk[happened, None]
+        return float(loss.sum()), (expected - happened)[:, None], (x.T * expected) @ x - means.T @ means
+
+    def loss(self, eta: Floats) -> Floats:
+        return self._breslow(eta, np.arange(len(eta)))[0]
+
+
+def model_for(outcome: DistalOutcome) -> OutcomeModel:
+    if outcome.event is not None:
+        return Cox(outcome.values, outcome.event)
+    return Logistic(outcome.values, len(outcome.levels)) if outcome.discrete else Linear(outcome.values)
+
+
+def deal_folds(outcome: DistalOutcome, groups: Ints | None, rng: np.random.Generator) -> Ints:
+    """Each subject's fold. Groups stay whole; without groups, the folds get even shares of each level or of events."""
+    if groups is not None:
+        return (rng.permutation(groups.max() + 1) % N_FOLDS)[groups]
+    order = rng.permutation(len(outcome.values))
+    balanced = outcome.values if outcome.discrete else outcome.event
+    if balanced is not None:
+        order = order[np.argsort(balanced[order], kind="stable")]
+    return np.argsort(order) % N_FOLDS
 
 
 @dataclass(frozen=True, eq=False)
 class CrossValidation:
     """What all rival models share: the outcome's likelihood, the covariates and the folds."""
 
-    model: Model
+    model: OutcomeModel
     adjust: Floats
     folds: Ints
     k: int

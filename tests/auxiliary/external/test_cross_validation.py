@@ -8,10 +8,9 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 from longstab.auxiliary import scores
-from longstab.auxiliary.external import models
-from longstab.auxiliary.external.cross_validation import CrossValidation
+from longstab.auxiliary.external import cross_validation as models
+from longstab.auxiliary.external.cross_validation import Cox, CrossValidation, Linear, Logistic, deal_folds
 from longstab.auxiliary.external.decision import standard_error
-from longstab.auxiliary.external.models import Cox, Linear, Logistic, deal_folds
 from longstab.auxiliary.external.outcomes import DistalOutcome
 
 N = 120

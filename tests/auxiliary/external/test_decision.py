@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from longstab.auxiliary.external.apart import has_gap as screened
+from longstab.auxiliary.external.decision import has_gap as screened
 from longstab.auxiliary.scores import components
 
 
