@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import xarray as xr
 
-from longstab import results
 from longstab._checks import check_choice
+from longstab.results.fingerprints import partition_fingerprints
+from longstab.results.kinds import KINDS, read
 from longstab.results.names import named_like
 
 if TYPE_CHECKING:
@@ -33,8 +34,10 @@ def assemble(
         for name, meaning in own.items()
     }
     shared = {name: source[name].variable for name in ("representation", "subject", "cluster")}
-    attributes = results.provenance(kind, asdict(settings)) | {"representation": representation}
-    return named_like(results.sign(xr.Dataset(variables, {**shared, **coordinates}, attributes)), source)
+    attributes = {"representation": representation, "partition_fingerprints": " ".join(partition_fingerprints(source))}
+    fingerprint = read(source).fingerprint
+    result = KINDS[kind].write(variables, {**shared, **coordinates}, asdict(settings), fingerprint, **attributes)
+    return named_like(result, source)
 
 
 def shown(result: xr.Dataset, representation: str | None = None) -> str:

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import json
 from typing import Any
 
 import xarray as xr
 
 from longstab.engine import Analysis
-from longstab.results import own_settings, provenance, recorded, settings_of
-from longstab.results.assembly import stamp
-from longstab.results.kinds import Omissions
+from longstab.results import recorded, settings_of
+from longstab.results.fingerprints import data_fingerprint
+from longstab.results.kinds import KINDS, Simulated
 from longstab.results.summary import weighting
 from longstab.results.text import counted
 from longstab.results.values import plain_index
@@ -38,17 +37,12 @@ def assemble(
     settings = recorded.as_json(analysis.settings()) | own
     settings["left_out"] = {reason: int(count) for reason, count in panel.left_out.value_counts().items()}
     settings["unused_rows"] = {reason: int(count) for reason, count in panel.unused_rows.items() if count}
-    return stamp(xr.Dataset(variables, coordinates, provenance(kind, settings)))
+    return KINDS[kind].write(variables, coordinates, settings, data_fingerprint(panel))
 
 
 def require_whole(ds: xr.Dataset) -> None:
     """Refuse a slice, since the conclusions that it still holds are about the whole."""
-    for dimension, size in json.loads(ds.attrs["sizes"]).items():
-        if ds.sizes.get(dimension) != size:
-            raise ValueError(
-                f"This result was sliced along {dimension!r}, but its conclusions are about the whole. Summarise it "
-                f"as longstab.{ds.attrs['kind']} returned it, or run that again on the part."
-            )
+    Simulated.of(ds).require_whole()
 
 
 def notes(ds: xr.Dataset) -> list[str]:
@@ -63,7 +57,7 @@ def notes(ds: xr.Dataset) -> list[str]:
         lines.append(f"{failed:,} of {counted(int(ds['n_fits'].sum()), 'fit')} failed, and count as one cluster.")
     if n_outliers := int(ds["outlier"].sum()):  # Without their ids, since this text goes into reports to publish.
         lines.append(f"Kept out of all fitting: {counted(n_outliers, 'outlier')}, marked in ds.outlier.")
-    omitted = own_settings(ds, Omissions)
+    omitted = Simulated.of(ds).omissions
     for reasons, title, noun in (omitted.left_out, "Left out", "subject"), (omitted.unused_rows, "Not used", "row"):
         if reasons:
             each = "; ".join(f"{reason}: {count:,}" for reason, count in reasons.items())

@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 from longstab._typing import Floats
 from longstab.panel.columns import as_names
 from longstab.plotting.style import NORMAL, PALE, SMALL, plain
-from longstab.results import kind
+from longstab.results.kinds import KINDS
 
 LETTER = 0.064  # Inches, on average, in a legend.
 LINE = 0.14  # Inches for a line of a title or a label.
@@ -137,8 +137,7 @@ def row_heights(ax: Axes, row: int, count: int) -> Floats:
 
 def expect(ds: xr.Dataset, function: str, *variables: str) -> xr.Dataset:
     """A result of ``longstab.<function>`` that has these variables and all its dimensions."""
-    if kind(ds) != function:
-        raise ValueError(f"This plot needs a result of longstab.{function}, but the Dataset is from {kind(ds)}.")
+    KINDS[function].of(ds, "This plot")
     if missing := [name for name in variables if name not in ds or not ds[name].size]:
         raise ValueError(
             f"This result has no {missing[0]!r} to plot. Run longstab.{function} without p_value_only, and with "

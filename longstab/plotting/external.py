@@ -10,11 +10,10 @@ from matplotlib.axes import Axes
 
 from longstab.auxiliary.dependence import LEVEL
 from longstab.auxiliary.external.dataset import in_shape
-from longstab.auxiliary.external.settings import ExternalSettings
 from longstab.plotting.canvas import Canvas, across, chosen, expect, name_rows, row_heights, title
 from longstab.plotting.partition import cluster_keys
 from longstab.plotting.style import GREY, INK, REPRESENTATION, SMALL, cluster_colour, dot, plain
-from longstab.results import own_settings
+from longstab.results.kinds import ExternalResult
 from longstab.results.names import cluster_names
 from longstab.results.text import listed
 
@@ -34,7 +33,7 @@ EFFECTS = {
 def plot_external(ds: xr.Dataset, contrast: str | None, ax: Any) -> Any:
     """Each model's gain on held-out subjects, and each cluster's effect against cluster 0."""
     ds = in_shape(expect(ds, "external"))
-    options, names, k = own_settings(ds, ExternalSettings), ds["representation"].values, ds.sizes["cluster"]
+    options, names, k = ExternalResult.of(ds).options, ds["representation"].values, ds.sizes["cluster"]
     ds = ds.isel(contrast=chosen(ds, "contrast", contrast)[0])
     canvas = Canvas(ax, (1, 2), (8.6, max(2.8, 1.5 + len(names) * min(0.2 + 0.12 * max(2 * k - 2, 4), 2.5))))
     gains, effects = canvas.axes.flat

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from longstab import results
 from longstab.engine.options import Reading, takes
 from longstab.mixture.mixed_fit import MixedFit
 from longstab.parameters import FAILED
 from longstab.r.process import call, versions
 from longstab.representations import Mixed, Scale, as_representation, visits_of
+from longstab.results.kinds import Lme4Comparison
 from longstab.results.values import plain_index
 
 
@@ -90,4 +90,4 @@ def compare_lme4(data: object, *, representation: object = "mixed", **options: A
         **dict.fromkeys(["feature", "feature_j"], np.array(span.names)),
     }
     settings = {"representation": spec.record(), "r_versions": software, "lme4_notes": theirs["notes"]}
-    return results.sign(xr.Dataset(variables, coordinates, results.provenance("compare_lme4", settings)))
+    return Lme4Comparison.write(variables, coordinates, settings)

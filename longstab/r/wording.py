@@ -9,7 +9,7 @@ import xarray as xr
 
 from longstab.r.optima import SAME_HEIGHT
 from longstab.results import Text, kind, own_settings
-from longstab.results.kinds import Lme4Settings, MclustSettings
+from longstab.results.options import Lme4Settings, MclustSettings
 from longstab.results.text import counted, listed, table
 
 SAME_EFFECTS = 0.01  # In standard deviations of a feature.

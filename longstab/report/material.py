@@ -38,9 +38,6 @@ def gather(ds: xr.Dataset, subjects: bool, evidence: dict[str, xr.Dataset | None
         raise ValueError(f"subjects is True or False, not {subjects!r:.80}. To report on some, use ds.longstab.select.")
     ds = with_subjects(ds)
     given, partition = given_evidence(ds, **evidence), recommended(ds)
-    for name, result in given.items():
-        if not ds.indexes["subject"].isin(result.indexes["subject"]).all():
-            raise ValueError(f"{name}= is about other subjects than this result. Run longstab.{name} on the same data.")
     if not subjects:
         _refuse_small_clusters(ds.sel(partition.index))
     return ReportInputs(ds, given, subjects, partition)

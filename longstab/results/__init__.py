@@ -1,16 +1,15 @@
 """Numbers → Dataset, and what is read from one. `docs/variables.md` describes the variables."""
 
-from longstab.results.assembly import build, build_fit, identity, provenance, sign
+from longstab.results.assembly import build, build_fit, identity
 from longstab.results.frames import consensus, pairs, subjects, write_subjects
 from longstab.results.inverses import panel_of, replicates_of, run_of, runs_of
+from longstab.results.kinds import provenance, read, settings, settings_of, sign
 from longstab.results.members import by_clusterer, matched_labels, needs_model, one_clusterer, pooled_frequency
 from longstab.results.selection import (
     current,
     kind,
     own_settings,
     select,
-    settings,
-    settings_of,
     terms_of,
     with_fits,
     with_subjects,
@@ -36,6 +35,7 @@ __all__ = [
     "panel_of",
     "pooled_frequency",
     "provenance",
+    "read",
     "replicates_of",
     "run_of",
     "runs_of",

@@ -2,12 +2,7 @@
 
 from __future__ import annotations
 
-import json
-import platform
-import zlib
 from collections.abc import Mapping, Sequence
-from functools import cache
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -23,6 +18,8 @@ from longstab.mixture.standard_errors import SamplingDistribution
 from longstab.panel import Panel
 from longstab.results import kept, recorded
 from longstab.results.event import event_arrays
+from longstab.results.fingerprints import data_fingerprint
+from longstab.results.kinds import FORMAT_VERSION, FitResult, StabilityResult, stamp
 from longstab.results.measures import measures
 from longstab.results.names import NAMES
 from longstab.results.observations import covariate_variables, panel_arrays
@@ -30,24 +27,6 @@ from longstab.results.values import plain_index
 from longstab.results.variables import is_by_method, labelled
 from longstab.statistics import align, align_references
 from longstab.statistics.diagnostics import bic, nearly_empty
-
-FORMAT_VERSION = 3
-
-
-@cache
-def versions() -> dict[str, str]:
-    """The versions of the software that decides a result."""
-    packages = {name: version(name) for name in ("numpy", "scipy", "numba", "pandas", "xarray", "scikit-learn")}
-    return {"longstab": longstab.__version__, "python": platform.python_version(), **packages}
-
-
-def provenance(kind: str, settings: dict[str, Any]) -> dict[str, Any]:
-    """The attributes of a result of any kind."""
-    return {
-        "kind": kind,
-        "format_version": FORMAT_VERSION,
-        "settings": json.dumps({**settings, "versions": versions()}),
-    }
 
 
 def identity(analysis: Analysis | Mapping[str, Analysis]) -> dict[str, Any]:
@@ -65,29 +44,6 @@ def pair_coordinates(subjects: pd.Index, settings: Settings) -> dict[str, Any]:
     return {f"subject_{side}": subjects.rename(f"subject_{side}") for side in "ij"} | {
         f"{factor}_{side}": np.array(levels, str) for factor, levels in names.items() if levels for side in "ij"
     }
-
-
-def _signature(attributes: Mapping[Any, Any]) -> dict[str, int]:
-    settings = json.loads(attributes["settings"])
-    # Without the outcome's range, so that its units change no variable.
-    settings["schema"] = settings.get("schema", {}) | {"y_low": None, "y_high": None}
-    return {"settings_key": zlib.crc32(json.dumps(settings).encode())}
-
-
-def sign(ds: xr.Dataset) -> xr.Dataset:
-    """Put one number in both the attributes and the variables. `xr.concat` keeps only the first result's attributes."""
-    signature = _signature(ds.attrs)
-    return ds.assign(labelled(signature)).assign_attrs(signature)
-
-
-def _sized(ds: xr.Dataset) -> xr.Dataset:
-    ds.attrs["sizes"] = json.dumps(dict(sorted(ds.sizes.items())))
-    return ds
-
-
-def stamp(ds: xr.Dataset) -> xr.Dataset:
-    """Record the sizes that the statistics describe, by which a slice is noticed later, and `sign` the result."""
-    return sign(_sized(ds))
 
 
 def build(run: Run | Mapping[str, Run], truth: Ints | None = None) -> xr.Dataset:
@@ -116,9 +72,7 @@ def build(run: Run | Mapping[str, Run], truth: Ints | None = None) -> xr.Dataset
     figures = measures(arrays, settings)
     variables = labelled(figures | {name: arrays[name] for name in arrays if name not in figures})
     variables |= covariate_variables(first.panel)
-    # Signed as it is made: adding a variable afterwards would align all the others again.
-    signature = _signature(attributes := provenance("stability", recorded.as_json(settings)))
-    return _sized(xr.Dataset(variables | labelled(signature), coordinates, attributes | signature))
+    return StabilityResult.write(variables, coordinates, recorded.as_json(settings), data_fingerprint(first.panel))
 
 
 def _run_arrays(run: Run) -> dict[str, Any]:
@@ -187,7 +141,7 @@ def build_fit(
         arrays |= kept.error_arrays([fit.kept.parameters], [errors], arrays["fit_parameters"].shape[1])
     variables = labelled(arrays) | covariate_variables(panel)
     coordinates = _coordinates(panel, settings) | padded_coordinates(arrays)
-    ds = xr.Dataset(variables, coordinates, provenance("fit", recorded.as_json(settings)))
+    ds = FitResult.write(variables, coordinates, recorded.as_json(settings), data_fingerprint(panel))
     return stamp(ds.isel(representation=0))
 
 

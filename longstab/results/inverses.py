@@ -12,16 +12,15 @@ from longstab.engine.records import Reference, Replicates, Rival, Run
 from longstab.panel.model import Panel
 from longstab.results.event import read_event
 from longstab.results.kept import read_kept
+from longstab.results.kinds import WithSubjects, settings_of
 from longstab.results.measures import by_method
 from longstab.results.members import one_clusterer
 from longstab.results.observations import read_panel
-from longstab.results.selection import current, fits_of, kind, settings_of, with_fits
+from longstab.results.selection import current, fits_of, with_fits
 
 
 def _of_all_subjects(ds: xr.Dataset) -> xr.Dataset:
-    ds = with_fits(ds)
-    if kind(ds) == "model":
-        raise ValueError("This model was saved without its data, which this needs. Use the result that it came from.")
+    ds = with_fits(WithSubjects.of(ds).ds)
     n_fitted = settings_of(ds).selected_from or json.loads(ds.attrs["sizes"])["subject"]
     if settings_of(ds).selected_from or not np.array_equal(ds["subject_position"].values, np.arange(n_fitted)):
         raise ValueError(

@@ -14,7 +14,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from longstab.results.assembly import FORMAT_VERSION, sign
+from longstab.results.fingerprints import data_fingerprint
+from longstab.results.kinds import FORMAT_VERSION, settings_of, sign
+from longstab.results.observations import read_panel
 
 Options = dict[str, Any]
 
@@ -62,10 +64,20 @@ def _give_each_k_its_structure(ds: xr.Dataset) -> xr.Dataset:
     return ds.assign(structure=("k", np.full(ds.sizes["k"], description)))
 
 
+def _fingerprint_the_data(ds: xr.Dataset) -> xr.Dataset:
+    """Where the file still holds all of them."""
+    if ds.attrs["kind"] not in ("stability", "fit") or settings_of(ds).selected_from:
+        return ds
+    if ds.sizes.get("subject") != json.loads(ds.attrs["sizes"])["subject"]:
+        return ds
+    return ds.assign_attrs(data_fingerprint=data_fingerprint(read_panel(ds, settings_of(ds))))
+
+
 # In order, each with the last format that needs it. Format 1 also lacks the fits' parameters: `api/stored.py` finds
 # those again from the data and the labels, as it does for an outside estimator.
 STEPS: list[tuple[int, Callable[[xr.Dataset], xr.Dataset]]] = [
     (1, sign),
     (1, _name_uncorrected_effects),
     (1, _give_each_k_its_structure),
+    (2, _fingerprint_the_data),
 ]

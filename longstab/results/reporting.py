@@ -12,11 +12,12 @@ import xarray as xr
 from longstab.engine.settings import Settings
 from longstab.results import fit_summary, models, summary
 from longstab.results.event import event_notes
-from longstab.results.kinds import ControlsSettings, ExternalQuestion
+from longstab.results.fingerprints import partition_fingerprints
+from longstab.results.kinds import KINDS, ControlsResult, ExternalResult, OfPartition, Result, read
 from longstab.results.names import cluster_names, is_named, named_like
 from longstab.results.observations import visit_counts
 from longstab.results.partition import CHOSEN, NAMED, Reported, each_clusterer, judged_once, reported
-from longstab.results.selection import current, kind, own_settings, settings, settings_of, with_subjects
+from longstab.results.selection import current, kind, settings, settings_of, with_subjects
 from longstab.results.sources import n_distinct, sources, terms
 from longstab.results.text import Text, counted, listed, unquoted, without_advice
 from longstab.results.verdicts import is_given, verdicts
@@ -39,12 +40,30 @@ def given_evidence(ds: xr.Dataset, **evidence: xr.Dataset | None) -> Evidence:
     """The evidence that was passed, each of the kind that its name says, and about this result."""
     given = {name: result for name, result in evidence.items() if result is not None}
     for name, result in given.items():
-        if kind(result) != name:
-            raise ValueError(f"{name}= takes the result of longstab.{name}, but this one is from {kind(result)}.")
+        reader = KINDS[name].of(result, f"{name}=")
         ours, theirs = (_question(each, name) for each in (ds, result))
         if ours != theirs:
             raise ValueError(f"{name}= was run with {theirs}, and this result with {ours}. Run it again with those.")
+        _check_belongs(name, reader, read(ds))
     return {name: _with_names(result, ds) for name, result in given.items()}
+
+
+def _check_belongs(name: str, evidence: Result, result: Result) -> None:
+    """Refuse evidence from other data or, where it rests on labels, from other clusters."""
+    ours, theirs = result.ds, evidence.ds
+    if result.fingerprint and evidence.fingerprint:
+        is_same = result.fingerprint == evidence.fingerprint
+    else:  # An older file shows no more than its ids.
+        is_same = "subject" not in ours.dims or ours.indexes["subject"].isin(theirs.indexes["subject"]).all()
+    if not is_same:
+        raise ValueError(
+            f"{name}= was run on other data than this result: other subjects, times or values. Run longstab.{name} on "
+            "the same data, with the same options for reading them."
+        )
+    used = evidence.partition_fingerprints if isinstance(evidence, OfPartition) else None
+    is_whole = "subject" in ours.dims and ours.indexes["subject"].equals(theirs.indexes["subject"])
+    if used and is_whole and not set(used) & set(partition_fingerprints(ours)):
+        raise ValueError(f"{name}= is about other clusters than this result's. Run longstab.{name} on this result.")
 
 
 def _with_names(result: xr.Dataset, ds: xr.Dataset) -> xr.Dataset:
@@ -239,7 +258,7 @@ def choice_of_k(own: Reported, selection: xr.Dataset) -> Iterator[str]:
 
 
 def _controls(ours: Settings, controls: xr.Dataset) -> Iterator[str]:
-    theirs, n_panels = settings_of(controls), own_settings(controls, ControlsSettings).n_controls
+    theirs, n_panels = settings_of(controls), ControlsResult.of(controls).options.n_controls
     other = theirs.clusterer.description + models.own_options(theirs.clusterer)
     differences = "" if theirs.clusterer == ours.clusterer else f" with {other}"
     differences += _other_representations(ours, theirs)
@@ -262,7 +281,7 @@ def outside(evidence: Evidence) -> Iterator[str]:
             "allows for misclassification (Bakk and Kuha's two-step estimator, with Firth's penalty)."
         )
     if "external" in evidence:
-        own = own_settings(evidence["external"], ExternalQuestion)
+        own = ExternalResult.of(evidence["external"]).options
         landmark = "" if own.landmark is None else f" from the landmark {own.landmark:g}"
         adjusted = f", adjusted for {unquoted(own.covariates)}," if own.covariates else ""
         yield (

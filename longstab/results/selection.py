@@ -15,7 +15,18 @@ from longstab._typing import Floats
 from longstab.defaults.duplicates import shared_weights
 from longstab.engine.settings import Settings
 from longstab.results import recorded
-from longstab.results.assembly import pair_coordinates, sign, stamp
+from longstab.results.assembly import pair_coordinates
+from longstab.results.kinds import (
+    FitResult,
+    StabilityResult,
+    WithFits,
+    WithSubjects,
+    read,
+    settings,
+    settings_of,
+    sign,
+    stamp,
+)
 from longstab.results.measures import measures
 from longstab.results.pairwise import PAIRWISE
 from longstab.results.variables import CROSSED, DIMENSIONS, EVENT, OPTIONAL, RIVALS, TERMS, dimensions, labelled
@@ -25,45 +36,11 @@ SLICEABLE = {"clusterer": 1, "representation": 1, "subject": 2, "replicate": 1} 
 PADDED = ("parameter", "axis", "rival")
 PAIRED = tuple(f"{dimension}_{side}" for dimension in ("subject", "representation", "clusterer") for side in "ij")
 HOW_TO_SLICE = "Start from the whole result, and use ds.longstab.select() or ds.sel()."
-NO_DATA = (
-    "This model was saved without its data, which this needs. Use the result that it came from. The model itself has "
-    "summary, parameters, curves, predict and plot_classes."
-)
-
-
-def _attribute(ds: xr.Dataset, name: str) -> str:
-    if not isinstance(ds, xr.Dataset):
-        raise ValueError(f"Expected a longstab result, which is an xarray Dataset, but got a {type(ds).__name__}.")
-    if name not in ds.attrs:
-        raise ValueError(
-            f"This Dataset is not a longstab result: it has no {name!r} attribute. Arithmetic and reductions can "
-            "drop attributes, so use the Dataset as longstab returned it."
-        )
-    keys = np.ravel(ds.variables.get("settings_key", []))
-    if np.any(keys[~np.isnan(keys)] != ds.attrs.get("settings_key")):
-        raise ValueError(
-            "This Dataset holds the numbers of one result and the settings of another: xr.concat and xr.merge keep "
-            "only the first one's attributes. Its variables are right, but use .longstab on each result by itself."
-        )
-    return str(ds.attrs[name])
 
 
 def kind(ds: xr.Dataset) -> str:
     """The name of the function that made a result, such as "stability" or "controls"."""
-    return _attribute(ds, "kind")
-
-
-def settings(ds: xr.Dataset) -> dict[str, Any]:
-    """The settings that a result was made with, as JSON values for output. Code reads `settings_of`."""
-    return dict(json.loads(_attribute(ds, "settings")))
-
-
-def settings_of(ds: xr.Dataset) -> Settings:
-    """The settings that an analysis was made with. At one of several clusterers, they are that one's."""
-    whole = recorded.from_json(settings(ds))
-    if whole.clusterers and "clusterer" in ds.coords and ds["clusterer"].ndim == 0:
-        return whole.clusterers[ds["clusterer"].item()]
-    return whole
+    return read(ds).kind
 
 
 def terms_of(ds: xr.Dataset) -> tuple[str, ...]:
@@ -72,18 +49,14 @@ def terms_of(ds: xr.Dataset) -> tuple[str, ...]:
 
 
 def own_settings(ds: xr.Dataset, form: type[recorded.Form]) -> recorded.Form:
-    """The settings that are peculiar to a kind of result, in one of the forms of `longstab.results.kinds`."""
+    """The settings that are peculiar to a kind of result, in one of the forms of `longstab.results.options`."""
     return recorded.read(form, settings(ds))
 
 
 def with_fits(ds: xr.Dataset) -> xr.Dataset:
     """A result of `stability` or `fit`, with or without its data, in the shape of the first."""
-    if kind(ds) == "stability":
+    if isinstance(WithFits.of(ds), StabilityResult):
         return current(ds)
-    if kind(ds) not in ("fit", "model"):
-        raise ValueError(
-            f"This needs a result of longstab.stability or longstab.fit, but the Dataset is from {kind(ds)}."
-        )
     if "cluster" not in ds.dims or not np.array_equal(ds["cluster"].values, np.arange(settings_of(ds).k)):
         raise ValueError("This model was sliced along 'cluster', and its fit needs them all. Use the whole result.")
     ds = _in_shape(ds)
@@ -92,9 +65,7 @@ def with_fits(ds: xr.Dataset) -> xr.Dataset:
 
 def with_subjects(ds: xr.Dataset) -> xr.Dataset:
     """As `with_fits`, of a result that still has its data."""
-    if kind(ds) == "model":
-        raise ValueError(NO_DATA)
-    if kind(ds) == "fit":
+    if isinstance(WithSubjects.of(ds), FitResult):
         sizes = _sizes(ds)
         sliced = [dimension for dimension, size in sizes.items() if ds.sizes.get(dimension) != size]
         if sliced or not np.array_equal(ds["subject_position"].values, np.arange(sizes["subject"])):
@@ -112,14 +83,7 @@ def _sizes(ds: xr.Dataset) -> dict[str, int]:
 
 def sliced_dimensions(ds: xr.Dataset) -> set[str]:
     """The dimensions of a stability result that were cut or reordered since its statistics were computed."""
-    if kind(ds) == "model":
-        raise ValueError(NO_DATA)
-    if kind(ds) == "fit":
-        raise ValueError(
-            "This needs replicates, and longstab.fit makes none. Run longstab.stability with the same options."
-        )
-    if kind(ds) != "stability":
-        raise ValueError(f"This needs a result of longstab.stability, but the Dataset is from {kind(ds)}.")
+    StabilityResult.of(ds)
     whole = recorded.from_json(settings(ds))
     absent = OPTIONAL if whole.clusterers else (*OPTIONAL, *CROSSED, "clusterer")
     needed = (name for name in (*DIMENSIONS, *SLICEABLE, "cluster") if name not in absent)

@@ -12,11 +12,12 @@ import pandas as pd
 import xarray as xr
 
 from longstab.results import netcdf
-from longstab.results.assembly import FORMAT_VERSION, pair_coordinates
+from longstab.results.assembly import pair_coordinates
+from longstab.results.kinds import FORMAT_VERSION, StabilityResult, read, settings_of
 from longstab.results.measures import pair_source
 from longstab.results.migrations import migrated
 from longstab.results.pairwise import EAGER_LIMIT, PAIRWISE, pairwise_arrays
-from longstab.results.selection import current, kind, settings_of
+from longstab.results.selection import current
 from longstab.results.values import from_json, plain_index, to_json
 from longstab.results.variables import labelled
 
@@ -27,7 +28,7 @@ SUBJECT_PAIRS = ["subject_i", "subject_j"]
 
 def save(ds: xr.Dataset, path: str | os.PathLike[str]) -> None:
     """Write a result of any kind. An existing file is replaced only when the new one is whole."""
-    if kind(ds) == "stability":
+    if isinstance(read(ds), StabilityResult):
         ds = current(ds)
         if ds.sizes["subject"] > EAGER_LIMIT:
             ds = ds.drop_vars(PAIRWISE, errors="ignore")
@@ -95,7 +96,7 @@ def load(path: str | os.PathLike[str]) -> xr.Dataset:
         ds = ds.drop_vars(name + EXACT)
         ds = ds.assign_coords({name: restored}) if name in ds.coords else ds.assign({name: restored})
     ds = migrated(ds)
-    if kind(ds) == "stability" and "coclustering" not in ds:
+    if isinstance(read(ds), StabilityResult) and "coclustering" not in ds:
         ds = ds.assign_coords(pair_coordinates(plain_index(ds.indexes["subject"]), settings_of(ds)))
         ds = ds.assign(labelled(pairwise_arrays(pair_source(ds, settings_of(ds)))))
     return ds

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import xarray as xr
 
-from longstab.results.selection import kind, with_subjects
+from longstab.results.kinds import SharedModel, read
+from longstab.results.selection import with_subjects
 from longstab.results.variables import labelled
 from longstab.statistics.diagnostics import bic, relative_entropy
 
 
 def with_totals(ds: xr.Dataset) -> xr.Dataset:
     """A result of `fit` or `stability` with its counts of subjects, BIC and entropy. A saved model has them already."""
-    if kind(ds) == "model":
+    if isinstance(read(ds), SharedModel):
         return ds
     whole = with_subjects(ds)
     posterior = whole["model_posterior"].values[..., ~whole["outlier"].values, :]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from longstab.results import provenance, sign
+from longstab.results.kinds import StudyResult
 from longstab.studies.grid import Grid
 from longstab.studies.measures import MEASURES, estimate
 
@@ -68,12 +68,12 @@ def build(
     coordinates = {name: np.array(levels, str) for name, levels in factors.items()}
     coordinates |= {"seed": np.array(seeds), along[-1]: descriptions}
     errors = Counter(str(run["error"]) for run in runs if "error" in run)
-    attributes = provenance("study", settings | {"errors": dict(errors.most_common())})
-    ds = xr.Dataset(variables, grid.coordinates() | coordinates, attributes)
+    settings = settings | {"errors": dict(errors.most_common())}
+    ds = StudyResult.write(variables, grid.coordinates() | coordinates, settings)
 
     means = {}
     for name in measured:
         mean, error = estimate(ds, name)
         means[name] = mean.assign_attrs(long_name=f"{MEASURES[name].meaning}; mean over seeds")
         means[f"{name}_se"] = error.assign_attrs(long_name=f"Monte Carlo standard error of {name}")
-    return sign(ds.assign(means)[[*means, *variables]])
+    return ds.assign(means)[[*means, *ds.data_vars]]

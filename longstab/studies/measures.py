@@ -11,8 +11,7 @@ import xarray as xr
 from scipy.special import stdtrit
 
 from longstab.panel.columns import as_names
-from longstab.results import kind, own_settings
-from longstab.results.kinds import StudySettings
+from longstab.results.kinds import StudyResult
 
 
 class Measure(NamedTuple):
@@ -52,9 +51,7 @@ EXCESS = "representation_excess"
 
 def parameters(ds: xr.Dataset) -> list[str]:
     """The grid's parameters that are still dimensions of this study, or of this slice of one."""
-    if kind(ds) != "study":
-        raise ValueError(f"This needs a result of longstab.study, but the Dataset is from {kind(ds)}.")
-    return [name for name in own_settings(ds, StudySettings).grid if name in ds.dims]
+    return [name for name in StudyResult.of(ds).options.grid if name in ds.dims]
 
 
 def picked(option: str, wanted: Any, choices: Sequence[str]) -> list[str]:

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from longstab.results import own_settings, text
-from longstab.results.kinds import StudySettings
+from longstab.results.options import StudySettings
 from longstab.results.text import counted, listed
 from longstab.studies.dataset import COUNTS
 from longstab.studies.measures import EXCESS, estimate, leader, parameters

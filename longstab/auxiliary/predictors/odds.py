@@ -13,10 +13,10 @@ from longstab.auxiliary import dependence, scores
 from longstab.auxiliary.dataset import assemble
 from longstab.auxiliary.logit import class_logit
 from longstab.auxiliary.posterior import Posterior, first_step, has_posterior
-from longstab.auxiliary.predictors.settings import PredictorSettings
 from longstab.auxiliary.variables import Variables, count_used, covariate_design, with_clusters
 from longstab.panel.codes import NaValues
 from longstab.results import needs_model
+from longstab.results.options import PredictorSettings
 from longstab.results.text import unquoted
 
 _MEANINGS = {

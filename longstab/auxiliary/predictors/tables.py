@@ -11,9 +11,9 @@ from longstab._checks import check_level
 from longstab._typing import Floats
 from longstab.auxiliary.dataset import shown
 from longstab.auxiliary.dependence import LEVEL, caveat
-from longstab.auxiliary.predictors.settings import PredictorSettings
 from longstab.results import own_settings
 from longstab.results.names import named_columns, reference_name
+from longstab.results.options import PredictorSettings
 from longstab.results.text import counted, figure, listed, table, unquoted
 
 DEPENDENT, FIT_KNOWN = "assumption fails", "mixture taken as known"
