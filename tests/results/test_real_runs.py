@@ -73,7 +73,7 @@ def test_checklist_and_methods_take_in_the_evidence():
     p_value = f"p = {evidence['controls'].p_value.item():.3g}"
     for phrase in "k = 1 and 2 (rng=3)", p_value, "group (a binary outcome)", f"numpy {np.__version__}", "seed rng=0":
         assert phrase in methods
-    with pytest.raises(ValueError, match="external= takes"):
+    with pytest.raises(ValueError, match="external= needs"):
         ds.longstab.checklist(external=evidence["controls"])
     for other in {"k": 3}, {"y": "z"}:
         with pytest.raises(ValueError, match=r"controls= was run with y=\['y'\] and k=2"):

@@ -75,7 +75,7 @@ def test_given_weights_keep_their_proportions_and_added_variables_stay():
         (lambda ds: ds.isel(representation=0, drop=True).longstab.summary(), "lost variables"),
         (lambda ds: ds.where(ds.n_visits > 2, drop=True).longstab.summary(), "select"),
         (lambda ds: xr.Dataset().longstab.summary(), "not a longstab result"),
-        (lambda ds: ds.assign_attrs(kind="controls").longstab.subjects(), "from controls"),
+        (lambda ds: ds.assign_attrs(kind="controls").longstab.subjects(), "from longstab.controls"),
         (lambda ds: results.panel_of(ds.isel(subject=slice(9))), "9 of the 40"),
         (lambda ds: results.replicates_of(ds.longstab.select(subjects=[100, 101])), "2 of the 40"),
         (lambda ds: results.replicates_of(ds.isel(replicate=slice(1, None))), "first replicates"),
