@@ -22,7 +22,9 @@ from longstab.panel import Panel, Schema, make_panel
 from longstab.parameters import n_fits
 from longstab.representations import Data, visits_of
 from longstab.resampling.parallel import map_tasks
+from longstab.results.fingerprints import data_fingerprint
 from longstab.results.kept import blaming_the_file
+from longstab.results.kinds import Prediction
 from longstab.results.measures import SETTLED
 from longstab.results.observations import panel_arrays
 from longstab.results.values import plain_index
@@ -118,6 +120,5 @@ def predict(
         "cluster": np.arange(first.settings.k),
         "left_out": plain_index(new.left_out.index if len(new.left_out) else new.ids[:0]),
     }
-    attributes = results.provenance("predict", results.settings(whole))
-    predicted = results.sign(xr.Dataset(labelled(arrays), coordinates, attributes))
+    predicted = Prediction.write(labelled(arrays), coordinates, results.settings(whole), data_fingerprint(new))
     return predicted if "representation" in ds.dims else predicted.isel(representation=0)

@@ -22,6 +22,7 @@ from longstab.parameters import Layout, Parameters
 from longstab.representations import Data, Encoding, visits_of
 from longstab.results import kept, recorded
 from longstab.results.assembly import crossed, padded_coordinates
+from longstab.results.kinds import SharedModel
 from longstab.results.totals import with_totals
 from longstab.results.variables import labelled
 from longstab.specs import from_record
@@ -122,7 +123,7 @@ def _coarse_curves(model: xr.Dataset, members: list[FittedModels], data: Data) -
 
 def without_data(ds: xr.Dataset) -> xr.Dataset:
     """The fits with their standard errors, and the figures that describe no one subject."""
-    if results.kind(ds) == "model":
+    if isinstance(results.read(ds), SharedModel):
         return ds
     whole = results.with_fits(with_totals(ds))
     members, data = list(FittedModels.each(whole).values()), visits_of(results.panel_of(whole))
@@ -137,4 +138,5 @@ def without_data(ds: xr.Dataset) -> xr.Dataset:
     )
     settings = _coarse_settings(results.settings_of(whole), data)
     model.attrs = results.provenance("model", {}) | {"settings": json.dumps(recorded.as_json(settings))}
+    model.attrs["data_fingerprint"] = results.read(whole).fingerprint or ""
     return results.sign(model if "representation" in ds.dims else model.isel(representation=0))

@@ -33,7 +33,7 @@ from longstab.representations import Representation, Transformer, as_representat
 from longstab.representations.adjusted import encoding_of
 from longstab.resampling import streams
 from longstab.results import kept
-from longstab.results.selection import fits_of
+from longstab.results.slicing import fits_of
 from longstab.specs import Record, Spec
 from longstab.statistics import align
 

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from longstab import results
 from longstab._typing import Seed
 from longstab.clustering import GaussianMixture
 from longstab.clustering.base import by_size
@@ -26,6 +25,8 @@ from longstab.resampling.draws import evaluated_subjects
 from longstab.resampling.parallel import map_tasks
 from longstab.resampling.scheduler import Scheduler
 from longstab.results import recorded
+from longstab.results.fingerprints import data_fingerprint
+from longstab.results.kinds import MclustComparison
 from longstab.results.values import plain_index
 from longstab.statistics import adjusted_rand, align, decompose
 
@@ -196,4 +197,4 @@ def compare_mclust(
     ds = ds.reindex(representation=list(analysis.methods), fill_value=BLANKS)
     settings = recorded.as_json(analysis.settings(n_boot, seed)) | {"mclust": mclust.record(), "r_versions": software}
     settings["unfitted"] = unfitted
-    return results.sign(ds.assign_attrs(results.provenance("compare_mclust", settings)))
+    return MclustComparison.write(ds.data_vars, ds.coords, settings, data_fingerprint(analysis.panel))

@@ -2,10 +2,10 @@
 
 from longstab.results.assembly import build, build_fit, identity
 from longstab.results.frames import consensus, pairs, subjects, write_subjects
-from longstab.results.inverses import panel_of, replicates_of, run_of, runs_of
 from longstab.results.kinds import provenance, read, settings, settings_of, sign
 from longstab.results.members import by_clusterer, matched_labels, needs_model, one_clusterer, pooled_frequency
-from longstab.results.selection import (
+from longstab.results.runs import panel_of, replicates_of, run_of, runs_of
+from longstab.results.slicing import (
     current,
     kind,
     own_settings,

@@ -14,7 +14,7 @@ from longstab.results import summary
 from longstab.results.event import event_notes
 from longstab.results.names import in_prose
 from longstab.results.partition import Reported, reported
-from longstab.results.selection import kind
+from longstab.results.slicing import kind
 from longstab.results.text import SEE_SELECT_K, counted, listed, table
 from longstab.results.totals import with_totals
 

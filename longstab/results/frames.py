@@ -15,13 +15,14 @@ import xarray as xr
 from longstab import statistics
 from longstab._files import replacing
 from longstab._typing import Bools, Floats, Ints
+from longstab.results.kinds import settings_of
 from longstab.results.measures import SETTLED, pair_source
 from longstab.results.members import matched_labels, pooled_frequency
 from longstab.results.names import cluster_names, named_columns
 from longstab.results.observations import subject_index, visit_counts
 from longstab.results.pairwise import EAGER_LIMIT, PairSource
 from longstab.results.partition import Reported, reported
-from longstab.results.selection import current, kind, settings_of, terms_of, with_subjects
+from longstab.results.slicing import current, kind, terms_of, with_subjects
 from longstab.results.verdicts import is_given
 from longstab.statistics.pairs import ALL_PAIRS_LIMIT, TIE, PairDesign, Tile, dominates, weighted
 

@@ -6,8 +6,9 @@ import numpy as np
 import xarray as xr
 
 from longstab._typing import Floats, Ints
+from longstab.results.kinds import settings_of
 from longstab.results.measures import pair_source
-from longstab.results.selection import settings_of, with_fits
+from longstab.results.slicing import with_fits
 from longstab.statistics.pairs import weighted
 
 

@@ -14,8 +14,9 @@ import xarray as xr
 
 from longstab._checks import check_choice
 from longstab.engine.settings import Settings
+from longstab.results.kinds import settings_of
 from longstab.results.names import NAMES, is_named
-from longstab.results.selection import settings_of, with_fits
+from longstab.results.slicing import with_fits
 from longstab.results.verdicts import FAILED, NEARLY_EMPTY, verdicts
 
 CHOSEN, NAMED = "you chose it", "you named its clusters"

@@ -10,8 +10,8 @@ import pandas as pd
 import xarray as xr
 
 from longstab.results.event import event_used
+from longstab.results.kinds import settings_of
 from longstab.results.names import cluster_names, is_named
-from longstab.results.selection import settings_of
 from longstab.results.summary import left_out, penalised
 from longstab.results.text import Text, counted, listed, percent, sizes_of, table
 

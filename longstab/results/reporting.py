@@ -13,11 +13,20 @@ from longstab.engine.settings import Settings
 from longstab.results import fit_summary, models, summary
 from longstab.results.event import event_notes
 from longstab.results.fingerprints import partition_fingerprints
-from longstab.results.kinds import KINDS, ControlsResult, ExternalResult, OfPartition, Result, read
+from longstab.results.kinds import (
+    KINDS,
+    ControlsResult,
+    ExternalResult,
+    OfPartition,
+    Result,
+    read,
+    settings,
+    settings_of,
+)
 from longstab.results.names import cluster_names, is_named, named_like
 from longstab.results.observations import visit_counts
 from longstab.results.partition import CHOSEN, NAMED, Reported, each_clusterer, judged_once, reported
-from longstab.results.selection import current, kind, settings, settings_of, with_subjects
+from longstab.results.slicing import current, kind, with_subjects
 from longstab.results.sources import n_distinct, sources, terms
 from longstab.results.text import Text, counted, listed, unquoted, without_advice
 from longstab.results.verdicts import is_given, verdicts
@@ -51,11 +60,9 @@ def given_evidence(ds: xr.Dataset, **evidence: xr.Dataset | None) -> Evidence:
 def _check_belongs(name: str, evidence: Result, result: Result) -> None:
     """Refuse evidence from other data or, where it rests on labels, from other clusters."""
     ours, theirs = result.ds, evidence.ds
-    if result.fingerprint and evidence.fingerprint:
-        is_same = result.fingerprint == evidence.fingerprint
-    else:  # An older file shows no more than its ids.
-        is_same = "subject" not in ours.dims or ours.indexes["subject"].isin(theirs.indexes["subject"]).all()
-    if not is_same:
+    fingerprints = set(filter(None, [result.fingerprint, evidence.fingerprint]))  # An older file shows only its ids.
+    has_our_subjects = "subject" not in ours.dims or ours.indexes["subject"].isin(theirs.indexes["subject"]).all()
+    if len(fingerprints) > 1 or not has_our_subjects:
         raise ValueError(
             f"{name}= was run on other data than this result: other subjects, times or values. Run longstab.{name} on "
             "the same data, with the same options for reading them."

@@ -17,7 +17,7 @@ from longstab.results.kinds import FORMAT_VERSION, StabilityResult, read, settin
 from longstab.results.measures import pair_source
 from longstab.results.migrations import migrated
 from longstab.results.pairwise import EAGER_LIMIT, PAIRWISE, pairwise_arrays
-from longstab.results.selection import current
+from longstab.results.slicing import current
 from longstab.results.values import from_json, plain_index, to_json
 from longstab.results.variables import labelled
 

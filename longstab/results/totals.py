@@ -5,7 +5,7 @@ from __future__ import annotations
 import xarray as xr
 
 from longstab.results.kinds import SharedModel, read
-from longstab.results.selection import with_subjects
+from longstab.results.slicing import with_subjects
 from longstab.results.variables import labelled
 from longstab.statistics.diagnostics import bic, relative_entropy
 

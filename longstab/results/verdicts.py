@@ -8,7 +8,7 @@ import xarray as xr
 
 from longstab import parameters
 from longstab._typing import Floats
-from longstab.results.selection import settings_of
+from longstab.results.kinds import settings_of
 from longstab.statistics.diagnostics import FAIRLY_STABLE
 
 # From the mean Jaccard index of the weakest cluster.

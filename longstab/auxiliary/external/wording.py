@@ -9,9 +9,9 @@ from longstab.auxiliary.dataset import shown
 from longstab.auxiliary.dependence import LEVEL, caveat
 from longstab.auxiliary.external.dataset import in_shape
 from longstab.auxiliary.external.decision import MODELS
-from longstab.auxiliary.external.settings import ExternalSettings
 from longstab.results import kind, own_settings
 from longstab.results.names import cluster_names, reference_name
+from longstab.results.options import ExternalSettings
 from longstab.results.text import counted, figure, listed, percent, table, unquoted
 
 VERDICTS = {

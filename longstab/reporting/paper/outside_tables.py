@@ -15,14 +15,13 @@ from longstab.auxiliary.dataset import shown
 from longstab.auxiliary.dependence import LEVEL
 from longstab.auxiliary.external.dataset import in_shape
 from longstab.auxiliary.external.effects import baseline_table
-from longstab.auxiliary.external.settings import ExternalSettings
 from longstab.auxiliary.predictors.tables import DEPENDENT, assumption
 from longstab.auxiliary.variables import Variables
 from longstab.panel.columns import as_names
 from longstab.reporting.paper.model_tables import captioned, interval_note
 from longstab.results import own_settings, with_subjects
 from longstab.results.names import cluster_names, reference_name
-from longstab.results.options import PredictorSettings
+from longstab.results.options import ExternalSettings, PredictorSettings
 from longstab.results.partition import Reported
 from longstab.results.text import listed, unquoted
 

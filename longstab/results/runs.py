@@ -16,7 +16,7 @@ from longstab.results.kinds import WithSubjects, settings_of
 from longstab.results.measures import by_method
 from longstab.results.members import one_clusterer
 from longstab.results.observations import read_panel
-from longstab.results.selection import current, fits_of, with_fits
+from longstab.results.slicing import current, fits_of, with_fits
 
 
 def _of_all_subjects(ds: xr.Dataset) -> xr.Dataset:
