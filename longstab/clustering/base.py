@@ -182,8 +182,8 @@ class Clusterer(Spec):
         """``[fit, cluster, coordinate]``: by default, the members' means."""
         return parameters["class_members"]
 
-    def responses(self, parameters: Parameters, method: Any, curves: Curveset, linear: Floats) -> Floats:
-        """The clusters' curves in the outcomes' units, from ``linear[fit, cluster, outcome, time]``."""
+    def responses(self, parameters: Parameters, method: Any, curves: Curveset, linear: Floats, times: Floats) -> Floats:
+        """The clusters' curves in the outcomes' units, from ``linear[fit, cluster, outcome, time]`` at `times`."""
         return np.stack([family.inverse(linear[:, :, j]) for j, family in enumerate(method.encoding.families)], axis=2)
 
     def estimates(self, parameters: Parameters, input: Any) -> Iterator[Estimate]:

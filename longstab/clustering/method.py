@@ -46,7 +46,7 @@ class Method:
         axes = self.input.axes(parameters)
         centres = parameters["class_source"] if axes.source else self.clusterer.centres(parameters)
         basis = (axes.source or axes).curves(times)
-        curves = self.clusterer.responses(parameters, self, basis, basis.at(centres))
+        curves = self.clusterer.responses(parameters, self, basis, basis.at(centres), times)
         return np.where(absent(parameters)[..., None, None], np.nan, curves)
 
     def estimates(self, parameters: Parameters) -> list[Estimate]:

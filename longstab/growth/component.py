@@ -75,8 +75,14 @@ class Membership(Component):
 class Observed(Component):
     """Something that is observed of a subject, given its class."""
 
-    def responses(self, parameters: Parameters, input: Regressors, curves: Curveset, linear: Floats) -> Floats:
+    def responses(
+        self, parameters: Parameters, input: Regressors, curves: Curveset, linear: Floats, times: Floats
+    ) -> Floats:
         """For trajectories: the outcomes' means, from the curves ``linear[fit, cluster, outcome, time]``."""
+        raise NotImplementedError
+
+    def noise_variance(self, parameters: Parameters, input: Regressors, outcome: int, times: Floats) -> Floats:
+        """For normal trajectories: see `GrowthMixture.noise_variance`."""
         raise NotImplementedError
 
     def simulate(self, parameters: Parameters, view: Regression, classes: Ints, generators: Generators) -> Regression:

@@ -189,7 +189,9 @@ class GeneralisedOutcomes(Observed):
             zero = parameters["class_zero"]
             yield extras + _leading(curves, zero)[:, :, 0] if zero.shape[2] else extras
 
-    def responses(self, parameters: Parameters, input: Regressors, curves: Curveset, linear: Floats) -> Floats:
+    def responses(
+        self, parameters: Parameters, input: Regressors, curves: Curveset, linear: Floats, times: Floats
+    ) -> Floats:
         loadings = parameters["loadings"]
         spread = _leading(curves, loadings)
         variance = np.sum(spread**2, axis=1, keepdims=True)

@@ -17,6 +17,7 @@ from longstab.formulas import columns_in
 from longstab.growth.component import Component, Generators, Membership, Observed
 from longstab.growth.event.component import SharesAndEvent, check_event, event_columns
 from longstab.growth.generalised import GeneralisedOutcomes
+from longstab.growth.noise import Noise
 from longstab.growth.normal import NormalOutcomes, noise_ratios
 from longstab.growth.shares import CommonShares, LogitShares
 from longstab.growth.traits import ADVICE, INTERCEPT, Terms
@@ -47,10 +48,10 @@ class GrowthMixture(Mixture):
     covariance : {"shared", "class", "proportional"}
         Whether the classes share the covariance of the random effects. With "proportional", they share it but for a
         factor for each class.
-    residual : {"shared", "class", "subject", "auto"}
+    residual : {"shared", "class", "subject", "time", "auto"}
         Whether they share the residual variance. With "subject", each subject has its own, from one log-normal
-        distribution for all classes. "auto", which ``clusterer="auto"`` uses, lets ``family="auto"`` choose between
-        "shared" and "subject".
+        distribution for all classes. With "time", each time has its own, as in Mplus; where times are ragged, its
+        logarithm is a quadratic in time. "auto", which ``clusterer="auto"`` uses, lets ``family="auto"`` choose.
     n_starts, tol, max_iter
         As for `longstab.GaussianMixture`.
     by_class : str, optional
@@ -94,13 +95,15 @@ class GrowthMixture(Mixture):
     def __post_init__(self) -> None:
         check_choice("random", self.random, RANDOM)
         check_choice("covariance", self.covariance, ("shared", "class", "proportional"))
-        check_choice("residual", self.residual, ("auto", "shared", "class", "subject"))
+        check_choice("residual", self.residual, ("auto", "shared", "class", "subject", "time"))
         if self.n_starts is not None:
             check_count("n_starts", self.n_starts, 1)
         check_number("tol", self.tol)
         check_count("max_iter", self.max_iter, 1)
         if self.serial is not None:
             check_choice("serial", self.serial, ("ar",))
+            if self.residual == "time":
+                raise ValueError("serial='ar' is stationary, so it does not combine with residual='time'. Give one.")
         object.__setattr__(self, "by_class", covariate_formula(self.by_class))
         if not isinstance(self.membership, str | None):
             raise ValueError(f"{ADVICE} It was given {self.membership!r:.200}.")
@@ -111,7 +114,7 @@ class GrowthMixture(Mixture):
         where = {"all": "the whole basis", "line": "the line", "intercept": "the intercept"}.get(self.random)
         where = "the line" if self.random == "all" and not self.from_sums else where
         by = {"shared": "shared", "class": "class-specific", "subject": "subject-specific"}
-        by["proportional"] = "proportional"
+        by |= {"time": "time-specific", "proportional": "proportional"}
         effects = f"random effects on {where}, {by[self.covariance]} covariance" if where else "no random effects"
         noise = by["shared" if self.residual == "auto" else self.residual]
         phrases = [effects, f"{noise} residual variance"] if self.from_sums else [effects]
@@ -219,7 +222,9 @@ class GrowthMixture(Mixture):
         """The trajectories come first."""
         if not self.from_sums:
             return [GeneralisedOutcomes(RANDOM[self.random], self.families)]
-        return [NormalOutcomes(RANDOM[self.random], self.covariance, self.noise_model or "shared", bool(self.serial))]
+        return [
+            NormalOutcomes(RANDOM[self.random], self.covariance, Noise(self.noise_model or "shared", bool(self.serial)))
+        ]
 
     @property
     def from_sums(self) -> bool:
@@ -237,9 +242,10 @@ class GrowthMixture(Mixture):
             )
         if self.serial and len(encoding.outcomes) > 1:
             raise ValueError(f"serial='ar' takes one outcome. Give one of {list(encoding.outcomes)} as y.")
-        if self.serial and encoding.regressors.bases[0].scale.center:
+        if (self.serial or self.residual == "time") and encoding.regressors.bases[0].scale.center:
+            option = "serial='ar'" if self.serial else "residual='time'"
             raise ValueError(
-                "serial='ar' needs the values with their level, which 'slope' and center=True take off. Leave those "
+                f"{option} needs the values with their level, which 'slope' and center=True take off. Leave those "
                 "representations out."
             )
         return replace(encoding.regressors, by_class=self.by_class)
@@ -293,10 +299,17 @@ class GrowthMixture(Mixture):
         each = zip(self.families, view.data, strict=False)
         return sum(visits.remember(("constant", family), partial(of, family, visits)) for family, visits in each)
 
-    def responses(self, parameters: Parameters, method: Any, curves: Curveset, linear: Floats) -> Floats:
+    def responses(self, parameters: Parameters, method: Any, curves: Curveset, linear: Floats, times: Floats) -> Floats:
         if all(family.is_plain for family in self.families):
             return linear
-        return self.observed[0].responses(parameters, method.input, curves, linear)
+        return self.observed[0].responses(parameters, method.input, curves, linear, times)
+
+    def noise_variance(self, parameters: Parameters, input: Regressors, outcome: int, times: Floats) -> Floats:
+        """``[fit, class, time]``: the variance of a normal outcome's independent noise, on the scale of its link.
+
+        Where each subject has its own, it is the median subject's.
+        """
+        return self.observed[0].noise_variance(parameters, input, outcome, times)
 
     def centres(self, parameters: Parameters) -> Floats:
         return parameters["class_mean"]

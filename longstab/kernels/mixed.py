@@ -7,7 +7,7 @@ With u = Z'V⁻¹(y − Zμ), the score for G = LL' is ½(N − M), where N = Σ
 L ← L + ½M⁻¹(N − M)L is Newton's iteration for a matrix square root where subjects are measured well. Unlike EM's, it
 also reaches a singular G at a geometric rate.
 
-Any other noise is this model on other sums: see `kernels.noise_levels` and `kernels.serial`.
+Any other noise is this model on other sums: see `kernels.noise_levels`, `noise_ratios` and `serial`.
 """
 
 from __future__ import annotations
@@ -41,6 +41,7 @@ class LinearMixed(NamedTuple):
     sums: Floats  # fit or 1, block, sum, lane
     log_noise: Floats  # class: log σ²
     mean: Floats  # class, column: μ
+    free: Floats  # class, column: 1, or 0 where μ is held at zero
     loadings: Floats  # class, component, random column: L'
     mean_covariance: Floats  # column, column: C, or empty without REML
     shared_covariance: bool
@@ -79,6 +80,7 @@ def linear_mixed(
     kept_scores: int = 0,
     n_shared: int = 0,
     blocks_apart: bool = False,
+    free: Floats | None = None,
 ) -> LinearMixed:
     """`kept_derivatives` and `kept_scores` say for how many fits it keeps the derivatives and the subjects' scores.
 
@@ -94,6 +96,7 @@ def linear_mixed(
         sums,
         log_noise,
         mean,
+        np.ones((k, p)) if free is None else free,
         loadings,
         mean_covariance,
         shared_covariance,
@@ -119,6 +122,8 @@ def _begin(part: LinearMixed, fit: int, held: bool) -> float:
         if not least < part.log_noise[c] < 50:
             return -math.inf
         part.noise[c] = math.exp(part.log_noise[c])
+        for i in range(part.mean.shape[1]):
+            part.mean[c, i] *= part.free[c, i]
     clear(part.running)
     return 0.0
 
@@ -225,8 +230,8 @@ def _update_means(part: LinearMixed, slot: int) -> float:
         for i in range(p):
             score[i] = totals[c, at[p, i]]
             for j in range(p):
-                inverse[i, j] = totals[c, at[i, j]]
-                score[i] -= inverse[i, j] * mean[c, j]
+                score[i] -= totals[c, at[i, j]] * mean[c, j]
+                inverse[i, j] = totals[c, at[i, j]] * part.free[c, i]  # `invert` skips a row of zeros.
             squares -= (totals[c, at[p, i]] + score[i]) * mean[c, i]
         rank, log_determinant = invert(inverse, part.n_own, 1e-11, found.factor[slot], inverse)
         for i in range(part.n_own):
@@ -245,7 +250,7 @@ def _update_means(part: LinearMixed, slot: int) -> float:
 
 @inlined
 def _update_loadings(part: LinearMixed, slot: int) -> None:
-    """As in the module's docstring. It also takes the random effects' part off the squares and the freedom."""
+    """As in the module's docstring. It also takes the random effects' part off `squares` and `df`."""
     at, totals, loadings, inverse, found = part.at, part.totals, part.loadings, part.inverse, part.found
     k, q = loadings.shape[0], loadings.shape[1]
     expected, score, pull = found.information[slot], found.score[slot], inverse[-1]

@@ -15,12 +15,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from longstab._typing import Floats, Ints
+from longstab._typing import Floats
 from longstab.kernels import parts
 from longstab.kernels.jit import helper, inlined, method
 from longstab.kernels.linalg import invert
 from longstab.kernels.mixed import LinearMixed
-from longstab.kernels.simd import LANES, add_product, clear, exp, filled, lanes, log, running_sums, summed, vectors
+from longstab.kernels.rows import RowBlocks, load, of_block
+from longstab.kernels.simd import add_product, clear, exp, filled, lanes, log, running_sums, summed, vectors
 
 LIMIT = 12.0  # Of |log λ| and |log ρ|.
 STEP = 1e-6  # For differences.
@@ -29,10 +30,7 @@ DAMPING = 1e-6  # Information per subject. Without serial correlation, the data 
 
 
 class Serial(NamedTuple):
-    design: Floats  # fit or 1, row, column
-    values: Floats  # fit or 1, row
-    gaps: Floats  # row: the time since the row before
-    extents: Floats  # fit or 1, block, 2, lane: each subject's first row, and its number of rows
+    rows: RowBlocks  # A row's tag is the time since the row before, and its scratch space holds exp(−ρ gap).
     inner: Any  # A part on `sums`.
     sums: Floats  # 1, 1, sum, lane
     log_noise: Floats  # class
@@ -40,9 +38,6 @@ class Serial(NamedTuple):
     loadings: Floats  # class, component, random column
     serial: Floats  # 2: log λ and log ρ
     kept: Floats  # The loadings, while they are moved for a difference.
-    rows: Floats  # visit of each block, column + 4, lane: Z, y, the gap, exp(−ρ gap), and 1 where there is a visit
-    bounds: Ints  # fit or 1, block + 1: where each block begins in `rows`
-    loaded: Ints  # 1: the fit whose rows these are
     state: Floats  # 2, column + 1, lane: the predictions of the process, and their errors
     log_determinant: Floats  # 1, lane
     densities: Floats  # 2, class, lane: at the parameters, and beside them
@@ -55,15 +50,11 @@ class Serial(NamedTuple):
     factor: Floats  # direction, direction
 
 
-def serial(
-    rows: tuple[Floats, Floats, Floats], extents: Floats, inner: Any, sums: Floats, normal: LinearMixed, at: Floats
-) -> Serial:
-    """`rows` are the design, the values and the gaps. `normal` is `inner`, or lies inside it."""
+def serial(rows: RowBlocks, inner: Any, sums: Floats, normal: LinearMixed, at: Floats) -> Serial:
+    """`normal` is `inner`, or lies inside it."""
     (k, p), n = normal.mean.shape, normal.loadings.shape[1] + 3
-    bounds = np.pad(extents[:, :, 1].max(axis=2).astype(int).cumsum(axis=1), ((0, 0), (1, 0)))
     return Serial(
-        *rows,
-        extents,
+        rows,
         inner,
         sums,
         normal.log_noise,
@@ -71,9 +62,6 @@ def serial(
         normal.loadings,
         at,
         kept=np.zeros_like(normal.loadings),
-        rows=lanes(bounds.max(), p + 4),
-        bounds=bounds,
-        loaded=np.full(1, -1),
         state=lanes(2, p + 1),
         log_determinant=lanes(1),
         densities=lanes(2, k),
@@ -92,31 +80,6 @@ def _within(value: float, limit: float) -> float:
     return min(max(value, -limit), limit)
 
 
-@inlined
-def _own(part: Serial, fit: int, block: int) -> slice:
-    """The block's rows."""
-    bounds = part.bounds[fit % len(part.bounds)]
-    return slice(bounds[block], bounds[block + 1])
-
-
-@inlined
-def _load(part: Serial, fit: int) -> None:
-    """Lay one fit's rows side by side. Each block is as long as its own longest subject, which keeps memory linear."""
-    design, values = part.design[fit % len(part.design)], part.values[fit % len(part.values)]
-    extents, p = part.extents[fit % len(part.extents)], design.shape[1]
-    for block in range(len(extents)):
-        rows = part.rows[_own(part, fit, block)]
-        for lane in range(LANES):
-            for visit in range(len(rows)):
-                row, seen = int(extents[block, 0, lane]) + visit, visit < extents[block, 1, lane]
-                for i in range(p):
-                    rows[visit, i, lane] = design[row, i] if seen else 0.0
-                rows[visit, p, lane] = values[row] if seen else 0.0
-                rows[visit, p + 1, lane] = part.gaps[row] if seen else 0.0
-                rows[visit, p + 3, lane] = seen
-    part.loaded[0] = fit
-
-
 @method(parts.begin, Serial)
 def _begin(part: Serial, fit: int, held: bool) -> float:
     for j in range(2):
@@ -127,9 +90,7 @@ def _begin(part: Serial, fit: int, held: bool) -> float:
         for m in range(part.kept.shape[1]):
             for j in range(part.kept.shape[1]):
                 part.kept[c, m, j] = part.loadings[c, m, j]
-    sample = fit % max(len(part.design), len(part.values), len(part.extents))
-    if part.loaded[0] != sample:
-        _load(part, sample)
+    load(part.rows, fit)
     clear(part.running)
     return parts.begin(part.inner, fit, held)
 
@@ -175,7 +136,11 @@ def _densities(part: Serial, fit: int, held: bool, log_determinant: Any, densiti
 
 @method(parts.add_density, Serial)
 def _add_density(part: Serial, fit: int, block: int, held: bool, log_joint: Any) -> None:
-    rows, densities, sums = part.rows[_own(part, fit, block)], vectors(part.densities)[0], vectors(part.sums)[0, 0]
+    rows, densities, sums = (
+        part.rows.visits[of_block(part.rows, fit, block)],
+        vectors(part.densities)[0],
+        vectors(part.sums)[0, 0],
+    )
     visits, gap, rate = vectors(rows), rows.shape[1] - 3, math.exp(part.serial[1])
     for visit in range(len(visits)):
         visits[visit, gap + 1] = exp(visits[visit, gap] * -rate)
@@ -211,7 +176,7 @@ def _beside(part: Serial, direction: int, rows: Floats) -> Any:
 def _accumulate(part: Serial, fit: int, block: int, members: Any) -> None:
     parts.accumulate(part.inner, 0, 0, members)
     here, beside, scores = vectors(part.densities)[0], vectors(part.densities)[1], vectors(part.scores)
-    weight, rows = filled(1e-100), part.rows[_own(part, fit, block)]
+    weight, rows = filled(1e-100), part.rows.visits[of_block(part.rows, fit, block)]
     for c in range(len(members)):
         weight += members[c]
     for i in range(len(scores)):

@@ -76,7 +76,7 @@ def _add_class(part: SharedMeans, c: int) -> None:
     p, n_shared, precision = len(at) - 1, len(part.score), 1 / normal.noise[c]
     for i in range(own):
         for j in range(i + 1):
-            inverse[i, j] = totals[at[i, j]]
+            inverse[i, j] = totals[at[i, j]] * normal.free[c, i]
     invert(inverse, own, 1e-11, part.factor, inverse)
     for s in range(n_shared):
         column = at[own + s]
@@ -118,7 +118,7 @@ def _update_means(part: SharedMeans, fit: int, sizes: Floats) -> float:
 
 @method(parts.begin, Proportional)
 def _begin_proportional(part: Proportional, fit: int, held: bool) -> float:
-    """Find L and w before the model moves its loadings. After a leap, which leaves the tie, they are close ones."""
+    """Find L and w before the model moves its loadings. An extrapolation leaves the tie, and gets close ones."""
     each, common, q = part.normal.loadings, part.loadings, len(part.loadings)
     norm = 1e-300
     for m in range(q):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -12,15 +13,28 @@ from longstab.kernels import em, ties
 from longstab.kernels.mixed import LinearMixed, linear_mixed
 from longstab.kernels.noise_levels import NoiseLevelsKernel, levels
 from longstab.kernels.parts import Both
-from longstab.kernels.samples import plain
-from longstab.kernels.serial import Serial, serial
 from longstab.kernels.simd import lanes
 from longstab.kernels.sufficient_statistics import n_columns, packed, unpacked
-from longstab.mixture.noise import NoiseLevels, SerialRows
+from longstab.mixture.noise import NoiseLevels
 from longstab.parameters import Parameters, Shapes
 
 # The outcome comes scaled to unit variance. Below this, rounding in the sums would swamp the residuals.
 LEAST_NOISE = 1e-8
+
+
+class NoiseStructure(Protocol):
+    """Noise that is not independent with one variance. Its kernel writes sums on which the plain model holds."""
+
+    @property
+    def lengths(self) -> Ints | None:
+        """Each subject's number of rows, if it works on rows."""
+
+    @property
+    def shapes(self) -> Shapes:
+        """Of its parameters."""
+
+    def around(self, inner: Any, core: Any, parameters: Parameters, gather: em.BlockLayout) -> Any:
+        """Its kernel, around the part `inner`. That is `core`, whose sums it writes, with any ties between classes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,11 +52,12 @@ class MixedPart:
     n_levels: int = 0  # Of the subjects' own noise. It adds the parameter ``noise_spread``.
     n_shared: int = 0  # The last columns, whose means all classes share.
     proportional: bool = False  # The classes' covariances, which are not shared, differ by a factor alone.
-    rows: SerialRows | None = None  # What the sums are made of. It adds the parameter ``serial``.
+    structure: NoiseStructure | None = None  # It holds the data, and of `sums` only the width counts then.
+    masked: bool = False  # It adds the constant parameter ``class_free``: 0 where a class's mean is held at zero.
 
     @property
     def lengths(self) -> Ints | None:
-        return np.diff(self.rows.offsets) if self.rows else None
+        return self.structure.lengths if self.structure else None
 
     def shapes(self, k: int) -> Shapes:
         p = n_columns(self.sums)
@@ -51,16 +66,14 @@ class MixedPart:
             shapes["mean_covariance"] = (p, p)
         if self.n_levels:
             shapes["noise_spread"] = (1,)
-        if self.rows:
-            shapes["serial"] = (2,)
-        return shapes
+        if self.masked:
+            shapes["class_free"] = (k, p)
+        return shapes | (self.structure.shapes if self.structure else {})
 
-    def compiled(
-        self, parameters: Parameters, gather: em.BlockLayout
-    ) -> LinearMixed | NoiseLevelsKernel | Serial | Both:
+    def compiled(self, parameters: Parameters, gather: em.BlockLayout) -> Any:
         """Each kind of noise writes sums for the part inside it."""
         n_sums = self.sums.shape[2]
-        sums = lanes(1, 1, n_sums) if self.rows else gather(self.sums)
+        sums = lanes(1, 1, n_sums) if self.structure else gather(self.sums)
         normal = linear_mixed(
             lanes(1, self.n_levels, n_sums) if self.n_levels else sums,
             parameters["class_log_noise"],
@@ -74,19 +87,15 @@ class MixedPart:
             self.kept_scores,
             self.n_shared,
             blocks_apart=self.n_levels > 0,
+            free=parameters.get("class_free"),
         )
-        part: LinearMixed | NoiseLevelsKernel | Both = normal
-        if self.n_levels:
-            part = levels(sums, normal, parameters["noise_spread"])
+        core = levels(sums, normal, parameters["noise_spread"]) if self.n_levels else normal
+        part: LinearMixed | NoiseLevelsKernel | Both = core
         if self.n_shared:
             part = Both(part, ties.shared_means(normal))
         if self.proportional:
             part = Both(part, ties.proportional(normal))
-        if not (rows := self.rows):
-            return part
-        gather.expect(len(self.sums))
-        arrays = plain(rows.design), plain(rows.values), rows.gaps
-        return serial(arrays, gather(rows.extents), part, sums, normal, parameters["serial"])
+        return self.structure.around(part, core, parameters, gather) if self.structure else part
 
     @staticmethod
     def subjects(parameters: Parameters, classes: Ints, generator: np.random.Generator) -> tuple[Floats, Floats]:

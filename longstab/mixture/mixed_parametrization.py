@@ -33,26 +33,55 @@ def singular(parameters: Parameters) -> Bools:
     return ranks(parameters) < parameters["class_loadings"].shape[2]
 
 
+def _mean_directions(parameters: Parameters, c: int, columns: Ints, spread: float) -> Floats:
+    """``[direction, column]``: steps of one class's mean in these columns, as long as one subject's error in it."""
+    if "noise_design" not in parameters:
+        return spread * np.eye(len(columns))
+    # A time with little noise pins the curve there. Steps along the columns would all move it, and look alike.
+    design = parameters["noise_design"][0][:, columns]
+    variances = _noise(parameters)[0, c] * parameters["noise_ratio"][0]
+    precision = design.T / variances @ design + np.eye(len(columns)) / variances.max()
+    loadings = parameters["class_loadings"][0, c]
+    random = loadings @ np.eye(len(loadings), parameters["class_mean"].shape[2])[:, columns]
+    return np.linalg.cholesky(random.T @ random + np.linalg.inv(precision)).T
+
+
 def means_parametrization(parameters: Parameters, n_shared: int) -> Parametrization:
-    """All classes move together in the last `n_shared` columns."""
+    """All classes move together in the last `n_shared` columns. A mean that is held at zero stays there."""
     mean, loadings = parameters["class_mean"], parameters["class_loadings"]
-    (k, p), n_own = mean.shape[1:], mean.shape[2] - n_shared
-    spread = np.sqrt(_noise(parameters)[0] + np.sum(loadings[0] ** 2, axis=(1, 2)) / p)[:, None]
+    k, p = mean.shape[1:]
+    spread = np.sqrt(_noise(parameters)[0] + np.sum(loadings[0] ** 2, axis=(1, 2)) / p)
+    free, blocks = parameters.get("class_free", np.ones(mean.shape))[0, :, : p - n_shared], []
+    for c in range(k):
+        columns = np.flatnonzero(free[c])
+        blocks.append(np.zeros((len(columns), k, p)))
+        blocks[-1][:, c, columns] = _mean_directions(parameters, c, columns, spread[c])
+    shared = spread.mean() * np.eye(p)[p - n_shared :, None].repeat(k, axis=1)
+    directions = np.concatenate([*blocks, shared])
+    return Parametrization(len(directions), lambda steps: {"class_mean": mean + np.tensordot(steps, directions, 1)})
 
-    def move(steps: Floats) -> Parameters:
-        own = spread * steps[:, : k * n_own].reshape(-1, k, n_own)
-        shared = spread.mean() * steps[:, None, k * n_own :].repeat(k, axis=1)
-        return {"class_mean": mean + np.concatenate([own, shared], axis=2)}
 
-    return Parametrization(k * n_own + n_shared, move)
+def ratios_at_bound(parameters: Parameters) -> Bools:
+    """``[fit, ratio]``: whether the variance of an outcome, or of an outcome at some time, has reached its floor."""
+    variances = np.exp(parameters["class_log_noise"].min(axis=1, keepdims=True)) * parameters["noise_ratio"]
+    return variances < 1.01 * parameters.get("least_variance", 0.0)
 
 
 def noise_parametrization(parameters: Parameters, shared: bool) -> Parametrization:
-    free = ~noise_at_bound(parameters)[0]
+    """Only the products of σ² and a ratio count, so one of these stands still: σ² if it is shared."""
+    free, ratio = ~noise_at_bound(parameters)[0], parameters["noise_ratio"]
     noises = np.ones((int(free.all()), len(free))) if shared else np.eye(len(free))[free]
-    return Parametrization(
-        len(noises), lambda steps: {"class_log_noise": parameters["class_log_noise"] + steps @ noises}
-    )
+    ratios = np.eye(ratio.shape[1])[~ratios_at_bound(parameters)[0]]
+    if shared and ratio.shape[1] > 1:
+        noises = noises[:0]
+    else:
+        ratios = ratios[1:]
+
+    def move(steps: Floats) -> Parameters:
+        moved = {"class_log_noise": parameters["class_log_noise"] + steps[:, : len(noises)] @ noises}
+        return moved | ({"noise_ratio": ratio * np.exp(steps[:, len(noises) :] @ ratios)} if len(ratios) else {})
+
+    return Parametrization(len(noises) + len(ratios), move)
 
 
 def loading_directions(loadings: Floats, noise: float) -> Floats:

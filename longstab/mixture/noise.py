@@ -4,13 +4,19 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from longstab._typing import Bools, Floats, Ints
-from longstab.kernels.noise_levels import MOST_SPREAD, rule
+from longstab.kernels import em
+from longstab.kernels.mixed import LinearMixed
+from longstab.kernels.noise_levels import MOST_SPREAD, NoiseLevelsKernel, rule
+from longstab.kernels.rows import RowBlocks, row_blocks
+from longstab.kernels.samples import plain
+from longstab.kernels.serial import Serial, serial
 from longstab.mixture.parametrization import Parametrization
-from longstab.parameters import Parameters
+from longstab.parameters import Parameters, Shapes
 
 N_LEVELS, ROUGH_LEVELS = 7, 3
 # An iteration only approaches zero. Levels that differ by a hundredth have got there, and so has the noise or the
@@ -43,22 +49,38 @@ class NoiseLevels:
 
 
 @dataclass(frozen=True, eq=False)
-class SerialRows:
+class SubjectRows:
+    """The rows that each subject's sums are made of."""
+
+    design: Floats  # fit or 1, row, column
+    values: Floats  # fit or 1, row
+    offsets: Ints  # subject + 1: where its rows begin
+
+    @property
+    def lengths(self) -> Ints:
+        return np.diff(self.offsets)
+
+    def blocks(self, tags: Floats | Ints, gather: em.BlockLayout) -> RowBlocks:
+        """For a kernel, with one more number ``tags[row]``."""
+        gather.expect(max(len(self.design), len(self.values)))
+        extents = gather(1.0 * np.column_stack([self.offsets[:-1], self.lengths])[None])
+        return row_blocks(plain(self.design), plain(self.values), plain(1.0 * tags), extents)
+
+
+@dataclass(frozen=True, eq=False)
+class SerialRows(SubjectRows):
     """One outcome's rows, for a stationary process beside the noise.
 
     Its parameter is ``serial``: the logs of the process's variance over the noise's, and of the rate at which its
     correlation decays.
     """
 
-    design: Floats  # fit or 1, row, column
-    values: Floats  # fit or 1, row
     times: Floats  # row: in units of the whole follow-up
-    offsets: Ints  # subject + 1
 
     @cached_property
     def visit(self) -> Ints:
         """Each row's number among its subject's."""
-        return np.arange(len(self.times)) - np.repeat(self.offsets[:-1], np.diff(self.offsets))
+        return np.arange(len(self.times)) - np.repeat(self.offsets[:-1], self.lengths)
 
     @cached_property
     def gaps(self) -> Floats:
@@ -66,9 +88,14 @@ class SerialRows:
         return np.diff(self.times, prepend=0) * (self.visit > 0)
 
     @property
-    def extents(self) -> Floats:
-        """``[1, subject, 2]``: each subject's first row, and its number of rows."""
-        return 1.0 * np.column_stack([self.offsets[:-1], np.diff(self.offsets)])[None]
+    def shapes(self) -> Shapes:
+        return {"serial": (2,)}
+
+    def around(
+        self, inner: Any, core: LinearMixed | NoiseLevelsKernel, parameters: Parameters, gather: em.BlockLayout
+    ) -> Serial:
+        normal = core.normal if isinstance(core, NoiseLevelsKernel) else core
+        return serial(self.blocks(self.gaps, gather), inner, core.sums, normal, parameters["serial"])
 
     def start(self) -> Parameters:
         """As much variance as the noise, and a correlation of 0.6 between typical neighbours."""
