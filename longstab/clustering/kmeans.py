@@ -82,7 +82,7 @@ class KMeans(Clusterer):
         points = _points(frame, features)
         start = self._start(points, weights, k, search)
         # In a large sample, a few subjects on a boundary would keep moving for hundreds of passes.
-        end = Lloyd(points, weights).iterate(start[:, None], self.max_iter, patience=1e-4)
+        end = Lloyd(points, weights).iterate(start[:, None], self.max_iter, tolerance=1e-4)
         unconverged = end.moved[:, 0] > 1e-4 * weights.sum(axis=1)
         return frame | {"class_centre": end.centres[:, 0], "status": 1 * unconverged}
 

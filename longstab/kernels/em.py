@@ -1,4 +1,9 @@
-"""The EM driver. It knows a model only as a sum of parts, and hands parameters in and out as named arrays."""
+"""The EM algorithm for any mixture that is a sum of parts, accelerated by SQUAREM (Varadhan and Roland 2008).
+
+`EMSolver` takes and returns parameters as named arrays. Inside, each run's parameters are one vector, θ. A *cycle*
+takes two EM steps from θ, extrapolates along them, and takes one more step from there. The *objective* is the
+log-likelihood plus any log prior, over the total weight of the subjects.
+"""
 
 from __future__ import annotations
 
@@ -16,29 +21,34 @@ from longstab._typing import Floats, Ints
 from longstab.kernels.jit import helper, kernel
 from longstab.kernels.parts import Both, MixtureKernel, step
 from longstab.kernels.reference import by_reference
-from longstab.kernels.samples import Drawn, by_subject
-from longstab.kernels.simd import LANES, lanes, vectors, where_equal
+from longstab.kernels.samples import Drawn, by_subject, plain
+from longstab.kernels.simd import LANES, lanes, short_loops, vectors, where_equal
 from longstab.parameters import Layout, Parameters, Shapes, n_fits
 
 Array = TypeVar("Array", Floats, Ints)
 
-# Python sees Ctrl-C only between calls of a kernel. A first call takes steps over so many blocks times parameters, and
-# later ones last about so many seconds. Neither affects the results.
-FIRST_STINT, STINT_SECONDS = 2**22, 0.25
-# On an inexact likelihood, steps may settle a little below their highest point, or may wander. A climb goes back to
-# that point after so many cycles below it that each changed the objective by more than the one before.
+# Python sees Ctrl-C only between calls of a kernel, so long runs are split over several. That changes no result.
+FIRST_CALL_WORK = 2**22  # Steps × blocks × parameters.
+CALL_SECONDS = 0.25  # Of each later call.
+# On an approximate likelihood, EM may settle a little below its highest point, or wander. A run returns to that point
+# and ends after so many cycles below it that each changed the objective by more than the cycle before.
 PATIENCE = 3
 
 
 class BlockLayout:
-    """Lays out a part's data for the subjects to whom ``weights[fit or 1, subject]`` gives a weight."""
+    """Lays out each part's data in blocks, for the subjects with a positive ``weights[fit or 1, subject]``.
+
+    ``lengths[subject]`` is the number of rows, if any part works on rows. See `samples.Drawn`.
+    """
 
     def __init__(self, weights: Floats, lengths: Ints | None = None) -> None:
-        self.drawn, self.n_fits = Drawn(weights, lengths), len(weights)
-        self.runs = np.zeros(1, np.int64)  # How many have begun. What a part remembers between steps belongs to one.
+        self.drawn = Drawn(weights, lengths)
+        self.n_fits = len(weights)
+        # The number of runs that have begun. When it changes, a part drops what it remembers from earlier steps.
+        self.runs = np.zeros(1, np.int64)
 
     def expect(self, n_fits: int) -> None:
-        """Note that some data differ between so many fits."""
+        """Record that a part has data for this many fits. All parts must agree, unless they have one for all."""
         if n_fits > 1 and self.n_fits not in (1, n_fits):
             raise ValueError(f"There are data for {n_fits} fits, and for {self.n_fits}.")
         self.n_fits = max(self.n_fits, n_fits)
@@ -50,73 +60,86 @@ class BlockLayout:
 
 
 class Part(Protocol):
-    """A term of a mixture's log-density, with its data. One that works on rows gives each subject's ``lengths``."""
+    """A term of a mixture's log-density, with its data, as Python sees it.
+
+    One that works on rows also has the attribute ``lengths[subject]``, the number of rows.
+    """
 
     def shapes(self, k: int) -> Shapes:
-        """Of its parameters in one fit."""
+        """The names and shapes of its parameters in one fit with k classes."""
 
     def compiled(self, parameters: Parameters, gather: BlockLayout) -> Any:
-        """Its named tuple for `parts.step`, which reads and moves these arrays."""
+        """Its named tuple for `parts.step`. That must hold these very arrays, which each step updates in place."""
 
 
 @helper
 def _copy(source: Floats, target: Floats) -> None:
+    short_loops()
     for j in range(len(target)):
         target[j] = source[j]
 
 
 @helper
-def _squarem_step(theta: Floats, one: Floats, two: Floats, reach: float, target: Floats) -> float:
-    """Extrapolate two steps, by at most `reach`: SQUAREM's third scheme (Varadhan and Roland 2008)."""
-    speed, bend = 0.0, 1e-300
+def _squarem_step(theta: Floats, one: Floats, two: Floats, max_length: float, target: Floats) -> float:
+    """Extrapolate from θ and its next two EM steps, `one` and `two`, into `target`. This is SQUAREM's third scheme.
+
+    Returns the step length, from 1 to `max_length`. A length of 1 gives `two`.
+    """
+    short_loops()
+    change_norm, curvature_norm = 0.0, 1e-300
     for j in range(len(theta)):
-        first, second = one[j] - theta[j], two[j] - 2 * one[j] + theta[j]
-        speed += first * first
-        bend += second * second
-    length = math.sqrt(speed / bend)
-    length = reach if length > reach else length if length > 1 else 1.0
+        change = one[j] - theta[j]
+        curvature = two[j] - 2 * one[j] + theta[j]
+        change_norm += change * change
+        curvature_norm += curvature * curvature
+    length = math.sqrt(change_norm / curvature_norm)
+    length = length if length > 1 else 1.0
+    length = max_length if length > max_length else length
     for j in range(len(theta)):
-        first, second = one[j] - theta[j], two[j] - 2 * one[j] + theta[j]
-        target[j] = theta[j] + length * (2 * first + length * second)
+        change = one[j] - theta[j]
+        curvature = two[j] - 2 * one[j] + theta[j]
+        target[j] = theta[j] + length * (2 * change + length * curvature)
     return length
 
 
 class EarlyStopping(NamedTuple):
-    """Lets climbs end early, and spares those that are not needed. The climbs keep its arrays up to date."""
+    """Ends runs that will not beat a fit's best, and skips starts once that best is certain. Runs update its arrays."""
 
-    record: Floats  # fit: the greatest height so far
-    finds: Floats  # fit: how many climbs have got there
-    alike: float  # Heights that differ by less belong to one optimum. A climb ends within a fifth of that.
-    hope: float  # A climb ends if so many cycles like its last would leave it below the record.
-    enough: float  # Finds after which no other climb begins.
+    best: Floats  # fit: the highest objective so far
+    n_found: Floats  # fit: how many runs have reached it
+    same_within: float  # Objectives that differ by less are one optimum. A run ends within a fifth of this of the best.
+    lookahead: float  # A run ends if so many cycles like its last would leave it below the best.
+    n_wanted: float  # Once so many runs have reached the best, the remaining starts are skipped.
 
     @classmethod
-    def new(cls, n_fits: int, alike: float = 0.0, hope: float = math.inf) -> EarlyStopping:
-        """By default, every climb runs its course."""
-        return cls(np.full(n_fits, -np.inf), np.zeros(n_fits), float(alike), float(hope), math.inf)
+    def new(cls, n_fits: int, same_within: float = 0.0, lookahead: float = math.inf) -> EarlyStopping:
+        """Before any run. With the defaults, no run ends early."""
+        return cls(np.full(n_fits, -np.inf), np.zeros(n_fits), float(same_within), float(lookahead), math.inf)
 
 
 class _Plan(NamedTuple):
-    fits: Ints  # The sample that each row of starts belongs to.
+    """What each run is to do. A row is a fit of this call, which may hold only some of the solver's fits."""
+
+    fits: Ints  # row: its fit in the parts' data
     labels: Floats  # row, start, block, lane
-    n_held: int  # Steps with each subject held in the class of its label,
-    n_plain: int  # then plain steps,
-    max_cycles: int  # then cycles of three accelerated ones.
+    n_held: int  # First come so many steps with each subject held in the class of its label,
+    n_plain: int  # then steps without acceleration,
+    max_cycles: int  # and then cycles.
     tolerance: float
     stopping: EarlyStopping
-    begun: Ints  # See `BlockLayout`.
+    runs: Ints  # See `BlockLayout`.
 
 
 class _Progress(NamedTuple):
-    """How far each climb has got. All are ``[row, start]``."""
+    """The state of each run, kept between calls of the kernel. All are ``[row, start]``."""
 
-    first: Floats  # The objective before the first cycle.
-    level: Floats
-    peak: Floats  # The highest level so far,
-    since: Floats  # and the restless cycles since then.
-    gain: Floats
-    reach: Floats  # Of the next leap. It is 0 until the climb has begun.
-    cycles: Floats
+    initial: Floats  # The objective before the first cycle.
+    objective: Floats
+    highest: Floats  # The highest objective so far.
+    n_unsettled: Floats  # The cycles since then that count against `PATIENCE`.
+    gain: Floats  # The absolute change of the objective in the last cycle.
+    max_length: Floats  # Of the next extrapolation. It is 0 until the run has begun.
+    n_cycles: Floats
 
 
 @kernel
@@ -124,99 +147,128 @@ def _run_em(
     model: MixtureKernel,
     plan: _Plan,
     thetas: Floats,
-    at: _Progress,
+    progress: _Progress,
     outputs: Floats,
     work: Floats,
-    done: int,
-    stint: int,
+    n_done: int,
+    n_steps: int,
 ) -> int:
-    """Go on after `done` climbs, for about `stint` steps. It returns how many are done then."""
-    one, two, far, highest = work[0], work[1], work[2], work[3]
-    mixture, stopping, k = by_reference(model), plan.stopping, len(model.sizes)
-    while done < at.level.size and stint > 0:
-        row, start = done // thetas.shape[1], done % thetas.shape[1]
-        fit, theta, subjects = plan.fits[row], thetas[row, start], outputs[row % len(outputs)]
-        level, reach, last_gain = at.level[row, start], at.reach[row, start], at.gain[row, start]
-        if stopping.finds[row] >= stopping.enough:
-            level = -math.inf
-        elif not reach:
-            plan.begun[0] += 1
+    """Advance the runs after the first `n_done`, one by one, for about `n_steps` steps. Returns how many are then done.
+
+    ``thetas[row, start, parameter]`` moves in place. ``outputs[row or 1]`` is the `subjects` of `parts.step`.
+    ``work[4, parameter]`` is scratch space. If it has no parameters, the steps are E steps alone.
+
+    It is one function because a helper that called `step` would have all of the model compiled once more.
+    """
+    mixture, stopping = by_reference(model), plan.stopping
+    one, two = work[0], work[1]  # θ after one EM step, and after two.
+    extrapolated, highest_theta = work[2], work[3]
+    while n_done < progress.objective.size and n_steps > 0:
+        row = n_done // thetas.shape[1]
+        start = n_done % thetas.shape[1]
+        run = row, start
+        fit, theta = plan.fits[row], thetas[run]
+        subjects = outputs[row % len(outputs)]
+        objective, max_length = progress.objective[run], progress.max_length[run]
+        last_gain = progress.gain[run]
+
+        if stopping.n_found[row] >= stopping.n_wanted:  # Skip this start.
+            objective = -math.inf
+        elif not max_length:  # Begin the run.
+            plan.runs[0] += 1
             members, labels = vectors(subjects), vectors(plan.labels)
             for block in range(labels.shape[2] if plan.n_held else 0):
-                for c in range(k):
+                for c in range(len(model.sizes)):
                     members[block, c] = where_equal(labels[row, start, block], c, 1.0)
             for count in range(plan.n_held + plan.n_plain):
-                step(mixture, fit, subjects, count < plan.n_held, theta, theta[: len(one)])
-            level = at.first[row, start] = step(mixture, fit, subjects, False, theta, one)
+                step(mixture, fit, subjects, count < plan.n_held, theta, theta)
+            objective = step(mixture, fit, subjects, False, theta, one)
+            progress.initial[run] = objective
             for earlier in range(start):
-                if abs(at.first[row, earlier] - level) < 1e-11:  # The same start again.
-                    level = -math.inf
-            at.gain[row, start], reach = math.inf, 4.0
-            stint -= plan.n_held + plan.n_plain + 1
-        else:
-            before = level
-            level = step(mixture, fit, subjects, False, one, two)
-            if level > -math.inf:
-                length = _squarem_step(theta, one, two, reach, far)
-                # A step after the leap brings it back inside the model's constraints.
-                landed = step(mixture, fit, subjects, False, far, theta)
-                if landed > -math.inf:
-                    landed = step(mixture, fit, subjects, False, theta, one)
-                if landed >= level:
-                    level = landed
-                    reach = 4 * reach if length == reach else reach
-                else:
+                if abs(progress.initial[row, earlier] - objective) < 1e-11:  # It would repeat that run.
+                    objective = -math.inf
+            progress.gain[run] = math.inf
+            max_length = 4.0
+            n_steps -= plan.n_held + plan.n_plain + 1
+        else:  # Take one cycle.
+            before = objective
+            objective = step(mixture, fit, subjects, False, one, two)
+            if objective > -math.inf:
+                length = _squarem_step(theta, one, two, max_length, extrapolated)
+                # An EM step from the extrapolated point brings it back inside the model's constraints.
+                accelerated = step(mixture, fit, subjects, False, extrapolated, theta)
+                if accelerated > -math.inf:
+                    accelerated = step(mixture, fit, subjects, False, theta, one)
+                if accelerated >= objective:
+                    objective = accelerated
+                    if length == max_length:
+                        max_length *= 4
+                else:  # It overshot, so fall back on plain EM.
                     _copy(two, theta)
-                    level = step(mixture, fit, subjects, False, theta, one)
-                    reach = 1 + length / 4
-                at.gain[row, start] = abs(level - before)
-            at.cycles[row, start] += 1
-            stint -= 3
-        level = level if level > -math.inf else -math.inf
-        at.since[row, start] += at.gain[row, start] > last_gain
-        if level >= at.peak[row, start] or not at.cycles[row, start]:
-            at.peak[row, start], at.since[row, start] = level, 0
-            _copy(theta, highest)
-        stalled = at.since[row, start] >= PATIENCE and level > -math.inf
-        if stalled:
-            level, at.gain[row, start] = at.peak[row, start], 0.0
-            _copy(highest, theta)
-        at.level[row, start], at.reach[row, start] = level, reach
-        gain, short = at.gain[row, start], stopping.record[row] - level
-        ended = gain < plan.tolerance or at.cycles[row, start] >= plan.max_cycles or level == -math.inf
-        if ended or stalled or gain * stopping.hope < short or abs(short) < stopping.alike / 5:
-            done += 1
-            stopping.finds[row] = 1 if short < -stopping.alike else stopping.finds[row] + (short < stopping.alike)
-            stopping.record[row] = level if short < 0 else stopping.record[row]
-    return done
+                    objective = step(mixture, fit, subjects, False, theta, one)
+                    max_length = 1 + length / 4
+                progress.gain[run] = abs(objective - before)
+            progress.n_cycles[run] += 1
+            n_steps -= 3
+        if not objective > -math.inf:  # NaN too.
+            objective = -math.inf
+
+        progress.n_unsettled[run] += progress.gain[run] > last_gain
+        if objective >= progress.highest[run] or not progress.n_cycles[run]:
+            progress.highest[run] = objective
+            progress.n_unsettled[run] = 0
+            _copy(theta, highest_theta)
+        wanders = progress.n_unsettled[run] >= PATIENCE and objective > -math.inf
+        if wanders:
+            objective = progress.highest[run]
+            progress.gain[run] = 0.0
+            _copy(highest_theta, theta)
+        progress.objective[run] = objective
+        progress.max_length[run] = max_length
+
+        gain = progress.gain[run]
+        shortfall = stopping.best[row] - objective
+        ended = gain < plan.tolerance or progress.n_cycles[run] >= plan.max_cycles or objective == -math.inf
+        hopeless = gain * stopping.lookahead < shortfall
+        repeats_best = abs(shortfall) < stopping.same_within / 5
+        if ended or wanders or hopeless or repeats_best:
+            n_done += 1
+            if shortfall < -stopping.same_within:  # A better optimum.
+                stopping.n_found[row] = 1
+            elif shortfall < stopping.same_within:
+                stopping.n_found[row] += 1
+            if shortfall < 0:
+                stopping.best[row] = objective
+    return n_done
 
 
 @dataclass(frozen=True)
 class EMRuns:
-    """Where each start of each fit ended."""
+    """Where EM ended, from each start of each fit."""
 
     parameters: Parameters  # fit, start, ...
-    objective: Floats  # fit, start: per unit of weight; −inf where the start failed, was spared, or repeated another
-    gain: Floats  # fit, start: the change of the objective over the last three steps
+    objective: Floats  # fit, start: −inf where the run failed, was skipped, or would have repeated another
+    gain: Floats  # fit, start: the change of the objective in the last cycle
 
     def best(self, count: int = 1) -> EMRuns:
-        """The highest starts. Among those that differ only by rounding, the earlier wins."""
+        """Each fit's `count` highest runs, best first. Of two that differ only by rounding, the earlier wins."""
         order = np.argsort(1e-9 * np.arange(self.objective.shape[1]) - self.objective, axis=1, kind="stable")
         return self.only((np.arange(len(order))[:, None], order[:, :count]))
 
-    def only(self, kept: Ints | tuple[Ints, Ints]) -> EMRuns:
-        """Some fits, or some of their starts."""
-        parameters = {name: values[kept] for name, values in self.parameters.items()}
-        return EMRuns(parameters, self.objective[kept], self.gain[kept])
+    def only(self, index: Ints | tuple[Ints, Ints]) -> EMRuns:
+        """The runs at an index of fits, or at a pair of indices of fits and starts."""
+        parameters = {name: values[index] for name, values in self.parameters.items()}
+        return EMRuns(parameters, self.objective[index], self.gain[index])
 
     def put(self, fits: Ints, other: EMRuns) -> None:
-        """Replace some fits, in place."""
-        self.objective[fits], self.gain[fits] = other.objective, other.gain
+        """Replace the runs of these fits by `other`, in place."""
+        self.objective[fits] = other.objective
+        self.gain[fits] = other.gain
         for name, values in self.parameters.items():
             values[fits] = other.parameters[name]
 
     def beside(self, other: EMRuns) -> EMRuns:
-        """With more starts of the same fits."""
+        """These runs, followed by other runs of the same fits."""
         both = {name: np.hstack([values, other.parameters[name]]) for name, values in self.parameters.items()}
         return EMRuns(both, np.hstack([self.objective, other.objective]), np.hstack([self.gain, other.gain]))
 
@@ -227,53 +279,70 @@ class EMRuns:
 
 
 def one_start(parameters: Parameters) -> Parameters:
-    """A batch of fits as the only start of each."""
+    """``parameters[name][fit, ...]`` as ``[fit, 1, ...]``, the only start of each fit."""
     return {name: values[:, None] for name, values in parameters.items()}
 
 
 class Evaluation(NamedTuple):
+    """The result of an E step."""
+
     log_density: Floats  # fit, subject: NaN where the parameters are no valid model
     posterior: Floats  # fit, subject, cluster
     log_prior: Floats  # fit
 
 
 class EMSolver:
-    """A mixture of k classes, laid out for the subjects to whom ``weights[fit or 1, subject]`` gives a weight.
+    """EM for a mixture of k classes, on the subjects with a positive ``weights[fit or 1, subject]``.
 
-    It holds scratch space, so each thread needs its own. Arrays over subjects that it takes or gives count those
-    subjects alone, in their order, and may be padded.
+    The first of the `parts` gives the classes' prior probabilities, and the others the density of what is observed.
+    Arrays over subjects that its methods take or return count only the subjects with a weight, in their order, and may
+    be padded at the end. A solver holds scratch space, so each thread needs its own.
     """
 
     def __init__(self, parts: Sequence[Part], k: int, weights: Floats) -> None:
         self._layout = Layout({name: shape for part in parts for name, shape in part.shapes(k).items()})
+        theta = np.zeros(self._layout.size)
         lengths = [own for part in parts if (own := getattr(part, "lengths", None)) is not None]
-        row, blocks = np.zeros(self._layout.size), BlockLayout(weights, np.sum(lengths, axis=0) if lengths else None)
-        self.parts = [part.compiled(self._layout.unpack(row), blocks) for part in parts]
-        self.k, self.n_fits = k, blocks.n_fits
-        sample, self._begun = blocks.drawn, blocks.runs
-        membership, outcome = self.parts[0], reduce(Both, self.parts[1:])
+        blocks = BlockLayout(weights, np.sum(lengths, axis=0) if lengths else None)
+        self.parts = [part.compiled(self._layout.unpack(theta), blocks) for part in parts]
+        self.k = k
+        self.n_fits = blocks.n_fits
+        self.fits = np.arange(self.n_fits)
+        self._drawn = blocks.drawn
+        self._runs = blocks.runs
+        self._n_blocks = self._drawn.weights.shape[1]
         self._mixture = MixtureKernel(
-            membership, outcome, row, sample.weights, sample.n_blocks, lanes(3, k), np.zeros(k)
+            membership=self.parts[0],
+            outcome=reduce(Both, self.parts[1:]),
+            parameters=theta,
+            weights=self._drawn.weights,
+            n_blocks=self._drawn.n_blocks,
+            work=lanes(3, k),
+            sizes=np.zeros(k),
         )
-        self._n_blocks, self.fits, self._drawn = sample.weights.shape[1], np.arange(self.n_fits), sample
 
     def only(self, fits: Ints) -> Self:
-        """The same for some of the fits."""
+        """A solver for some of the fits. It shares this one's data and scratch space."""
         some = copy.copy(self)
-        some.n_fits, some.fits = len(fits), self.fits[fits]
+        some.n_fits = len(fits)
+        some.fits = self.fits[fits]
         return some
 
-    def _run(self, thetas: Floats, plan: _Plan, n_outputs: int, moving: bool) -> tuple[_Progress, Floats]:
-        at, outputs = _Progress(*np.zeros((7, *thetas.shape[:2]))), lanes(n_outputs, self._n_blocks, self.k + 1)
-        scratch, done = np.zeros((4, self._layout.size * moving)), 0
-        stint = FIRST_STINT / (self._n_blocks * self._layout.size + 1)
-        while done < at.level.size:
+    def _run(self, thetas: Floats, plan: _Plan, n_outputs: int, updating: bool) -> tuple[_Progress, Floats]:
+        """Call the kernel until all runs are done. Returns their state, and ``[n_outputs, block, k + 1, lane]``."""
+        progress = _Progress(*np.zeros((len(_Progress._fields), *thetas.shape[:2])))
+        outputs = lanes(n_outputs, self._n_blocks, self.k + 1)
+        work = np.zeros((4, self._layout.size if updating else 0))
+        n_steps = FIRST_CALL_WORK / (self._n_blocks * self._layout.size + 1)
+        n_done = 0
+        while n_done < progress.objective.size:
             began = time.perf_counter()
-            done = _run_em(self._mixture, plan, thetas, at, outputs, scratch, done, 1 + int(stint))
-            stint *= min(8, STINT_SECONDS / (time.perf_counter() - began + 1e-9))
-        return at, outputs
+            n_done = _run_em(self._mixture, plan, thetas, progress, outputs, work, n_done, 1 + int(n_steps))
+            n_steps *= min(8, CALL_SECONDS / (time.perf_counter() - began + 1e-9))
+        return progress, outputs
 
-    def _samples(self, thetas: Floats) -> Ints:
+    def _fits_of(self, thetas: Floats) -> Ints:
+        """The fit in the parts' data that each row of `thetas` belongs to."""
         if self.n_fits not in (1, len(thetas)):
             raise ValueError(f"There are parameters for {len(thetas)} fits, and data for {self.n_fits}.")
         return self.fits if self.n_fits == len(thetas) else np.arange(len(thetas))
@@ -288,10 +357,10 @@ class EMSolver:
         n_plain: int = 0,
         stopping: EarlyStopping | None = None,
     ) -> EMRuns:
-        """Run accelerated EM from ``starts[name][fit, start]`` until three steps together gain less than `tolerance`.
+        """Run accelerated EM from ``starts[name][fit, start]`` until a cycle gains less than `tolerance`.
 
         With ``labels[fit, start, subject]``, the first `n_held` steps hold each subject in its class. Then come
-        `n_plain` steps without acceleration.
+        `n_plain` steps without acceleration. `max_steps` counts the steps after those, at three to a cycle.
         """
         shapes = [starts[name].shape[:2] for name in self._layout.shapes] + [(self.n_fits, 1)]
         if labels is None:
@@ -299,54 +368,56 @@ class EMSolver:
         else:
             shapes.append(labels.shape[:2])
         thetas = self._layout.pack(starts, *np.max(shapes, axis=0))
-        cycles = -(-max_steps // 3)
         plan = _Plan(
-            self._samples(thetas),
-            self._in_lanes(labels),
-            n_held,
-            n_plain,
-            cycles,
-            float(tolerance),
-            stopping or EarlyStopping.new(len(thetas)),
-            self._begun,
+            fits=self._fits_of(thetas),
+            labels=self._in_blocks(labels),
+            n_held=n_held,
+            n_plain=n_plain,
+            max_cycles=math.ceil(max_steps / 3),
+            tolerance=float(tolerance),
+            stopping=stopping or EarlyStopping.new(len(thetas)),
+            runs=self._runs,
         )
-        at, _ = self._run(thetas, plan, 1, moving=True)
-        return EMRuns(self._layout.unpack(thetas), at.level, at.gain)
+        progress, _ = self._run(thetas, plan, 1, updating=True)
+        return EMRuns(self._layout.unpack(thetas), progress.objective, progress.gain)
 
     def _own(self, values: Array) -> Array:
+        """This solver's rows of ``values[fit or 1]``."""
         return values[self.fits] if len(values) > 1 else values
 
-    def _in_lanes(self, labels: Floats) -> Floats:
+    def _in_blocks(self, labels: Floats) -> Floats:
+        """``labels[fit, start, subject]`` as ``[fit, start, block, lane]``."""
         if padding := self._n_blocks * LANES - labels.shape[2]:
             labels = np.concatenate([labels, np.zeros((*labels.shape[:2], padding))], axis=2)
         if self._drawn.order is not None and labels.size:
             labels = np.take_along_axis(labels, self._own(self._drawn.order)[:, None], axis=2)
-        return np.require(labels, np.float64, ["C", "W"]).reshape(*labels.shape[:2], self._n_blocks, LANES)
+        return plain(labels).reshape(*labels.shape[:2], self._n_blocks, LANES)
 
     def evaluate(self, parameters: Parameters) -> Evaluation:
         """One E step at ``parameters[name][fit]``."""
         thetas = self._layout.pack(parameters, max(self.n_fits, n_fits(parameters)))[:, None]
         plan = _Plan(
-            self._samples(thetas),
-            self._in_lanes(np.empty((0, 0, 0))),
-            0,
-            0,
-            0,
-            0.0,
-            EarlyStopping.new(len(thetas)),
-            self._begun,
+            fits=self._fits_of(thetas),
+            labels=self._in_blocks(np.empty((0, 0, 0))),
+            n_held=0,
+            n_plain=0,
+            max_cycles=0,
+            tolerance=0.0,
+            stopping=EarlyStopping.new(len(thetas)),
+            runs=self._runs,
         )
-        at, outputs = self._run(thetas, plan, len(thetas), moving=False)
-        outputs[np.isinf(at.level[:, 0]), :, -1] = np.nan
+        progress, outputs = self._run(thetas, plan, len(thetas), updating=False)
+        objective = progress.objective[:, 0]
+        outputs[np.isinf(objective), :, -1] = np.nan
         subjects = by_subject(outputs, self._n_blocks * LANES)
         weights = self._own(self._mixture.weights).reshape(-1, subjects.shape[1])
-        log_prior = at.level[:, 0] * weights.sum(axis=1) - np.vecdot(subjects[..., -1], weights)
+        log_prior = objective * weights.sum(axis=1) - np.vecdot(subjects[..., -1], weights)
         if self._drawn.order is not None:
             subjects = subjects[np.arange(len(subjects))[:, None], self._own(self._drawn.lane)]
         return Evaluation(subjects[..., -1], subjects[..., :-1], log_prior)
 
 
 def evaluate(parts: Sequence[Part], parameters: Parameters, k: int, n_subjects: int) -> Evaluation:
-    """Every subject's log-density and posterior probabilities."""
+    """One E step for all subjects at ``parameters[name][fit]``, without padding."""
     log_density, posterior, log_prior = EMSolver(parts, k, np.ones((1, n_subjects))).evaluate(parameters)
     return Evaluation(log_density[:, :n_subjects], posterior[:, :n_subjects], log_prior)

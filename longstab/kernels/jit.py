@@ -1,190 +1,97 @@
-"""How kernels are compiled: serial, without the GIL, and cached on disk where that is possible.
+"""The decorators that compile kernels with numba, and the cache that keeps their machine code.
 
-Kernels allocate nothing. Their callers hand them results and scratch space, which lets numba leave out reference
-counting: that halves the compile time and keeps atomic operations out of the inner loops.
+=========  ================================================================================
+`kernel`   a function that Python calls
+`helper`   a function that only compiled code calls
+`inlined`  a helper that becomes part of its caller
+`method`   an inlined helper that is chosen by the type of its first argument
+=========  ================================================================================
+
+Compiled code is serial, releases the GIL and allocates nothing: callers hand in the results and the scratch space.
+numba can therefore leave out reference counting (the option ``_nrt``), which is slow to compile and to run.
 """
 
 from __future__ import annotations
 
 import gc
 import hashlib
+import inspect
 import logging
+import pickle
+import shutil
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
+from weakref import WeakSet
 
+import llvmlite
 import numba
-from llvmlite import ir
-from numba.core import caching, codegen, compiler, types
-from numba.core.registry import cpu_target
-from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import lower_builtin
+import platformdirs
+from numba.core import event
+from numba.extending import overload
 
 from longstab._files import check_writable
-from longstab.kernels.lowering import Compiler
 
-if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+config: Any = numba.config  # Its settings are made at run time, where a type checker cannot see them.
+
+if config.DISABLE_JIT:
     raise ImportError(
         "longstab cannot run with NUMBA_DISABLE_JIT set: its kernels use vector instructions that only the compiler "
         "has. Unset it, or set it to 0."
     )
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
 OPTIONS: Any = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-
-
-@cache
-def _source_digest() -> str:
-    """A digest of every file that holds compiled code."""
-    here = Path(__file__)
-    sources = (path.read_bytes() for path in sorted(here.parents[1].rglob("*.py")))
-    compiled = (text for text in sources if b"kernels.jit" in text or b"from numba" in text)
-    return hashlib.sha256(b"".join(compiled)).hexdigest()
-
-
-def _ensure_folder(locator: caching._CacheLocator) -> None:
-    folder = Path(locator.get_cache_path())
-    folder.mkdir(parents=True, exist_ok=True)
-    check_writable(folder)
-
-
-class _Places(caching.CompileResultCacheImpl):
-    """numba's places for a cache. It tries them with `tempfile`, which on Windows hangs where it may not write."""
-
-    _locator_classes = tuple(  # type: ignore[assignment]
-        type(place.__name__, (place,), {"ensure_cache_path": _ensure_folder})
-        for place in caching.CompileResultCacheImpl._locator_classes
-    )
-
-
-class _Cache(caching.FunctionCache):
-    _impl_class = _Places
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        # numba looks only at the kernel's own file, and would keep code whose callee has changed elsewhere.
-        self._cache_file._source_stamp = (self._cache_file._source_stamp, _source_digest())
-
-    def save_overload(self, sig: object, data: object) -> None:
-        with suppress(OSError):  # A full disk is no reason to stop an analysis.
-            super().save_overload(sig, data)
-
-
-class _Code(codegen.JITCodeLibrary):
-    """A kernel's code. It is optimised once, whole, but for the long wrapper that unpacks its arguments."""
-
-    marks: tuple[str, ...] = ()
-
-    def add_ir_module(self, ir_module: ir.Module) -> None:
-        for function in (each for each in ir_module.functions if not each.is_declaration):
-            for mark in ("optnone", "noinline") if function.name.startswith("_ZN7cpython") else self.marks:
-                set.add(function.attributes, mark)  # llvmlite's own `add` knows none of those in quotes.
-        super().add_ir_module(ir_module)
-
-    def _optimize_functions(self, ll_module: Any) -> None:
-        ll_module.data_layout = self._codegen._data_layout
-
-
-class _Piece(_Code):
-    """A helper's code, which exists only to be linked into kernels."""
-
-    # Most of its loops make a few turns. Unrolling slows them and the compiler, and so does a call of `memset`.
-    marks = ("optsize", '"no-builtins"')
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
-
-
-@cache
-def _announce() -> None:
-    """Through `logging`, which writes to stderr unless it is told otherwise."""
-    logging.getLogger("longstab").warning(
-        "longstab is compiling, which takes some seconds once for each kind of model."
-    )
-
-
-class _KernelCompiler(Compiler):
-    def compile_extra(self, func: Callable[..., Any]) -> Any:
-        _announce()
-        self.state.library = _Code(self.state.targetctx.codegen(), func.__qualname__)
-        self.state.library.enable_object_caching()
-        collecting = gc.isenabled()
-        gc.disable()  # The compiler makes millions of objects, and looking through them takes an eighth of its time.
-        try:
-            return super().compile_extra(func)
-        finally:
-            if collecting:
-                gc.enable()
+KERNELS = Path(__file__).parent
+# What numba raises when it cannot write a cache file, or finds one cut short. Kernels raise none of these.
+CACHE_ERRORS = (OSError, EOFError, pickle.UnpicklingError)
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that Python calls."""
-    dispatcher = numba.njit(**OPTIONS, pipeline_class=_KernelCompiler)(function)
-    with suppress(RuntimeError):  # No folder is writable: compile in each process.
-        dispatcher._cache = _Cache(function)
-    return cast(Function, dispatcher)
+    """Compile a function that Python calls, on its first call with each combination of types.
 
-
-@cache
-def _piece(function: Callable[..., Any], arguments: tuple[Any, ...], inline: bool) -> Any:
-    flags: Any = compiler.Flags()
-    target = cpu_target.target_context
-    cpu_target.options.parse_as_flags(flags, OPTIONS | {"no_cpython_wrapper": True, "forceinline": inline})
-    flags.enable_pyobject, flags.no_compile = False, True
-    library = _Piece(target.codegen(), function.__qualname__)
-    typing = cpu_target.typing_context
-    return compiler.compile_extra(typing, target, function, arguments, None, flags, {}, library, Compiler)
-
-
-def _define(name: Callable[..., Any], choose: Callable[..., Any], inline: bool) -> None:
-    """Make a call of `name` inside kernels run the function that `choose` gives for the types of its arguments.
-
-    numba's own ways compile a function again for each literal and each kind of caller, and each to machine code.
+    It takes its arguments by position. It can call helpers from this folder and from its own file, but no kernel.
     """
+    compiled, folder = _cached(function) or (numba.njit(**OPTIONS)(function), None)
+    _listener.kernels.add(compiled)
+    if folder is None:
+        return cast(Function, compiled)
 
-    class Template(AbstractTemplate):
-        key = name
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        # A damaged file may be followed by a failed write. After that, the code is in memory and the call succeeds.
+        for _ in range(3):
+            try:
+                return compiled(*arguments)
+            except CACHE_ERRORS as error:
+                # numba writes its index before the code, so the index may now point to the wrong file.
+                shutil.rmtree(folder, ignore_errors=True)
+                cause = error
+        raise OSError(f"longstab cannot use its compiled code ({cause!r}). Delete the folder {folder}.") from cause
 
-        def generic(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-            arguments = tuple(map(types.unliteral, arguments))
-            return _piece(choose(*arguments), arguments, inline).signature
-
-    infer_global(name, types.Function(Template))
-
-    @lower_builtin(name, types.VarArg(types.Any))
-    def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        piece = _piece(choose(*signature.args), signature.args, inline)
-        context.add_linking_libs([piece.library])
-        return context.call_internal(builder, piece.fndesc, signature, values)
+    return cast(Function, call)
 
 
 def helper(function: Function) -> Function:
-    """A function that only kernels call, with all its arguments by position. It cannot return an array."""
-    _define(function, lambda *_: function, inline=False)
+    """Let compiled code call a function, with its arguments by position. It cannot return an array."""
+    _register(function, lambda *_: function, inline=False)
     return function
 
 
 def inlined(function: Function) -> Function:
-    """A helper that becomes part of its caller, as methods do."""
-    _define(function, lambda *_: function, inline=True)
+    """A helper that becomes part of its caller.
+
+    Its machine code is made again for each function above it, so a long chain of these is slow to compile.
+    """
+    _register(function, lambda *_: function, inline=True)
     return function
 
 
-@cache
-def _methods(generic: Callable[..., Any]) -> dict[type, Callable[..., Any]]:
-    methods: dict[type, Callable[..., Any]] = {}
-    _define(generic, lambda owner, *_: methods[owner.instance_class], inline=True)
-    return methods
-
-
 def method(generic: Callable[..., Any], *owners: type) -> Callable[[Function], Function]:
-    """Make a function what `generic` means, inside kernels, when its first argument is one of these named tuples.
+    """Make a function what `generic` means in compiled code, when its first argument is one of these named tuples.
 
     A kernel is compiled for each kind of tuple when it first meets one, so a model that is not used costs no time.
     """
@@ -194,3 +101,76 @@ def method(generic: Callable[..., Any], *owners: type) -> Callable[[Function], F
         return function
 
     return register
+
+
+@cache
+def _methods(generic: Callable[..., Any]) -> dict[type, Callable[..., Any]]:
+    """The table of a generic function's methods, by class of named tuple."""
+    methods: dict[type, Callable[..., Any]] = {}
+    _register(generic, lambda owner, *_: methods[owner.instance_class], inline=True)
+    return methods
+
+
+def _register(name: Callable[..., Any], choose: Callable[..., Any], inline: bool) -> None:
+    """Make a call of `name` in compiled code run the function that `choose` returns for the types of its arguments."""
+    overload(name, jit_options=OPTIONS | {"forceinline": inline}, strict=False)(choose)
+
+
+def _cached(function: Callable[..., Any]) -> tuple[Any, Path] | None:
+    """The function with a cache in the first place that can be written, and that cache's folder. None if there is none.
+
+    numba would choose a folder itself, but it looks for changes only in the kernel's own file, and reuses the names of
+    outdated files. In a folder that is named after all the sources, there is no outdated code to load.
+    """
+    chosen_by_user = config.CACHE_DIR
+    for place in filter(None, [chosen_by_user, KERNELS / "__pycache__", platformdirs.user_cache_dir("longstab")]):
+        try:
+            with suppress(OSError, RuntimeError):
+                folder = Path(place, _digest(inspect.getfile(function))).absolute()
+                folder.mkdir(parents=True, exist_ok=True)
+                check_writable(folder)  # numba's own check uses `tempfile`, which on Windows hangs if it is refused.
+                config.CACHE_DIR = str(folder)
+                compiled = numba.njit(**OPTIONS, cache=True)(function)
+                if Path(compiled.stats.cache_path).is_relative_to(folder):
+                    return compiled, folder
+        finally:
+            config.CACHE_DIR = chosen_by_user
+    return None
+
+
+@cache
+def _digest(file: str) -> str:
+    """A name that changes with anything that the machine code of this file's kernels depends on."""
+    digest = hashlib.sha256(f"{numba.__version__} {llvmlite.__version__} {config.BOUNDSCHECK}".encode())
+    for path in sorted({*KERNELS.glob("*.py"), Path(file)}):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+class _CompileListener(event.Listener):
+    """Says once that kernels are compiling, and pauses the garbage collector while they do.
+
+    The compiler makes millions of objects, and looking through them would take an eighth of its time.
+    """
+
+    def __init__(self) -> None:
+        self.kernels: WeakSet[Any] = WeakSet()
+        self.has_announced = self.was_collecting = False
+
+    def on_start(self, event: Any) -> None:
+        if event.data["dispatcher"] not in self.kernels:
+            return
+        if not self.has_announced:
+            message = "longstab is compiling, which takes some seconds once for each kind of model."
+            logging.getLogger("longstab").warning(message)
+            self.has_announced = True
+        self.was_collecting = gc.isenabled()
+        gc.disable()
+
+    def on_end(self, event: Any) -> None:
+        if event.data["dispatcher"] in self.kernels and self.was_collecting:
+            gc.enable()
+
+
+_listener = _CompileListener()
+event.register("numba:compile", _listener)

@@ -9,6 +9,7 @@ import math
 
 from longstab._typing import Floats
 from longstab.kernels.jit import helper
+from longstab.kernels.simd import short_loops
 
 
 @helper
@@ -19,6 +20,7 @@ def invert(matrix: Floats, size: int, tolerance: float, factor: Floats, inverse:
     change of units affects. `factor` gets the inverse F of the Cholesky factor, with zero rows for such columns, so
     that ``inverse = F'F`` and ``F matrix F'`` is the identity on the rest. `inverse` may be `matrix` itself.
     """
+    short_loops()
     rank, determinant, log_determinant = 0, 1.0, 0.0
     for i in range(size):
         # Row i of the Cholesky factor is F matrix[i, :i]. It rests in the upper triangle until row i of F is known.

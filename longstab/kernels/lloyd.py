@@ -1,4 +1,7 @@
-"""Weighted k-means with k-means++ seeding (Arthur and Vassilvitskii 2007), for its own sake and to start mixtures."""
+"""Weighted k-means by Lloyd's algorithm, with k-means++ seeding (Arthur and Vassilvitskii 2007).
+
+It serves as a clusterer, and gives mixtures their first starts.
+"""
 
 from __future__ import annotations
 
@@ -26,15 +29,21 @@ from longstab.kernels.simd import (
 
 
 class Solutions(NamedTuple):
+    """Where k-means ended, from each start of each fit."""
+
     centres: Floats  # fit, start, cluster, feature
     labels: Floats  # fit, start, subject (inside the kernel: block, lane). Only subjects with a weight count.
-    inertia: Floats  # fit, start
+    inertia: Floats  # fit, start: the weighted sum of squared distances to the centres
     moved: Floats  # fit, start: the weight that changed cluster in the last pass
 
 
 @kernel
 def _seed(sample: Blocks, picks: Floats, centres: Floats, nearest: Floats) -> None:
-    """Pick each centre with a chance in proportion to weight times squared distance from those before."""
+    """Write ``centres[fit, start, cluster, feature]``, using up the uniform numbers ``picks[fit, start, cluster]``.
+
+    A subject becomes the next centre with a chance in proportion to its weight times its squared distance from the
+    nearest centre so far. ``nearest[block, lane]`` is scratch space for that product.
+    """
     x, weights, distances = vectors(sample.values), vectors(sample.weights), vectors(nearest)
     for fit in range(centres.shape[0]):
         n_blocks = sample.n_blocks[fit]
@@ -51,7 +60,9 @@ def _seed(sample: Blocks, picks: Floats, centres: Floats, nearest: Floats) -> No
                         distance = where_less(distance, distances[block], distance, distances[block])
                     distances[block] = distance
                     mass += distance
-                left, block, lane = picks[fit, start, c] * total(mass), 0, 0
+                # Walk along the cumulative sum, first by blocks and then by lanes.
+                left = picks[fit, start, c] * total(mass)
+                block = lane = 0
                 while block < n_blocks - 1 and left > total(distances[block]):
                     left -= total(distances[block])
                     block += 1
@@ -63,7 +74,11 @@ def _seed(sample: Blocks, picks: Floats, centres: Floats, nearest: Floats) -> No
 
 
 @kernel
-def _iterate(sample: Blocks, max_passes: int, patience: float, solutions: Solutions, sums: Floats) -> None:
+def _iterate(sample: Blocks, max_passes: int, tolerance: float, solutions: Solutions, sums: Floats) -> None:
+    """Move ``solutions.centres`` in place, and fill in the rest of `solutions`.
+
+    `sums` has k × d running sums for the clusters' features, and then k for their weights.
+    """
     x, weights = vectors(sample.values), vectors(sample.weights)
     centres, labels = solutions.centres, vectors(solutions.labels)
     k, d = centres.shape[2], centres.shape[3]
@@ -73,7 +88,8 @@ def _iterate(sample: Blocks, max_passes: int, patience: float, solutions: Soluti
                 inertia = moved = size = filled(0.0)
                 clear(sums)
                 for block in range(sample.n_blocks[fit]):
-                    weight, least, label = weights[fit, block], filled(math.inf), filled(0.0)
+                    weight = weights[fit, block]
+                    least, label = filled(math.inf), filled(0.0)
                     for c in range(k):
                         distance = filled(0.0)
                         for j in range(d):
@@ -90,33 +106,37 @@ def _iterate(sample: Blocks, max_passes: int, patience: float, solutions: Soluti
                         add_product(sums, k * d + c, member, filled(1.0))
                         for j in range(d):
                             add_product(sums, c * d + j, member, x[fit, block, j])
-                solutions.inertia[fit, start], solutions.moved[fit, start] = total(inertia), total(moved)
-                if count == max_passes - 1 or (count and total(moved) <= patience * total(size)):
+                solutions.inertia[fit, start] = total(inertia)
+                solutions.moved[fit, start] = total(moved)
+                if count == max_passes - 1 or (count and total(moved) <= tolerance * total(size)):
                     break
                 for c in range(k):
                     members = summed(sums, k * d + c)
-                    for j in range(d if members else 0):
+                    for j in range(d if members else 0):  # An empty cluster keeps its centre.
                         centres[fit, start, c, j] = summed(sums, c * d + j) / members
 
 
 class Lloyd:
-    """The points ``values[fit or 1, subject]`` to which ``weights[fit, subject]`` gives a weight."""
+    """k-means on the points ``values[fit or 1, subject, feature]`` with a positive ``weights[fit, subject]``."""
 
     def __init__(self, values: Floats, weights: Floats) -> None:
         self._sample = gather(values, weights)
 
     def seed(self, picks: Floats) -> Floats:
-        """Starting centres, from uniform numbers ``picks[fit, start, cluster]``."""
+        """Starting centres ``[fit, start, cluster, feature]``, from uniform numbers ``picks[fit, start, cluster]``."""
         centres = np.empty((*picks.shape, self._sample.values.shape[2]))
         _seed(self._sample, np.ascontiguousarray(picks), centres, lanes(self._sample.weights.shape[1]))
         return centres
 
-    def iterate(self, centres: Floats, max_passes: int, patience: float = 0.0) -> Solutions:
-        """Go on until no more than the share `patience` of the weight moves. One pass only assigns."""
+    def iterate(self, centres: Floats, max_passes: int, tolerance: float = 0.0) -> Solutions:
+        """From ``centres[fit, start, cluster, feature]``, until at most the share `tolerance` of the weight moves.
+
+        With one pass, it assigns the points to the given centres.
+        """
         n_fits, n_starts, k, d = centres.shape
         if (n_fits, d) != (len(self._sample.values), self._sample.values.shape[2]):
             raise ValueError(f"Centres with {d} features do not suit data with {self._sample.values.shape[2]}.")
         labels = lanes(n_fits, n_starts, self._sample.weights.shape[1])
         found = Solutions(np.array(centres, np.float64, order="C"), labels, *np.zeros((2, n_fits, n_starts)))
-        _iterate(self._sample, max_passes, patience, found, running_sums(k * (d + 1)))
+        _iterate(self._sample, max_passes, tolerance, found, running_sums(k * (d + 1)))
         return found._replace(labels=labels.reshape(n_fits, n_starts, -1))

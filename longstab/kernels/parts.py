@@ -1,7 +1,14 @@
 """One EM step, for a mixture whose log-density for a subject and a class is a sum of parts.
 
-A part is a named tuple that holds its data, views of its parameters, and scratch space for one thread. It supplies the
-four functions below through `jit.method`.
+In compiled code, a part is a named tuple of its data, views of its parameters, and scratch space for one thread. It
+supplies the four functions below through `jit.method`, and `step` calls them in this order::
+
+    begin                 once
+        add_density       for each block of subjects: the E step
+        accumulate        for the same block: the sufficient statistics
+    update                once: the M step
+
+`SharesKernel` is the simplest example. `fit` says which of the batch's data to use.
 """
 
 from __future__ import annotations
@@ -17,36 +24,40 @@ from longstab.kernels.simd import exp, filled, log, total, vectors, where_less
 
 
 def begin(part: Any, fit: int, held: bool) -> float:
-    """Get ready for a pass. Returns the log prior, or −inf if the parameters are no valid model.
+    """Prepare a step, and clear the sums. Returns the log prior, or −inf if the parameters are no valid model.
 
-    If the subjects are `held` in given classes, nothing reads the densities.
+    `held` says that the subjects' classes are given, as at the start of a run. Nothing then reads the densities.
     """
     raise NotImplementedError
 
 
 def add_density(part: Any, fit: int, block: int, held: bool, log_joint: Any) -> None:
-    """Add the block's log-density under each class to ``log_joint[class]``."""
+    """Add the block's log-densities under each class to ``log_joint[class]``, an array of vectors."""
     raise NotImplementedError
 
 
 def accumulate(part: Any, fit: int, block: int, members: Any) -> None:
-    """Add the same block to the part's totals, with the weights ``members[class]``."""
+    """Add the same block to the part's sums. ``members[class]`` is each subject's weight times its posterior."""
     raise NotImplementedError
 
 
 def update(part: Any, fit: int, sizes: Floats) -> float:
-    """Move the parameters, in place. Returns any term of the objective that only the totals give."""
+    """Update the parameters in place, from the sums. ``sizes[class]`` is the total of `members`.
+
+    Returns any term of the log-likelihood that needs the sums, such as REML's, or else 0.
+    """
     raise NotImplementedError
 
 
 class SharesKernel(NamedTuple):
-    """The class shares."""
+    """The prior probabilities of the classes, where they are the same for all subjects."""
 
     share: Floats  # class
     log_share: Floats  # class
 
 
 def shares(share: Floats) -> SharesKernel:
+    """The part for the parameters ``share[class]``."""
     return SharesKernel(share, np.zeros(len(share)))
 
 
@@ -67,7 +78,7 @@ def _add_density(part: SharesKernel, fit: int, block: int, held: bool, log_joint
 
 @method(accumulate, SharesKernel)
 def _accumulate(part: SharesKernel, fit: int, block: int, members: Any) -> None:
-    """The classes' sizes are all that it needs."""
+    """Nothing to add: `update` needs only the classes' sizes."""
 
 
 @method(update, SharesKernel)
@@ -110,11 +121,11 @@ def _update_both(part: Both, fit: int, sizes: Floats) -> float:
 
 
 class MixtureKernel(NamedTuple):
-    """The classes' shares and all that is observed, on a batch of weighted samples."""
+    """A whole mixture, on a batch of weighted samples."""
 
-    membership: Any
-    outcome: Any
-    parameters: Floats  # The row of numbers that the parts' parameters are views of.
+    membership: Any  # The part that gives the classes' prior probabilities.
+    outcome: Any  # The part that gives the density of all that is observed.
+    parameters: Floats  # θ, the vector that the parts' parameters are views of.
     weights: Floats  # fit or 1, block, lane
     n_blocks: Ints  # fit or 1
     work: Floats  # 3, class, lane
@@ -123,12 +134,16 @@ class MixtureKernel(NamedTuple):
 
 @inlined
 def normalise(log_joint: Any, posterior: Any) -> Any:
-    """Write the posterior probabilities, and return the log of the mixture's density. Overwrites `log_joint`."""
+    """Write ``posterior[class]``, the softmax of ``log_joint[class]``, and return the log of their sum of exponentials.
+
+    It overwrites `log_joint`. Relative to the largest term, that term is exp(0), so k classes need only k − 1 calls of
+    `exp`. But the largest is another class in each lane, which is what the first and the last loop sort out.
+    """
     top, k = log_joint[0], len(log_joint)
     if k == 1:
         posterior[0] = filled(1.0)
         return top
-    # The largest term is exp(0), so only the loser of each comparison needs an exp. The way back sorts them out.
+    # Compare each class with the largest before it. Keep the smaller of the two, and the sign of the difference.
     for c in range(1, k):
         term = log_joint[c]
         posterior[c] = top - term
@@ -138,25 +153,29 @@ def normalise(log_joint: Any, posterior: Any) -> Any:
     for c in range(1, k):
         log_joint[c] = exp(log_joint[c] - top)
         density += log_joint[c]
-    leader = scale = 1.0 / density
+    # Undo the comparisons from the last, so that each class gets its own probability.
+    scale = 1.0 / density
+    larger = scale
     for c in range(k - 1, 0, -1):
-        lead, loser = posterior[c], log_joint[c] * scale
-        posterior[c] = where_less(lead, 0.0, leader, loser)
-        leader = where_less(lead, 0.0, loser, leader)
-    posterior[0] = leader
+        difference = posterior[c]
+        smaller = log_joint[c] * scale
+        posterior[c] = where_less(difference, 0.0, larger, smaller)
+        larger = where_less(difference, 0.0, smaller, larger)
+    posterior[0] = larger
     return top + log(density)
 
 
 @helper
 def step(mixture: MixtureKernel, fit: int, subjects: Floats, held: bool, old: Floats, new: Floats) -> float:
-    """One E and M step from the parameters `old` to `new`; the E step alone if `new` is empty.
+    """One E and M step from the parameter vector `old` to `new`, or the E step alone if `new` is empty.
 
-    It returns the objective at `old` per unit of weight, or −inf where that is no valid model. It writes each subject's
-    posterior probabilities, and after them its log-density, to ``subjects[block, :, lane]``. If the subjects are
-    `held`, it reads the probabilities instead, and its value means nothing.
+    Returns the objective at `old`, or −inf where that is no valid model. ``subjects[block, k + 1, lane]`` gets each
+    subject's posterior probabilities, and then its log-density. If the subjects are `held`, the probabilities are read
+    from there instead, and the returned value means nothing.
     """
     membership, outcome, sizes = mixture.membership, mixture.outcome, mixture.sizes
-    k, sample = len(sizes), fit % len(mixture.weights)
+    k = len(sizes)
+    sample = fit % len(mixture.weights)
     weights, posterior, work = vectors(mixture.weights), vectors(subjects), vectors(mixture.work)
     log_joint, members, running = work[0], work[1], work[2]
     for j in range(len(old)):
@@ -185,7 +204,7 @@ def step(mixture: MixtureKernel, fit: int, subjects: Floats, held: bool, old: Fl
 
     size = 0.0
     for c in range(k):
-        sizes[c] = total(running[c]) + 1e-100
+        sizes[c] = total(running[c]) + 1e-100  # An empty class must not divide by zero.
         size += sizes[c]
     if len(new):
         log_prior += update(membership, fit, sizes) + update(outcome, fit, sizes)

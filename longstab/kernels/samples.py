@@ -1,7 +1,7 @@
-"""Weighted subjects, laid out for vector kernels.
+"""A batch of weighted samples, laid out in blocks of subjects for the vector kernels.
 
-Throughout the core, the first axis of an array runs over a batch of fits. It has length 1 where all fits share the
-array, and no fit's result depends on the others in its batch.
+A sample is a row of ``weights[fit, subject]``, such as the counts of a bootstrap draw. Subjects of weight 0 are left
+out of its blocks. No fit's result depends on the others in its batch.
 """
 
 from __future__ import annotations
@@ -13,11 +13,11 @@ import numpy as np
 
 from longstab._typing import Floats, Ints
 from longstab.kernels.jit import kernel
-from longstab.kernels.simd import LANES, lanes
+from longstab.kernels.simd import LANES, lanes, short_loops
 
 
 class Blocks(NamedTuple):
-    """Subjects in blocks. Lanes past the last subject hold zeros, with weight 0."""
+    """The subjects with a weight, in blocks. Lanes past the last subject hold zeros, with weight 0."""
 
     values: Floats  # fit, block, variable, lane
     weights: Floats  # fit, block, lane
@@ -26,6 +26,7 @@ class Blocks(NamedTuple):
 
 @kernel
 def _select(weights: Floats, subjects: Ints, counts: Ints) -> None:
+    """Write the subjects with a positive weight to the front of ``subjects[fit]``, and their number to `counts`."""
     for fit in range(len(weights)):
         count = 0
         for subject in range(weights.shape[1]):  # Without a branch, which a random draw would mislead.
@@ -36,27 +37,35 @@ def _select(weights: Floats, subjects: Ints, counts: Ints) -> None:
 
 @kernel
 def _gather(values: Floats, subjects: Ints, counts: Ints, blocks: Floats) -> None:
+    """Copy the first ``counts[fit or 1]`` of the ``subjects[fit or 1]`` from `values` into `blocks`."""
+    short_loops()
     for fit in range(len(blocks)):
-        source, draw = fit % len(values), fit % len(counts)
-        for place in range(counts[draw]):
-            for variable in range(values.shape[2]):
-                blocks[fit, place // LANES, variable, place % LANES] = values[source, subjects[draw, place], variable]
+        source = values[fit % len(values)]
+        sample = fit % len(counts)
+        for block in range(blocks.shape[1]):
+            n_left = counts[sample] - block * LANES
+            for lane in range(LANES if n_left > LANES else n_left):
+                row = source[subjects[sample, block * LANES + lane]]
+                for variable in range(len(row)):
+                    blocks[fit, block, variable, lane] = row[variable]
 
 
 def plain(array: Floats) -> Floats:
-    """The array as the one type that kernels are compiled for: contiguous and writable."""
+    """The array as the one type that kernels are compiled for: float64, C-contiguous and writable."""
     return np.require(array, np.float64, ["C", "W"])
 
 
 class Drawn:
-    """The subjects to whom ``weights[fit or 1, subject]`` gives a weight.
+    """Where the subjects with a positive ``weights[fit or 1, subject]`` lie in blocks.
 
-    A block of rows costs as much as its longest subject. Given their `lengths`, subjects are laid out shortest first,
-    and ``order[fit or 1]`` says which of them, counted in their own order, is in each lane.
+    They keep their order, unless ``lengths[subject]`` gives their numbers of rows. A block of rows costs as much as its
+    longest subject, so they are then sorted by length. ``order[fit or 1, position]`` says which subject lies at each
+    position, counting only those with a weight. It is None if they are not sorted.
     """
 
     def __init__(self, weights: Floats, lengths: Ints | None = None) -> None:
-        self._subjects, self._counts = np.empty(weights.shape, np.int64), np.empty(len(weights), np.int64)
+        self._subjects = np.empty(weights.shape, np.int64)
+        self._counts = np.empty(len(weights), np.int64)
         _select(plain(weights), self._subjects, self._counts)
         self.n_blocks = (self._counts + LANES - 1) // LANES  # fit or 1
         self._width = int(self.n_blocks.max())
@@ -64,6 +73,7 @@ class Drawn:
         self.weights = self.blocks(weights[..., None])[:, :, 0]  # fit or 1, block, lane
 
     def _sort(self, lengths: Ints) -> Ints:
+        """Sort each fit's subjects by length, in place, and return their `order`."""
         keys = np.full((len(self._counts), self._width * LANES), np.inf)
         for subjects, count, own in zip(self._subjects, self._counts, keys, strict=True):
             own[:count] = lengths[subjects[:count]]
@@ -72,7 +82,7 @@ class Drawn:
 
     @cached_property
     def lane(self) -> Ints:
-        """The inverse of `order`."""
+        """``[fit or 1, subject with a weight]``: its position. This is the inverse of `order`."""
         return np.argsort(np.asarray(self.order))
 
     def blocks(self, values: Floats) -> Floats:
@@ -92,7 +102,7 @@ def gather(values: Floats, weights: Floats) -> Blocks:
 
 
 def by_subject(blocks: Floats, n: int) -> Floats:
-    """``[fit, block, variable, lane]`` as ``[fit, subject, variable]``. In memory, each variable stays together."""
+    """``[fit, block, variable, lane]`` as ``[fit, subject, variable]``, for the first n subjects."""
     n_fits, n_blocks, n_variables, _ = blocks.shape
     return blocks.swapaxes(1, 2).reshape(n_fits, n_variables, n_blocks * LANES).mT[:, :n]
 
@@ -103,16 +113,21 @@ def in_blocks(values: Floats) -> Floats:
 
 
 def first_largest(values: Floats) -> Ints:
-    """``values.argmax(axis=-1)`` as bytes. Along an axis of classes, that is far slower."""
-    most, places, beyond = values.max(axis=-1), np.zeros(values.shape[:-1], np.int8), np.ones(values.shape[:-1], bool)
-    for own in np.moveaxis(values, -1, 0)[:-1]:
-        beyond &= own < most
-        places += beyond
-    return places
+    """``values.argmax(axis=-1)`` as int8. NumPy's own is far slower along a short axis, such as that of classes."""
+    largest = values.max(axis=-1)
+    index = np.zeros(largest.shape, np.int8)
+    comes_later = np.ones(largest.shape, bool)
+    for column in np.moveaxis(values, -1, 0)[:-1]:
+        comes_later &= column < largest
+        index += comes_later
+    return index
 
 
 def uniforms(seeds: Ints, size: int, start: int = 0) -> Floats:
-    """For each seed, this stretch of its own stream of numbers in [0, 1): SplitMix64 (Steele, Lea and Flood 2014)."""
+    """Random numbers ``[seed, size]`` in [0, 1), from position `start` of each seed's own stream.
+
+    The generator is SplitMix64 (Steele, Lea and Flood 2014), which can jump to any position.
+    """
     z = seeds.astype(np.uint64)[:, None] + np.arange(start + 1, start + size + 1, dtype=np.uint64) * 0x9E3779B97F4A7C15
     z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9
     z = (z ^ (z >> 27)) * 0x94D049BB133111EB

@@ -1,7 +1,8 @@
 """The M step for covariances that share some of volume, shape and orientation (Celeux and Govaert 1995).
 
-Class c has the covariance D diag(v) D'. Given its axes D, the variances v follow from the spreads w = diag(D'WD) of
-its scatter matrix W, as they do in the diagonal models. Given v, the axes minimise Σ w / v, by plane rotations.
+Class c has the scatter matrix W and the covariance D diag(v) D', where the columns of D are its principal axes. The
+step alternates between two problems. Given D, the variances v follow from w = diag(D'WD), as they do in the diagonal
+models. Given v, the axes minimise the sum of w / v, by Jacobi rotations.
 """
 
 from __future__ import annotations
@@ -20,12 +21,12 @@ MAX_ROUNDS = 50
 
 
 class Spectral(NamedTuple):
-    """VEI, EVI, VEE, EVE, VVE, EEV, VEV and EVV."""
+    """The structures whose M step is here: mclust's VEI, EVI, VEE, EVE, VVE, EEV, VEV and EVV. Arrays are scratch."""
 
     equal_volume: bool
     equal_shape: bool
     equal_axes: bool
-    turned: Floats  # class, axis, axis: D'WD
+    rotated: Floats  # class, axis, axis: D'WD
     axes: Floats  # class, axis, feature: D'. The first serves all classes where they are equal.
     precisions: Floats  # class, axis: 1 / v
     volumes: Floats  # class
@@ -33,51 +34,66 @@ class Spectral(NamedTuple):
 
 
 def spectral(structure: str, k: int, d: int) -> Spectral:
-    scratch = np.zeros((k, d, d)), np.zeros((k, d, d)), np.zeros((k, d)), np.zeros(k), np.zeros((d, d))
-    return Spectral(structure[0] == "E", structure[1] == "E", structure[2] != "V", *scratch)
+    """The structure of this name, for k classes and d features."""
+    return Spectral(
+        equal_volume=structure[0] == "E",
+        equal_shape=structure[1] == "E",
+        equal_axes=structure[2] != "V",
+        rotated=np.zeros((k, d, d)),
+        axes=np.zeros((k, d, d)),
+        precisions=np.zeros((k, d)),
+        volumes=np.zeros(k),
+        product=np.zeros((d, d)),
+    )
 
 
 @helper
 def _sweep(model: Spectral, d: int, first: int, last: int) -> bool:
-    """Turn each pair of the axes that these classes share to its best angle. Returns whether any has moved.
+    """Rotate each pair of axes to its best angle. Returns whether any has moved.
 
-    At the angle θ, Σ w / v is a constant plus p cos 2θ + q sin 2θ.
+    The classes from `first` up to `last` share these axes. At the angle θ, their sum of w / v is a constant plus
+    p cos 2θ + q sin 2θ.
     """
-    turned, axes, moved = model.turned, model.axes, False
+    rotated, axes = model.rotated, model.axes
+    moved = False
     for i in range(d):
         for j in range(i + 1, d):
             p = q = size = 0.0
             for c in range(first, last):
                 weight = model.precisions[c, i] - model.precisions[c, j]
-                p += weight * (turned[c, i, i] - turned[c, j, j]) / 2
-                q += weight * turned[c, i, j]
-                size += weight * weight * abs(turned[c, i, i] * turned[c, j, j])
-            if not (p > 0 or q * q > 1e-26 * size):
+                p += weight * (rotated[c, i, i] - rotated[c, j, j]) / 2
+                q += weight * rotated[c, i, j]
+                size += weight * weight * abs(rotated[c, i, i] * rotated[c, j, j])
+            if not (p > 0 or q * q > 1e-26 * size):  # The best angle is 0, but for rounding.
                 continue
             radius = math.sqrt(p * p + q * q)
             cos, sin = (-q, radius + p) if p > 0 else (radius - p, -q)
-            scale, moved = 1 / math.sqrt(cos * cos + sin * sin), True
+            moved = True
+            scale = 1 / math.sqrt(cos * cos + sin * sin)
             cos, sin = cos * scale, sin * scale
             for m in range(d):
                 a, b = axes[first, i, m], axes[first, j, m]
                 axes[first, i, m], axes[first, j, m] = cos * a + sin * b, cos * b - sin * a
             for c in range(first, last):
                 for m in range(d):
-                    a, b = turned[c, i, m], turned[c, j, m]
-                    turned[c, i, m], turned[c, j, m] = cos * a + sin * b, cos * b - sin * a
+                    a, b = rotated[c, i, m], rotated[c, j, m]
+                    rotated[c, i, m], rotated[c, j, m] = cos * a + sin * b, cos * b - sin * a
                 for m in range(d):
-                    a, b = turned[c, m, i], turned[c, m, j]
-                    turned[c, m, i], turned[c, m, j] = cos * a + sin * b, cos * b - sin * a
+                    a, b = rotated[c, m, i], rotated[c, m, j]
+                    rotated[c, m, i], rotated[c, m, j] = cos * a + sin * b, cos * b - sin * a
     return moved
 
 
 @helper
 def _principal_axes(model: Spectral, d: int, c: int) -> None:
-    """Diagonalise ``turned[c]``, given its lower triangle. Any rising precisions give Jacobi's method, and sort."""
+    """Diagonalise ``rotated[c]``, given its lower triangle, and write its eigenvectors to ``axes[c]``.
+
+    With any rising precisions, `_sweep` is Jacobi's eigenvalue method, and puts the largest eigenvalue first.
+    """
     for i in range(d):
         model.precisions[c, i] = i
         for j in range(i + 1):
-            model.turned[c, j, i] = model.turned[c, i, j]
+            model.rotated[c, j, i] = model.rotated[c, i, j]
             model.axes[c, i, j] = model.axes[c, j, i] = i == j
     for _ in range(MAX_ROUNDS):
         if not _sweep(model, d, c, c + 1):
@@ -86,14 +102,18 @@ def _principal_axes(model: Spectral, d: int, c: int) -> None:
 
 @helper
 def _resume_axes(model: Spectral, d: int, scatter: Floats, old: Floats) -> None:
-    """Start from the old covariances' common axes, so that no step loses likelihood, or else from the pooled ones."""
-    turned, axes, product = model.turned, model.axes, model.product
+    """Write the starting axes that all classes share, and each class's scatter matrix on them.
+
+    They are the axes of the `old` covariances, so that no step loses likelihood. The first step takes those of the
+    pooled scatter.
+    """
+    rotated, axes, product = model.rotated, model.axes, model.product
     for i in range(d):
         for j in range(i + 1):
-            turned[0, i, j] = 0.0
+            rotated[0, i, j] = 0.0
             for c in range(len(scatter)):
                 # Unequal weights keep apart the axes of classes that mirror each other.
-                turned[0, i, j] += old[c, i, j] * math.sqrt(c + 2) if old[0, 0, 0] > 0 else scatter[c, i, j]
+                rotated[0, i, j] += old[c, i, j] * math.sqrt(c + 2) if old[0, 0, 0] > 0 else scatter[c, i, j]
     _principal_axes(model, d, 0)
     for c in range(len(scatter)):
         for i in range(d):
@@ -105,30 +125,34 @@ def _resume_axes(model: Spectral, d: int, scatter: Floats, old: Floats) -> None:
                 value = 0.0
                 for m in range(d):
                     value += product[i, m] * axes[0, j, m]
-                turned[c, i, j] = turned[c, j, i] = value
+                rotated[c, i, j] = rotated[c, j, i] = value
 
 
 @helper
 def _variances(model: Spectral, d: int, sizes: Floats) -> float:
-    """Fit shapes of unit determinant, and then volumes. Returns −log L per subject and dimension, up to constants."""
-    turned, precisions, volumes = model.turned, model.precisions, model.volumes
-    k, pooled, size = len(sizes), 0.0, 0.0
+    """Update the `precisions` for the present axes: first shapes of unit determinant, and then the `volumes`.
+
+    Returns minus the log-likelihood per subject and dimension, up to constants.
+    """
+    rotated, precisions, volumes = model.rotated, model.precisions, model.volumes
+    k = len(sizes)
     for c in range(k):
         mean_log = 0.0
         for i in range(d):
             spread = 0.0
             for other in range(k):
                 if model.equal_shape or other == c:
-                    spread += turned[other, i, i] / volumes[other]
+                    spread += rotated[other, i, i] / volumes[other]
             precisions[c, i] = 1 / spread
             mean_log += math.log(spread) / d
         geometric_mean = math.exp(mean_log)
         for i in range(d):
             precisions[c, i] *= geometric_mean
+    pooled = size = 0.0
     for c in range(k):
         volumes[c] = 0.0
         for i in range(d):
-            volumes[c] += turned[c, i, i] * precisions[c, i] / d
+            volumes[c] += rotated[c, i, i] * precisions[c, i] / d
         pooled += volumes[c]
         size += sizes[c]
     loss = 0.0
@@ -148,17 +172,19 @@ def _covariances(model: Spectral, d: int, diagonal: bool, scatter: Floats, sizes
         model.volumes[c] = 1.0
         for i in range(d):
             for j in range(i + 1):
-                model.turned[c, i, j] = scatter[c, i, j]
+                model.rotated[c, i, j] = scatter[c, i, j]
         if not model.equal_axes:
             _principal_axes(model, d, c)
     if common:
         _resume_axes(model, d, scatter, old)
 
     loss = _variances(model, d, sizes)
-    for _ in range(MAX_ROUNDS if common or (model.equal_shape and not model.equal_volume) else 0):
+    needs_iteration = common or (model.equal_shape and not model.equal_volume)
+    for _ in range(MAX_ROUNDS if needs_iteration else 0):
         if common:
-            _sweep(model, d, np.intp(0), k)  # type: ignore[arg-type]
-        before, loss = loss, _variances(model, d, sizes)
+            _sweep(model, d, 0, k)
+        before = loss
+        loss = _variances(model, d, sizes)
         if not before - loss > SETTLED:
             break
 

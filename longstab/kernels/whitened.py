@@ -1,7 +1,7 @@
-"""Normal classes with one covariance, for features with mean zero and unit covariance, as a part of a mixture.
+"""Normal classes with one shared covariance Σ, on whitened features, as a part of a mixture.
 
-Their covariance within classes is I less that of the class means, so a pass needs no products of features. It costs
-k d a subject, where `kernels.gaussian` takes k d². All subjects must have weight 1.
+The features have mean zero and covariance I. So Σ is I less the covariance of the class means, and a step needs no
+products of features. It costs k d for each subject, where `kernels.gaussian` takes k d². All weights must be 1.
 """
 
 from __future__ import annotations
@@ -18,7 +18,11 @@ from longstab.kernels.simd import add_product, clear, running_sums, summed, vect
 
 
 class WhiteFeatures(NamedTuple):
-    """A class's log density is slope′x + intercept, but for terms whose sum over subjects no parameter changes."""
+    """The part. It takes a class's log-density as slope′x + intercept.
+
+    The term −½ x′Σ⁻¹x is the same for all classes, and is replaced by its mean over subjects. So the posterior is
+    exact, as is the log-likelihood up to a constant, but a single subject's log-density is not.
+    """
 
     x: Floats  # fit or 1, block, feature, lane
     mean: Floats  # class, feature
@@ -29,6 +33,7 @@ class WhiteFeatures(NamedTuple):
 
 
 def white_features(x: Floats, mean: Floats, slope: Floats, intercept: Floats) -> WhiteFeatures:
+    """The part, with its scratch space. The arguments are as in `WhiteFeatures`."""
     k, d = mean.shape
     return WhiteFeatures(x, mean, slope, intercept, running_sums(k * d), np.zeros((2, d, d)))
 
@@ -41,7 +46,8 @@ def _begin(part: WhiteFeatures, fit: int, held: bool) -> float:
 
 @method(parts.add_density, WhiteFeatures)
 def _add_density(part: WhiteFeatures, fit: int, block: int, held: bool, log_joint: Any) -> None:
-    x, sample = vectors(part.x), fit if len(part.x) > 1 else 0
+    x = vectors(part.x)
+    sample = fit if len(x) > 1 else 0
     for c in range(len(log_joint)):
         value = log_joint[c] + part.intercept[c]
         for i in range(part.slope.shape[1]):
@@ -51,7 +57,8 @@ def _add_density(part: WhiteFeatures, fit: int, block: int, held: bool, log_join
 
 @method(parts.accumulate, WhiteFeatures)
 def _accumulate(part: WhiteFeatures, fit: int, block: int, members: Any) -> None:
-    x, sample, d = vectors(part.x), fit if len(part.x) > 1 else 0, part.mean.shape[1]
+    x, d = vectors(part.x), part.mean.shape[1]
+    sample = fit if len(x) > 1 else 0
     for c in range(len(members)):
         for i in range(d):
             add_product(part.running, c * d + i, members[c], x[sample, block, i])
@@ -61,12 +68,12 @@ def _accumulate(part: WhiteFeatures, fit: int, block: int, members: Any) -> None
 def _update(part: WhiteFeatures, fit: int, sizes: Floats) -> float:
     mean, precision = part.mean, part.matrices[0]
     k, d = mean.shape
-    size = 1.0  # One more subject, who keeps Σ regular.
+    size = 1.0  # One more than there are subjects, which keeps Σ positive definite.
     for c in range(k):
         size += sizes[c]
         for i in range(d):
             mean[c, i] = summed(part.running, c * d + i) / sizes[c]
-    for i in range(d):
+    for i in range(d):  # Write Σ, and then invert it in place.
         for j in range(i + 1):
             precision[i, j] = 1.0 if i == j else 0.0
             for c in range(k):

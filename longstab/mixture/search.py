@@ -172,18 +172,19 @@ def _explored(
         return leaders
 
     moves, large = starts.Moves(spaces[-1], seen, search.seeds), seen.shape[1] > LARGE and not search.thorough
-    stopping = stopping._replace(finds=np.minimum(stopping.finds, 1), enough=float(budget.finds))
+    stopping = stopping._replace(n_found=np.minimum(stopping.n_found, 1), n_wanted=float(budget.finds))
     for turns in budget.rounds():
         some, best = racer.only(doubtful), leaders.only(doubtful)
         labels, clear = moves.of(some.evaluate(best.first).posterior, doubtful, turns)
-        before = stopping.record.copy()
+        before = stopping.best.copy()
         leaders.put(doubtful, best.beside(problem.run_em_from(labels, some, *brief, stopping)).best(budget.leaders))
-        left = stopping.finds < stopping.enough
+        left = stopping.n_found < stopping.n_wanted
         if turns[-1] + 1 >= budget.if_clear:  # Moves seldom lead back to clear classes, but would soon beat them.
-            left &= (stopping.record > before + budget.alike) | ~(large | clear)
+            left &= (stopping.best > before + budget.alike) | ~(large | clear)
         if not left.any():
             break
-        doubtful, stopping = doubtful[left], stopping._replace(record=stopping.record[left], finds=stopping.finds[left])
+        doubtful = doubtful[left]
+        stopping = stopping._replace(best=stopping.best[left], n_found=stopping.n_found[left])
     return leaders
 
 

@@ -23,7 +23,7 @@ def k_means(spaces: Sequence[Floats], weights: Floats, picks: Floats) -> Floats:
     spaces, found = spaces[: picks.shape[1]], []
     for turn, space in enumerate(spaces):
         points = Lloyd(space, weights)
-        found.append(points.iterate(points.seed(picks[:, turn :: len(spaces)]), 10, patience=0.01).labels)
+        found.append(points.iterate(points.seed(picks[:, turn :: len(spaces)]), 10, tolerance=0.01).labels)
     labels = np.empty((*picks.shape[:2], found[0].shape[2]))
     for turn, own in enumerate(found):
         labels[:, turn :: len(spaces)] = own

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from numba.core.errors import TypingError
+from numba import TypingError
 
 from longstab._typing import Floats, Ints
 from longstab.engine.records import StoredFit, side_by_side

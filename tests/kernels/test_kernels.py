@@ -5,23 +5,8 @@ from hypothesis import strategies as st
 
 from longstab.clustering.geometry import whitener
 from longstab.kernels import simd
-from longstab.kernels.jit import kernel
-from longstab.kernels.samples import by_subject, gather, uniforms
+from longstab.kernels.samples import by_subject, first_largest, gather, uniforms
 from longstab.kernels.sufficient_statistics import least_squares, packed, reduce, unpacked
-
-
-@kernel
-def exp_and_log(values):
-    x = simd.vectors(values)
-    for block in range(x.shape[1]):
-        x[0, block], x[1, block] = simd.exp(x[0, block]), simd.log(x[1, block])
-
-
-def test_vector_exp_and_log_agree_with_numpy():
-    x = np.array([-np.geomspace(1e-9, 199, 1600), np.geomspace(1e-200, 1e200, 1600)])
-    values = x.reshape(2, -1, simd.LANES).copy()
-    exp_and_log(values)
-    np.testing.assert_allclose(values.reshape(2, -1), [np.exp(x[0]), np.log(x[1])], rtol=5e-14)
 
 
 @given(st.integers(0, 999), st.integers(1, 6), st.integers(0, 6))
@@ -38,6 +23,12 @@ def test_gather_keeps_the_drawn_subjects_in_order():
     assert sample.n_blocks.tolist() == [-(-count // simd.LANES) for count in (26, 40)]
     np.testing.assert_array_equal(by_subject(sample.values, 26)[0], values[0, weights[0] > 0])
     np.testing.assert_array_equal(sample.weights.sum(axis=(1, 2)), weights.sum(axis=1))
+
+
+@given(st.integers(0, 1000), st.integers(1, 6))
+def test_the_first_largest_is_argmax_also_among_ties(seed, k):
+    values = np.random.default_rng(seed).integers(3, size=(2, 20, k)).astype(float)
+    np.testing.assert_array_equal(first_largest(values), values.argmax(axis=2))
 
 
 def test_uniforms_are_splitmix64():

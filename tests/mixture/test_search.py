@@ -81,8 +81,8 @@ def test_a_class_inside_another_is_found():
 def test_a_run_em_is_the_same_however_often_it_pauses(monkeypatch):
     problem = problem_of(cloud(1), np.ones((2, 150)), 3)
     whole = searched(problem, [0, 1])
-    monkeypatch.setattr(em, "FIRST_STINT", 1)
-    monkeypatch.setattr(em, "STINT_SECONDS", 1e-12)
+    monkeypatch.setattr(em, "FIRST_CALL_WORK", 1)
+    monkeypatch.setattr(em, "CALL_SECONDS", 1e-12)
     np.testing.assert_array_equal(searched(problem, [0, 1]).first["class_mean"], whole.first["class_mean"])
 
 
