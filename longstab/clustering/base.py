@@ -1,4 +1,4 @@
-"""What every clusterer takes and gives."""
+"""The base classes of clusterers: `Clusterer`, and `Mixture` for those with a likelihood."""
 
 from __future__ import annotations
 
@@ -24,16 +24,16 @@ MAX_K = 100
 LONGEST_MESSAGE = 500
 
 Input = Encoding | Regressors
-View = Any  # What a clusterer's input shows of the subjects: `Features`, or for a growth mixture a `Regression`.
+View = Any  # The subjects as a clusterer gets them: `Features`, or for a growth mixture a `Regression`.
 
 
 def by_size(labels: Ints, k: int) -> Ints:
-    """The clusters from the largest down. Equal ones go by their first member, not by the number that a fit gave."""
+    """The numbers of the k clusters, largest first. Ties go by the first member, so no fit's numbering matters."""
     return np.lexsort((np.argmax(labels == np.arange(k)[:, None], axis=1), -np.bincount(labels, minlength=k)))
 
 
 def indicators(labels: Ints, k: int) -> Floats:
-    """Hard labels as memberships."""
+    """``labels[...]`` as one-hot memberships ``[..., cluster]``."""
     return np.eye(k)[labels]
 
 
@@ -56,21 +56,21 @@ class Clusterer(Spec):
     True
     """
 
-    retraces: ClassVar[bool] = False  # Whether `fit` can find the parameters behind ``search.labels``.
-    nests: ClassVar[bool] = False  # Whether it starts from ``search.smaller``.
+    retraces: ClassVar[bool] = False  # Whether `fit` can recover its parameters from a partition, ``search.labels``.
+    nests: ClassVar[bool] = False  # Whether `fit` also starts from the fit with one cluster fewer, ``search.smaller``.
     models_visits: ClassVar[bool] = False  # Whether it models each visit, in any family, and not subjects' features.
 
     def fit(self, features: View, weights: Floats, k: int, search: Search) -> Parameters:
         """Fit k clusters to each row of ``weights[fit, subject]``. A fit depends on its own row and seed alone.
 
-        It returns named arrays that lead with the fit. Those with a row for each cluster have names that begin with
-        ``class_``. It may add a ``status``, the message of each ``failure``, and the ``membership`` if `classify`
-        would give another.
+        It returns named arrays whose first axis is the fit. In those whose names begin with ``class_``, the second
+        axis is the cluster. It may add each fit's ``status``, the message of each ``failure``, and
+        ``membership[fit, subject, cluster]`` if that is not what `classify` would give.
         """
         raise NotImplementedError
 
     def classify(self, parameters: Parameters, features: View) -> Floats:
-        """Any subjects' ``[fit, subject, cluster]``: indicators, or probabilities."""
+        """Assign any subjects under each fit. Returns ``[fit, subject, cluster]``: indicators, or probabilities."""
         raise NotImplementedError
 
     @property
@@ -80,7 +80,7 @@ class Clusterer(Spec):
 
     @property
     def traits(self) -> Sequence[str]:
-        """More such columns, which hold one value for each subject."""
+        """The columns that it needs which hold one value for each subject, apart from `columns`."""
         return ()
 
     @property
@@ -151,7 +151,7 @@ class Clusterer(Spec):
         return iter(())
 
     def reading(self, data: object, panel: Panel) -> Self:
-        """With whatever it needs of the user's data that their panel does not hold."""
+        """A copy that has read what it needs from the user's `data`, beyond what the `panel` holds."""
         return self
 
     def columns_digest(self) -> str | None:
@@ -159,27 +159,31 @@ class Clusterer(Spec):
         return None
 
     def learn(self, data: Data) -> Self:
-        """Fix, from the full sample, whatever neither a draw nor k changes."""
+        """A copy that has learnt from the full sample whatever stays fixed over all draws and all k."""
         return self
 
     def resolve(self, features: Sequence[Features], weights: Floats, k: int) -> tuple[Self, str | None]:
-        """Make the choices that hold for all representations and replicates, on the full sample. Also gives why."""
+        """Choose the options that were left open, once for all representations and replicates.
+
+        It gets each representation's features on the full sample. Returns a copy with those choices, and the reason
+        for them in words, or None.
+        """
         return self, None
 
     def confuses(self, first: View, second: View, weights: Floats) -> bool:
-        """Whether two representations, fitted on the full sample, are one to this clusterer."""
+        """Whether it would partition two representations alike, so that one fit can serve for both."""
         return same_features(first.coefficients, second.coefficients, weights)
 
     def input(self, encoding: Encoding) -> Input:
-        """What it reads of a representation."""
+        """What it uses of a representation: the encoding into features, or for a growth mixture the regressors."""
         return encoding
 
     def shown(self, view: View, data: Data) -> View:
-        """What `fit` gets: by default, that view of the subjects alone."""
+        """The first argument of `fit`. By default that is the view, but a clusterer may add the raw visits."""
         return view
 
     def centres(self, parameters: Parameters) -> Floats:
-        """``[fit, cluster, coordinate]``: by default, the members' means."""
+        """The clusters' centres ``[fit, cluster, coordinate]``. By default they are the members' means."""
         return parameters["class_members"]
 
     def responses(self, parameters: Parameters, method: Any, curves: Curveset, linear: Floats, times: Floats) -> Floats:
@@ -187,7 +191,7 @@ class Clusterer(Spec):
         return np.stack([family.inverse(linear[:, :, j]) for j, family in enumerate(method.encoding.families)], axis=2)
 
     def estimates(self, parameters: Parameters, input: Any) -> Iterator[Estimate]:
-        """What a paper would report."""
+        """The fits' parameters one by one, with the names and in the units of a paper's table."""
         return curve_estimates(input.axes(parameters), self.centres(parameters))
 
 
@@ -213,13 +217,13 @@ class Mixture(Clusterer):
         return self.evaluate(parameters, features).posterior
 
     def n_parameters(self, parameters: Parameters) -> int:
-        """Of the first fit."""
+        """The number of free parameters in the first fit."""
         raise NotImplementedError
 
     def parametrization(self, parameters: Parameters) -> Parametrization:
-        """Coordinates for the first fit's free parameters."""
+        """The first fit's free parameters as an unconstrained vector, for standard errors."""
         raise NotImplementedError
 
     def simulate(self, parameters: Parameters, features: View, generators: Sequence[np.random.Generator]) -> View:
-        """The same subjects drawn anew from the first fit, once for each generator."""
+        """Simulate the same subjects from the first fit. Returns a view with one sample for each generator."""
         raise NotImplementedError

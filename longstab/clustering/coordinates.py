@@ -24,7 +24,7 @@ def confuses(structure: str, metric: str, first: Features, second: Features, wei
 
 
 def metric_axes(features: Features, frame: geometry.Frame, metric: str) -> tuple[Floats, Floats]:
-    """Invertible maps from `features.values` into a metric's coordinates, and the variances there."""
+    """Invertible maps ``[fit, feature, coordinate]`` into a metric's coordinates, and the variances there."""
     axes = np.eye(frame.mean.shape[2]) if metric == "curve" else features.units
     axes = np.broadcast_to(axes, frame.covariance.shape)
     variances = np.sum(axes * (frame.covariance @ axes), axis=1)
@@ -55,7 +55,11 @@ class MixtureCoordinates:
 
     @classmethod
     def of(cls, features: Features, weights: Floats, structure: str, metric: str) -> MixtureCoordinates:
-        """Diagonal structures leave out constant coordinates, and the others every direction without variance."""
+        """The coordinates for a covariance structure, in each sample ``weights[fit, subject]``.
+
+        A structure that no affine map changes gets whitened features. The others get the metric's coordinates.
+        Diagonal structures leave out constant coordinates, and the rest leave out every direction without variance.
+        """
         frame = geometry.frame_of(features.values, weights)
         transform, rank = geometry.compacted(geometry.whitener(frame.covariance))
         whitened, back = frame.deviations @ transform, transform.mT @ frame.covariance
@@ -73,7 +77,10 @@ class MixtureCoordinates:
         return cls(frame, whitened, transform, np.linalg.inv(axes), frame.deviations @ transform, rank)
 
     def parameters(self, features: Features) -> Parameters:
-        """What a fit keeps of them. The Jacobian is of the map to the coefficients, in the subspace that they span."""
+        """The arrays that a fit stores, so that new subjects can be put into these coordinates.
+
+        The Jacobian is that of the map back to the coefficients, within the subspace that they span.
+        """
         return {
             "origin": self.frame.mean,
             "transform": self.transform,

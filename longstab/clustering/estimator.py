@@ -1,4 +1,4 @@
-"""Outside clusterers."""
+"""A scikit-learn or scikit-fda estimator as a clusterer."""
 
 from __future__ import annotations
 
@@ -80,7 +80,7 @@ def _last_input(estimator: Any, x: Any) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class _Fitted:
-    """A fitted estimator, and the rows whose labels serve those that it cannot label."""
+    """A fitted estimator with its training rows, whose labels are passed on to rows that it cannot label."""
 
     estimator: Any
     predicts: bool

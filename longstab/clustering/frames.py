@@ -1,4 +1,4 @@
-"""A draw as the long frame that a user's function gets."""
+"""Rebuilds a long frame from a resampled panel, for a clusterer that is the user's own function."""
 
 from __future__ import annotations
 
@@ -15,13 +15,13 @@ ROW = "longstab row"
 
 
 def _visits(curves: Curves) -> pd.MultiIndex:
-    """A name for each row: its subject, its time, and its place among the subject's rows at that time."""
+    """A unique key for each row: its subject, its time, and its place among the subject's rows at that time."""
     keys = pd.DataFrame({"subject": curves.subject, "time": curves.time})
     return pd.MultiIndex.from_frame(keys.assign(repeat=keys.groupby(["subject", "time"]).cumcount()))
 
 
 def other_columns(data: object, panel: Panel) -> pd.DataFrame | None:
-    """The columns of a long frame that the panel does not hold, by visit."""
+    """The columns of a long frame that the panel does not hold, indexed as by `_visits`. None if there are none."""
     schema = panel.schema
     if not isinstance(data, pd.DataFrame) or schema.layout != "long":
         return None
@@ -40,11 +40,11 @@ def other_columns(data: object, panel: Panel) -> pd.DataFrame | None:
 
 @dataclass(frozen=True, eq=False)
 class Frames:
-    """The visits at which any outcome was observed, by subject and time."""
+    """A table of the visits at which any outcome was observed, sorted by subject and time, to draw frames from."""
 
     table: pd.DataFrame  # All but the id and the outcomes.
-    places: list[Ints]  # outcome, its row: the table's row
-    layout: Curves
+    places: list[Ints]  # For each outcome, the table's row for each of its values.
+    layout: Curves  # Each subject's rows in the table, and their times.
 
     @classmethod
     def of(cls, data: Data, others: pd.DataFrame | None) -> Frames:
@@ -59,7 +59,7 @@ class Frames:
         return cls(table.reset_index(drop=True), [table.index.get_indexer(own) for own in keys], layout)
 
     def drawn(self, data: Data, fit: int, subjects: Ints) -> pd.DataFrame:
-        """These subjects' visits under the ids 1, 2, ..., with this fit's values."""
+        """A long frame of these subjects, who may repeat, under the ids 1, 2, ... and with this fit's outcomes."""
         schema, rows = data[0].schema, self.layout.rows(subjects)
         ids = np.repeat(np.arange(1, len(subjects) + 1), self.layout.n_visits[subjects])
         own = {schema.id[-1]: ids, schema.time: self.layout.time[rows]}

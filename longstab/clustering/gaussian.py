@@ -27,10 +27,10 @@ from longstab.representations.features import deviations_from
 
 @dataclass(frozen=True)
 class NormalClasses(Mixture):
-    """Normal classes in the `MixtureCoordinates` that a fit keeps, whoever has fitted them."""
+    """What a fitted Gaussian mixture can do, whether longstab or mclust fitted it. See `MixtureCoordinates`."""
 
     def structure(self, parameters: Parameters) -> str:
-        """Of the first fit."""
+        """mclust's name for the covariance structure of the first fit."""
         raise NotImplementedError
 
     def part(self, parameters: Parameters, x: Floats, k: int) -> NormalPart:
@@ -46,7 +46,7 @@ class NormalClasses(Mixture):
         return parameters["origin"] + parameters["class_mean"] @ parameters["back"]
 
     def covariances(self, parameters: Parameters) -> Floats:
-        """``[fit, cluster]``, of `Features.values`."""
+        """The classes' covariances ``[fit, cluster, feature, feature]``, in the units of `Features.values`."""
         back = parameters["back"][:, None]
         return back.mT @ symmetric(parameters["class_covariance"]) @ back
 
@@ -147,7 +147,7 @@ class GaussianMixture(NormalClasses):
         return replace(self, covariance="EII", metric="curve"), f"{reason}, which is spherical"
 
     def _bic(self, features: Features, weights: Floats, k: int) -> float:
-        """NaN if the fit fails, or if it spreads its density over more dimensions than the features have."""
+        """The BIC on the full sample. NaN if the fit fails, or has more dimensions than the features span."""
         n, space = weights.sum(), self.coordinates(features, weights)
         if space.rank[0] > np.count_nonzero(space.whitened[0].any(axis=0)) and n > len(features.names):
             return np.nan
@@ -184,13 +184,13 @@ class GaussianMixture(NormalClasses):
         return NormalPart(x, rank, self.structure(parameters), prior, self.prior)
 
     def problem(self, features: Features, weights: Floats, k: int) -> tuple[SearchProblem, Parameters]:
-        """The likelihood to climb, and the coordinates in which that is done."""
+        """The likelihood to maximise, and the arrays that define its coordinates."""
         space = self.coordinates(features, weights)
-        kept = space.parameters(features)
-        part, spaces = self.part(kept, space.x, k), [space.frame.deviations, space.whitened]
+        stored = space.parameters(features)
+        part, spaces = self.part(stored, space.x, k), [space.frame.deviations, space.whitened]
         initial, costly = SharesPart.start(k) | part.start(k), space.x.shape[2] > WIDE
-        return SearchProblem([SharesPart(), part], k, weights, initial, spaces, costly=costly), kept
+        return SearchProblem([SharesPart(), part], k, weights, initial, spaces, costly=costly), stored
 
     def fit(self, features: Features, weights: Floats, k: int, search: Search) -> Parameters:
-        problem, kept = self.problem(features, weights, k)
-        return kept | optimise(problem, search, self)
+        problem, stored = self.problem(features, weights, k)
+        return stored | optimise(problem, search, self)

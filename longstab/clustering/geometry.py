@@ -30,15 +30,17 @@ class Frame(NamedTuple):
 
 
 def frame_of(values: Floats, weights: Floats) -> Frame:
+    """The frame of ``values[fit or 1, subject, feature]`` in each sample ``weights[fit, subject]``."""
     mean = weighted_mean(values, weights)
-    frame = Frame(mean, deviations := deviations_from(mean, values), weighted_covariance(deviations, weights))
+    deviations = deviations_from(mean, values)
+    frame = Frame(mean, deviations, weighted_covariance(deviations, weights))
     varies = frame.variances > np.maximum(CONSTANT * frame.variances.max(axis=1)[:, None], 1e-26 * mean[:, 0] ** 2)
     frame.covariance[:] *= varies[:, None] & varies[:, :, None]
     return frame
 
 
 def to_metric(features: Features, frame: Frame, metric: str) -> Floats:
-    """The matrices that take the frame of `features.values` into a metric's coordinates."""
+    """The matrices ``[fit, feature, coordinate]`` that take the frame's deviations into a metric's coordinates."""
     if metric == "curve":
         return np.eye(frame.mean.shape[2]) * (frame.variances > 0)[:, None]
     units = features.units * (frame.variances > 0)[..., None]
@@ -55,7 +57,10 @@ def _factors(covariances: Floats, factors: Floats, inverse: Floats) -> None:
 
 
 def whitener(covariance: Floats) -> Floats:
-    """Triangular matrices W with W'SW the identity, but for zero columns where a feature adds no new direction."""
+    """For each ``covariance[fit]`` S, a triangular matrix W such that W'SW is the identity.
+
+    W has a zero column for each feature that is a linear combination of those before it.
+    """
     factors = np.zeros(covariance.shape)
     _factors(np.ascontiguousarray(covariance), factors, np.empty(covariance.shape[1:]))
     return factors.mT
@@ -68,7 +73,7 @@ def compacted(transform: Floats) -> tuple[Floats, Ints]:
 
 
 def canonical_correlations(first: Floats, second: Floats, weights: Floats) -> tuple[Floats, int, int]:
-    """Of two sets of features under one fit, with the numerical rank of each."""
+    """The canonical correlations of two sets of features ``[1, subject, feature]``, and the rank of each set."""
     whitened = []
     for values in (first, second):
         frame = frame_of(values, weights)
@@ -93,6 +98,7 @@ def same_distances(first: Floats, second: Floats, weights: Floats) -> bool:
 
 
 def same_features(first: Floats, second: Floats, weights: Floats) -> bool:
+    """Whether two sets of features are equal, but for a constant shift and rounding."""
     if first.shape != second.shape:
         return False
     gaps, spread = frame_of(first - second, weights).variances, frame_of(first, weights).variances

@@ -1,4 +1,4 @@
-"""k-means."""
+"""k-means on a representation's features."""
 
 from __future__ import annotations
 
@@ -15,10 +15,11 @@ from longstab.mixture.search import Search
 from longstab.parameters import Parameters
 from longstab.representations import Features
 
-FAR = 1e150  # Where an empty cluster's centre draws no one.
+FAR = 1e150  # The centre of an empty cluster, so far away that no subject is assigned to it.
 
 
 def _points(parameters: Parameters, features: Features) -> Floats:
+    """The subjects ``[fit, subject, coordinate]``, in the coordinates of the metric."""
     return (features.values - parameters["origin"]) @ parameters["transform"]
 
 
@@ -67,7 +68,7 @@ class KMeans(Clusterer):
         return same_distances(here, there, weights)
 
     def _start(self, points: Floats, weights: Floats, k: int, search: Search) -> Floats:
-        """The best of the starts, or the means of given clusters."""
+        """Centres ``[fit, cluster, coordinate]``: the best of the starts, or the means of ``search.labels``."""
         if search.labels is not None:
             members = indicators(search.labels, k).mT * weights[:, None]
             sizes = members.sum(axis=2, keepdims=True)

@@ -1,4 +1,8 @@
-"""A method, the same bound to a batch of weighted samples, and its fits."""
+"""A representation with a clusterer, in the three stages of fitting it.
+
+A `Method` holds no data. `Method.bind` fits its representation to a batch of weighted samples, which gives a
+`BoundMethod`. `BoundMethod.fit` clusters them, which gives a `Fit`.
+"""
 
 from __future__ import annotations
 
@@ -38,11 +42,14 @@ class Method:
         return BoundMethod(self, weights, learnt, self.input.view(learnt, data), data)
 
     def assign(self, parameters: Parameters, data: Data) -> Floats:
-        """Any subjects' membership, ``[fit, subject, cluster]``."""
+        """Assign any subjects under each fit. Returns their membership, ``[fit, subject, cluster]``."""
         return _unless_failed(self.clusterer.classify(parameters, self.input.view(parameters, data)), parameters)
 
     def curves(self, parameters: Parameters, times: Floats) -> Floats:
-        """``[fit, cluster, outcome, time]`` at ``times[outcome, time]``. NaN for an empty cluster or a failed fit."""
+        """The clusters' curves ``[fit, cluster, outcome, time]`` at ``times[outcome, time]``.
+
+        They are NaN for an empty cluster or a failed fit.
+        """
         axes = self.input.axes(parameters)
         centres = parameters["class_source"] if axes.source else self.clusterer.centres(parameters)
         basis = (axes.source or axes).curves(times)
@@ -59,7 +66,7 @@ def absent(parameters: Parameters) -> Bools:
 
 
 def _unless_failed(membership: Floats, parameters: Parameters) -> Floats:
-    """A failed fit puts every subject in one cluster."""
+    """The membership, changed in place so that a failed fit puts every subject in one cluster."""
     failed = parameters["class_failed"].any(axis=1)
     if failed.any():
         membership[failed] = parameters["class_failed"][failed, None]
@@ -68,7 +75,7 @@ def _unless_failed(membership: Floats, parameters: Parameters) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """A batch of fits, and what they make of the subjects that they were bound to."""
+    """A batch of fits, with every subject's membership under each."""
 
     method: Method
     parameters: Parameters
@@ -96,7 +103,7 @@ class Fit:
 
     @property
     def n_parameters(self) -> float:
-        """Of the first fit."""
+        """The number of free parameters in the first fit, or NaN without a likelihood."""
         clusterer = self.method.clusterer
         return float(clusterer.n_parameters(self.parameters)) if isinstance(clusterer, Mixture) else np.nan
 
@@ -112,12 +119,12 @@ class BoundMethod:
 
     method: Method
     weights: Floats  # fit, subject
-    learnt: Parameters  # The representation's.
+    learnt: Parameters  # The representation's fitted parameters.
     view: View
     data: Data
 
     def using(self, method: Method) -> BoundMethod:
-        """The same for a method that differs only in the clusterer's options."""
+        """A copy with another method, which must read the same of the same representation."""
         return replace(self, method=method)
 
     def fit(self, k: int, search: Search) -> Fit:

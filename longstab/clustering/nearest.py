@@ -8,11 +8,12 @@ from longstab._typing import Floats
 
 
 def nearest_rule(x: Floats, members: Floats) -> tuple[Floats, Floats]:
-    """``slopes[cluster, feature]`` and ``offsets[cluster]``, such that ``x @ slopes.T + offsets`` is largest there.
+    """A linear rule for ``x[subject, feature]``: a subject's cluster is the argmax of ``x @ slopes.T + offsets``.
 
-    ``members[subject, cluster]`` counts the subjects that have a label. Plain distance is the rule of k-means. A model
-    with random effects discounts the directions in which a class's own members vary, as Fisher's discriminant does.
-    The rule is the one of the two that gives more of these subjects their own label.
+    ``members[subject, cluster]`` counts how often each subject was given each label. Two rules are tried. Euclidean
+    distance is that of k-means. Fisher's discriminant discounts the directions in which a class's own members vary, as
+    a model with random effects does. It returns ``slopes[cluster, feature]`` and ``offsets[cluster]`` of the rule that
+    reproduces more of the labels.
     """
     sizes = members.sum(axis=0)
     means = members.T @ x / np.maximum(sizes, 1)[:, None]

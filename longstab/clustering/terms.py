@@ -12,7 +12,7 @@ from longstab.representations import Axes, Named
 
 
 def curve_estimates(axes: Axes, centres: Floats) -> Iterator[Estimate]:
-    """From ``centres[fit, cluster, coordinate]``."""
+    """Each coefficient of each cluster's curve, from ``centres[fit, cluster, coordinate]``."""
     terms = axes.terms
     values = terms.at(centres)
     for c, j in np.ndindex(values.shape[1:]):
@@ -22,7 +22,7 @@ def curve_estimates(axes: Axes, centres: Floats) -> Iterator[Estimate]:
 def covariance_estimates(
     terms: Named, covariances: Floats, shared: bool, moves: bool, at_bound: Bools | None = None, diagonal: bool = False
 ) -> Iterator[Estimate]:
-    """From ``covariances[fit, cluster]`` of the coordinates, in the order of lcmm's."""
+    """Each variance and covariance in lcmm's order, from ``covariances[fit, cluster, coordinate, coordinate]``."""
     units, d = terms.units[:, None], len(terms.names)
     values = units.mT @ covariances @ units
     pairs = list(zip(*(np.diag_indices(d) if diagonal else np.tril_indices(d)), strict=True))
