@@ -8,6 +8,12 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_configure(config):
+    """Plain `pytest` leaves out the slow tests. With a path or with `-m`, it runs what was asked for."""
+    if config.args_source == pytest.Config.ArgsSource.TESTPATHS and not config.option.markexpr:
+        config.option.markexpr = "not slow"
+
+
 @pytest.fixture(autouse=True)
 def examples_that_need_r(request):
     if request.node.nodeid.startswith("longstab/r/"):

@@ -1,8 +1,8 @@
 """The time that `controls` and `select_k` take with their defaults, in processor seconds on one thread.
 
-    python benchmarks/evidence_speed.py ratios --release PATH [--only REGEX]    beside a checkout of another commit
-    python benchmarks/evidence_speed.py large [--only REGEX]                    at 5,000 subjects
-    python benchmarks/evidence_speed.py scaling [--only REGEX]                  ten times the subjects, visits, outcomes
+    python benchmarks/evidence_speed.py typical [--only REGEX]    on pbcseq, and on 2,000 ragged subjects
+    python benchmarks/evidence_speed.py large [--only REGEX]      at 5,000 subjects
+    python benchmarks/evidence_speed.py scaling [--only REGEX]    ten times the subjects, visits, outcomes
 
 Run it on an idle machine. `--only` picks lines by their first words, such as 'pbcseq controls'.
 """
@@ -39,8 +39,8 @@ print(time.process_time() - start)
 """
 
 
-def seconds(frame, function, checkout=HERE, **options):
-    environment = os.environ | {"PYTHONPATH": str(checkout), "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+def seconds(frame, function, **options):
+    environment = os.environ | {"PYTHONPATH": str(HERE), "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     with tempfile.TemporaryDirectory() as folder:
         frame.filter(regex=r"^(id|time|y\d*)$").to_csv(path := Path(folder) / "panel.csv", index=False)
         command = [sys.executable, "-c", CALL, path, function, json.dumps(FUNCTIONS[function] | options)]
@@ -57,18 +57,16 @@ def lines(args, panels):
             yield title, frame, function
 
 
-def ratios(args):
+def typical(args):
     panels = {
         "pbcseq": longstab.datasets.pbcseq().rename(columns={"years": "time", "log_bili": "y"}),
         "ragged continuum": continuum(n=2000, **RAGGED, rng=0),
         "ragged classes": three_classes(2000, **RAGGED),
     }
     for title, frame, function in lines(args, panels):
-        before = seconds(frame, function, args.release.resolve())
-        # The default gives pbcseq a noise level for each subject. With the normal family the model is the release's.
+        # The default gives pbcseq a noise level for each subject.
         for family in ("auto", "normal") if title.startswith("pbcseq") else ("auto",):
-            now = seconds(frame, function, family=family)
-            print(f"{title}, family={family!r}: {now:.1f} s against {before:.1f} s, {before / now:.1f} ×", flush=True)
+            print(f"{title}, family={family!r}: {seconds(frame, function, family=family):.1f} s", flush=True)
 
 
 def large(args):
@@ -98,14 +96,11 @@ def scaling(args):
 
 
 def main():
-    parts = {part.__name__: part for part in (ratios, large, scaling)}
+    parts = {part.__name__: part for part in (typical, large, scaling)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("part", choices=parts)
-    parser.add_argument("--release", type=Path, help="a checkout, such as `git worktree add PATH cf5e47e` makes")
     parser.add_argument("--only", default="")
     args = parser.parse_args()
-    if args.part == "ratios" and not args.release:
-        parser.error("ratios needs --release")
     parts[args.part](args)
 
 

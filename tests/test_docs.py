@@ -47,6 +47,7 @@ def short(page):
     return page.relative_to(ROOT).as_posix().removeprefix("docs/").removeprefix("vignettes/")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=short)
 def test_the_examples_run(page, tmp_path, monkeypatch):
     for names in NEEDS.findall(page.read_text(encoding="utf-8")):

@@ -18,6 +18,8 @@ from longstab.cli import main
 from longstab.cli.derived import add_options, entries, given_for
 from longstab.cli.parser import make_parser
 
+pytestmark = pytest.mark.slow
+
 PANEL = longstab.simulate.classes(n=60, visits=5, separation=6, rng=0).round(4)
 PANEL = PANEL.assign(
     age=PANEL.id * 7 % 31 + 5 * PANEL.group,

@@ -15,6 +15,8 @@ from panels import run
 
 from longstab.simulate import classes
 
+pytestmark = pytest.mark.slow
+
 FRAME = classes(n=1500, separation=2, rng=0)
 SCRIPT = """
 import signal, sys, longstab

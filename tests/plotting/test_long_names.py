@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 import longstab
 from longstab.plotting.style import plain
 
+pytestmark = pytest.mark.slow
+
 TIME, OUTCOME = "months since the first dose of study treatment", "Montgomery-Asberg depression rating scale, total"
 OUTSIDE = "Sheehan disability scale at the end of follow-up"
 REPRESENTATIONS = {

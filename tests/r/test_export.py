@@ -15,6 +15,8 @@ import longstab
 from longstab.r import Mclust
 from longstab.r.export import MEANS
 
+pytestmark = pytest.mark.slow
+
 CHICKS, COLUMNS = longstab.datasets.chickweight(), {"id": "chick", "time": "day", "y": "weight"}
 OPTIONS = COLUMNS | {"k": 2, "representations": ["ols", "fpca", "mixed"], "n_boot": 6, "rng": 0, "n_jobs": 1}
 AWKWARD = CHICKS.assign(chick=CHICKS.chick.map(lambda n: {1: 'a"); q("no', 2: "=1+1", 3: "Zoë,\nB"}.get(n, f"c{n}")))

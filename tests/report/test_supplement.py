@@ -13,6 +13,8 @@ from longstab.report import write_figures
 from longstab.report.figures import plots
 from longstab.report.material import gather
 
+pytestmark = pytest.mark.slow
+
 COLUMNS = {"id": "id", "time": "time", "y": "y", "rng": 0}
 PIPELINE = COLUMNS | {"representations": ["ols", "quadratic"], "clusterer": "gmm", "n_jobs": 1}
 
