@@ -67,8 +67,7 @@ class ControlSimulator:
         analysis = analyses[max(analyses)]
         event = analysis.clusterer.event_columns
         spells = spells_of(analysis.data, event) if event else None
-        uneven = analysis.clusterer.noise_model == "subject"
-        rows = PanelRows.of(analysis.data, analysis.method_set.covariates, uneven)
+        rows = PanelRows.of(analysis.data, analysis.method_set.covariates, analysis.clusterer.noise_model)
         population = Population.fit(rows, analysis.panel.groups, streams.generator(seed, POPULATION), spells)
         return cls(analyses, population, seed)
 

@@ -12,7 +12,7 @@ from scipy import sparse
 from longstab._typing import Bools, Floats, Ints
 from longstab.families import Normal
 from longstab.null_models.measurement import TIE_TOLERANCE, Measurement
-from longstab.null_models.scatter import FamilyScatter, Scatter, scatter_of
+from longstab.null_models.scatter import FamilyScatter, Scatter, TimeScatter, scatter_of
 from longstab.representations import Data, Visits
 from longstab.representations.adjusted import without_covariates
 from longstab.splines import b_splines, breaks_of
@@ -50,15 +50,18 @@ class PanelRows:
     exact: bool  # And the values are the latent ones. The basis then has one indicator per time.
 
     @classmethod
-    def of(cls, data: Data, covariates: str | None = None, uneven: bool = False) -> PanelRows:
+    def of(cls, data: Data, covariates: str | None = None, noise_model: str | None = None) -> PanelRows:
         """Lay out the outcomes. Only the fitted subjects say what their instruments are.
 
-        If `uneven`, each subject has a noise level of its own.
+        The noise differs between subjects, or between times, if it does under this `Clusterer.noise_model`.
         """
         kept = data[0].fitted
         columns = data[0].schema.time_kind == "position" and len(data[0].times) <= MOST_TIMES
-        by_outcome = [scatter_of(visits, covariates, uneven) for visits in data]
-        complete = all(visits.curves.grid is not None for visits in data) and not any(by_outcome)
+        on_grid = all(visits.curves.grid is not None for visits in data)
+        if on_grid and noise_model == "time":  # The covariance between times holds that already.
+            noise_model = None
+        by_outcome = [scatter_of(visits, covariates, noise_model) for visits in data]
+        complete = on_grid and not any(by_outcome)
         left, explained = without_covariates(tuple(map(_on_link, data)), covariates)
         data = tuple(less if whole.family.is_plain else whole for whole, less in zip(data, left, strict=True))
         y = np.concatenate([visits.curves.y for visits in data])
@@ -83,6 +86,8 @@ class PanelRows:
                 measures.append(own)
                 family, scatter = visits.family.at_rows(visits.curves, own - rows[0]), by_outcome[j]
                 instruments.append(Measurement.under(family, y[own[used[own]]]))
+                if isinstance(scatter, TimeScatter):
+                    scatter = replace(scatter, ratio=scatter.ratio[own - rows[0]])
                 scatters.append(replace(scatter, family=family) if isinstance(scatter, FamilyScatter) else scatter)
         exact = complete and not effects and not any(measurement.is_bounded for measurement in instruments)
         sizes = (len(y), 1) if exact else (MOST_TIMES, 1) if complete or columns else (SUBJECT_DF, MEAN_DF)

@@ -16,9 +16,10 @@ from longstab._typing import Floats, Ints
 from longstab.clustering.method import Method
 from longstab.families import Family
 from longstab.growth import GrowthMixture
+from longstab.growth.noise import Noise
 from longstab.mixture.search import Search
 from longstab.parameters import Parameters
-from longstab.representations import BSpline, Scale, Visits
+from longstab.representations import BSpline, Regressors, Scale, Visits
 from longstab.representations.adjusted import encoding_of
 
 NODES, WEIGHTS = roots_hermitenorm(31)
@@ -77,6 +78,20 @@ class Uneven:
 
 
 @dataclass(frozen=True, eq=False)
+class TimeScatter:
+    """Normal noise whose variance changes with time."""
+
+    sd: float
+    ratio: Floats  # row: its variance over sd²
+
+    def weighted(self, rows: Known, noise: float) -> tuple[Floats, Floats]:
+        return rows.value, 1 / self.ratio
+
+    def draw(self, curves: Floats, sd: Floats, level: Floats, generator: np.random.Generator) -> Floats:
+        return curves + sd * np.sqrt(self.ratio) * generator.standard_normal(len(curves))
+
+
+@dataclass(frozen=True, eq=False)
 class FamilyScatter:
     """The family's own distribution about the curve, where there is no noise to add: counts, successes and costs."""
 
@@ -100,24 +115,31 @@ class FamilyScatter:
         return self.family.sample(curves, self.extras, generator)
 
 
-Scatter = Heavy | Uneven | FamilyScatter
+Scatter = Heavy | Uneven | TimeScatter | FamilyScatter
 
 
-def scatter_of(visits: Visits, covariates: str | None, uneven: bool) -> Scatter | None:
+def scatter_of(visits: Visits, covariates: str | None, noise_model: str | None) -> Scatter | None:
     """With the parameters of one class of splines. None for normal noise with one variance."""
     family = visits.family
 
-    def one_class(random: str, residual: str = "shared") -> Parameters:
+    def method(random: str, residual: str = "shared") -> Method:
         model = GrowthMixture(random, residual=residual).learn((visits,))
-        method = Method(encoding_of(BSpline(), (visits,), None, covariates), model)
+        return Method(encoding_of(BSpline(), (visits,), None, covariates), model)
+
+    def one_class(method: Method) -> Parameters:
         return method.bind((visits,), visits.weights[None]).fit(1, Search(np.zeros(1, int))).parameters
 
     if not family.has_noise and family.levels is None:
-        return FamilyScatter(family, one_class("line")["extra"][0, 1:] if family.extras(1) else np.zeros(0))
+        return FamilyScatter(family, one_class(method("line"))["extra"][0, 1:] if family.extras(1) else np.zeros(0))
     if family.has_t_noise:
-        df, scale = np.exp(one_class("line")["extra"][0, 1:])
+        df, scale = np.exp(one_class(method("line"))["extra"][0, 1:])
         return Heavy(scale, df)
-    if uneven:
-        fit = one_class("all", "subject")
+    if noise_model == "subject":
+        fit = one_class(method("all", "subject"))
         return Uneven(Scale.of(visits).sd * np.exp(fit["class_log_noise"].item() / 2), fit["noise_spread"].item())
+    if noise_model == "time":
+        own = method("all", "time")
+        assert isinstance(own.input, Regressors)
+        variances = Noise("time").variance(one_class(own), own.input, 0, visits.times)[0, 0, visits.index]
+        return TimeScatter(np.sqrt(variances.mean()), variances / variances.mean())
     return None

@@ -9,6 +9,10 @@ from scipy.special import expit
 import longstab
 from longstab.engine import Options, specify
 from longstab.null_models.panels import ControlSimulator
+from longstab.null_models.population import Population
+from longstab.null_models.rows import PanelRows
+from longstab.panel import make_panel
+from longstab.representations import visits_of
 
 N, VISITS = 500, 6
 COLUMNS = {"id": "id", "time": "time", "y": "y"}
@@ -93,3 +97,16 @@ def test_the_summary_names_the_family():
     options = {"representations": "ols", "n_controls": 19, "p_value_only": True, "rng": 0}
     ds = longstab.controls(panel("poisson", n=60), **COLUMNS, k=2, family="poisson", **options)
     assert "family (poisson)" in ds.longstab.summary()
+
+
+@pytest.mark.slow
+def test_controls_keep_noise_that_grows_with_time():
+    rng = np.random.default_rng(0)
+    subject, time = np.repeat(np.arange(400), 8), np.sort(rng.random((400, 8))).ravel()
+    y = 3 * rng.normal(size=400)[subject] + 5**time * rng.normal(size=len(time))
+    panel = make_panel(pd.DataFrame({"id": subject, "time": time, "y": y}), id="id", time="time", y="y")
+    population = Population.fit(PanelRows.of(visits_of(panel), None, "time"), None, rng)
+    (control,) = population.continuous("gaussian", rng.spawn(20))
+    steps, early = np.diff(np.vstack([y, control]).reshape(-1, 400, 8)), time.reshape(400, 8)[:, 1:] < 0.5
+    for part in early, ~early:
+        assert steps[1:, part].std() == pytest.approx(steps[0, part].std(), rel=0.1)
