@@ -7,7 +7,7 @@ __version__ = "0.2.0"
 
 # Names load on first use, so that importing the package starts no compiler.
 _HOMES = {
-    "longstab.api": ["stability", "fit", "represent"],
+    "longstab.api": ["stability", "fit", "represent", "replicate"],
     "longstab.io": ["read"],
     "longstab.results": ["load"],
     "longstab.null_models": ["controls"],

@@ -71,7 +71,8 @@ class Figures:
 
         The band is that of `curves`, which takes k and the model as true. A method without a likelihood shows the
         spread of its replicates' curves instead, if it has replicates. So does a result of `longstab.select_k`, which
-        gets a panel for each k.
+        gets a panel for each k. A result of `predict` shows the new subjects' means beside the model's curves, and one
+        of `longstab.replicate` both cohorts' curves.
 
         Parameters
         ----------
@@ -95,14 +96,19 @@ class Figures:
         >>> model.longstab.plot_classes().get_ylabel()
         'weight'
         """
+        from longstab.api import as_fit
+        from longstab.plotting.beyond import plot_replication
         from longstab.plotting.classes import plot_classes, plot_each_k
         from longstab.results import kind
 
+        if kind(self._ds) == "replicate":
+            return plot_replication(self._ds, outcome, ax)
         if kind(self._ds) == "select_k":
             return plot_each_k(self._ds, representation, outcome, k, observed, min_subjects, ax)
         if k is not None:
             raise ValueError("k= chooses among the fits of longstab.select_k. This result has one k, so leave it out.")
-        return plot_classes(self._ds, representation, outcome, level, observed, min_subjects, ax, **own)
+        ds = as_fit(self._ds, representation)
+        return plot_classes(ds, representation, outcome, level, observed, min_subjects, ax, **own)
 
     def plot_survival(
         self, representation: str | None = None, *, level: float = 0.95, ax: Any = None, **own: Any

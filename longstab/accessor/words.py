@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 # The module whose `describe` puts each other kind of result into words.
 _DESCRIBERS = {
+    "replicate": "longstab.reporting.replication",
     "controls": "longstab.null_models",
     "select_k": "longstab.selection",
     "external": "longstab.auxiliary.external",
@@ -183,9 +184,10 @@ class Words:
 
         Parameters
         ----------
-        name : {"k", "parameters", "classification", "baseline", "predictors", "effects"}
+        name : {"k", "parameters", "classification", "baseline", "predictors", "effects", "replication"}
             "k" is of `longstab.select_k`, "predictors" of `longstab.predictors` and "effects" of `longstab.external`.
-            Ask those results for them, or pass them as in `summary`.
+            Ask those results for them, or pass them as in `summary`. "replication" is of `longstab.replicate`, and a
+            result of `predict` has "classification" and "baseline".
         digits : int or None, default 3
             Decimals, or significant digits where that keeps more. None leaves every number as it is.
         **options
@@ -208,6 +210,7 @@ class Words:
         """
         from longstab import studies
         from longstab._checks import check_names
+        from longstab.api import as_fit
         from longstab.reporting import paper
         from longstab.results import kind
 
@@ -217,8 +220,13 @@ class Words:
         check_names(
             "table", options, ("representation", "clusterer", "level", "data", "variables", "digits", *_EVIDENCE)
         )
+        if kind(self._ds) == "replicate":
+            name = name or "replication"
+        ds = self._ds
+        if kind(ds) == "predict" and name in ("classification", "baseline"):
+            ds = as_fit(ds, options.get("representation"), options.pop("clusterer", None))
         evidence = self._evidence(controls, select_k, external, predictors)
-        return paper.table(self._ds, name, evidence, digits=digits, **options)
+        return paper.table(ds, name, evidence, digits=digits, **options)
 
     def checklist(
         self,

@@ -4,8 +4,21 @@ from longstab.api.estimates import curves, parameters, survival
 from longstab.api.features import represent
 from longstab.api.main import stability
 from longstab.api.model import fit
-from longstab.api.prediction import predict
+from longstab.api.prediction import as_fit, predict
+from longstab.api.replication import replicate
 from longstab.api.rerun import extend
 from longstab.api.sharing import without_data
 
-__all__ = ["curves", "extend", "fit", "parameters", "predict", "represent", "stability", "survival", "without_data"]
+__all__ = [
+    "as_fit",
+    "curves",
+    "extend",
+    "fit",
+    "parameters",
+    "predict",
+    "replicate",
+    "represent",
+    "stability",
+    "survival",
+    "without_data",
+]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -12,21 +13,23 @@ import numpy as np
 import xarray as xr
 
 from longstab import results
-from longstab._checks import check_names
+from longstab._checks import check_choice, check_names
 from longstab._typing import Ints
 from longstab.api.scope import mismatches, out_of_scope, refuse_mismatches, scopes
 from longstab.api.stored import FittedModels
 from longstab.clustering import Clusterer, Mixture
+from longstab.defaults import MethodSet
 from longstab.engine.runner import with_noise
 from longstab.panel import Panel, Schema, make_panel
 from longstab.parameters import n_fits
 from longstab.representations import Data, visits_of
 from longstab.resampling.parallel import map_tasks
+from longstab.results import recorded
 from longstab.results.fingerprints import data_fingerprint
 from longstab.results.kept import blaming_the_file
-from longstab.results.kinds import Prediction
+from longstab.results.kinds import FitResult, Prediction
 from longstab.results.measures import SETTLED
-from longstab.results.observations import panel_arrays
+from longstab.results.observations import covariate_variables, panel_arrays, read_panel
 from longstab.results.values import plain_index
 from longstab.results.variables import labelled
 from longstab.statistics import label_frequency
@@ -108,17 +111,58 @@ def predict(
     parts = list(map_tasks(partial(_assigned, members, visits_of(new)), tasks, jobs, progress))
     grid = whole["reference_status"].shape
     arrays = {name: np.reshape([part[name] for part in parts], grid + own.shape) for name, own in parts[0].items()} | {
-        "n_visits": panel_arrays(new)["n_visits"],
+        **panel_arrays(new),
+        **{name: whole[name].values for name in ("grid_time", "class_curve", "class_share")},
         "fits_no_class": np.broadcast_to(out_of_scope(visits_of(new), scopes(first)), (*grid, new.n_subjects)).copy(),
         "event_used": use_event if any(stored.clusterer.event_columns for stored in members) else None,
-        "left_out_reason": new.left_out.to_numpy(dtype=str),
-        "n_unused_rows": sum(new.unused_rows.values()),
     }
     coordinates = {
         **{factor: whole[factor].values for factor in whole["reference_status"].dims},
         "subject": plain_index(new.ids),
         "cluster": np.arange(first.settings.k),
+        "outcome": whole["outcome"].values,
         "left_out": plain_index(new.left_out.index if len(new.left_out) else new.ids[:0]),
     }
-    predicted = Prediction.write(labelled(arrays), coordinates, results.settings(whole), data_fingerprint(new))
+    variables = labelled(arrays) | covariate_variables(new)
+    predicted = Prediction.write(variables, coordinates, results.settings(whole), data_fingerprint(new))
     return predicted if "representation" in ds.dims else predicted.isel(representation=0)
+
+
+def as_fit(
+    ds: xr.Dataset, representation: str | None = None, clusterer: str | None = None, scores: bool = False
+) -> xr.Dataset:
+    """One method's prediction in the shape of a fit, for plots, tables and `external`. Other results stay as they are.
+
+    It has the model's curves and prior shares with the new subjects' data and labels, and no likelihood. With
+    `scores`, it also has their features, from a representation that is learnt from them.
+    """
+    if not isinstance(result := results.read(ds), Prediction):
+        return ds
+    if "observed_value" not in ds or not np.array_equal(
+        ds["subject_position"], np.arange(ds["observed_subject"].values.max() + 1)
+    ):
+        raise ValueError(
+            "This prediction was sliced, or saved without its data. Call predict on the subjects you need."
+        )
+    asked = {"representation": representation, "clusterer": clusterer}
+    for dimension in {*asked} & {*ds.dims}:
+        names, usual = ds[dimension].values.tolist(), json.loads(ds.attrs.get("recommended", "{}")).get(dimension)
+        name = asked[dimension] or (usual if usual in names else names[0])
+        check_choice(dimension, name, names)
+        ds = ds.sel({dimension: name})
+    name = ds["representation"].item()
+    settings = results.settings_of(ds).of_representations([name])
+    arrays = {
+        "outlier": np.zeros(ds.sizes["subject"], bool),
+        "cluster_size": np.bincount(ds["labels"].values, minlength=settings.k)[None],
+        "reference_status": np.zeros(1, np.int8),
+        **dict.fromkeys(["log_likelihood", "n_parameters"], np.full(1, np.nan)),
+    }
+    if scores:
+        data = visits_of(read_panel(ds, settings), None, settings.fitted_families)
+        specs = {name: settings.representations[name].build()}
+        found = MethodSet.of(data, specs, settings.outcome_weights, settings.covariates).portrait(name)
+        arrays |= {"features": found.features[None], "feature_curve": found.feature_curves[None]}
+    ds = ds.drop_vars(["clusterer", "settings_key"], errors="ignore")
+    variables = {**ds.data_vars.variables, **xr.Dataset(labelled(arrays)).isel(representation=0).variables}
+    return FitResult.write(variables, ds.coords, recorded.as_json(settings), result.fingerprint, predicted=1)

@@ -105,11 +105,16 @@ class FittedModels:
             given = as_clusterer(next(iter(named_clusterers(self._clusterer, ALL).values())))
         return as_clusterer(_built(self.settings.clusterer, given, "clusterer="))
 
-    def _representation(self, name: str) -> Representation:
+    def representation(self, name: str) -> Representation:
         given = as_representation(self._representations[name]) if name in self._representations else None
         return as_representation(
             _built(self.settings.representations[name], given, f"representations={{{name!r}: ...}}")
         )
+
+    def reshapes(self, name: str) -> tuple[bool, bool]:
+        """Whether a representation centres each subject's values, and whether it normalises them."""
+        options = self.settings.representations[name].options
+        return bool(options.get("center")), bool(options.get("normalize"))
 
     def _kept(self, name: str) -> StoredFit | None:
         try:
@@ -124,7 +129,8 @@ class FittedModels:
         return rows is not None and not np.isnan(rows.values[..., 0]).any()
 
     @cached_property
-    def _panel(self) -> Panel:
+    def panel(self) -> Panel:
+        """The data that were fitted."""
         return results.panel_of(self._whole)
 
     @property
@@ -133,9 +139,9 @@ class FittedModels:
         return [Normal()] * len(self.settings.schema.y) if self.settings.given_labels else self.settings.fitted_families
 
     def _method_set(self, families: list[Family]) -> MethodSet:
-        data, shares = visits_of(self._panel, ~self.ds["outlier"].values, families), self.settings.outcome_weights
+        data, shares = visits_of(self.panel, ~self.ds["outlier"].values, families), self.settings.outcome_weights
         covariates = self.settings.covariates
-        specs = {name: self._representation(name) for name in self.names}
+        specs = {name: self.representation(name) for name in self.names}
         fits = {name: self._kept(name) if families == self.families else None for name in specs}
         encodings = {
             name: fit.encoding if fit else encoding_of(specs[name], data, shares, covariates)
@@ -150,7 +156,7 @@ class FittedModels:
 
     def analysis_with(self, clusterer: Clusterer) -> Analysis:
         return Analysis(
-            self._panel, self.method_set, Choice(clusterer, None), self.settings.k, self.settings.protocol
+            self.panel, self.method_set, Choice(clusterer, None), self.settings.k, self.settings.protocol
         ).decided()
 
     @cached_property

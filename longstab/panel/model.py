@@ -192,6 +192,21 @@ class Panel:
             return np.arange(self.n_subjects)
         return self.groups
 
+    def between(self, first: float, last: float) -> Panel:
+        """The panel of the visits from one time to another. The rest are counted, as are subjects left with none."""
+        reason, outcomes, n_lost = f"outside the times {first:g} to {last:g}", [], 0
+        for curves in self.outcomes:
+            rows = (first <= curves.time) & (curves.time <= last)
+            covariates = None if curves.covariates is None else curves.covariates[rows].reset_index(drop=True)
+            offsets = np.append(0, np.cumsum(rows))[curves.offsets]
+            outcomes.append(Curves(offsets, curves.time[rows], curves.y[rows], covariates))
+            n_lost += int(np.sum(~rows))
+        cut = replace(self, outcomes=tuple(outcomes), unused_rows=self.unused_rows | {reason: n_lost})
+        if not (seen := cut.n_visits > 0).any():
+            raise ValueError(f"Every visit is {reason}. Check the units of {self.schema.time!r}.")
+        left_out = {**self.left_out, **dict.fromkeys(self.ids[~seen], f"every visit {reason}")}
+        return replace(cut.take(np.flatnonzero(seen)), left_out=pd.Series(left_out, dtype=object))
+
     def take(self, subjects: Ints) -> Panel:
         """The panel of the subjects at these positions."""
         return replace(

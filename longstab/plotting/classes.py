@@ -68,7 +68,8 @@ def plot_classes(
     canvas = Canvas.wrapped(ax, len(panels), columns, (max(7, 3.6 * columns), 3.2 if columns > 1 else 3.6))
     for outcome, panel in zip(panels, canvas.axes.flat, strict=True):
         _draw(panel, ds, settings, classes, outcome)
-    each = zip(cluster_labels(ds), ds["class_share"].values[m], sizes, strict=True)
+    shares = sizes / sizes.sum() if ds.attrs.get("predicted") else ds["class_share"].values[m]
+    each = zip(cluster_labels(ds), shares, sizes, strict=True)
     keys = [
         _key(f"{label} ({percent(share)}, n = {size:,})", cluster, classes.means is not None)
         for cluster, (label, share, size) in enumerate(each)

@@ -209,6 +209,12 @@ class Prediction(OfAnalysis):
     function = "predict()"
 
 
+class Replication(OfAnalysis):
+    """It has the first model's settings, and the fingerprint of the first cohort."""
+
+    kind = "replicate"
+
+
 class Simulated(OfAnalysis):
     """It sets the data against simulated panels, and only counts the subjects and rows that it left out."""
 

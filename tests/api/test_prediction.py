@@ -81,7 +81,7 @@ def test_a_model_without_its_data_holds_no_subject_and_gives_the_same_answers(ma
     assert not np.isclose(private[:, None], np.unique(numbers), rtol=1e-11, atol=0).any()
 
     model, new = longstab.load(path), NEW if design else longstab.simulate.classes(n=9, rng=1)
-    ours, theirs = (each.longstab.predict(new).drop_vars("settings_key") for each in (model, full))
+    ours, theirs = (each.longstab.predict(new).drop_vars("settings_key").drop_dims("grid") for each in (model, full))
     xr.testing.assert_allclose(ours, theirs, atol=1e-3)  # Knots at one subject's time have moved a little.
     for name in np.ravel(full.representation):
         pd.testing.assert_frame_equal(model.longstab.parameters(name), full.longstab.parameters(name), rtol=0.03)
@@ -92,3 +92,19 @@ def test_an_outside_estimator_is_not_saved_without_its_data(tmp_path):
     with pytest.raises(ValueError, match="outside estimator"):
         run(FRAME, representations="ols", clusterer=KMeans(n_init=1)).longstab.save(tmp_path / "model.nc", data=False)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_prediction_is_plotted_and_tabulated_as_its_fit_is():
+    frame = FRAME.assign(x=FRAME.id % 5)
+    model = longstab.fit(frame, **COLUMNS, k=2, representation="ols", clusterer="growth", rng=0)
+    predicted = model.longstab.predict(frame)
+    for name, options in ("classification", {}), ("baseline", {"data": frame, "variables": ["x"]}):
+        pd.testing.assert_frame_equal(*(each.longstab.table(name, **options) for each in (predicted, model)))
+    for ours, theirs in zip(*(each.longstab.plot_classes().lines for each in (predicted, model)), strict=True):
+        np.testing.assert_allclose(ours.get_ydata(), theirs.get_ydata())
+
+
+def test_a_prediction_from_a_run_shows_the_new_subjects(ds):
+    predicted = ds.longstab.predict(NEW)
+    table = predicted.longstab.table("classification", representation="ols")
+    assert table["subjects"].tolist() == np.bincount(predicted.labels.sel(representation="ols"), minlength=3).tolist()

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
 from longstab._checks import check_choice, check_count, check_level
+from longstab.reporting import replication
 from longstab.reporting.paper import model_tables, outside_tables
 from longstab.results import kind
 from longstab.results.partition import Reported, reported
@@ -22,6 +24,7 @@ TABLES = {
     "baseline": "external",
     "predictors": "predictors",
     "effects": "external",
+    "replication": "replicate",
 }
 _FITS = "stability", "fit", "model"
 
@@ -45,14 +48,14 @@ def table(
         check_count("digits", digits, 0, 15)
     own = reported(ds, representation, clusterer) if kind(ds) in _FITS else None
     source = ds if kind(ds) == TABLES[name] else evidence.get(str(TABLES[name]))
-    if own and source is not None and own.partition.representation in source["representation"].values:
+    if own and source is not None and own.partition.representation in np.ravel(source["representation"]):
         representation = own.partition.representation
 
     if name == "baseline" and own and (variables is not None or source is None):
         frame = outside_tables.baseline_of_fit(own, data, variables, digits)
     elif source is not None:
         frame = _of_evidence(source, name, representation, level, digits)
-    elif own and name != "effects":
+    elif own and name not in ("effects", "replication"):
         frame = _of_fit(own, name, level)
     else:
         needed = f"longstab.{TABLES[name]}" if TABLES[name] else "longstab.stability or longstab.fit"
@@ -63,6 +66,8 @@ def table(
 def _of_evidence(
     source: xr.Dataset, name: str, representation: str | None, level: float, digits: int | None
 ) -> pd.DataFrame:
+    if name == "replication":
+        return replication.table(source)
     if name == "k":
         return model_tables.k_table(source, representation)
     if name == "baseline":
@@ -89,6 +94,7 @@ def tables(ds: xr.Dataset, evidence: Evidence) -> dict[str, pd.DataFrame]:
         "predictors": "predictors" in evidence
         or bool(own.settings.k > 1 and own.settings.clusterer.options.get("membership")),
         "effects": "external" in evidence,
+        "replication": "replicate" in evidence,
     }
     return {name: table(ds, name, evidence) for name in TABLES if applies[name]}
 
