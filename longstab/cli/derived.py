@@ -38,13 +38,13 @@ class Entry(NamedTuple):
 
     @property
     def first_sentence(self) -> str:
-        """In the manner of argparse's own help."""
+        """The first sentence, in the style of argparse's own help."""
         sentence = re.split(r"\.(?: (?=[A-Z\"`\d])|$)", self.text)[0].replace("`", "").replace("%", "%%")
         return printable(re.sub(r"^[A-Z](?![A-Z])", lambda first: first[0].lower(), sentence))
 
 
 def entries(*sources: object) -> dict[str, Entry]:
-    """From numpydoc's Parameters. One that only points elsewhere gives way to a later source's."""
+    """The numpydoc Parameters of these objects, by name. An entry that only points elsewhere yields to a later one."""
     found: dict[str, Entry] = {}
     for source in reversed(sources):
         section = (inspect.getdoc(source) or "").partition("Parameters\n----------\n")[2].partition("\n\n")[0]
@@ -55,7 +55,7 @@ def entries(*sources: object) -> dict[str, Entry]:
 
 
 def parameters(source: Callable[..., object]) -> dict[str, str]:
-    """Those with a default, and the first type in the annotation of each."""
+    """The names of the parameters that have a default, each with the first type in its annotation."""
     listed = inspect.signature(source).parameters.values()
     return {each.name: str(each.annotation).split(" | ")[0] for each in listed if each.default is not each.empty}
 

@@ -22,7 +22,7 @@ EVIDENCE = {kind: f"{kind}.nc" for kind in arguments.EVIDENCE}
 
 
 def given(args: Namespace, *names: str) -> dict[str, Any]:
-    """Those of these options that were given, so that the library's defaults hold for the rest."""
+    """The named options that the user gave. The rest are left out, so that the library's defaults hold."""
     return {name: value for name in names if (value := getattr(args, name, None)) is not None}
 
 
@@ -40,7 +40,7 @@ def inputs(args: Namespace) -> list[Path]:
 
 
 def _evaluated(frame: pd.DataFrame, expression: str, option: str) -> pd.Series:
-    """A comparison with a missing value is missing too, where pandas would call it false."""
+    """Evaluate an expression on the frame. Unlike in pandas, a comparison with a missing value is missing."""
     try:
         values = pd.Series(frame.eval(expression, local_dict={}, global_dict={}), frame.index)
     except Exception as error:  # pandas raises many kinds.

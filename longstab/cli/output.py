@@ -41,7 +41,7 @@ class Output:
             raise OSError(f"Cannot write in {nearest}: {error.strerror}. Give another --out.") from error
 
     def _present(self) -> dict[Path, tuple[int, int, int]]:
-        """The targets that exist, each with what tells it from a later file of that name."""
+        """The targets that exist, each with a stamp that changes if the file is replaced."""
         found = {target: target.stat() for target in self.targets if target.exists()}
         return {target: (each.st_ino, each.st_mtime_ns, each.st_size) for target, each in found.items()}
 

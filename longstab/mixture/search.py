@@ -24,7 +24,7 @@ LARGE = 1000  # Among more subjects, optima that owe their height to a few of th
 HOPE = 10  # A short run ends if so many cycles like its last would leave it below the best so far.
 
 
-class Budget(NamedTuple):
+class SearchBudget(NamedTuple):
     """What a search may spend."""
 
     k_means: int  # The first starts. The others move a class of the best fit so far.
@@ -45,10 +45,10 @@ class Budget(NamedTuple):
 
 
 BUDGETS = {  # By whether the search is thorough, and whether its steps are costly.
-    (False, False): Budget(6, 40, 3, 4, 1e-3, 2),
-    (False, True): Budget(4, 14, 3, 4, 1e-3, 1),
-    (True, False): Budget(16, 160, 10, 24, 3e-4, 6, shaken=12),
-    (True, True): Budget(6, 40, 4, 8, 3e-4, 2, shaken=4),
+    (False, False): SearchBudget(6, 40, 3, 4, 1e-3, 2),
+    (False, True): SearchBudget(4, 14, 3, 4, 1e-3, 1),
+    (True, False): SearchBudget(16, 160, 10, 24, 3e-4, 6, shaken=12),
+    (True, True): SearchBudget(6, 40, 4, 8, 3e-4, 2, shaken=4),
 }
 
 
@@ -63,7 +63,7 @@ class Search:
     most_starts: int | None = None  # For fits that need only be rough,
     slack: float = 0.0  # and the gain in their log-likelihood that is not worth three more steps.
 
-    def budget(self, n_starts: int | None, k: int, costly: bool) -> Budget:
+    def budget(self, n_starts: int | None, k: int, costly: bool) -> SearchBudget:
         """A given number of starts is spent in full."""
         budget = BUDGETS[self.thorough, costly]
         if n_starts:
@@ -156,7 +156,12 @@ def _nested(problem: SearchProblem, smaller: Parameters) -> Parameters:
 
 
 def _explored(
-    problem: SearchProblem, search: Search, racer: em.EMSolver, seen: Floats, budget: Budget, brief: tuple[float, int]
+    problem: SearchProblem,
+    search: Search,
+    racer: em.EMSolver,
+    seen: Floats,
+    budget: SearchBudget,
+    brief: tuple[float, int],
 ) -> em.EMRuns:
     """The best short runs. Each fit goes on from round to round while its best optimum is in doubt."""
     k, spaces, doubtful = problem.k, problem.spaces, np.arange(len(seen))

@@ -61,7 +61,7 @@ class Canvas:
 
     @classmethod
     def wrapped(cls, ax: Any, count: int, columns: int, row: tuple[float, float]) -> Canvas:
-        """One run of panels. In a figure of our own it wraps at so many columns, into rows of ``row`` inches."""
+        """`count` panels in sequence. In a new figure they wrap after so many columns, into rows of `row` inches."""
         if ax is not None:
             return cls(ax, (1, count), row)
         rows = -(-count // columns)
@@ -107,7 +107,7 @@ def _new_figure(size: tuple[float, float]) -> Figure:
 
 
 def letters(ax: Axes, size: float = NORMAL) -> int:
-    """About how many fit across a panel, which the layout has yet to widen."""
+    """About how many letters fit across a panel, once the layout has widened it."""
     return max(int(1.1 * ax.bbox.width / ax.figure.dpi / LETTER * SMALL / size), 12)
 
 

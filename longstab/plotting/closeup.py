@@ -51,7 +51,7 @@ def plot_subject(ds: xr.Dataset, subject: Any, other: Any, representations: Any,
 
 
 def _most_doubtful(ds: xr.Dataset) -> int:
-    """By the terms, or in a single fit by the posterior."""
+    """The position of the least certain subject: by its variance terms, or in a single fit by its posterior."""
     if "replicate" in ds.dims:
         doubt = sum(ds[f"subject_{term}_variance"].values for term in terms_of(ds))
     else:
@@ -60,7 +60,7 @@ def _most_doubtful(ds: xr.Dataset) -> int:
 
 
 def _shares(ds: xr.Dataset, m: int, subjects: list[int]) -> tuple[Floats, str]:
-    """``[subject, cluster]``, and what they are."""
+    """These subjects' shares in each cluster, ``[subject, cluster]``, and a label that says what they mean."""
     if "label_frequency" in ds:
         return ds["label_frequency"].values[m, subjects], "label frequency"
     if ds["log_likelihood"][m].isnull():

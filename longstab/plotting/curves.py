@@ -42,7 +42,7 @@ class PlottedOutcome:
 
     @classmethod
     def each(cls, ds: xr.Dataset, names: Any) -> list[PlottedOutcome]:
-        """Those of these names; by default all."""
+        """The outcomes with these names; by default all."""
         return [cls(ds, position) for position in chosen(ds, "outcome", names)]
 
     def _rows(self, subject: int) -> slice:

@@ -68,7 +68,7 @@ def _fails(own: xr.Dataset) -> bool:
 
 
 def _kinds(own: xr.Dataset) -> list[str]:
-    """One representation's effects, from the top."""
+    """The kinds of effect that one representation has, in the order of the plot's rows."""
     return list(EFFECTS)[:: -1 if _fails(own) else 1] if own["corrected"] else ["uncorrected"]
 
 

@@ -85,7 +85,7 @@ def cluster_labels(ds: xr.Dataset) -> list[str]:
 
 
 def chosen_clusters(ds: xr.Dataset, wanted: Any) -> list[int]:
-    """Their positions, by number or by name."""
+    """The positions of the `wanted` clusters, which are given by number or by name."""
     if wanted is not None and is_named(ds):
         numbers: dict[object, int] = {name: number for number, name in enumerate(cluster_names(ds))}
         wanted = [numbers.get(each, each) for each in as_names(wanted)]

@@ -100,13 +100,13 @@ def _subject_keys(ds: xr.Dataset) -> list[Artist]:
 
 
 def _sample(ambiguous: Bools, most: int) -> Ints:
-    """The first members of each kind, in proportion, with at least one that is ambiguous if any is."""
+    """Up to `most` members to draw, ambiguous and clear in proportion, with at least one ambiguous if any is."""
     n_marked = int(np.ceil(most * ambiguous.sum() / max(len(ambiguous), most)))
     return np.concatenate([np.flatnonzero(ambiguous)[:n_marked], np.flatnonzero(~ambiguous)[: most - n_marked]])
 
 
 def _draw_subjects(ax: Axes, data: PlottedOutcome, m: int, cluster: int, members: Ints, most: int) -> list[Floats]:
-    """Draw them, and return the values that the range must hold: those of outliers would flatten the rest."""
+    """Draw a cluster's members. Returns the values that the axis must cover, which leave out outliers."""
     outlier, colour = data.ds["outlier"].values, cluster_colour(cluster)
     ambiguous = data.ds["ambiguous"].values[m] if "ambiguous" in data.ds else np.zeros_like(outlier)
     drawn = members[_sample(ambiguous[members], most)]
@@ -121,7 +121,7 @@ def _draw_subjects(ax: Axes, data: PlottedOutcome, m: int, cluster: int, members
 
 
 def _draw_cluster(ax: Axes, data: PlottedOutcome, m: int, cluster: int) -> Floats:
-    """Draw the band and the mean curve, and return the last."""
+    """Draw a cluster's band and mean curve, and return the curve."""
     time, mean, low, high = data.class_curve(m, cluster)
     colour = cluster_colour(cluster)
     ax.fill_between(time, low, high, color=colour, alpha=0.22, linewidth=0, zorder=0.5, label="band")

@@ -1,4 +1,15 @@
-"""Ways to turn trajectories into features. Each is a frozen `Representation`, which learns an `Encoding`."""
+"""Ways to turn trajectories into features, or into regressors for a growth mixture.
+
+1. A `Representation`, such as `BSpline`, is a frozen specification.
+2. From the full sample it learns what no draw changes, such as knots. That gives an `Encoder` for each outcome, and
+   an `Encoding` for all of them.
+3. `Encoding.fit` estimates the rest on each draw, and `Encoding.view` gives any subjects their `Features`.
+4. A growth mixture takes `Encoding.regressors` instead, whose view is a `Regression`: each subject's sufficient
+   statistics on the basis in time.
+
+Fitting is done in coordinates without units, on *standard values*: see `Scale`. `Axes` turns those coordinates back
+into named coefficients and curves in the user's units.
+"""
 
 from longstab.representations.base import Representation
 from longstab.representations.basis import Basis

@@ -1,4 +1,4 @@
-"""A representation of the values that covariates leave unexplained."""
+"""Learns a representation together with its `Adjustment` for covariates, and takes covariates out of a panel."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from longstab.representations.visits import Data, Visits
 
 
 def _adjustment(spec: Representation, encoder: Encoder, visits: Visits, formula: str) -> Adjustment:
-    """Beside the representation's own basis where that is fixed, and else beside a spline."""
+    """One outcome's adjustment. Its model has the representation's own basis if that is fixed, and else a spline."""
     covariates = covariates_of(visits, formula)
     if isinstance(encoder.basis, Span):
         return Adjustment.of(visits, covariates, encoder.basis, strict=True)
@@ -31,7 +31,7 @@ def _adjustment(spec: Representation, encoder: Encoder, visits: Visits, formula:
 
 
 def encoding_of(spec: Representation, data: Data, shares: Sequence[float] | None, formula: str | None) -> Encoding:
-    """What a representation learns, given the formula of the covariates if there are any."""
+    """Learn a representation from the full sample, adjusted for the covariates in `formula` if there is one."""
     plain = spec.encoding(data, shares)
     if not formula:
         return plain
@@ -42,7 +42,7 @@ def encoding_of(spec: Representation, data: Data, shares: Sequence[float] | None
         )
     each = zip(plain.encoders, data, strict=True)
     adjustments = tuple(_adjustment(spec, encoder, visits, formula) for encoder, visits in each)
-    if all(isinstance(encoder.basis, Span) for encoder in plain.encoders):  # The values have no say in these.
+    if all(isinstance(encoder.basis, Span) for encoder in plain.encoders):  # A fixed basis does not depend on y.
         return replace(plain, adjustments=adjustments)
     left = adjusted(adjustments, fit_each(adjustments, data, data[0].weights[None]), data)
     scales = [Scale.of(visits, spec.center, spec.normalize) for visits in data]
@@ -50,7 +50,10 @@ def encoding_of(spec: Representation, data: Data, shares: Sequence[float] | None
 
 
 def without_covariates(data: Data, formula: str | None) -> tuple[Data, tuple[Floats, ...]]:
-    """The data less what any covariates explain in one class of splines, and that part of each outcome's rows."""
+    """Subtract the covariates' effects, as estimated by a mixed model with one class and a spline in time.
+
+    Returns the adjusted data, and for each outcome the amount ``[row]`` that was subtracted.
+    """
     if not formula:
         return data, ()
     left, explained = [], []

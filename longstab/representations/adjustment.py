@@ -24,13 +24,16 @@ EFFECTS = "covariate_effects"
 
 
 def _unexplained(basis: Floats, columns: Floats) -> Ints:
-    """The columns that neither the basis nor earlier ones explain."""
+    """The numbers of the columns that are no linear combination of the basis and the columns before them."""
     kept = np.array(orthonormal(np.column_stack([basis, columns]), COLLINEAR)[1], int) - basis.shape[1]
     return kept[kept >= 0]
 
 
 def _refuse_collinear(covariates: Covariates, basis: Floats, columns: Floats, kept: Ints) -> None:
-    """Columns that were not `kept` among the fitted subjects may still differ in the others, which is no mistake."""
+    """Raise a ValueError that names a covariate which is constant or collinear, and says with what.
+
+    `columns` covers all subjects. One that is redundant only among the fitted subjects is dropped without an error.
+    """
     if not len(lost := np.setdiff1d(np.arange(len(covariates.names)), [*kept, *covariates.margins])):
         return
     for j in np.setdiff1d(lost, _unexplained(basis, columns)):
@@ -65,7 +68,7 @@ class Adjustment(Coordinates):
 
     @classmethod
     def of(cls, visits: Visits, covariates: Covariates, span: Span, strict: bool = False) -> Adjustment:
-        """A column that the span or earlier columns explain is dropped, or if `strict` refused."""
+        """Standardise the columns. One that the span or earlier columns explain is dropped, or if `strict` refused."""
         columns, basis = covariates.of_rows(visits), span.table(visits)[visits.index]
         used = np.repeat(visits.fitted, visits.curves.n_visits)
         # Without a level, a basis could not put the mean back.
@@ -89,7 +92,7 @@ class Adjustment(Coordinates):
         return [self.covariates.names[j] for j in self.kept]
 
     def columns(self, visits: Visits) -> Floats:
-        """``[row, column]``, standardised."""
+        """The standardised covariates, ``[row, column]``."""
         return (self.covariates.of_rows(visits)[:, self.kept] - self.mean) / self.sd
 
     def rows(self, basis: Regressor, parameters: Parameters, visits: Visits) -> tuple[Floats, Floats]:
@@ -98,7 +101,7 @@ class Adjustment(Coordinates):
         return side_by_side([design, self.columns(visits)[None]], 2), values
 
     def sums(self, basis: Regressor, parameters: Parameters, visits: Visits) -> Floats:
-        """Of `rows`."""
+        """Each subject's sufficient statistics for `rows`: ``[fit, subject, sum]``."""
 
         def compute() -> Floats:
             return sums_of_rows(*self.rows(basis, parameters, visits), visits, basis.scale.center)
@@ -106,7 +109,10 @@ class Adjustment(Coordinates):
         return visits.remember(("sums", self.key, basis.key), compute) if isinstance(basis, Span) else compute()
 
     def fit(self, visits: Visits, weights: Floats) -> Parameters:
-        """A random line weighs the visits well enough, and costs far less than a random spline."""
+        """Estimate the effects in each sample ``weights[fit, subject]``, by REML.
+
+        Only the line is random. That weighs the visits well enough, and costs far less than a random spline.
+        """
         q = int(np.count_nonzero(self.span.degree < 2))
         model = fit_mixed(self.sums(self.span, {}, visits), weights, q, reml=True, tolerance=1e-9)
         return {EFFECTS: model.mean[:, len(self.span.degree) :], "status": np.asarray(model.status)}
@@ -128,7 +134,7 @@ class Adjustment(Coordinates):
         return -self.span.scale.sd * np.outer(self.mean / self.sd, self.constant)
 
     def extended(self, axes: Axes) -> Axes:
-        """With the effects as further coordinates."""
+        """The axes, with the covariates' effects as further coordinates."""
 
         def named(own: Named) -> Named:
             more = np.broadcast_to(self._to_zero, (1, len(self.kept), len(own.names)))

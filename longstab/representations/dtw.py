@@ -11,7 +11,6 @@ from longstab._typing import Bools, Floats
 from longstab.parameters import Parameters, prefixed, within
 from longstab.representations.base import Representation, with_components
 from longstab.representations.bspline import spline
-from longstab.representations.curveless import curveless_axes
 from longstab.representations.encoder import Encoder
 from longstab.representations.features import Axes, Features, weighted_covariance, weighted_mean
 from longstab.representations.projection import Projection
@@ -112,7 +111,7 @@ class Warped(Encoder):
 
     def axes(self, parameters: Parameters) -> Axes:
         source = self.curves.axes(within(SOURCE, parameters))
-        return curveless_axes([f"dtw_{j + 1}" for j in range(self.d)], source, self.curves.span.scale.sd)
+        return Axes.without_curves([f"dtw_{j + 1}" for j in range(self.d)], source, self.curves.span.scale.sd)
 
     def penalised(self, visits: Visits) -> Bools:
         return visits.curves.n_visits < 2

@@ -1,4 +1,4 @@
-"""A representation of one outcome, once the full sample has fixed whatever no draw changes."""
+"""The base classes for a representation of one outcome, once it has learnt from the full sample."""
 
 from __future__ import annotations
 
@@ -18,14 +18,14 @@ from longstab.specs import Learnt
 
 @dataclass(frozen=True, eq=False)
 class Coordinates(Learnt):
-    """A way to write curves as numbers."""
+    """What an `Encoder` and a `Regressor` share: they are refitted on each draw, and have `axes`."""
 
     def fit(self, visits: Visits, weights: Floats) -> Parameters:
-        """What each draw ``weights[fit, subject]`` decides, with a ``status`` if that can go wrong."""
+        """Its parameters in each draw ``weights[fit, subject]``, with a ``status`` if fitting can fail."""
         return {}
 
     def axes(self, parameters: Parameters) -> Axes:
-        """What the numbers stand for under each fit."""
+        """The maps from its coordinates to coefficients and curves, under each fit."""
         raise NotImplementedError
 
 
@@ -45,12 +45,12 @@ class Regressor(Coordinates):
         raise NotImplementedError
 
     def rows(self, parameters: Parameters, visits: Visits) -> tuple[Floats, Floats]:
-        """The same with the basis as ``[fit, row, column]``."""
+        """As `tabled`, but with the basis as ``[fit, row, column]``."""
         table, values = self.tabled(parameters, visits)
         return table[:, visits.index], values
 
     def sums(self, parameters: Parameters, visits: Visits) -> Floats:
-        """Any subjects' sums on the basis, of standard values: ``[fit, subject, sum]``."""
+        """Any subjects' sufficient statistics on the basis: ``[fit, subject, sum]``."""
         return self.scale.sums(visits, *self.tabled(parameters, visits))
 
     def leading(self, parameters: Parameters, count: int) -> Named:
@@ -61,7 +61,7 @@ class Regressor(Coordinates):
 
 @dataclass(frozen=True, eq=False)
 class Encoder(Coordinates):
-    """A way to give each subject its features."""
+    """Turns one outcome's visits into each subject's features."""
 
     def transform(self, parameters: Parameters, visits: Visits) -> Floats:
         """Any subjects' ``[fit, subject, feature]``, scaled so that distances are those between fitted curves."""
@@ -85,7 +85,7 @@ Part = TypeVar("Part", bound=Coordinates)
 
 
 def fit_each(parts: Sequence[Coordinates], data: Data, weights: Floats) -> Parameters:
-    """Each outcome's parameters under its number, and the worst ``status``."""
+    """Fit each outcome's part. Returns all their parameters, prefixed ``outcome0_`` and so on, and the worst status."""
     parameters, status = Parameters(), np.full(1, CONVERGED)
     for number, (part, visits) in enumerate(zip(parts, data, strict=True)):
         own = part.fit(visits, weights)
@@ -95,4 +95,5 @@ def fit_each(parts: Sequence[Coordinates], data: Data, weights: Floats) -> Param
 
 
 def each_with(parts: Sequence[Part], parameters: Parameters) -> Iterator[tuple[Part, Parameters]]:
+    """Each outcome's part, with its own parameters out of those that `fit_each` returned."""
     return ((part, within(f"outcome{number}_", parameters)) for number, part in enumerate(parts))

@@ -22,7 +22,7 @@ from longstab.specs import Learnt
 
 @dataclass(frozen=True, eq=False)
 class Encoding(Learnt):
-    """Features whose squared distance is the sum of the outcomes' own, each times its share."""
+    """One encoder for each outcome. A squared distance is the sum of the outcomes' own, each times its share."""
 
     outcomes: tuple[str, ...]
     encoders: tuple[Encoder, ...]
@@ -68,7 +68,7 @@ class Encoding(Learnt):
             yield from adjustment.estimates(outcome, own)
 
     def at_covariates(self, values: Mapping[str, object]) -> Encoding:
-        """With curves for a subject who has these values, in place of the fitted subjects' means."""
+        """A copy whose curves are for these values of the covariates, and not for the fitted subjects' means."""
         if not isinstance(values, Mapping):
             raise ValueError(f"covariates takes a value for each name, such as {{'age': 60}}, not {values!r:.200}.")
         if values and not self.adjustments:
@@ -81,7 +81,7 @@ class Encoding(Learnt):
 
     @property
     def regressors(self) -> Regressors | None:
-        """None where the features stand on no basis in time."""
+        """The bases in time, for a growth mixture. None if the features are not coefficients on such a basis."""
         bases = [basis for encoder in self.encoders if (basis := encoder.basis)]
         return Regressors(self.outcomes, tuple(bases), self.adjustments) if bases and not self.feature_weights else None
 

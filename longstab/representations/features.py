@@ -1,4 +1,7 @@
-"""What a fitted representation hands to a clusterer. The first axis of each array is the fit, or 1 if all share it."""
+"""Subjects' `Features`, and the `Axes` that say what they stand for.
+
+The first axis of each array is the fit, or has length 1 if all fits share the array.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +15,7 @@ from longstab._typing import Floats
 
 
 def side_by_side(arrays: Sequence[Floats], axis: int) -> Floats:
-    """Concatenate arrays of which some may be shared by all fits."""
+    """Concatenate arrays ``[fit or 1, ...]``, repeating for each fit those that all fits share."""
     if len(arrays) == 1:
         return arrays[0]
     n_fits = max(len(array) for array in arrays)
@@ -55,13 +58,13 @@ def weighted_covariance(deviations: Floats, weights: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Curveset:
-    """The curves ``origin + x @ axes``, in the outcome's units."""
+    """A linear map from coordinates x to the curves ``origin + x @ axes``, in the outcomes' units."""
 
     origin: Floats  # fit, outcome, time
     axes: Floats  # fit, coordinate, outcome, time
 
     def displacement(self, x: Floats) -> Floats:
-        """``x[fit, point] @ axes``."""
+        """What ``x[fit, point, coordinate]`` adds to the origin: ``[fit, point, outcome, time]``."""
         flat = x @ self.axes.reshape(*self.axes.shape[:2], self.origin[0].size)
         return flat.reshape(*flat.shape[:2], *self.axes.shape[2:])
 
@@ -75,12 +78,12 @@ class Curveset:
 
 @dataclass(frozen=True, eq=False)
 class Named:
-    """Numbers in the user's units, ``x @ units + offset``, each with its name and its outcome's."""
+    """A linear map from coordinates x to named numbers in the user's units, ``x @ units + offset``."""
 
     names: tuple[str, ...]
     units: Floats  # fit, coordinate, name
     offset: Floats  # fit, 1, name
-    outcomes: tuple[str, ...] = ()
+    outcomes: tuple[str, ...] = ()  # name: the outcome that it belongs to
 
     def at(self, x: Floats) -> Floats:
         return x @ self.units + self.offset
@@ -108,13 +111,13 @@ class Named:
 
 @dataclass(frozen=True, eq=False)
 class Axes:
-    """What coordinates stand for."""
+    """The maps from a representation's coordinates to coefficients and curves in the user's units."""
 
     coefficients: Named  # A subject's features.
     terms: Named  # A class's curve, as a paper reports it.
     curves: Callable[[Floats], Curveset]  # At ``times[outcome, time]``.
     grid: Floats  # outcome, time
-    source: Axes | None = None  # Of what an outside transformer was given, which still stands for curves.
+    source: Axes | None = None  # If the coordinates stand for no curve: the axes of those they were made from.
     moves: bool = False  # The axes are learnt from each draw, so its coordinates cannot be compared with another's.
 
     def of(self, combinations: Floats) -> Axes:
@@ -127,6 +130,21 @@ class Axes:
         return replace(
             self, coefficients=self.coefficients.of(combinations), terms=self.terms.of(combinations), curves=curves
         )
+
+    @classmethod
+    def without_curves(cls, names: Sequence[str], source: Axes, unit: float = 1.0) -> Axes:
+        """For features that stand for no curve, such as an outside transformer's, or warped distances.
+
+        A cluster's curve is then its members' mean in the coordinates of `source`.
+        """
+        d = len(names)
+
+        def curves(times: Floats) -> Curveset:
+            blank = np.full((1, d, *times.shape), np.nan)
+            return Curveset(blank[:, 0], blank)
+
+        named = Named(tuple(names), unit * np.eye(d)[None], np.zeros((1, 1, d)))
+        return cls(named, named, curves, source.grid, source.source or source, moves=True)
 
     @classmethod
     def join(cls, parts: Mapping[str, Axes]) -> Axes:

@@ -24,7 +24,7 @@ from longstab.representations.visits import Visits
 
 @dataclass(frozen=True, eq=False)
 class RandomEffects(Encoder):
-    """A fit is a `MixedFit` on the span's axes, followed by the columns of any covariates."""
+    """The encoder of `Mixed`. Its parameters are a `MixedFit` on the span's axes, and then on any covariates."""
 
     span: Span
     adjustment: Adjustment | None = None
@@ -52,7 +52,7 @@ class RandomEffects(Encoder):
 
 @dataclass(frozen=True, eq=False)
 class TakenOff(Regressor):
-    """The span, for values from which the covariates' effects in one class have been taken off."""
+    """The basis of a `Mixed` with covariates: its span, for values less the covariates' effects in one class."""
 
     model: RandomEffects
     adjustment: Adjustment

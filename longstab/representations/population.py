@@ -1,4 +1,4 @@
-"""The population's mean and covariance on a span, by maximum likelihood. Penalties and sparse FPCA stand on them."""
+"""The population's mean and covariance on a span, by maximum likelihood, for penalised fits and sparse FPCA."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def informants(sums: Floats) -> float:
 
 
 def fit_population(span: Span, visits: Visits, weights: Floats) -> MixedFit:
-    """Fits are small, and are kept: by default, the spline and FPCA need the same ones."""
+    """The mixed model in each draw ``weights[fit, subject]``. It is cached, since the spline and FPCA both need it."""
 
     def full_sample() -> MixedFit | None:
         """The fit to all subjects, if draws may start from it."""

@@ -31,7 +31,11 @@ class _Solution(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Projection(Encoder):
-    """The penalty is the population's own covariance, so a penalised fit is a mixed model's prediction."""
+    """Each subject's least-squares coordinates on a span.
+
+    Where its visits do not determine them, they are penalised by the population's covariance, which makes them a mixed
+    model's prediction.
+    """
 
     span: Span
 
@@ -60,7 +64,10 @@ class Projection(Encoder):
         return {"mean": model.mean, "covariance": model.covariance, "noise": model.noise, "status": status}
 
     def _by_moments(self, visits: Visits, weights: Floats) -> Parameters:
-        """The population, where only a new subject could need it. It costs next to nothing, unlike the likelihood's."""
+        """The population's mean, covariance and noise, by the method of moments.
+
+        No subject is penalised here, so only a new one could need them. Maximum likelihood would cost far more.
+        """
         (coordinates, variance, squares), p = self._solution(visits), len(self.span.names)
         df = np.vecdot(weights, self.span.sums_of(visits)[0, :, -1] - p)
         noise = np.maximum(np.vecdot(weights, squares) / np.where(df > 0, df, np.inf), LEAST_NOISE)

@@ -37,14 +37,14 @@ class CovariateColumns(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Regression:
-    """Every visit with its own noise: each subject's sufficient statistics on a basis, for each outcome.
+    """The subjects as a growth mixture gets them: for each outcome, their sufficient statistics on a basis.
 
     The columns of all outcomes are numbered together, by ascending `degree`: 0 for a level, 1 for a line, 2 for
     the rest of a basis, then `BY_CLASS` and `SHARED` for covariates.
     """
 
     sums: tuple[Floats, ...]  # fit, subject, sum
-    columns: tuple[Ints, ...]  # The numbers of each outcome's: those of its basis, then those of its covariates.
+    columns: tuple[Ints, ...]  # Each outcome's column numbers: those of its basis, then those of its covariates.
     degree: Ints  # column
     log_scale: Floats  # subject: Σ log of what each of its values was divided by
     input: Regressors  # With the next two, for a model that needs more than sums.
@@ -67,7 +67,7 @@ class Regression:
         return int(np.count_nonzero(self.degree == SHARED))
 
     def covariates(self, outcome: int) -> CovariateColumns:
-        """Without covariates, it has no columns."""
+        """One outcome's covariates. There are no columns if it has none."""
         visits, adjustments = self.data[outcome], self.input.adjustments
         numbers = self.columns[outcome][len(self.input.bases[outcome].degree) :]
         values = adjustments[outcome].columns(visits) if adjustments else np.empty((len(visits.index), 0))
@@ -81,7 +81,7 @@ class Regression:
         return design, self.drawn[outcome] if self.drawn else values
 
     def with_rows(self, drawn: Sequence[Floats]) -> Regression:
-        """The same with these standard values ``[fit, row]`` for each outcome."""
+        """A copy with other standard values ``[fit, row]`` for each outcome, such as simulated ones."""
         each = enumerate(zip(drawn, self.data, self.input.bases, strict=True))
         sums = [sums_of_rows(self.rows(j)[0], y, visits, basis.scale.center) for j, (y, visits, basis) in each]
         return replace(self, sums=tuple(sums), drawn=tuple(drawn))
@@ -114,7 +114,7 @@ class Regressors:
 
     @cached_property
     def _degrees(self) -> list[Ints]:
-        """Of each outcome's columns."""
+        """For each outcome, the degree of each of its columns."""
         degrees = [basis.degree for basis in self.bases]
         for number, each in enumerate(self.adjustments):
             own = each.covariates.among(self.by_class)[each.kept]
@@ -123,17 +123,17 @@ class Regressors:
 
     @property
     def _degree(self) -> Ints:
-        """Outcome by outcome."""
+        """The degrees of all columns, in the outcomes' order and not yet sorted."""
         return np.concatenate(self._degrees)
 
     @property
     def _numbers(self) -> list[Ints]:
-        """Of each outcome's columns, among those of all."""
+        """For each outcome, the numbers of its columns once all are sorted by degree."""
         numbers = np.argsort(np.argsort(self._degree, kind="stable"))
         return np.split(numbers, np.cumsum([len(own) for own in self._degrees])[:-1])
 
     def fit(self, data: Data, weights: Floats) -> Parameters:
-        """Any basis will do for a model, so its status is of no account."""
+        """Refit the bases on each draw. A basis whose own fit did not converge still serves a model, so none fails."""
         return fit_adjusted(self.bases, self.adjustments, data, weights) | {"status": np.full(1, CONVERGED)}
 
     def view(self, parameters: Parameters, data: Data) -> Regression:
@@ -146,7 +146,7 @@ class Regressors:
         return Regression(sums, tuple(self._numbers), np.sort(self._degree), log_scale, self, parameters, data)
 
     def axes(self, parameters: Parameters) -> Axes:
-        """Over all columns. Curves are at the covariates' means, and their terms at covariates of zero."""
+        """The axes of all columns. Curves are at the covariates' means, and their terms at covariates of zero."""
         parts = [basis.axes(own) for basis, own in each_with(self.bases, parameters)]
         for number, adjustment in enumerate(self.adjustments):
             parts[number] = adjustment.extended(parts[number])

@@ -1,4 +1,4 @@
-"""What frees one outcome from its units and from those of time."""
+"""Standardises one outcome and its times, so that no result depends on their units."""
 
 from __future__ import annotations
 
@@ -28,7 +28,11 @@ def _check_range(values: Floats, name: str) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Scale(Learnt):
-    """The fitted subjects' first and last time, and the mean and SD of their values once those are reshaped."""
+    """The fitted subjects' first and last time, and the mean and SD of their `values`.
+
+    `center` takes off each subject's own mean, and `normalize` divides by its own root mean square. The *standard
+    values* are what is left, less `mean` and over `sd`.
+    """
 
     center: bool
     normalize: bool
@@ -85,5 +89,5 @@ class Scale(Learnt):
         return (self.values(visits) - self.mean) / self.sd
 
     def sums(self, visits: Visits, table: Floats, y: Floats) -> Floats:
-        """Per-subject sums of ``y[fit, row]`` on the design ``table[fit, distinct time, column]``."""
+        """Each subject's sufficient statistics for ``y[fit, row]`` on ``table[fit, distinct time, column]``."""
         return reduce(table, visits.index, y, visits.curves.offsets, self.center)

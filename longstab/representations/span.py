@@ -46,10 +46,10 @@ class Functions(Learnt):
 
 @dataclass(frozen=True, eq=False)
 class Span(Regressor):
-    """Axes that run from the level over the line to the rest. A centred outcome has no level."""
+    """An orthonormal basis whose axes are the level, the line, and then the rest. A centred outcome has no level."""
 
     functions: Functions
-    shift: Floats  # function
+    shift: Floats  # function: its mean over the visits if the outcome is centred, and else 0
     kept: Ints  # The functions that earlier ones do not explain.
     to_axes: Floats  # kept function, axis
     degrees: Ints  # axis
@@ -67,7 +67,7 @@ class Span(Regressor):
         return 1.0 * (self.degree == 0)
 
     def at(self, times: Floats) -> Floats:
-        """``[time, axis]``."""
+        """The basis at any times: ``[time, axis]``."""
         return (self.functions.continued(times, self.scale) - self.shift)[:, self.kept] @ self.to_axes
 
     @cached_property
@@ -98,7 +98,7 @@ class Span(Regressor):
         return self.axes_about(np.zeros((1, len(self.degree))))
 
     def axes_about(self, origin: Floats) -> Axes:
-        """For coordinates that count from the curve ``origin[fit]`` of standard values."""
+        """The axes of coordinates that are deviations from ``origin[fit, axis]``, a curve of standard values."""
         scale = self.scale
         centre = (scale.mean * self.level + scale.sd * origin)[:, None]
 
@@ -110,7 +110,7 @@ class Span(Regressor):
         return Axes(coefficients, replace(coefficients, names=self.terms), curves, scale.grid[None])
 
     def leading(self, parameters: Parameters, count: int) -> Named:
-        """The level and the line go by their own names, whatever the rest of the basis is."""
+        """The terms of the first `count` axes. The level and the line are an intercept and a slope in any basis."""
         if count == len(self.degree):
             return self.axes(parameters).terms
         scale, powers = self.scale, self.degree[:count]
@@ -136,12 +136,13 @@ def _residual(column: Floats, axes: Floats) -> Floats:
 
 
 def orthonormal(columns: Floats, tolerance: float) -> tuple[Floats, list[int]]:
-    """Gram and Schmidt's axes, and the columns that gave one: as in R, those that earlier ones do not explain."""
+    """Gram–Schmidt. Returns the axes, and the numbers of the columns that earlier ones do not explain, as in R."""
     axes, kept = columns[:, :0], list[int]()
     for j, column in enumerate(columns.T):
         rest = _residual(column, axes)
         if np.linalg.norm(rest) > tolerance * np.linalg.norm(column):
-            axes, kept = np.column_stack([axes, rest / np.linalg.norm(rest)]), [*kept, j]
+            axes = np.column_stack([axes, rest / np.linalg.norm(rest)])
+            kept.append(j)
     return axes, kept
 
 

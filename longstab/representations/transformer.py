@@ -12,7 +12,6 @@ from longstab._outside import is_functional, seeded_copy
 from longstab._typing import Bools, Floats
 from longstab.parameters import FAILED, Parameters, prefixed, within
 from longstab.representations.base import Representation
-from longstab.representations.curveless import curveless_axes
 from longstab.representations.encoder import Encoder
 from longstab.representations.encoding import Encoding
 from longstab.representations.features import Axes, Features
@@ -83,7 +82,7 @@ class Transformed(Encoder):
 
     def axes(self, parameters: Parameters) -> Axes:
         names = [f"feature_{j + 1}" for j in range(parameters["width"].max())]
-        return curveless_axes(names, self.inner.axes(within(INNER, parameters)))
+        return Axes.without_curves(names, self.inner.axes(within(INNER, parameters)))
 
     def penalised(self, visits: Visits) -> Bools:
         return self.inner.penalised((visits,))

@@ -20,7 +20,10 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True, eq=False)
 class Visits:
-    """Ranges and scales come from the `fitted` subjects alone, so that an outlier changes nothing."""
+    """One outcome's rows for all subjects, with a cache of what has been computed from them.
+
+    Ranges and scales come from the `fitted` subjects alone, so that an outlier changes nothing.
+    """
 
     curves: Curves
     name: str
@@ -30,7 +33,7 @@ class Visits:
     weights: Floats  # subject: survey weights with mean 1 among the fitted, and 0 for the others
     times: Floats  # The distinct times, sorted.
     index: Ints  # row: its place in `times`
-    mass: Ints  # time: rows of fitted subjects
+    mass: Ints  # time: the number of fitted subjects' rows
     y: Floats  # fit or 1, row
     family: Family = field(default_factory=Normal)  # What representations will learn to take the values as.
     original: Visits | None = None  # With the observed values, if `y` holds others.
@@ -50,13 +53,13 @@ class Visits:
         return replace(self, explained=explained, original=self.observed, _memory={})
 
     def remember(self, key: Hashable, compute: Callable[[], Result]) -> Result:
-        """Work on these values that several fits or representations need is done once."""
+        """``compute()``, cached under `key`, for work on these values that several fits or representations need."""
         if key not in self._memory:
             self._memory[key] = compute()
         return self._memory[key]
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without the memory, which one thread of a Dask worker may add to while another sends the data on."""
+        """Leave out the cache, which one thread of a Dask worker may add to while another sends the data on."""
         return vars(self) | {"_memory": {}}
 
     @property

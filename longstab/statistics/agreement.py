@@ -17,7 +17,7 @@ def as_rows(labels: Ints) -> Ints:
 
 
 def n_clusters(*labelings: Ints, k: int | None = None) -> int:
-    """The number of clusters that holds these labels. Kernels check no bounds, so this does."""
+    """k, or else the largest label plus 1. It refuses labels out of range, since kernels check no bounds."""
     low, high = min(np.min(a) for a in labelings), max(np.max(a) for a in labelings)
     limit = MAX_LABEL if k is None else k - 1
     if low < 0 or high > limit:
@@ -31,6 +31,7 @@ def _mask(evaluated: Bools | None, n: int) -> Ints:
 
 @kernel
 def _tabulate(first: Ints, second: Ints, mask: Ints, tables: Ints) -> None:
+    """Add to ``tables[row, first label, second label]``. The others are ``[row or fewer, subject]``, and repeat."""
     for r in range(len(tables)):
         a, b, counted = r % len(first), r % len(second), r % len(mask)
         for i in range(first.shape[1]):
@@ -103,6 +104,7 @@ def disagreement(labels: Ints, reference: Ints) -> Floats:
 
 @kernel
 def _tally(labels: Ints, mask: Ints, votes: Ints) -> None:
+    """Add to ``votes[subject, cluster]`` from ``labels[replicate, subject]``, where ``mask[replicate or 1]`` is 1."""
     for b in range(len(labels)):
         counted = b % len(mask)
         for i in range(labels.shape[1]):

@@ -39,6 +39,7 @@ def _renumber(labels: Ints, new: Ints) -> None:
 
 
 def _by_appearance(labels: Ints, k: int) -> Ints:
+    """For each row of ``labels[row, subject]``, the clusters' numbers in the order of their first members."""
     first = np.full((len(labels), k), labels.shape[1], np.int64)
     _first_members(labels, first)
     return np.argsort(first, axis=1, kind="stable")
@@ -56,7 +57,7 @@ def _best_columns(tables: Ints) -> Ints:
 
 
 def _match(labels: Ints, reference: Ints, tables: Ints) -> Ints:
-    """Renumber rows of labels in place to make the most of these overlaps with the reference's clusters."""
+    """Renumber ``labels[row, subject]`` in place, to maximise the overlap in `tables`. Returns the former numbers."""
     k, each = tables.shape[-1], np.arange(len(labels))[:, None]
     rows, columns = _by_appearance(as_rows(reference), k)[0], _by_appearance(labels, k)
     old = np.empty_like(columns)

@@ -28,6 +28,7 @@ def consensus(labels: Ints, weights: Floats, starts: Ints, k: int) -> Ints:
     """
 
     def centres(partition: Ints) -> tuple[Floats, Floats, Ints]:
+        """The clusters' mean indicators, the squared norms of those, and the clusters' sizes."""
         sizes = np.bincount(partition, minlength=k)
         means = cross_tabulate(labels, partition, k=k) / np.maximum(sizes, 1)[:, None]
         return means, np.einsum("m,mbcl,mbcl->c", weights, means, means), sizes

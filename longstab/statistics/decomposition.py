@@ -1,4 +1,7 @@
-"""The terms of the variance, averaged over pairs."""
+"""The terms of the variance of co-clustering, averaged over pairs of subjects.
+
+C is the share of one method's replicates in which a pair shares a cluster. `factors` splits one pair's variance.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +27,7 @@ class Decomposition:
     terms: tuple[str, ...]
     means: Floats  # term
     dominant: Floats  # later term: the share of pairs in which it exceeds sampling
-    bias: Floats  # later term
+    bias: Floats  # later term: what a finite number of replicates adds to it
     by_subject: Floats  # term, subject
     first: Floats  # method: the mean of C
     second: Floats  # method, method: the mean of C C'

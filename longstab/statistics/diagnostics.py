@@ -1,4 +1,4 @@
-"""Signs that a partition is an artefact."""
+"""Checks on one fit: BIC, entropy, nearly empty clusters, and association with something that should not matter."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ FAIRLY_STABLE = 0.75  # The mean Jaccard index from which a cluster counts as re
 
 
 def bic(log_likelihood: Floats | float, n_parameters: Floats | float, n_subjects: int) -> Floats:
-    """Lower is better. As in lcmm and Mplus, the sample's size is its number of subjects."""
+    """The Bayesian information criterion: lower is better. As in lcmm and Mplus, n is the number of subjects."""
     return -2 * log_likelihood + n_parameters * np.log(n_subjects)
 
 

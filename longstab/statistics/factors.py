@@ -20,7 +20,7 @@ TINY = 1e-300
 
 
 def _helmert(weights: Floats) -> Floats:
-    """The first row gives the weighted mean. Each other takes from one level the mean of those before it."""
+    """Weighted Helmert contrasts. The first row is the mean. Each other is a level less the mean of those before."""
     before = np.tril(np.tile(weights, (len(weights), 1)), -1)
     contrasts = np.eye(len(weights)) - before / np.maximum(before.sum(axis=1, keepdims=True), TINY)
     return np.vstack([weights, contrasts[1:]])
@@ -55,12 +55,12 @@ class Factors:
 
     @cached_property
     def weights(self) -> Floats:
-        """Of each method."""
+        """Each method's weight: the product of its levels' weights."""
         return reduce(np.kron, self.levels.values())
 
     @cached_property
     def _contrasts(self) -> Floats:
-        """``[contrast, method]``"""
+        """The products of the factors' Helmert contrasts, without the grand mean: ``[contrast, method]``."""
         return reduce(np.kron, map(_helmert, self.levels.values()))[1:]
 
     @cached_property

@@ -1,4 +1,4 @@
-"""What a finite number of refits leaves uncertain."""
+"""Monte Carlo errors of the variance terms, and an unbiased estimate of instability from few refits."""
 
 from __future__ import annotations
 

@@ -34,6 +34,7 @@ def _popcount(context: Any, word: Any) -> Any:
 
 @kernel
 def _pack(labels: Ints, subjects: Ints, digit: int, words: Ints) -> None:
+    """Set bit b % 64 of ``words[b // 64, i]`` to one binary digit of ``labels[b, subjects[i]]``."""
     for b in range(len(labels)):
         for i in range(len(subjects)):
             words[b >> 6, i] |= ((labels[b, np.uint64(subjects[i])] >> digit) & 1) << (b & 63)
@@ -41,6 +42,7 @@ def _pack(labels: Ints, subjects: Ints, digit: int, words: Ints) -> None:
 
 @kernel
 def _count(digits: Ints, seen: Ints, rows: Ints, starts: Ints, same: Ints, together: Ints) -> None:
+    """Add up ``together[method, row, partner]`` for a `Tile`. `digits` and `seen` are as in `Packed`."""
     # Unsigned indices spare the test for negative ones, and so let the loops over partners vectorise.
     width = np.uint64(together.shape[2])
     for m in range(len(together)):
@@ -124,11 +126,12 @@ def weighted(weights: Floats, values: Floats) -> Floats:
 
 
 def dominates(sampling: Floats, other: Floats) -> Bools:
+    """For each pair, whether another term exceeds the sampling term by more than rounding."""
     return other > sampling + TIE
 
 
 def rectangle(n_rows: int, start: int, width: int) -> Iterator[Tile]:
-    """The first subjects against a range of others."""
+    """Tiles that pair each of the first `n_rows` subjects with the `width` subjects from `start` on."""
     step = max(TILE // max(width, 1), 1)
     for first in range(0, n_rows, step):
         rows = np.arange(first, min(first + step, n_rows))

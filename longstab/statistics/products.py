@@ -53,12 +53,13 @@ def _add_shared(
 
 
 def _digits_per_byte(k: int, n: int) -> int:
-    """The quickest choice: more digits mean fewer passes over the subjects, and larger tables."""
+    """How many replicates to put in a byte. More mean fewer passes over the subjects, and larger tables."""
     fitting = [g for g in range(1, 9) if k**g <= 256]
     return min(fitting, key=lambda g: (4 * n + 10_000 + g * k ** (2 * g)) / g**2)
 
 
 def _bytes(labels: Ints, k: int, g: int) -> Iterator[tuple[Ints, Ints]]:
+    """For each g replicates of ``labels[replicate, subject]``: the subjects' codes, and ``cells[digit, code]``."""
     place = np.arange(g)[:, None]
     cells = (place * k + np.arange(k**g) // k**place % k).astype(np.uint8)
     for first in range(0, len(labels), g):

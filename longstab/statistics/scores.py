@@ -16,12 +16,15 @@ class Scores(NamedTuple):
     jaccard: Floats  # replicate, ..., cluster: NaN for one that is empty in the reference
 
     def mean(self) -> Scores:
-        """Over the replicates that evaluate anyone; NaN, without a warning, if none does."""
+        """The means over the replicates that evaluate anyone; NaN, without a warning, if none does."""
         with np.errstate(invalid="ignore"):
             return Scores(*(np.nansum(values, axis=0) / np.isfinite(values).sum(axis=0) for values in self))
 
 
 def score(labels: Ints, status: Ints, reference: Ints, evaluated: Bools | None, k: int) -> Scores:
-    """Of ``labels[replicate, ..., subject]``. A failed fit agrees with nothing, not even with the largest cluster."""
+    """Score ``labels[replicate, ..., subject]`` against the reference partition.
+
+    A failed fit scores 0. It has everyone in one cluster, which would otherwise agree well with the largest.
+    """
     tables, worked = cross_tabulate(labels, reference, evaluated, k), status != FAILED
     return Scores(ari_of(tables) * worked, jaccard_of(tables) * worked[..., None])
