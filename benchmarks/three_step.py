@@ -88,11 +88,11 @@ def one_panel(entropy: float, separation: float, seed: int) -> list[dict]:
     for case, (outcome, names) in outcomes.items():
         covariates = people[names].reset_index(drop=True)
         adjust = scores.standardised(covariates.to_numpy(float))
-        effects, _, test = Correction(ds, everyone, outcome, covariates, adjust, False).of(0, components)
+        effects, *_, test = Correction(ds, everyone, outcome, covariates, adjust, False).of(0, components)
         if outcome.event is None:
             plain = cluster_effects(outcome, labels, 2, adjust, None)
         else:  # The same Cox fit but for half an event in each class. statsmodels' would take a third of the run.
-            plain = corrected_effects(outcome, Posterior.known(ds, np.eye(2)[labels]), adjust)
+            plain = corrected_effects(outcome, Posterior.known(ds, np.eye(2)[labels]), adjust)[0]
         record(case, effects[:, 1, 0], plain[:, -1, 0], test.p_value)
     return rows
 

@@ -23,7 +23,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from longstab._typing import Floats
+from longstab._typing import Bools, Floats
 
 if TYPE_CHECKING:
     import patsy
@@ -409,6 +409,13 @@ class Design:
     def categorical(self) -> list[str]:
         """The code of each factor that is taken as categories."""
         return [factor.code for factor, info in self.info.factor_infos.items() if info.type == "categorical"]
+
+    def uses(self, column: str) -> Bools:
+        """Which of its `names` belong to a term that holds this column of the data, interactions included."""
+        found = np.zeros(len(self.names), bool)
+        for term, places in self.info.term_slices.items():
+            found[places] = any(column in _columns(factor.tree) for factor in term.factors)
+        return found
 
     @property
     def frozen(self) -> str:

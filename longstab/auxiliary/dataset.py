@@ -32,6 +32,7 @@ def assemble(
         name: xr.Variable(dims.split(), np.asarray(arrays[name]), {"long_name": meaning})
         for dims, own in meanings.items()
         for name, meaning in own.items()
+        if name in arrays
     }
     shared = {name: source[name].variable for name in ("representation", "subject", "cluster")}
     attributes = {"representation": representation, "partition_fingerprints": " ".join(partition_fingerprints(source))}

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import betaincc
 
 from longstab._typing import Floats
 from longstab.auxiliary.logit import given_covariates
 from longstab.auxiliary.posterior import Posterior
+from longstab.auxiliary.regression import hotelling
 from longstab.auxiliary.scores import principal, tamed
 from longstab.results.text import p_phrase
 from longstab.statistics.sequential import LEVEL
@@ -30,15 +30,6 @@ MEANINGS = {
 class Dependence(NamedTuple):
     p_value: float  # With Bonferroni's factor.
     variable: str
-
-
-def hotelling(totals: Floats, n_units: int) -> float:
-    """The p-value of Hotelling's test that the rows ``[unit, column]`` have mean 0. All but `n_units` are near 0."""
-    coefficients, _, rank, _ = np.linalg.lstsq(totals, np.ones(len(totals)), rcond=1e-9)
-    if not 0 < rank < n_units:
-        return 1.0
-    explained = np.sum(totals @ coefficients) / n_units
-    return float(betaincc(rank / 2, (n_units - rank) / 2, np.clip(explained, 0, 1)))
 
 
 def dependence(likelihood: Posterior, scores: Floats, variables: pd.DataFrame, sees_more: bool) -> Dependence:

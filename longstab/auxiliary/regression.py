@@ -10,6 +10,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import null_space
+from scipy.special import betaincc
 
 from longstab._typing import Floats
 from longstab.auxiliary.posterior import Posterior
@@ -18,7 +20,18 @@ STEP = 1e-4  # Models work on columns of variance 1.
 LEAST_INFORMATION = 1e-8  # A flat direction gets a huge error, and spoils no other.
 
 
+def hotelling(totals: Floats, n_units: int) -> float:
+    """The p-value of Hotelling's test that the rows ``[unit, column]`` have mean 0. All but `n_units` are near 0."""
+    coefficients, _, rank, _ = np.linalg.lstsq(totals, np.ones(len(totals)), rcond=1e-9)
+    if not 0 < rank < n_units:
+        return 1.0
+    explained = np.sum(totals @ coefficients) / n_units
+    return float(betaincc(rank / 2, (n_units - rank) / 2, np.clip(explained, 0, 1)))
+
+
 class TwoStepRegression(ABC):
+    """A regression with `size` coefficients, in which each subject's class is known only by its `Posterior`."""
+
     size: int
 
     @abstractmethod
@@ -36,20 +49,39 @@ class TwoStepRegression(ABC):
         )
         return (rows + rows.T) / (4 * STEP)
 
-    def maximum(self, posterior: Posterior) -> Floats:
-        """Near enough for one Newton step to finish."""
+    def maximum(self, posterior: Posterior, free: Floats) -> Floats:
+        """Within the span of the orthonormal columns `free`, and near enough for one Newton step to finish."""
         from scipy.optimize import minimize
 
         n = len(posterior.logs)
 
-        def loss(beta: Floats) -> tuple[float, Floats]:
-            value, gradient = self.objective(beta, posterior)
-            return -value / n, -gradient / n
+        def loss(coordinates: Floats) -> tuple[float, Floats]:
+            value, gradient = self.objective(free @ coordinates, posterior)
+            return -value / n, -gradient @ free / n
 
-        return minimize(loss, np.zeros(self.size), jac=True, method="BFGS", options={"gtol": 1e-3 / n}).x
+        if not free.size:
+            return np.zeros(self.size)
+        return free @ minimize(loss, np.zeros(free.shape[1]), jac=True, method="BFGS", options={"gtol": 1e-3 / n}).x
+
+    def score_test(self, posterior: Posterior, hypothesis: Floats) -> float:
+        """The p-value of a robust score test that ``hypothesis @ beta`` is zero. NaN without more units than rows.
+
+        The other coefficients are fitted under the hypothesis, and their scores are projected out. The first step's
+        error needs no term: a variable that ignores the classes has a score of mean zero under any posteriors. Wald's
+        test rejects too seldom where classes overlap.
+        """
+        if not 0 < len(hypothesis) < posterior.n_units:
+            return np.nan
+        tested = np.linalg.qr(hypothesis.T).Q
+        free = null_space(tested.T)
+        beta = self.maximum(posterior, free)
+        information = free.T @ self.information(beta, posterior)
+        efficient = tested - free @ np.linalg.pinv(information @ free) @ information @ tested
+        totals = posterior.totals(self.scores(beta, posterior))
+        return hotelling(totals @ efficient, posterior.n_units)
 
     def fit(self, posterior: Posterior) -> Solution:
-        beta = self.maximum(posterior)
+        beta = self.maximum(posterior, np.eye(self.size))
         gradient, information = self.objective(beta, posterior)[1], self.information(beta, posterior)
         sizes, directions = np.linalg.eigh(information)
         root = directions / np.sqrt(np.maximum(sizes, LEAST_INFORMATION))

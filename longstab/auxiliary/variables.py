@@ -96,7 +96,8 @@ class Variables:
 
     def _row_positions(self, data: pd.DataFrame) -> np.ndarray:
         names = self.schema.id
-        if (self.schema.time_kind == "position" and not set(names) <= set(columns.labels(data))) or not names:
+        by_row = self.schema.time_kind == "position" or self.schema.id_is_row
+        if (by_row and not set(names) <= set(columns.labels(data))) or not names:
             return self._index_positions(data.index, "data", trusted=False)
         named = np.all([columns.column(data, name, "id").notna() for name in names], axis=0)
         positions = np.full(len(data), -1)
@@ -182,10 +183,13 @@ def count_used(reasons: Mapping[str, Bools], advice: str = "") -> tuple[Bools, d
     return used, {"n_used": int(used.sum()), **counts}
 
 
-def covariate_design(formula: str | None, frame: pd.DataFrame, used: Bools) -> pd.DataFrame:
-    """The model matrix of the covariates for the subjects that are used. It has full rank."""
+def covariate_design(formula: str | None, frame: pd.DataFrame, used: Bools) -> tuple[pd.DataFrame, dict[str, Bools]]:
+    """The covariates' model matrix for the subjects that are used, and which of its columns each variable enters.
+
+    The matrix has full rank.
+    """
     if formula is None:
-        return pd.DataFrame(np.empty((used.sum(), 0)))
+        return pd.DataFrame(np.empty((used.sum(), 0))), {}
     data = {
         str(name): values.cat.remove_unused_categories() if values.dtype == "category" else values
         for name, values in frame[used].items()
@@ -207,7 +211,7 @@ def covariate_design(formula: str | None, frame: pd.DataFrame, used: Bools) -> p
         if values.nunique() < 2:
             raise ValueError(f"The covariate {name} is constant over the {len(design)} subjects in use. Leave it out.")
     _refuse_collinear(design)
-    return design
+    return design, {name: learnt.uses(name) for name in columns_in(formula, ADVICE) if name in learnt.columns}
 
 
 def _refuse_collinear(design: pd.DataFrame) -> None:

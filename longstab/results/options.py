@@ -38,6 +38,7 @@ class ExternalSettings:
     at_first_visit: list[str]
     n_boot: int  # 0 for a result of `fit`.
     n_groups: int | None = None
+    event: str | None = None  # With a time to an event, the name of its status. `outcome` is that of its time.
 
     @property
     def effect(self) -> str:

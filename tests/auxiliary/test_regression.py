@@ -8,11 +8,11 @@ from scipy.stats import f as f_distribution
 import longstab
 from longstab import results
 from longstab.api.stored import FittedModels
-from longstab.auxiliary.dependence import hotelling
-from longstab.auxiliary.external.corrected import Hazards, Means
+from longstab.auxiliary.external.corrected import CoxMixture, Means
 from longstab.auxiliary.external.efron import Steps
 from longstab.auxiliary.logit import FirthLogit, class_logit
 from longstab.auxiliary.posterior import Posterior, first_step
+from longstab.auxiliary.regression import hotelling
 from longstab.mixture.search import Search
 
 
@@ -34,7 +34,8 @@ def test_gradients_are_those_of_the_objectives(seed, k, levels):
         class_logit(shared, k),
         FirthLogit(x, rng.integers(levels, size=(n, 1)), levels),
         Means(x, rng.normal(size=n)),
-        Hazards(x, Steps(rng.integers(8, size=n), 1.0 * (np.arange(n) % 3 > 0))),
+        CoxMixture(x, [Steps(time := rng.integers(8, size=n), 1.0 * (np.arange(n) % 3 > 0))]),
+        CoxMixture(x, [Steps(time, 1.0 * (np.arange(n) % 3 == cause)) for cause in (1, 2)]),
     ):
         beta = rng.normal(0, 0.5, model.size)
         expected = approx_fprime(beta, lambda at, model=model: model.objective(at, posterior)[0], 1e-6)

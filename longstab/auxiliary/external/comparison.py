@@ -64,7 +64,8 @@ def external(
     data : pandas.DataFrame, optional
         Holds the id and the named columns, in one row a subject or one row a visit.
     event : str, pandas.Series, mapping or array, optional
-        1 where the event happened, 0 where follow-up was censored.
+        0 where follow-up was censored, and 1 where the event happened or 1, 2, ... for competing causes. Each cause
+        has its own hazard ratios.
     landmark : float, optional
         Required with `event`. No visit in `ds` may be later. Subjects whose follow-up has ended by then are counted
         and left out.
@@ -89,7 +90,8 @@ def external(
     xarray.Dataset
         ``preferred`` is "classes", "continuous", "both", "neither" or "undecided", and ``attrs["verdict"]`` says why.
         ``gain(representation, model)`` holds the comparison, ``effect`` the clusters' adjusted effects, corrected
-        for misclassification where there are posteriors, and ``baseline_mean`` the table.
+        for misclassification where there are posteriors, ``overall_p_value`` the test that they are all zero, and
+        ``baseline_mean`` the table.
         ``.longstab.summary()`` prints them.
 
     Examples
@@ -119,7 +121,7 @@ def external(
     target = target.take(used)
     groups = _groups(ds["group"].values[used]) if "group" in ds else None
     units = np.arange(used.sum()) if groups is None else groups
-    design = covariate_design(formula, covariate_values, used)
+    design, _ = covariate_design(formula, covariate_values, used)
     adjust = scores.principal(scores.standardised(design.to_numpy()))
     seed = entropy_of(rng)
     folds = deal_folds(target, groups, np.random.default_rng(seed))
@@ -148,10 +150,12 @@ def external(
             )
             plain = effects.cluster_effects(target, own, k, adjust, groups)
             label_sd = np.where(np.isnan(plain[0]), np.nan, effects.spread(boot_effect))
+            corrected = correction.of(m, components)
             rows.append(
                 {
+                    "overall_p_value": corrected.overall_p_value if corrected else correction.p_value_of_labels(m),
                     **_comparison(evidence[m], units),
-                    **_effects(plain, correction.of(m, components), label_sd, has_replicates=len(numbers) > 0),
+                    **_effects(plain, corrected, label_sd, has_replicates=len(numbers) > 0),
                     "axis_share": scores.axis_share(components, own, k),
                     "n_failed_replicates": np.sum(~fitted[m]),
                     "cluster_size": np.bincount(own, minlength=k),
@@ -162,16 +166,17 @@ def external(
 
     fold = np.full(len(used), -1, np.int8)
     fold[used] = folds
-    arrays = {"preferred": preferred, **counts, **{name: [row[name] for row in rows] for name in rows[0]}}
+    arrays: dict[str, Any] = {name: [row[name] for row in rows] for name in rows[0]}
     coordinates = {
         "replicate": numbers,
         "model": list(MODELS),
         "level": list(target.levels),
-        "contrast": [f"{level} against {target.levels[0]}" for level in target.levels[1:]] or [target.name],
+        "contrast": target.contrasts,
         "baseline": np.array(baseline_names, str),
     }
     settings = ExternalSettings(
         outcome=target.name,
+        event=target.event_name,
         kind=target.kind,
         landmark=None if landmark is None else float(landmark),
         landmark_checked=landmark is not None and schema.time_kind != "position",
@@ -186,7 +191,11 @@ def external(
         rng=seed,
     )
     words = {"verdict": verdict(reason, settings), "best_labels": str(ds["representation"].values[champion(evidence)])}
-    arrays |= {**table, "fold": fold}
+    arrays |= {"preferred": preferred, **counts, **table, "fold": fold}
+    if target.event is not None:
+        arrays["time_at_risk"], arrays["event"] = np.full((2, len(used)), np.nan)
+        arrays["time_at_risk"][used], arrays["event"][used] = target.values, target.event
+        arrays["labels"] = labels
     return assemble(ds, shown, "external", settings, MEANINGS, arrays, coordinates).assign_attrs(words)
 
 
@@ -231,7 +240,7 @@ def _comparison(evidence: Evidence, units: Ints) -> dict[str, Any]:
 
 def _effects(plain: Floats, corrected: Corrected | None, label_sd: Floats, has_replicates: bool) -> dict[str, Any]:
     """Each pair is (estimate, standard error). Errors that carry the fit's own need no spread over replicates."""
-    (effect, se), carries, test = corrected or Corrected(plain, False, Dependence(np.nan, ""))
+    (effect, se), _, carries, test = corrected or Corrected(plain, np.nan, False, Dependence(np.nan, ""))
     added = label_sd if has_replicates else 0.0
     return {
         "corrected": corrected is not None,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ import pandas as pd
 import xarray as xr
 from scipy.special import log_softmax, softmax
 
-from longstab._typing import Bools, Floats
+from longstab._typing import Bools, Floats, Ints
 from longstab.auxiliary.dependence import Dependence, dependence
 from longstab.auxiliary.external.efron import Steps
 from longstab.auxiliary.external.outcomes import DistalOutcome
@@ -51,41 +52,48 @@ class Means(TwoStepRegression):
 
 
 @dataclass(eq=False)
-class Hazards(TwoStepRegression):
-    """Cox's model in a mixture, with the baseline hazard profiled out. With known classes it is Efron's likelihood.
+class CoxMixture(TwoStepRegression):
+    """Cox's model for each cause in a mixture, with the baseline hazards profiled out. Coefficients are cause × column.
+
+    With known classes it is the product of the causes' likelihoods under Efron's ties. Otherwise the causes must be
+    fitted together, since an event of one says something of the class, and so of the hazard of another.
 
     BCH's negative weights can make a late risk set negative, which a likelihood cannot. A penalty gives each class half
-    an event, so that one without any has a finite estimate.
+    an event of each cause, so that one without any has a finite estimate.
     """
 
     x: Floats  # subject, cluster, column
-    steps: Steps
+    causes: Sequence[Steps]
 
     def __post_init__(self) -> None:
-        self.size = self.x.shape[2]
+        self.size = len(self.causes) * self.x.shape[2]
 
     def _profile(self, beta: Floats, posterior: Posterior) -> tuple[Floats, Floats]:
-        """The subjects' log-likelihoods, and their derivatives in the log hazard of each class, by EM."""
-        eta, event = self.x @ beta, self.steps.event[:, None]
-        eta = np.maximum(eta - eta.max(), -300)
-        risk, prior = np.exp(eta), posterior.logs + event * eta
+        """By EM: the subjects' log-likelihoods, and their derivatives in ``log_hazard[cause, subject, cluster]``."""
+        eta = np.array([self.x @ own for own in beta.reshape(len(self.causes), -1)])
+        eta = np.maximum(eta - eta.max(axis=(1, 2), keepdims=True), -300)
+        events = np.array([steps.event[:, None] for steps in self.causes])
+        risk = np.exp(eta)
+        prior = posterior.logs + np.sum(events * eta, axis=0)
         expected_risk = np.vecdot(posterior.probabilities, risk)
         for _ in range(1000):
-            jumps = 1 / self.steps.at_risk(expected_risk[:, None])
-            hazard = self.steps.accumulated(jumps) * risk
-            chances = softmax(prior - hazard, axis=1)
+            jumps = [1 / steps.at_risk(own[:, None]) for steps, own in zip(self.causes, expected_risk, strict=True)]
+            hazard = risk * [steps.accumulated(own) for steps, own in zip(self.causes, jumps, strict=True)]
+            joint = prior - hazard.sum(axis=0)
+            chances = softmax(joint, axis=1)
             former, expected_risk = expected_risk, np.vecdot(chances, risk)
             if np.abs(expected_risk / former - 1).max() < 1e-10:
                 break
-        total = np.logaddexp.reduce(prior - hazard, axis=1) + self.steps.at_event(np.log(jumps))[:, 0]
-        return total, chances * (event - hazard)
+        baseline = sum(steps.at_event(np.log(own))[:, 0] for steps, own in zip(self.causes, jumps, strict=True))
+        return np.logaddexp.reduce(joint, axis=1) + baseline, chances * (events - hazard)
 
     def objective(self, beta: Floats, posterior: Posterior) -> tuple[float, Floats]:
         total, residual = self._profile(beta, posterior)
         classes = self.x[0] - self.x[0, 0]
-        logs = log_softmax(np.log(posterior.probabilities.mean(axis=0)) + classes @ beta)
-        pull = (1 - len(logs) * np.exp(logs)) @ classes / 2
-        return float(total.sum() + logs.sum() / 2), np.einsum("nc,ncp->p", residual, self.x) + pull
+        log_ratios = beta.reshape(len(self.causes), -1) @ classes.T
+        logs = log_softmax(np.log(posterior.probabilities.mean(axis=0)) + log_ratios, axis=1)
+        pull = (1 - len(classes) * np.exp(logs)) @ classes / 2
+        return float(total.sum() + logs.sum() / 2), (np.einsum("jnc,ncp->jp", residual, self.x) + pull).ravel()
 
     def scores(self, beta: Floats, posterior: Posterior) -> Floats:
         steps = STEP * np.eye(self.size)
@@ -93,25 +101,33 @@ class Hazards(TwoStepRegression):
         return np.transpose(rows) / (2 * STEP)
 
 
-def corrected_effects(outcome: DistalOutcome, likelihood: Posterior, adjust: Floats) -> Floats:
-    """Each later class against the first: (estimate, standard error) × class but the first × contrast."""
-    (n, k), n_contrasts, unit = likelihood.logs.shape, max(len(outcome.levels) - 1, 1), 1.0
+def corrected_effects(outcome: DistalOutcome, likelihood: Posterior, adjust: Floats) -> tuple[Floats, float]:
+    """Each later class against the first, and the p-value of the test that none differs from it in any contrast.
+
+    The effects are (estimate, standard error) × class but the first × contrast.
+    """
+    n, k = likelihood.logs.shape
     shared = adjust if outcome.event is not None else np.column_stack([adjust, np.ones(n)])
     x = np.concatenate([np.tile(np.eye(k)[:, 1:], (n, 1, 1)), np.tile(shared[:, None], (1, k, 1))], axis=2)
     model: TwoStepRegression
+    unit = 1.0
     if outcome.event is not None:
-        model = Hazards(x, Steps(outcome.values, outcome.event))
+        model = CoxMixture(x, [Steps(outcome.values, happened) for happened in outcome.causes])
     elif outcome.discrete:
         model = FirthLogit(x, outcome.values.astype(int)[:, None], len(outcome.levels))
     else:
         unit = float(outcome.values.std())
         model = Means(x, (outcome.values - outcome.values.mean()) / unit)
-    found = model.fit(given_covariates(likelihood, adjust)).of(unit * np.eye(model.size))
-    return found.reshape(2, n_contrasts, -1).mT[:, : k - 1]
+    posterior = given_covariates(likelihood, adjust)
+    n_contrasts = len(outcome.contrasts)
+    of_classes = np.kron(np.eye(n_contrasts), np.eye(k - 1, x.shape[2]))
+    effects = model.fit(posterior).of(unit * of_classes).reshape(2, n_contrasts, -1).mT
+    return effects, model.score_test(posterior, of_classes)
 
 
 class Corrected(NamedTuple):
     effects: Floats  # (estimate, standard error), cluster, contrast
+    overall_p_value: float
     carries_fit_error: bool
     test: Dependence
 
@@ -125,20 +141,32 @@ class Correction:
     outcome: DistalOutcome
     covariates: pd.DataFrame
     adjust: Floats  # The covariates' principal components.
-    sees_more: bool
+    sees_more: bool  # The posteriors rest on more than the trajectories.
+
+    def _clusters(self, m: int) -> Ints | None:
+        """Those with subjects. None if there is nothing to compare, or the covariates determine them."""
+        labels = self.ds["labels"].values[m, self.used]
+        clusters = np.unique(labels)
+        design = np.column_stack([labels[:, None] == clusters, self.adjust])
+        return None if len(clusters) < 2 or np.linalg.matrix_rank(design) < design.shape[1] else clusters
 
     def of(self, m: int, components: Floats) -> Corrected | None:
         """None without posteriors, or if no effect can be estimated. That of a cluster without subjects is NaN."""
-        if not has_posterior(self.ds, m):
+        clusters = self._clusters(m)
+        if not has_posterior(self.ds, m) or clusters is None or clusters[0] > 0:
             return None
-        labels = self.ds["labels"].values[m, self.used]
-        clusters = np.unique(labels)
         likelihood = first_step(self.ds, m).take(self.used, clusters)
-        effects = np.full((2, self.ds.sizes["cluster"], max(len(self.outcome.levels) - 1, 1)), np.nan)
-        design = np.column_stack([labels[:, None] == clusters, self.adjust])
-        if clusters[0] > 0 or len(clusters) < 2 or np.linalg.matrix_rank(design) < design.shape[1]:
-            return None
-        effects[:, 0], effects[:, clusters[1:]] = 0, corrected_effects(self.outcome, likelihood, self.adjust)
+        effects = np.full((2, self.ds.sizes["cluster"], len(self.outcome.contrasts)), np.nan)
+        effects[:, 0] = 0
+        effects[:, clusters[1:]], p_value = corrected_effects(self.outcome, likelihood, self.adjust)
         variables = pd.concat([self.outcome.numbers(), self.covariates], axis=1)
         test = dependence(likelihood, components, variables, self.sees_more)
-        return Corrected(effects, len(likelihood.slopes) > 0, test)
+        return Corrected(effects, p_value, len(likelihood.slopes) > 0, test)
+
+    def p_value_of_labels(self, m: int) -> float:
+        """The overall test with the labels taken as true."""
+        clusters = self._clusters(m)
+        if clusters is None:
+            return np.nan
+        certain = Posterior.known(self.ds, np.eye(self.ds.sizes["cluster"])[self.ds["labels"].values[m]])
+        return corrected_effects(self.outcome, certain.take(self.used, clusters), self.adjust)[1]

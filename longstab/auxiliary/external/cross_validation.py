@@ -15,9 +15,9 @@ import numpy as np
 
 from longstab._typing import Bools, Floats, Ints
 from longstab.auxiliary import scores
-from longstab.auxiliary.dependence import hotelling
 from longstab.auxiliary.external.decision import MODELS
 from longstab.auxiliary.external.outcomes import DistalOutcome
+from longstab.auxiliary.regression import hotelling
 
 # Half a subject's worth, on columns of variance 1: a prior SD of 1.4 for a log odds or log hazard ratio.
 RIDGE = 0.5
@@ -31,7 +31,7 @@ def _blocks(factors: Floats, block: Floats) -> Floats:
 
 
 class OutcomeModel(ABC):
-    """A likelihood for one outcome. Coefficients are (predictor × column); only categories have several predictors."""
+    """A likelihood for one outcome. Coefficients are (predictor × column); categories and causes have several."""
 
     penalty: Floats = np.eye(1)
     unit: float = 1.0
@@ -126,37 +126,47 @@ class Logistic(OutcomeModel):
 
 
 class Cox(OutcomeModel):
-    """Proportional hazards with Breslow's ties.
+    """Proportional hazards for each cause, with Breslow's ties. ``causes[cause, subject]`` is 1 for an event.
 
     A subject's loss is its negative log-likelihood under the held-out linear predictors of all subjects and the
-    Breslow hazard that goes with them. The sum is the negative log partial likelihood plus a constant.
+    Breslow hazards that go with them. The sum is the negative log partial likelihood plus a constant.
     """
 
-    def __init__(self, time: Floats, event: Floats) -> None:
-        self.rank, self.event = np.unique(time, return_inverse=True)[1], event
+    def __init__(self, time: Floats, causes: Floats) -> None:
+        self.rank = np.unique(time, return_inverse=True)[1]
+        self.causes = np.atleast_2d(causes)
+        self.penalty = np.eye(len(self.causes))
 
-    def _breslow(self, eta: Floats, rows: Ints) -> tuple[Floats, Floats, Floats, Floats]:
+    def _breslow(self, cause: int, eta: Floats, rows: Ints) -> tuple[Floats, Floats, Floats, Floats]:
         """Each subject's loss, relative risk, total risk of those at risk with it, and expected events."""
-        rank, event, eta = self.rank[rows], self.event[rows], eta[:, 0] - eta.max()
-        risk = np.exp(np.maximum(eta, -300))
+        rank, event = self.rank[rows], self.causes[cause, rows]
+        centred = eta[:, cause] - eta[:, cause].max()
+        risk = np.exp(np.maximum(centred, -300))
         at_risk = np.bincount(rank, risk)[::-1].cumsum()[::-1][rank]
         expected = risk * np.bincount(rank, event / at_risk).cumsum()[rank]
-        return expected - event * (eta - np.log(at_risk) + 1), risk, at_risk, expected
+        return expected - event * (centred - np.log(at_risk) + 1), risk, at_risk, expected
 
     def derivatives(self, x: Floats, eta: Floats, rows: Ints) -> tuple[float, Floats, Floats]:
-        loss, risk, at_risk, expected = self._breslow(eta, rows)
-        rank, happened = self.rank[rows], self.event[rows] > 0
-        totals = np.column_stack([np.bincount(rank, risk * column) for column in x.T])[::-1].cumsum(axis=0)[::-1]
-        means = totals[rank[happened]] / at_risk[happened, None]
-        return float(loss.sum()), (expected - happened)[:, None], (x.T * expected) @ x - means.T @ means
+        rank, size = self.rank[rows], x.shape[1]
+        value, residual = 0.0, np.empty_like(eta)
+        hessian = np.zeros((len(self.causes) * size,) * 2)
+        for cause, happened in enumerate(self.causes[:, rows] > 0):
+            loss, risk, at_risk, expected = self._breslow(cause, eta, rows)
+            totals = np.column_stack([np.bincount(rank, risk * column) for column in x.T])[::-1].cumsum(axis=0)[::-1]
+            means = totals[rank[happened]] / at_risk[happened, None]
+            value += float(loss.sum())
+            residual[:, cause] = expected - happened
+            own = slice(cause * size, (cause + 1) * size)
+            hessian[own, own] = (x.T * expected) @ x - means.T @ means
+        return value, residual, hessian
 
     def loss(self, eta: Floats) -> Floats:
-        return self._breslow(eta, np.arange(len(eta)))[0]
+        return np.sum([self._breslow(cause, eta, np.arange(len(eta)))[0] for cause in range(len(self.causes))], axis=0)
 
 
 def model_for(outcome: DistalOutcome) -> OutcomeModel:
     if outcome.event is not None:
-        return Cox(outcome.values, outcome.event)
+        return Cox(outcome.values, outcome.causes)
     return Logistic(outcome.values, len(outcome.levels)) if outcome.discrete else Linear(outcome.values)
 
 

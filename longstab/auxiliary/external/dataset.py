@@ -17,12 +17,18 @@ MEANINGS = {
         "n_missing_covariates": "subjects left out for a missing covariate",
         "n_outliers": "subjects left out as outliers of the stability result",
     },
-    "subject": {"fold": "fold in which the subject is held out; -1 if it is not compared"},
+    "subject": {
+        "fold": "fold in which the subject is held out; -1 if it is not compared",
+        "time_at_risk": "from the landmark to the event or to censoring; NaN if the subject is not compared",
+        "event": "code of the cause that ended follow-up; 0 if it was censored",
+    },
+    "representation subject": {"labels": "the partition whose clusters' times to the event are compared"},
     "representation": {
         "representation_preferred": "the preference from this representation alone",
         "gap": "subjects thin out between every two clusters; a screen, not a calibrated test",
         "axis_share": "share of the variance of the leading discriminant score that lies between the clusters",
         "labels_p_value": "of the test that the labels add nothing to a linear function of the scores",
+        "overall_p_value": "of the score test that the outcome does not differ between the clusters; see corrected",
         "corrected": "whether effect is corrected for misclassification, which needs posterior probabilities",
         **dependence.MEANINGS,
         "label_support": "share of replicates whose labels predict better than the axis and the covariates alone",
@@ -37,7 +43,9 @@ MEANINGS = {
     },
     "representation replicate": {"boot_gain": "gain of the classes under the replicate's labels"},
     "representation cluster": {"cluster_size": "subjects compared in the reference cluster"},
-    "representation cluster level": {"outcome_mean": "mean, share of the level, or events per unit of time at risk"},
+    "representation cluster level": {
+        "outcome_mean": "mean, share of the level, or events of the cause per unit of time"
+    },
     "representation cluster contrast": {
         "effect": "adjusted difference in means, log odds ratio or log hazard ratio against cluster 0; see corrected",
         "effect_se": "its standard error; see carries_fit_error",

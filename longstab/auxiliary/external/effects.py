@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,8 +24,13 @@ def cluster_effects(outcome: DistalOutcome, labels: Ints, k: int, adjust: Floats
     NaN where there is no finite estimate: a cluster without subjects, without events or without one of the levels,
     or clusters that the covariates determine.
     """
-    found = np.full((2, k, max(len(outcome.levels) - 1, 1)), np.nan)
-    seen = np.eye(len(outcome.levels))[outcome.values.astype(int)] if outcome.discrete else outcome.event
+    if outcome.event is not None and len(outcome.levels) > 1:
+        # A cause's own hazard takes the other causes as censoring.
+        causes = (replace(outcome, event=happened, levels=(outcome.name,)) for happened in outcome.causes)
+        return np.concatenate([cluster_effects(each, labels, k, adjust, groups) for each in causes], axis=2)
+    found = np.full((2, k, len(outcome.contrasts)), np.nan)
+    happened = None if outcome.event is None else outcome.causes[0]
+    seen = np.eye(len(outcome.levels))[outcome.values.astype(int)] if outcome.discrete else happened
     seen = np.ones(len(labels)) if seen is None else seen
     estimable = [cluster for cluster in range(k) if np.all(seen[labels == cluster].sum(axis=0) > 0)]
     if len(estimable) < 2 or estimable[0] != 0:
@@ -33,7 +39,7 @@ def cluster_effects(outcome: DistalOutcome, labels: Ints, k: int, adjust: Floats
     x = np.column_stack([labels[:, None] == others, adjust, np.ones(len(labels))])[rows]
     if np.linalg.matrix_rank(x) < x.shape[1]:
         return found
-    event = None if outcome.event is None else outcome.event[rows]
+    event = None if happened is None else happened[rows]
     fitted = _fit(outcome.values[rows], event, outcome.discrete, x, None if groups is None else groups[rows])
     if fitted is not None:
         found[:, 0], found[:, others] = 0, fitted[:, : len(others)]
@@ -79,9 +85,10 @@ def spread(replicates: Floats) -> Floats:
 
 
 def outcome_by_cluster(outcome: DistalOutcome, labels: Ints, k: int) -> Floats:
-    """Cluster × level: the mean, the share of each level, or events per unit of time at risk."""
+    """Cluster × level: the mean, the share of each level, or each cause's events per unit of time at risk."""
     if outcome.event is not None:
-        return (_means(outcome.event, labels, k) / _means(outcome.values, labels, k))[:, None]
+        events = np.column_stack([_means(happened, labels, k) for happened in outcome.causes])
+        return events / _means(outcome.values, labels, k)[:, None]
     parts = [1.0 * (outcome.values == code) for code in range(len(outcome.levels))]
     return np.column_stack([_means(part, labels, k) for part in (parts if outcome.discrete else [outcome.values])])
 

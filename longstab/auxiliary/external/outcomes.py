@@ -24,22 +24,40 @@ FEWEST_EVENTS = 5
 
 @dataclass(frozen=True, eq=False)
 class DistalOutcome:
-    """``values`` are numbers, positions in ``levels``, or times since the landmark; NaN where missing."""
+    """``values`` are numbers, positions in ``levels``, or times since the landmark; NaN where missing.
+
+    With a time, ``event`` is 0 where it is censored, and else the code of its cause. The ``levels`` are the causes.
+    """
 
     name: str
     kind: str
     values: Floats
     levels: tuple[str, ...]
     event: Floats | None = None
+    event_name: str | None = None
 
     @property
     def discrete(self) -> bool:
         return self.kind in ("binary", "categorical")
 
+    @property
+    def causes(self) -> Floats:
+        """``[cause, subject]``: 1 where follow-up ended by that cause."""
+        assert self.event is not None
+        return 1.0 * (self.event == np.unique(self.event[self.event > 0])[:, None])
+
+    @property
+    def contrasts(self) -> list[str]:
+        """What a cluster has an effect on: the outcome, each level against the first, or the hazard of each cause."""
+        if not self.discrete:
+            return list(self.levels)
+        return [f"{level} against {self.levels[0]}" for level in self.levels[1:]]
+
     def numbers(self) -> pd.DataFrame:
         """Columns whose means tell its distribution in one set of subjects from that in another."""
         if self.event is not None:
-            return pd.DataFrame({self.name: Steps(self.values, self.event).martingale()})
+            residuals = [Steps(self.values, happened).martingale() for happened in self.causes]
+            return pd.DataFrame(dict(zip(self.levels, residuals, strict=True)))
         if self.kind != "categorical":
             return pd.DataFrame({self.name: self.values})
         return pd.DataFrame({f"{self.name} = {level}": self.values == j for j, level in enumerate(self.levels)})
@@ -47,14 +65,11 @@ class DistalOutcome:
     def take(self, subjects: Bools) -> DistalOutcome:
         """The outcome of the subjects who are compared, if there is enough of it."""
         taken = replace(self, values=self.values[subjects], event=None if self.event is None else self.event[subjects])
+        if taken.event is not None:
+            return taken._with_its_causes()
         distinct, codes, counts = np.unique(taken.values, return_inverse=True, return_counts=True)
-        if taken.event is None and len(distinct) < 2:
+        if len(distinct) < 2:
             raise ValueError(f"{shown(self.name)} is the same for every subject. Choose an outcome that varies.")
-        if taken.event is not None and taken.event.sum() < FEWEST_EVENTS:
-            raise ValueError(
-                f"Only {taken.event.sum():.0f} events follow the landmark, and the comparison needs {FEWEST_EVENTS}. "
-                "Choose an earlier landmark."
-            )
         if not self.discrete:
             return taken
         if len(codes) - counts.max() < FEWEST_EVENTS:
@@ -64,6 +79,23 @@ class DistalOutcome:
             )
         levels = tuple(self.levels[int(code)] for code in distinct)
         return DistalOutcome(self.name, "binary" if len(levels) == 2 else "categorical", codes.astype(float), levels)
+
+    def _with_its_causes(self) -> DistalOutcome:
+        """With a level for each cause that occurs, if each has enough events."""
+        assert self.event is not None
+        codes, counts = np.unique(self.event[self.event > 0], return_counts=True)
+        if counts.sum() < FEWEST_EVENTS:
+            raise ValueError(
+                f"Only {counts.sum()} events follow the landmark, and the comparison needs {FEWEST_EVENTS}. "
+                "Choose an earlier landmark."
+            )
+        levels = tuple(f"{self.event_name} = {code:g}" for code in codes)
+        if counts.min() < FEWEST_EVENTS:
+            raise ValueError(
+                f"Only {counts.min()} events with {levels[counts.argmin()]} follow the landmark, and each cause needs "
+                f"{FEWEST_EVENTS}. Merge it with another cause, or choose an earlier landmark."
+            )
+        return replace(self, levels=levels) if len(levels) > 1 else self
 
 
 def read_outcome(
@@ -103,13 +135,19 @@ def _survival(times: pd.Series, event: pd.Series | None, landmark: float | None,
             f"{shown(times.name)} holds dates or durations. Convert it to a number on the scale of ds.observed_time."
         )
     happened, text = columns.parse_numbers(event)
-    if np.any(text | ~(np.isin(happened, (0, 1)) | np.isnan(happened))):
+    codes = np.unique(happened[~np.isnan(happened)])
+    if text.any() or not np.all(np.isfinite(codes) & (codes >= 0) & (codes == np.floor(codes))):
         raise ValueError(
-            f"The event {shown(event.name)} must be 1 or True where it happened and 0 or False where follow-up was "
-            f"censored, but holds {listed(event.dropna().unique(), 5)}. Make such a column, as in status == 2."
+            f"The event {shown(event.name)} must be 0 or False where follow-up was censored, and 1 or True where it "
+            f"happened, or 1, 2, ... for competing causes. It holds {listed(event.dropna().unique(), 5)}. Recode it."
+        )
+    if codes.tolist() == [1, 2]:
+        raise ValueError(
+            f"The event {shown(event.name)} holds 1 and 2 but no 0, which may be R's way of writing censored and dead. "
+            "If so, subtract 1. If these are two causes and nobody is censored, code them 1 and 3."
         )
     since = np.where(np.isnan(happened), np.nan, columns.outcome(times, owner) - landmark)
-    return DistalOutcome(str(times.name), "survival", since, (str(times.name),), happened)
+    return DistalOutcome(str(times.name), "survival", since, (str(times.name),), happened, str(event.name))
 
 
 def check_landmark(outcome: DistalOutcome, landmark: float, visit_times: Floats, time_kind: str) -> None:
@@ -140,7 +178,7 @@ def choose_subjects(outcome: DistalOutcome, covariates: pd.DataFrame, outlier: B
     ended = np.zeros(len(outlier), bool) if outcome.event is None else outcome.values <= 0
     reasons = {
         "n_missing_outcome": np.isnan(outcome.values),
-        "n_event_before_landmark": ended & (outcome.event == 1),
+        "n_event_before_landmark": ended & (outcome.event != 0),
         "n_censored_before_landmark": ended,
         "n_missing_covariates": covariates.isna().any(axis=1).to_numpy(),
         "n_outliers": outlier,

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.linalg import null_space
 from threadpoolctl import threadpool_limits
 
 from longstab._checks import checks_names
-from longstab._typing import Floats
+from longstab._typing import Bools, Floats
 from longstab.auxiliary import dependence, scores
 from longstab.auxiliary.dataset import assemble
 from longstab.auxiliary.logit import class_logit
@@ -27,6 +30,10 @@ _MEANINGS = {
     },
     "subject": {"used": "whether the subject is in the regression"},
     "representation": dependence.MEANINGS,
+    "representation predictor": {
+        "overall_p_value": "of the score test that the classes do not differ by the predictor, given the others",
+        "overall_df": "its degrees of freedom",
+    },
     "representation cluster": {"cluster_size": "subjects in the regression who have this label"},
     "representation cluster term": {
         "log_odds": "log odds ratio against cluster 0, corrected for misclassification",
@@ -70,6 +77,7 @@ def predictors(
     -------
     xarray.Dataset
         With ``log_odds``, ``uncorrected_log_odds``, and ``dependence_p_value`` for the correction's assumption.
+        ``overall_p_value`` has one test for each predictor, over all classes and all the terms that hold it.
         ``.longstab.parameters()`` gives the table, and ``.longstab.summary()`` the odds ratios.
 
     Examples
@@ -103,23 +111,26 @@ def predictors(
         "n_outliers": ds["outlier"].values,
     }
     used, counts = count_used(reasons)
-    design = covariate_design(formula, values, used)
+    design, entered = covariate_design(formula, values, used)
     if design.empty:
         raise ValueError(f"The formula {formula!r} has no terms. Name columns, as in 'age + C(sex)'.")
 
+    hypotheses = [_no_difference(design.to_numpy(), own) for own in entered.values()]
     rows = []
     with threadpool_limits(1):
         for m, labels in enumerate(ds["labels"].values):
             likelihood = first_step(ds, m).take(used)
             components = scores.components(ds["features"].values[m, used], ds["feature_curve"].values[m])
             test = dependence.dependence(likelihood, components, design, bool(variables.seen))
-            corrected = _log_odds(likelihood, design.to_numpy())
-            plain = _log_odds(Posterior.known(ds, np.eye(k)[labels]).take(used), design.to_numpy())
+            corrected, p_values = _log_odds(likelihood, design.to_numpy(), hypotheses)
+            plain, _ = _log_odds(Posterior.known(ds, np.eye(k)[labels]).take(used), design.to_numpy())
             rows.append(
                 {
                     "carries_fit_error": len(likelihood.slopes) > 0,
                     "dependence_p_value": test.p_value,
                     "dependence_variable": test.variable,
+                    "overall_p_value": p_values,
+                    "overall_df": [(k - 1) * len(each) for each in hypotheses],
                     "cluster_size": np.bincount(labels[used], minlength=k),
                     **dict(zip(("log_odds", "log_odds_se"), corrected, strict=True)),
                     **dict(zip(("uncorrected_log_odds", "uncorrected_se"), plain, strict=True)),
@@ -135,12 +146,27 @@ def predictors(
     )
     arrays = {"used": used, **counts, **{name: [row[name] for row in rows] for name in rows[0]}}
     terms = design.columns if isinstance(covariates, str) else design.columns.map(unquoted)
-    return assemble(ds, shown, "predictors", settings, _MEANINGS, arrays, {"term": np.array(terms, str)})
+    coordinates = {"term": np.array(terms, str), "predictor": np.array(list(entered), str)}
+    return assemble(ds, shown, "predictors", settings, _MEANINGS, arrays, coordinates)
 
 
-def _log_odds(likelihood: Posterior, design: Floats) -> Floats:
-    """(estimate, standard error) × cluster × column. The fit is made on orthogonal columns."""
-    k, (white, triangle) = likelihood.logs.shape[1], np.linalg.qr(design)
+def _no_difference(design: Floats, tested: Bools) -> Floats:
+    """``[combination, column]``: what is zero of a class's coefficients if the `tested` columns do not matter."""
+    combinations = np.eye(len(tested))[tested]
+    # Without an intercept, a category's columns add up to one, and their coefficients need only be equal.
+    constant = np.linalg.lstsq(design[:, tested], np.ones(len(design)))[0]
+    if np.allclose(design[:, tested] @ constant, 1, rtol=1e-9):
+        return null_space(constant[None]).T @ combinations
+    return combinations
+
+
+def _log_odds(likelihood: Posterior, design: Floats, hypotheses: Iterable[Floats] = ()) -> tuple[Floats, list[float]]:
+    """(estimate, standard error) × cluster × column, and the p-value of each hypothesis about all classes at once."""
+    k = likelihood.logs.shape[1]
+    # The fit is made on orthogonal columns of variance 1.
+    white, triangle = np.linalg.qr(design)
     scale = np.sqrt(len(design))
-    solution = class_logit(white * scale, k).fit(likelihood)
-    return solution.of(np.kron(np.eye(k)[:, 1:], np.linalg.inv(triangle) * scale)).reshape(2, k, -1)
+    to_columns = np.linalg.inv(triangle) * scale
+    model = class_logit(white * scale, k)
+    estimates = model.fit(likelihood).of(np.kron(np.eye(k)[:, 1:], to_columns)).reshape(2, k, -1)
+    return estimates, [model.score_test(likelihood, np.kron(np.eye(k - 1), each @ to_columns)) for each in hypotheses]

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 import xarray as xr
+from scipy.stats import chi2_contingency
 
 import longstab
 from longstab import predictors, simulate
@@ -218,3 +219,29 @@ def test_stacked_imputations_of_a_covariate_are_refused(apart):
     model, people = apart
     with pytest.raises(ValueError, match="imputations"):
         predictors(model, "age", data=pd.concat([people, people.assign(age=people.age + 1)]))
+
+
+def test_with_certain_classes_the_overall_test_is_pearson_s():
+    model, people = fitted(simulate.classes(n=1500, shares=(0.4, 0.3, 0.3), separation=20, rng=0), k=3)
+    people["arm"] = np.random.default_rng(2).choice(list("abc"), len(people))
+    expected = chi2_contingency(pd.crosstab(people.label, people.arm))
+    for formula in "arm", "0 + arm", "C(arm, Sum)":
+        found = predictors(model, formula, data=people).sel(predictor="arm").squeeze()
+        assert found.overall_df == expected.dof
+        assert found.overall_p_value == pytest.approx(expected.pvalue, abs=0.01)
+
+
+def test_a_predictor_is_tested_in_all_its_terms_whatever_their_units(overlapping):
+    model, people = overlapping
+    found = predictors(model, "sex * age + I(age ** 2)", data=people).isel(representation=0)
+    assert found.overall_df.to_series().to_dict() == {"sex": 2, "age": 3}
+    assert found.overall_p_value.sel(predictor="age") < 1e-20
+    in_days = predictors(model, "sex * age + I(age ** 2)", data=people.assign(age=365 * people.age - 1000))
+    np.testing.assert_allclose(in_days.overall_p_value[0], found.overall_p_value, atol=1e-4)
+
+
+def test_a_wide_frame_without_ids_gives_its_predictors_by_row():
+    wide = simulate.classes(n=80, rng=0).pivot(index="id", columns="time", values="y").reset_index(drop=True)
+    model, ages = longstab.fit(wide, k=2, clusterer="gmm", rng=0), pd.DataFrame({"age": np.arange(80) % 7})
+    by_row, by_id = (predictors(model, "age", data=data) for data in (ages, ages.rename_axis("subject")[::-1]))
+    np.testing.assert_allclose(by_row.log_odds, by_id.log_odds)
