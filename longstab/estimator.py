@@ -44,7 +44,7 @@ class StabilityClustering(ClusterMixin, BaseEstimator):
         See `longstab.stability`.
     na_values, resampling, evaluate, fraction, noise, representation_weights, outcome_weights, screen_outliers
         See `longstab.stability`.
-    covariates, family, exposure, allow_repeats
+    covariates, family, exposure, trials, allow_repeats
         See `longstab.stability`.
 
     Attributes
@@ -98,6 +98,7 @@ class StabilityClustering(ClusterMixin, BaseEstimator):
         covariates: Any = None,
         family: str | Mapping[Hashable, str] = "auto",
         exposure: str | None = None,
+        trials: int | str | None = None,
         allow_repeats: bool = False,
     ) -> None:
         self.k = k
@@ -127,6 +128,7 @@ class StabilityClustering(ClusterMixin, BaseEstimator):
         self.covariates = covariates
         self.family = family
         self.exposure = exposure
+        self.trials = trials
         self.allow_repeats = allow_repeats
 
     def fit(self, X: Any, y: Any = None) -> Self:

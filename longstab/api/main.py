@@ -57,7 +57,8 @@ def stability(
         else "gmm". Several run on the same draws, and the result gains the dimension ``clusterer``. "all" stands for
         "growth", "group_based" and "kmeans", or for "gmm" and "kmeans" if a representation has no basis in time.
     family : str or dict, default "auto"
-        "normal", "t", "skewed" (normal after a fitted monotone link), "censored" (with a floor or a ceiling),
+        "normal", "t", "skewed" (normal after a fitted monotone link), "bounded" (normal after a logit between two
+        bounds), "censored" (with a floor or a ceiling, as the last two may have), "two_part" (zero or log-normal),
         "binomial" (logit), "ordinal" (probit), "poisson", "negative_binomial" or "zip" (zero-inflated Poisson), or a
         dict of these by outcome. "auto" chooses once, without reference to k, and the summary gives its reason. It
         applies to ``clusterer="auto"`` and to growth mixtures; any other clusterer takes the values as they are,
@@ -65,6 +66,9 @@ def stability(
         plots in the outcome's units.
     exposure : str, optional
         For counts, the column of each visit's time at risk, above zero. Curves are then rates per unit of it.
+    trials : int or str, optional
+        For a binomial outcome, the number of trials of which it counts the successes, or the column that has it.
+        With a column, curves are proportions.
     n_boot : int, default 200
         The number of replicates.
     rng : int or numpy.random.Generator, optional

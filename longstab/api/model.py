@@ -37,6 +37,8 @@ def fit(data: object, *, k: int, representation: object = None, rng: Seed = None
         takes the values as they are.
     exposure : str, optional
         For counts, the column of each visit's time at risk.
+    trials : int or str, optional
+        For a binomial outcome, the number of trials of which it counts the successes, or the column that has it.
     groups : str, Series or array, optional
         Units such as schools or sites, whose subjects may be alike. Standard errors then come from a sandwich.
     weights, strata : str, Series or array, optional

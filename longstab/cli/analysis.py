@@ -81,6 +81,7 @@ def _columns(args: Namespace, options: dict[str, Any], clusterers: list[object])
     kinds, outside = parameters(longstab.stability), given_for(args, "external")
     columns = [value for name, value in options.items() if kinds.get(name) == "Labels" and isinstance(value, str)]
     columns += [*given(args, "exposure", "external").values(), *filter(None, [outside.get("event")])]
+    columns += [options["trials"]] if isinstance(options.get("trials"), str) else []
     columns += getattr(args, "baseline", None) or []
     formulas = [options.get("covariates"), getattr(args, "predictors", None), outside.get("covariates")]
     formulas += [each.by_class for each in clusterers if isinstance(each, GrowthMixture)]

@@ -75,6 +75,7 @@ def _special(several: bool) -> dict[str, Settings]:
         "strata": {"help": "the strata within which subjects or groups were sampled"},
         "covariates": {"metavar": "FORMULA"},
         "exposure": {"metavar": "COLUMN"},
+        "trials": {"metavar": "N_OR_COLUMN", "type": lambda text: int(text) if text.isdecimal() else text},
         "n_boot": {"type": syntax.whole(1)},
         "n_jobs": {"type": int, "help": "threads (default: all cores)"},
         "checkpoint": {"metavar": "DIR", "type": syntax.path},

@@ -50,7 +50,7 @@ def respell(message: str, options: Iterable[str] = ()) -> str:
     for call, ours in _CALLS.items():
         message = re.sub(call, ours, message)
     message = re.sub(r"\b(na_values|time|y)=\[([^]]*)\]", _with_values, message)
-    message = re.sub(r"""\b(family|exposure)=(['"])(\w+)\2""", r"--\1 \3", message)
+    message = re.sub(r"""\b(family|exposure|trials)=(['"])(\w+)\2""", r"--\1 \3", message)
     names = "|".join({"id", *(name for name in options if name.isidentifier())})
     pattern = rf"`({names})`|(?<![\w'\"/-])({names})=(?=[ ,.](?!\d)|$)"
     return re.sub(pattern, lambda match: "--" + (match[1] or match[2]).replace("_", "-"), message)

@@ -38,7 +38,7 @@ from longstab.panel.columns import listed, shown
 from longstab.representations import BSpline, visits_of
 from longstab.representations.covariates import covariates_of
 
-FamilyOption = str | Mapping[Hashable, str]
+FamilyOption = str | Mapping[Hashable, str | Family]
 
 MOST_GRADES = 8  # With more values than this, an outcome is a count or a measurement.
 FEWEST_SUBJECTS = 10
@@ -139,14 +139,14 @@ def _automatic(
     return _measurements(curves, name, covariates, may_be_heavy=alone)
 
 
-def _names(given: FamilyOption, outcomes: tuple[str, ...]) -> list[str]:
+def _names(given: FamilyOption, outcomes: tuple[str, ...]) -> list[str | Family]:
     by_outcome = {str(name): each for name, each in given.items()} if isinstance(given, Mapping) else {}
     if unknown := [name for name in by_outcome if name not in outcomes]:
         raise ValueError(f"family names {shown(unknown[0])}, which is not among the outcomes {listed(outcomes)}.")
     names = [by_outcome.get(name, "auto") if isinstance(given, Mapping) else given for name in outcomes]
     names = [name.strip().lower() if isinstance(name, str) else name for name in names]
     for name in names:
-        check_choice("family", name, ("auto", *FAMILIES))
+        check_choice("family", "auto" if isinstance(name, Family) else name, ("auto", *FAMILIES))
     return names
 
 
@@ -167,9 +167,10 @@ def choose_families(
         if name == "auto" and automatic:
             found.append(_automatic(single, covariates, exposure, on_rows, alone=len(panel.outcomes) == 1))
             continue
-        family = Normal() if name == "auto" else FAMILIES[name].of(curves, outcome, covariates)
+        name = Normal() if name == "auto" else name
+        family = name if isinstance(name, Family) else FAMILIES[name].of(curves, outcome, covariates)
         family = family.uncensored() if family.has_link and not on_rows else family
-        family.check(curves.y, outcome)
+        family.at_rows(curves).check(curves.y, outcome)
         found.append(FamilyChoice(replace(family, exposure=exposure) if isinstance(family, Poisson) else family))
     if exposure and not any(isinstance(each.family, Poisson) for each in found):
         raise ValueError(

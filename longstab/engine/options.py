@@ -48,6 +48,7 @@ class Modelling(Reading):
     covariates: str | Sequence[str] | None = None
     family: str | Mapping[Hashable, str] = "auto"
     exposure: str | None = None
+    trials: int | str | None = None
     groups: Labels = None
     strata: Labels = None
     weights: Labels = None

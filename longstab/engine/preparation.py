@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Real
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from longstab._checks import check_number
+from longstab._checks import check_count, check_number
 from longstab._typing import Bools
 from longstab.clustering import Clusterer
 from longstab.clustering.given import Given
@@ -23,7 +23,7 @@ from longstab.engine.analysis import Analysis, check_k
 from longstab.engine.given_labels import given_partition
 from longstab.engine.options import Options
 from longstab.engine.outliers import find_outliers
-from longstab.families import FAMILIES, Family, Normal
+from longstab.families import FAMILIES, Family, Normal, Successes
 from longstab.panel import Panel
 from longstab.representations import Data, Representation, as_representations, visits_of
 from longstab.representations.adjusted import without_covariates
@@ -61,10 +61,28 @@ def _covariates(options: Options, *clusterers: Clusterer) -> str | None:
     return formula
 
 
+def _with_trials(family: FamilyOption, trials: int | str, outcomes: Sequence[str]) -> FamilyOption:
+    """With successes out of `trials` for the outcomes that are named binomial, or for a lone one that is left open."""
+    if not isinstance(trials, str):
+        check_count("trials", trials, 1)
+        trials = int(trials)
+    given: dict[Hashable, str | Family] = dict.fromkeys(outcomes, "auto" if isinstance(family, Mapping) else family)
+    if isinstance(family, Mapping):
+        given |= {str(outcome): name for outcome, name in family.items()}
+    meant = ("binomial", "auto") if len(outcomes) == 1 else ("binomial",)
+    binomial = [outcome for outcome, name in given.items() if str(name).strip().lower() in meant]
+    if not binomial:
+        raise ValueError(
+            f"trials={trials!r} is the number of trials for a binomial outcome, and no outcome is modelled as one. "
+            f"Give family={{{outcomes[0]!r}: 'binomial'}} for the outcome that counts successes, or leave it out."
+        )
+    return {**given, **dict.fromkeys(binomial, Successes(trials))}
+
+
 def _links_alone(family: FamilyOption) -> FamilyOption:
     """Without the families that have no link, and so mean something only to a model of the visits."""
     if isinstance(family, Mapping):
-        return {outcome: str(_links_alone(name)) for outcome, name in family.items()}
+        return {outcome: str(_links_alone(str(name))) for outcome, name in family.items()}
     kind = FAMILIES.get(str(family).strip().lower())
     return "normal" if kind and not kind.has_link else family
 
@@ -100,6 +118,7 @@ class Preparation:
         named = [as_clusterer(each) for each in named_clusterers(options.clusterer, ["gmm"]).values()]
         columns = covariate_columns(_covariates(options, *named), options.time)
         columns = [*columns, *columns_of([*specs.values(), *named]), *([options.exposure] if options.exposure else [])]
+        columns += [options.trials] if isinstance(options.trials, str) else []
         traits = [trait for each in named for trait in each.traits]
         design = {"groups": options.groups, "strata": options.strata, "weights": options.weights}
         panel = options.panel(data, list(dict.fromkeys(columns)), list(dict.fromkeys(traits)), **design)
@@ -163,6 +182,7 @@ class Preparation:
         options, named = self.options, as_clusterer(given).reading(self.data, self.panel)
         covariates, adds_noise = _covariates(options, named), options.noise is not None or options.resampling == "noise"
         family = _links_alone(options.family) if beside_a_model and not _takes_any_family(given) else options.family
+        family = family if options.trials is None else _with_trials(family, options.trials, self.panel.schema.y)
         asked = given if is_auto(given) else named
         families, clusterer, reason = decide_outcomes(
             self.panel, ~self.outlier, family, covariates, options.exposure, asked, self.specs.values(), adds_noise
