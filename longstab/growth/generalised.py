@@ -16,18 +16,14 @@ from longstab.growth.normal import noise_ratios, one_class, start_spaces
 from longstab.kernels import em
 from longstab.mixture.estimates import Estimate
 from longstab.mixture.generalised import (
-    FINE,
-    PLAIN,
-    ROUGH,
-    RULES,
     GeneralisedPart,
     OutcomeRows,
     RowTable,
-    Rule,
     loadings_parametrization,
     singular,
 )
 from longstab.mixture.parametrization import Parametrization, joined
+from longstab.mixture.rules import DENSE, FINAL, FINE, PLAIN, ROUGH, RULES, SMOOTH, Rule
 from longstab.mixture.search import Search
 from longstab.mixture.shares import SharesPart
 from longstab.parameters import Parameters
@@ -35,6 +31,7 @@ from longstab.representations import Axes, Curveset, Regression, Regressors, wit
 from longstab.representations.span import Span
 
 LINE = 2  # Random effects that need quadrature stop below this degree.
+MEMBERS = 2.0  # A class's members lie within so many SDs of its curve.
 AT_BOUND = 1e-3
 MIRROR = 3.0  # Half of the starts have one class's curve of extra zeros upside down, and so many times as steep.
 
@@ -52,6 +49,11 @@ def _predictors(view: Regression) -> Iterator[tuple[Floats, Floats]]:
 def _leading(curves: Curveset, x: Floats) -> Floats:
     """The curves that coefficients of the leading columns add."""
     return replace(curves, axes=curves.axes[:, : x.shape[2]]).displacement(x)
+
+
+def _variance(parameters: Parameters, curves: Curveset) -> Floats:
+    """``[fit, 1, outcome, time]``: of subjects' own curves about their class's."""
+    return np.sum(_leading(curves, parameters["loadings"]) ** 2, axis=1, keepdims=True)
 
 
 def _parametrization(parameters: Parameters, name: str, n_shared: int = 0) -> Parametrization:
@@ -142,9 +144,9 @@ class GeneralisedOutcomes(Observed):
             "extra": np.array(starts),
             "class_zero": np.zeros((1, 1, view.n_basis * zero_curves)),
         }
-        rule = FINE if search.thorough else PLAIN
+        rule = FINAL if search.thorough else PLAIN
         constants = {"rule": np.array([RULES.index(rule)]), "noise": sds[None], "n_shared": np.array([view.n_shared])}
-        plain, rough, fine = (self._part(view, table, each) for each in (PLAIN, ROUGH, rule))
+        plain, rough, fine = (self._part(view, table, each) for each in (PLAIN, ROUGH, FINE))
         if k > 1:
             initial = _settled(rough, initial, search.start_weights(weights, k))
         initial |= {name: initial[name].repeat(k, axis=1) for name in ("class_mean", "class_zero")}
@@ -175,12 +177,15 @@ class GeneralisedOutcomes(Observed):
         free = [False, *(bool(extra.term) and not bound[0] for extra, _, bound in self._free(parameters))]
         directions = np.eye(len(free))[free] / 3
         own = Parametrization(len(directions), lambda steps: {"extra": parameters["extra"] + steps @ directions})
-        return joined(
+        found = joined(
             _parametrization(parameters, "class_mean", int(parameters["n_shared"][0])),
             _parametrization(parameters, "class_zero"),
             loadings_parametrization(parameters),
             own,
         )
+        # Under t noise the dense rule has too many nodes for second differences.
+        rules = [SMOOTH] if any(family.has_t_noise for family in self.families) else [SMOOTH, DENSE]
+        return found._replace(smoothers=[{"rule": np.array([RULES.index(rule)])} for rule in rules])
 
     def _extras_on(self, parameters: Parameters, curves: Curveset) -> Iterator[Floats]:
         """For each outcome, its family's parameters as ``[extra, fit, cluster, time]``."""
@@ -192,9 +197,7 @@ class GeneralisedOutcomes(Observed):
     def responses(
         self, parameters: Parameters, input: Regressors, curves: Curveset, linear: Floats, times: Floats
     ) -> Floats:
-        loadings = parameters["loadings"]
-        spread = _leading(curves, loadings)
-        variance = np.sum(spread**2, axis=1, keepdims=True)
+        variance = _variance(parameters, curves)
         each = enumerate(zip(self.families, self._extras_on(parameters, curves), strict=True))
         return np.stack([family.mean(linear[:, :, j], variance[:, :, j], extras) for j, (family, extras) in each], 2)
 
@@ -203,7 +206,12 @@ class GeneralisedOutcomes(Observed):
         curves = axes.curves(axes.grid)
         linear = curves.at(parameters["class_mean"])
         each = enumerate(zip(input.outcomes, self.families, self._extras_on(parameters, curves), strict=True))
-        ran_out = {name: family.saturated(linear[:, :, j], own).mean(axis=2) > 0.5 for j, (name, family, own) in each}
+        # With large random effects, a curve can lie far out while many of its class's members do not.
+        margins = MEMBERS * np.sqrt(_variance(parameters, curves))
+        ran_out = {}
+        for j, (name, family, own) in each:
+            above, below = (family.saturated(linear[:, :, j] + side * margins[:, :, j], own) for side in (1, -1))
+            ran_out[name] = np.mean(above & below & family.saturated(linear[:, :, j], own), axis=2) > 0.5
         for estimate in curve_estimates(axes, parameters["class_mean"]):
             yield estimate._replace(at_bound=ran_out[str(estimate.outcome)][:, estimate.cluster])
         yield from input.covariate_estimates(parameters["class_mean"])

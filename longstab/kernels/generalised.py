@@ -19,7 +19,7 @@ import numpy as np
 from longstab._typing import Floats, Ints
 from longstab.kernels import parts
 from longstab.kernels.em import BlockLayout
-from longstab.kernels.families import of_level
+from longstab.kernels.families import STUDENT, of_level
 from longstab.kernels.jit import helper, inlined, kernel, method
 from longstab.kernels.linalg import invert
 from longstab.kernels.quadrature import (
@@ -131,6 +131,9 @@ def generalised_mixed(
     levels: ValueLevels,
     extras: Extras,
     nodes: Floats,
+    stages: Ints,
+    agreement: float,
+    wants_derivatives: bool,
     precision: float,
     runs: Ints,
     has_unit_noise: bool,
@@ -141,7 +144,21 @@ def generalised_mixed(
     term = np.array([(j, 0) for j in range(width)] + [(j, 1 + m) for m in range(d) for j in range(q)]).reshape(-1, 2)
     depth, size = int(np.max(first[..., -1] - first[..., 0])), k * p + len(term) - p
     n_totals = len(term) * (len(term) + 3) // 2 + 5 + zero.shape[1] * (zero.shape[1] + 3) // 2
-    work = Quadrature(families, d, zero.shape[1], len(extra) > 1, nodes, precision, lanes(depth, 9), lanes(2, depth, 4))
+    work = Quadrature(
+        families,
+        n_dimensions=d,
+        n_zero=zero.shape[1],
+        has_extras=len(extra) > 1,
+        nodes=nodes,
+        stages=stages,
+        agreement=agreement,
+        wants_derivatives=wants_derivatives,
+        has_t_noise=bool(STUDENT in families),
+        has_only_t_noise=families.tolist() == [STUDENT],
+        precision=precision,
+        row=lanes(depth, 9),
+        points=lanes(2, depth, 4),
+    )
     return GeneralisedKernel(
         slots,
         np.ascontiguousarray(first),
@@ -304,7 +321,17 @@ def _newton(system: Floats, size: int) -> None:
         step = 0.0
         for j in range(size):
             step += matrix[i, j] * matrix[-1, j]
-        system[1, -1, i] = _clipped(step)
+        system[1, -1, i] = step
+
+
+@helper
+def _shorten(step: Floats, begin: int, end: int) -> None:
+    """Scale a part of a step down to `LONGEST_STEP`. Clipping each number by itself could turn it downhill."""
+    longest = LONGEST_STEP
+    for i in range(begin, end):
+        longest = abs(step[i]) if abs(step[i]) > longest else longest
+    for i in range(begin, end):
+        step[i] *= LONGEST_STEP / longest
 
 
 @inlined
@@ -324,6 +351,8 @@ def _update_predictors(part: GeneralisedKernel) -> None:
                 matrix[at, c * p + j if j < p else (k - 1) * p + j] += summed(part.running, place + 1 + j)
             place += i + 2
     _newton(part.system, len(step))
+    for c in range(k + 1):
+        _shorten(step, c * p, (c + 1) * p if c < k else len(step))
     for i in range(k * p):
         part.mean[i // p, i % p] += step[i]
     for i in range(p, n_terms):
@@ -341,6 +370,7 @@ def _update_predictors(part: GeneralisedKernel) -> None:
                 matrix[i, j] = summed(part.running, place + 1 + j)
             place += i + 2
         _newton(part.system, n_zero)
+        _shorten(step, 0, n_zero)
         for i in range(n_zero):
             part.zero[c, i] += step[i]
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,34 +11,14 @@ import numpy as np
 from longstab._typing import Bools, Floats, Ints
 from longstab.families.base import Coded, Extra
 from longstab.kernels import em, generalised
+from longstab.kernels.families import STUDENT
 from longstab.kernels.quadrature import DESIGN, LEVEL, OFFSET, PRESENT, VALUE
 from longstab.mixture.mixed_parametrization import NO_VARIANCE, loading_directions
 from longstab.mixture.parametrization import Parametrization
+from longstab.mixture.rules import Rule
 from longstab.parameters import Parameters, Shapes
 
 UNIT_NOISE = 3.0  # What stands for the noise's variance when that of a random effect is judged.
-
-
-class Rule(NamedTuple):
-    """How finely the random effects are integrated."""
-
-    single: int  # Points for one dimension,
-    pair: tuple[int, int]  # and for two.
-    precision: float  # Of the mode that they are centred at, in squared posterior SDs.
-
-
-# For the short runs, for a replicate, and for the fit on all subjects.
-RULES = ROUGH, PLAIN, FINE = Rule(0, (0, 0), 1.0), Rule(7, (5, 2), 0.1), Rule(21, (11, 7), 1e-9)
-
-
-@cache
-def _nodes(sizes: tuple[int, int]) -> Floats:
-    if 0 in sizes:
-        return np.empty((0, 3))
-    (x, first), (y, second) = (np.polynomial.hermite_e.hermegauss(size) for size in sizes)
-    x, y = (each.ravel() for each in np.meshgrid(x, y, indexing="ij"))
-    weights = np.outer(first, second).ravel()
-    return np.column_stack([x, y, np.log(weights / weights.sum()) + (x * x + y * y) / 2])
 
 
 class OutcomeRows(NamedTuple):
@@ -106,8 +85,18 @@ class GeneralisedPart:
     rule: Rule
 
     @property
-    def lengths(self) -> Ints:
-        return np.diff(self.table.offsets).sum(axis=0)
+    def lengths(self) -> Floats:
+        """What subjects are sorted by: their numbers of rows, and then how far their values jump about.
+
+        A block is refined for as long as any of its subjects needs it, so like subjects should share one.
+        """
+        offsets = self.table.offsets
+        counts = np.diff(offsets).sum(axis=0)
+        if not self.rule.agreement:
+            return counts
+        travelled = np.append(0, np.cumsum(np.abs(np.diff(self.table.values[0, :, VALUE], append=0))))
+        jumps = np.sum(travelled[np.maximum(offsets[:, 1:] - 1, offsets[:, :-1])] - travelled[offsets[:, :-1]], axis=0)
+        return counts + jumps / (2 * jumps.max() or 1)
 
     def shapes(self, k: int) -> Shapes:
         return {
@@ -120,6 +109,7 @@ class GeneralisedPart:
     def compiled(self, parameters: Parameters, gather: em.BlockLayout) -> generalised.GeneralisedKernel:
         table, rule = self.table, self.rule
         low, high, rises = np.array([(each.low, each.high, each.rises) for each in table.extras], float).T.copy()
+        nodes, stages = rule.nodes(min(self.q, 2), has_heavy_tails=STUDENT in table.families)
         return generalised.generalised_mixed(
             *generalised.lay_out(table.values, table.offsets, gather),
             table.families,
@@ -127,7 +117,10 @@ class GeneralisedPart:
             n_own=self.n_own,
             levels=table.levels,
             extras=generalised.Extras(low, high, rises),
-            nodes=_nodes([(1, 1), (rule.single, 1), rule.pair][min(self.q, 2)]),
+            nodes=nodes,
+            stages=stages,
+            agreement=rule.agreement,
+            wants_derivatives=rule.is_for_fitting,
             precision=rule.precision,
             runs=gather.runs,
             has_unit_noise=table.has_unit_noise,

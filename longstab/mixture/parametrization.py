@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,9 @@ class Parametrization(NamedTuple):
 
     size: int
     move: Callable[[Floats], Parameters]
+    # For a likelihood that is too rough for second differences: sets of arrays, under each of which it is smooth and
+    # may be nearly the same. The cheapest comes first.
+    smoothers: Sequence[Parameters] = ()
 
 
 def joined(*parametrizations: Parametrization) -> Parametrization:
@@ -29,4 +32,4 @@ def joined(*parametrizations: Parametrization) -> Parametrization:
         each = zip(parametrizations, np.split(steps, ends[:-1], axis=1), strict=True)
         return {name: values for parametrization, own in each for name, values in parametrization.move(own).items()}
 
-    return Parametrization(int(ends[-1]), move)
+    return Parametrization(int(ends[-1]), move, [own for each in parametrizations for own in each.smoothers])

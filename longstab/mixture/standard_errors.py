@@ -6,7 +6,7 @@ Derivatives are central differences of the subjects' log-densities, so a model n
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from longstab.parameters import Parameters
 STEP = 1e-3  # In a chart's coordinates. The errors from truncation and from rounding are then both about 1e-7.
 TANGENT = 1e-4  # In standard errors.
 BATCH_NUMBERS = 2**19  # Subjects times evaluations.
+ALIKE = 2e-4  # The mean difference between the subjects' log-densities under a likelihood and under a stand-in for it.
+SUBJECTS_FOR_SCORES = 3  # For each parameter. With fewer, the outer product of the scores says too little.
 MAX_PARAMETERS = 250  # The information takes the square of this many passes over the subjects.
 
 # The data do not determine a coordinate with less information than this, nor a direction with less than this share of
@@ -70,6 +72,24 @@ class LogLikelihood:
         return scores
 
     def information(self) -> Floats:
+        """Minus the Hessian of the likelihood, or of a smooth stand-in for it.
+
+        Where no stand-in is close enough, it is the outer product of the scores (Berndt et al. 1974).
+        """
+        if not self.parametrization.smoothers:
+            return self._curvature()
+        exact = self.evaluate(self.parameters).log_density[0]
+        for smoother in self.parametrization.smoothers:
+            smooth = replace(self, parameters=self.parameters | smoother)
+            differences = np.abs(self.evaluate(smooth.parameters).log_density[0] - exact)
+            if np.average(differences, weights=self.weights) < ALIKE:
+                return smooth._curvature()
+        if np.count_nonzero(self.weights) < SUBJECTS_FOR_SCORES * self.parametrization.size:
+            return smooth._curvature()
+        scores = np.nan_to_num(self.scores())
+        return scores.T @ (self.weights[:, None] * scores)
+
+    def _curvature(self) -> Floats:
         """Minus the Hessian. With c(v) = f(v) + f(−v) − 2f(0), the term for i and j is c(i + j) − c(i) − c(j)."""
         size, (first, second) = self.parametrization.size, np.triu_indices(self.parametrization.size)
         centre, bends = self._at(np.zeros((1, size))), np.zeros((size, size))

@@ -3,11 +3,13 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 from drawn_outcomes import ON_ROWS, log_density, panel
 from panels import COLUMNS
 from scipy import stats
+from scipy.special import expit, logsumexp
 
 import longstab
 from longstab import GrowthMixture
@@ -15,9 +17,11 @@ from longstab.clustering.method import Method
 from longstab.engine import Options, specify
 from longstab.families import Censored
 from longstab.kernels import em
-from longstab.mixture.generalised import FINE, PLAIN, ROUGH, RULES
+from longstab.mixture.rules import DENSE, FINE, PLAIN, ROUGH, RULES
 from longstab.mixture.search import Search
 from longstab.representations import OLS, visits_of
+
+LINES = {"representation": "ols", "clusterer": "growth", "rng": 0}
 
 
 def fitted(frame, family, random, k):
@@ -31,7 +35,7 @@ def fitted(frame, family, random, k):
     return fit, lambda rule: em.EMSolver([shares, replace(rows, rule=rule)], k, analysis.everyone)
 
 
-@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("rule", [*RULES, FINE])
 def test_every_rule_is_exact_for_normal_noise(rule):
     frame = panel("t", n=48, sd=(1.0, 1.2))
     fit, solver = fitted(frame, None, "line", 1)
@@ -104,3 +108,80 @@ def test_the_rough_rule_overrates_no_step_with_vast_random_effects(family):
     ends = [solver(ROUGH).run_em(em.one_start(fit.parameters), n_plain=steps) for steps in range(12)]
     excess = [end.objective.item() - solver(FINE).evaluate(end.first).log_density[0, :300].mean() for end in ends]
     assert max(excess) < 0.1
+
+
+def on_a_grid(frame, family, found, size):
+    """The log-likelihood of one class with a random line, by the trapezoid rule over the prior."""
+    grid, across = np.linspace(-5.5, 5.5, size), found["cov(Intercept, time)"]
+    points = np.stack(np.meshgrid(grid, grid), axis=-1).reshape(-1, 2)
+    root = np.linalg.cholesky([[found["var(Intercept)"], across], [across, found["var(time)"]]])
+    lines = found[["Intercept", "time"]].to_numpy() + points @ root.T
+    prior = stats.norm.logpdf(points).sum(axis=1) + 2 * np.log(grid[1] - grid[0])
+    return sum(
+        logsumexp(
+            prior + log_density(family, own.y.to_numpy(), lines @ [own.time * 0 + 1, own.time], found).sum(axis=1)
+        )
+        for _, own in frame.groupby("id")
+    )
+
+
+def wide_to_long(values, times):
+    ids = np.arange(len(values)).repeat(len(times))
+    return pd.DataFrame({"id": ids, "time": np.tile(times, len(values)), "y": np.ravel(values)})
+
+
+@pytest.mark.slow
+def test_t_noise_with_two_modes_in_some_subjects():
+    """A third of the subjects move to another level half-way, so that either half of their visits may be the strays."""
+    rng, times = np.random.default_rng(0), np.linspace(-1, 1, 6)
+    lines = rng.normal(0, 1, (60, 1)) + rng.normal(0, 0.5, (60, 1)) * times
+    moves = np.outer(rng.normal(0, 3, 60) * (np.arange(60) % 3 == 0), rng.permutation(times > 0))
+    frame = wide_to_long(lines + moves + 0.1 * rng.standard_t(2, lines.shape), times)
+    model = longstab.fit(frame, **COLUMNS, k=1, **LINES, family="t", screen_outliers=False)
+    found = model.longstab.parameters().set_index("term")
+    assert model.log_likelihood.item() == pytest.approx(on_a_grid(frame, "t", found.estimate, 301), abs=0.05)
+    assert found.se.drop("df").notna().all()
+
+
+@pytest.mark.slow
+def test_vast_random_effects_on_a_binary_outcome_have_an_inner_maximum_with_errors():
+    rng, times = np.random.default_rng(0), np.array([0, 1, 2, 3, 6, 9, 12.0])
+    effects = rng.multivariate_normal([-2.7, -1], [[70, -4.5], [-4.5, 1]], 200)
+    frame = wide_to_long(1 * (rng.random((200, 7)) < expit(effects[:, :1] + effects[:, 1:] * times)), times)
+    model = longstab.fit(frame, **COLUMNS, k=1, **LINES)
+    found = model.longstab.parameters().set_index("term")
+    assert model.log_likelihood.item() == pytest.approx(on_a_grid(frame, "binomial", found.estimate, 151), abs=0.05)
+    assert found.flag.eq("").all()
+    assert np.all(np.abs(found.estimate - [-2.7, -1, 70, -4.5, 1]) < 3 * found.se)
+
+
+@pytest.mark.parametrize("family", ["binomial", "t"])
+def test_a_subjects_likelihood_owes_nothing_to_the_others(family):
+    frame = panel(family, n=64, sd=(3, 3), apart=3)
+    model = longstab.fit(frame, **COLUMNS, k=2, **LINES, family=family, screen_outliers=False)
+    few = model.longstab.predict(frame[frame.id % 8 == 0])
+    np.testing.assert_allclose(few.model_posterior, model.model_posterior.sel(subject=few.subject), atol=1e-5)
+
+
+def test_em_never_descends_where_a_class_is_a_narrow_peak():
+    """Its coefficients are then large and correlated, and a step that is clipped number by number leads downhill."""
+    rng, times = np.random.default_rng(0), np.linspace(-1, 1, 23)
+    eta = np.where(np.arange(200)[:, None] % 8 == 0, -1.5 - 5.5 * times - 7.5 * times**2, -3.5 - 1.7 * times**2)
+    frame = wide_to_long(1 * (rng.random(eta.shape) < expit(eta)), times)
+    options = Options(**COLUMNS, representations="quadratic", clusterer="group_based", family="binomial")
+    analysis = specify(frame, options, 3)
+    bound = analysis.methods["quadratic"].bind(analysis.data, analysis.everyone)
+    fit = bound.fit(3, Search(np.zeros(1, int)))
+    parts = [each.part(fit.parameters, bound.view) for each in analysis.clusterer.components]
+    solver = em.EMSolver(parts, 3, analysis.everyone)
+    start = em.one_start(fit.parameters | {"class_mean": 0.5 * fit.parameters["class_mean"]})
+    heights = [solver.run_em(start, n_plain=steps).objective.item() for steps in range(80)]
+    assert np.diff(heights).min() > -1e-9
+
+
+def test_a_lattice_gives_the_moments_of_a_normal_posterior():
+    for n_dimensions in 1, 2:
+        nodes, stages = DENSE.nodes(n_dimensions, has_heavy_tails=False)
+        weights = np.exp(nodes[:, 2] - np.sum(nodes[:, :2] ** 2, axis=1) / 2)
+        assert len(stages) == 1
+        np.testing.assert_allclose([weights @ nodes[:, 0] ** power for power in (0, 2, 4)], [1, 1, 3], atol=1e-4)
