@@ -134,6 +134,38 @@ class Words:
 
         return with_names(self._ds, names, recommended(self._ds, representation, clusterer).index)
 
+    def order_clusters(self, order: Iterable[int | str], clusterer: str | None = None) -> xr.Dataset:
+        """The result with new numbers for its clusters, which set their order, their colours and the reference class.
+
+        Nothing is refitted. Cluster 0 is the reference of `parameters`, `longstab.predictors` and `longstab.external`,
+        so order the clusters before you run those.
+
+        Parameters
+        ----------
+        order : list of int or str
+            The present numbers or names, in the order that you want: with ``[2, 0, 1]``, cluster 2 becomes cluster 0.
+        clusterer : str, optional
+            Of several, the one whose clusters are meant. The default is that of the `recommended` partition. The other
+            clusterers' clusters take the numbers of those that they overlap most.
+
+        Examples
+        --------
+        >>> import longstab
+        >>> visits = longstab.datasets.pbcseq()
+        >>> model = longstab.fit(visits, id="id", time="years", y="log_bili", k=2, clusterer="growth", rng=0)
+        >>> model.longstab.name_clusters(["low", "high"]).longstab.order_clusters([1, 0]).cluster_name.values.tolist()
+        ['high', 'low']
+        """
+        from longstab.results.kinds import WithFits
+        from longstab.results.partition import recommended
+        from longstab.results.renumbering import with_order
+        from longstab.results.slicing import with_fits
+
+        whole = with_fits(WithFits.of(self._ds, "order_clusters").ds)
+        # A single fit keeps its shape, without the dimension ``representation``.
+        ds = whole if "replicate" in whole.dims else self._ds
+        return with_order(ds, order, recommended(whole, clusterer=clusterer).clusterer)
+
     def subjects(self) -> pd.DataFrame:
         """A row for each subject, the least stable first.
 
