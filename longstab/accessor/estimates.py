@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
@@ -101,14 +102,24 @@ class Estimates:
         return named_columns(curves(ds, times, name, level, covariates, **own), ds)
 
     def survival(
-        self, times: Any = None, representation: str | None = None, *, level: float = 0.95, **own: Any
+        self,
+        times: Any = None,
+        representation: str | None = None,
+        *,
+        level: float = 0.95,
+        covariates: Mapping[str, object] | None = None,
+        **own: Any,
     ) -> pd.DataFrame:
         """Each class's chance of no event so far, under ``GrowthMixture(event=)``, with a pointwise confidence band.
+
+        With competing events it is each cause's cumulative incidence, and the frame has a column `cause`.
 
         Parameters
         ----------
         times : array, optional
             In the units of the event's columns. The default is 41 points from the first entry to the last end.
+        covariates : mapping, optional
+            A value for each column in ``hazard=``. By default, the curves are at the means of its terms.
         representation, level, **own
             As in `parameters`.
 
@@ -133,7 +144,7 @@ class Estimates:
         from longstab.results.names import named_columns
 
         ds, name, own = self._focus(representation, own)
-        return named_columns(survival(ds, times, name, level, **own), ds)
+        return named_columns(survival(ds, times, name, level, covariates, **own), ds)
 
     def _focus(self, representation: str | None, own: dict[str, Any]) -> tuple[xr.Dataset, str, dict[str, Any]]:
         """Where there are several clusterers, ``clusterer=`` names one. Otherwise it is an object to stand in."""

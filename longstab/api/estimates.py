@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,8 @@ from longstab._checks import check_choice, check_level
 from longstab._typing import Bools, Floats
 from longstab.api.stored import FittedModels
 from longstab.clustering.method import Method, absent
-from longstab.growth.event.weibull import at_bounds, hazard_since
+from longstab.growth import GrowthMixture
+from longstab.growth.event.weibull import Hazards, at_bounds
 from longstab.mixture.estimates import PARTS, Estimate
 from longstab.mixture.standard_errors import MAX_PARAMETERS, SamplingDistribution
 from longstab.panel.times import scaled_times
@@ -168,6 +169,7 @@ def survival(
     times: ArrayLike | None = None,
     representation: str | None = None,
     level: float = 0.95,
+    covariates: Mapping[str, object] | None = None,
     **own: object,
 ) -> pd.DataFrame:
     """See ``ds.longstab.survival``."""
@@ -178,9 +180,19 @@ def survival(
     at, fitted = grid if times is None else np.ravel(times), stored.reference(name)
     if at.dtype.kind not in "fiu":
         raise ValueError(f"times must be numbers, in the units of the event's own columns, not {times!r:.200}.")
+    event = cast(GrowthMixture, stored.clusterer).event_model
+    design = None if covariates is None else event.terms.at(covariates)[:, 1:]
+    competing, ends = len(event.causes) > 1, np.clip(at, grid[0], grid[-1])
 
     def hazard(parameters: Parameters) -> Floats:
-        return hazard_since(parameters, grid[:1], np.clip(at, grid[0], grid[-1]))
+        """``[fit, class, cause, time]``: −log(1 − incidence), which for one cause is the cumulative hazard."""
+        hazards = Hazards.of(parameters, design)
+        if competing:
+            return np.moveaxis(-np.log1p(-hazards.incidence(grid[0], ends) * (1 - 1e-15)), 1, -1)
+        return np.moveaxis(hazards.between(grid[0], ends), 1, -1)
+
+    def chance(cumulative: Floats) -> Floats:
+        return -np.expm1(-cumulative) if competing else np.exp(-cumulative)
 
     se, determined, reach = _uncertainty(stored.errors(name), hazard, fitted, level)
     shown = determined & (grid[0] <= at) & (at <= grid[-1])
@@ -188,15 +200,13 @@ def survival(
     # The interval is made for the log of the cumulative hazard, which keeps it between 0 and 1.
     factor = np.exp(np.minimum(reach * se / np.where(cumulative > 0, cumulative, np.inf), 300))
     factor[at_bounds(fitted)[0][0]] = np.nan
-    columns = {
-        "estimate": np.exp(-cumulative),
-        "low": np.exp(-cumulative * factor),
-        "high": np.exp(-cumulative / factor),
-    }
+    low, high = np.sort([chance(cumulative * factor), chance(cumulative / factor)], axis=0)
+    columns = {"estimate": chance(cumulative), "low": low, "high": high}
     if "replicate" in stored.ds.dims:
-        spread = _replicate_sd(stored, name, lambda parameters: np.exp(-hazard(parameters)))[0]
+        spread = _replicate_sd(stored, name, lambda parameters: chance(hazard(parameters)))[0]
         columns["replicate_sd"] = np.where(shown, spread, np.nan)
-    cluster, point = np.indices(cumulative.shape).reshape(2, -1)
-    frame = pd.DataFrame({"cluster": cluster, "time": at[point]} | {key: each.ravel() for key, each in columns.items()})
+    cluster, cause, point = np.indices(cumulative.shape).reshape(3, -1)
+    keys = {"cluster": cluster} | ({"cause": np.array(event.causes)[cause]} if competing else {}) | {"time": at[point]}
+    frame = pd.DataFrame(keys | {key: each.ravel() for key, each in columns.items()})
     frame.attrs["representation"] = name
     return frame

@@ -16,7 +16,7 @@ from longstab.api.scope import typical_sizes
 from longstab.api.stored import FittedModels
 from longstab.engine.records import StoredFit, side_by_side
 from longstab.engine.settings import Settings
-from longstab.growth.event.component import spells_of
+from longstab.growth.event.times import risk_intervals
 from longstab.growth.traits import Terms
 from longstab.parameters import Layout, Parameters
 from longstab.representations import Data, Encoding, visits_of
@@ -114,7 +114,7 @@ def _coarse_curves(model: xr.Dataset, members: list[FittedModels], data: Data) -
             outcomes.append(_regridded(grid if name == "grid_time" else model[name].values[..., j, :], grid, times))
         arrays[name] = np.stack(outcomes, axis=-2)
     if events := [event for stored in members if (event := stored.clusterer.event_columns)]:
-        entry, end, _ = spells_of(data, events[0])
+        entry, end, _ = risk_intervals(data, events[0])
         grid, times = model["survival_time"].values, Column([*entry, *end], np.tile(np.arange(len(end)), 2))
         arrays["survival_time"] = _regridded(grid, grid, times)
         arrays["class_survival"] = _regridded(model["class_survival"].values, grid, times).clip(0, 1)

@@ -106,7 +106,8 @@ def add_model(parser: ArgumentParser) -> None:
         "max_iter": {"help": "the most steps of a fit"},
         "by_class": {"metavar": "FORMULA"},
         "membership": {"metavar": "FORMULA"},
-        "event": {"help": "END DIED or ENTRY END DIED: a Weibull time to that event, fitted jointly"},
+        "event": {"help": "END CAUSE or ENTRY END CAUSE: a Weibull hazard for each cause; 0 is censored"},
+        "hazard": {"metavar": "FORMULA"},
         # A Gaussian mixture has other names for it.
         "covariance": {"choices": None, "metavar": f"{{{','.join(described.get('covariance', Entry()).choices)}}}"},
     }

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from longstab._checks import check_choice, check_count, check_number
 from longstab._typing import Floats
@@ -15,7 +16,8 @@ from longstab.clustering.base import Mixture
 from longstab.families import Family
 from longstab.formulas import columns_in
 from longstab.growth.component import Component, Generators, Membership, Observed
-from longstab.growth.event.component import SharesAndEvent, check_event, event_columns
+from longstab.growth.event.component import SharesAndEvent
+from longstab.growth.event.times import causes_to_fit, event_columns
 from longstab.growth.generalised import GeneralisedOutcomes
 from longstab.growth.noise import Noise
 from longstab.growth.normal import NormalOutcomes, noise_ratios
@@ -62,8 +64,11 @@ class GrowthMixture(Mixture):
     membership : str, optional
         A formula in columns that describe subjects, such as "age + sex". Class shares follow a multinomial logit in it.
     event : tuple of str, optional
-        The columns ``(end, died)``, or ``(entry, end, died)`` for delayed entry. Each class gets a Weibull time to that
-        event, fitted jointly with the trajectories. `died` is 1 for the event and 0 for censoring.
+        The columns ``(end, cause)``, or ``(entry, end, cause)`` for delayed entry. Each class gets a Weibull hazard of
+        that event, fitted jointly with the trajectories. `cause` is 0 for censoring and 1 for the event, or 1, 2 and so
+        on for competing events, each with its own hazard.
+    hazard : str, optional
+        A formula in columns that describe subjects, with proportional effects on each cause's hazard in all classes.
 
     Examples
     --------
@@ -78,6 +83,8 @@ class GrowthMixture(Mixture):
     retraces = nests = models_visits = True
     # What `learn` takes from the data. See `LearntGrowthMixture`.
     membership_terms: ClassVar[Terms | None] = None
+    hazard_terms: ClassVar[Terms | None] = None
+    causes: ClassVar[tuple[int, ...]] = (1,)  # The event's codes.
     families: ClassVar[tuple[Family, ...]] = ()  # By outcome. Empty if all are plain normal.
 
     random: str = "all"
@@ -91,6 +98,7 @@ class GrowthMixture(Mixture):
     serial: str | None = None
     membership: str | None = None
     event: tuple[str, ...] | None = None
+    hazard: str | None = None
 
     def __post_init__(self) -> None:
         check_choice("random", self.random, RANDOM)
@@ -105,10 +113,15 @@ class GrowthMixture(Mixture):
             if self.residual == "time":
                 raise ValueError("serial='ar' is stationary, so it does not combine with residual='time'. Give one.")
         object.__setattr__(self, "by_class", covariate_formula(self.by_class))
-        if not isinstance(self.membership, str | None):
-            raise ValueError(f"{ADVICE} It was given {self.membership!r:.200}.")
+        for formula in self.membership, self.hazard:
+            if not isinstance(formula, str | None):
+                raise ValueError(f"{ADVICE} It was given {formula!r:.200}.")
         if self.event is not None:
             object.__setattr__(self, "event", event_columns(self.event))
+        if self.hazard and not self.event:
+            raise ValueError("hazard gives covariates of an event. Name its columns too, as in event=('end', 'died').")
+        if self.hazard and (own := set(columns_in(self.hazard, ADVICE)) & set(self.event_columns[-2:])):
+            raise ValueError(f"hazard cannot use {own.pop()!r}, which is the event itself. Leave it out.")
 
     def describe(self) -> str:
         where = {"all": "the whole basis", "line": "the line", "intercept": "the intercept"}.get(self.random)
@@ -127,12 +140,16 @@ class GrowthMixture(Mixture):
             phrases.append(f"membership by {self.membership}")
         if self.event:
             entry = f" from entry at {self.event[0]}" if len(self.event) > 2 else ""
-            phrases.append(f"joint with a Weibull time to {self.event[-1]}{entry}")
+            what = "a Weibull time to" if len(self.causes) == 1 else f"{len(self.causes)} competing Weibull hazards of"
+            phrases.append(f"joint with {what} {self.event[-1]}{entry}")
+        if self.hazard:
+            phrases.append(f"hazard by {self.hazard}")
         return f"growth mixture ({', '.join(phrases)})"
 
     @property
     def traits(self) -> Sequence[str]:
-        return [*(columns_in(self.membership, ADVICE) if self.membership else ()), *(self.event or ())]
+        covariates = (name for formula in (self.membership, self.hazard) for name in columns_in(formula or "1", ADVICE))
+        return list(dict.fromkeys([*covariates, *self.event_columns]))
 
     @property
     def title(self) -> str:
@@ -169,11 +186,15 @@ class GrowthMixture(Mixture):
         return self.membership
 
     @property
+    def hazard_formula(self) -> str | None:
+        return self.hazard
+
+    @property
     def event_columns(self) -> tuple[str, ...]:
         return self.event or ()
 
     def without_event(self) -> Self:
-        return replace(self, event=None)
+        return replace(self, event=None, hazard=None)
 
     def assumptions(self) -> Iterator[str]:
         for component in self.observed:
@@ -183,6 +204,8 @@ class GrowthMixture(Mixture):
         if self.membership:
             yield f"Class membership followed a multinomial logit in {self.membership}, fitted with the curves."
         yield from self.prior.assumptions()
+        if self.hazard:
+            yield f"Hazards were proportional in {self.hazard}, with the same ratios in all classes."
 
     @property
     def needs_normal(self) -> str | None:
@@ -193,12 +216,12 @@ class GrowthMixture(Mixture):
         return next(given, None)
 
     def learn(self, data: Data) -> Self:
-        if self.event:
-            check_event(data, self.event)
         families = tuple(visits.family for visits in data)
         options = {each.name: getattr(self, each.name) for each in fields(self)}
         options["residual"] = "shared" if self.residual == "auto" else self.residual
-        options["membership_terms"] = Terms.of(self.membership, data) if self.membership else None
+        options["membership_terms"] = Terms.of(self.membership, data, "membership") if self.membership else None
+        options["hazard_terms"] = Terms.of(self.hazard, data, "hazard") if self.hazard else None
+        options["causes"] = causes_to_fit(data, self.event) if self.event else ()
         options["families"] = () if all(family.is_plain for family in families) else families
         return self.restore(options)
 
@@ -212,10 +235,14 @@ class GrowthMixture(Mixture):
 
     @property
     def prior(self) -> Membership:
-        shares = LogitShares(self.membership_terms or INTERCEPT)
         if self.event:
-            return SharesAndEvent(shares, self.event)
-        return shares if self.membership else CommonShares()
+            return self.event_model
+        return LogitShares(self.membership_terms or INTERCEPT) if self.membership else CommonShares()
+
+    @property
+    def event_model(self) -> SharesAndEvent:
+        shares = LogitShares(self.membership_terms or INTERCEPT)
+        return SharesAndEvent(shares, self.event_columns, self.causes, self.hazard_terms or INTERCEPT)
 
     @property
     def observed(self) -> list[Observed]:
@@ -311,6 +338,17 @@ class GrowthMixture(Mixture):
         """
         return self.observed[0].noise_variance(parameters, input, outcome, times)
 
+    def incidence(self, parameters: Parameters, data: Data, start: ArrayLike, end: ArrayLike) -> Floats:
+        """``[fit, subject, class, cause]``: the chance of each event by `end`, for one who has had none at `start`.
+
+        Both times are numbers, or arrays with one for each subject. Subjects have their own `hazard` covariates.
+        """
+        return self.event_model.hazards(parameters, data).incidence(start, end)
+
+    def log_survival(self, parameters: Parameters, data: Data, times: ArrayLike) -> Floats:
+        """``[fit, subject, class]``: the log of the chance of no event from time zero to these times."""
+        return -self.event_model.hazards(parameters, data).cumulative(times).sum(axis=3)
+
     def centres(self, parameters: Parameters) -> Floats:
         return parameters["class_mean"]
 
@@ -338,4 +376,6 @@ class LearntGrowthMixture(GrowthMixture):
 
     name = "growth"
     membership_terms: Terms | None = field(default=None, repr=False, compare=False)  # type: ignore[misc]
+    hazard_terms: Terms | None = field(default=None, repr=False, compare=False)  # type: ignore[misc]
+    causes: tuple[int, ...] = field(default=(1,), repr=False)  # type: ignore[misc]
     families: tuple[Family, ...] = field(default=(), repr=False)  # type: ignore[misc]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,7 +15,7 @@ from longstab.representations import Data
 from longstab.specs import Learnt
 
 MAX_COLUMNS = 50
-ADVICE = "membership takes a formula in columns that describe subjects, such as 'age + sex'."
+ADVICE = "Each of membership and hazard takes a formula in columns that describe subjects, such as 'age + sex'."
 
 
 def traits_of(data: Data, names: Sequence[str]) -> pd.DataFrame:
@@ -38,20 +38,22 @@ class Terms(Learnt):
     names: tuple[str, ...]
     whitener: Floats  # name, column
     ranges: Floats  # name: of its values, and 1 for the intercept
+    option: str = "membership"  # The one that gave the formula.
 
     @classmethod
-    def of(cls, formula: str, data: Data) -> Terms:
+    def of(cls, formula: str, data: Data, option: str) -> Terms:
         if not (columns := columns_in(formula, ADVICE)):
             return INTERCEPT
         traits, fitted = traits_of(data, columns), data[0].fitted
         for name in columns:
             if traits[name][fitted].nunique() == 1:
-                raise ValueError(f"The covariate {name!r} in membership is the same for all subjects. Leave it out.")
+                raise ValueError(f"The covariate {name!r} in {option} is the same for all subjects. Leave it out.")
         with np.errstate(all="ignore"):
             design = design_of(formula, dict(traits), ADVICE, MAX_COLUMNS)
         if design.names[:1] != ["Intercept"]:
-            raise ValueError(f"membership={formula!r} needs its intercept. Leave out the '0 +' or the '- 1'.")
-        raw = cls(design.frozen, tuple(design.names), np.eye(len(design.names)), np.ones(len(design.names)))
+            raise ValueError(f"{option}={formula!r} needs its intercept. Leave out the '0 +' or the '- 1'.")
+        size = len(design.names)
+        raw = cls(design.frozen, tuple(design.names), np.eye(size), np.ones(size), option)
         return raw._whitened(raw.design(data)[fitted])
 
     def _whitened(self, values: Floats) -> Terms:
@@ -63,7 +65,7 @@ class Terms(Learnt):
         for name, own, limit in zip(self.names, np.abs(np.diag(root)), least, strict=True):
             if own <= limit:
                 raise ValueError(
-                    f"The term {name!r} in membership is constant, or collinear with the terms before it "
+                    f"The term {name!r} in {self.option} is constant, or collinear with the terms before it "
                     f"({', '.join(self.names[: self.names.index(name)])}). Leave it out, or merge categories."
                 )
         whitener = centring @ np.linalg.inv(root * np.sign(np.diag(root))[:, None] / np.sqrt(len(values)))
@@ -77,17 +79,27 @@ class Terms(Learnt):
         """``[subject, column]``."""
         if len(self.names) == 1:
             return np.ones((data[0].n_subjects, 1))
-        return data[0].observed.remember(self.frozen, lambda: self._values(data)) @ self.whitener
+        names = columns_in(self.frozen, ADVICE)
+        return data[0].observed.remember(self.frozen, lambda: self._values(traits_of(data, names))) @ self.whitener
 
-    def _values(self, data: Data) -> Floats:
-        traits = traits_of(data, columns_in(self.frozen, ADVICE))
+    def at(self, values: Mapping[str, object]) -> Floats:
+        """``[1, column]``, for a subject with these values of the formula's columns."""
+        names = columns_in(self.frozen, ADVICE)
+        if not isinstance(values, Mapping) or set(values) != set(names):
+            raise ValueError(
+                f"covariates takes one value for each column in {self.option}= ({', '.join(names) or 'there are none'})"
+                f", not {values!r:.200}."
+            )
+        return self._values(pd.DataFrame([values], index=["with these covariates"])) @ self.whitener
+
+    def _values(self, traits: pd.DataFrame) -> Floats:
         with np.errstate(all="ignore"):
             values = design_of(self.frozen, dict(traits), ADVICE, MAX_COLUMNS).matrix(dict(traits), len(traits))
         for name, lost in zip(self.names, ~np.isfinite(values).T, strict=True):
             if lost.any():
                 raise ValueError(
-                    f"The term {name!r} in membership is no finite number for subject {listed(traits.index[lost], 5)}. "
-                    "Change the formula, or their values."
+                    f"The term {name!r} in {self.option} is no finite number for subject "
+                    f"{listed(traits.index[lost], 5)}. Change the formula, or their values."
                 )
         return values
 

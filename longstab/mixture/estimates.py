@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from longstab._typing import Bools, Floats
 
-PARTS = ("curve", "covariate", "membership", "random", "noise", "family", "event")
+PARTS = ("curve", "covariate", "membership", "random", "noise", "family", "event", "hazard")
 
 
 class Estimate(NamedTuple):

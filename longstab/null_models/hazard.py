@@ -6,18 +6,18 @@ scores are dealt to the subjects with the probability that the hazard gives each
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import logsumexp, roots_hermitenorm
 
 from longstab._typing import Bools, Floats, Ints
 from longstab.growth.event import weibull
-from longstab.growth.event.weibull import RiskIntervals
+from longstab.growth.event.times import RiskIntervals
+from longstab.growth.event.weibull import Hazards
 from longstab.kernels.weibull import MOST_EXPONENT
 from longstab.null_models.latent import Latent
 from longstab.null_models.shapes import leading
-from longstab.parameters import Parameters
 
 NODES, SWEEPS = 15, 40
 PRIOR_SD = 5.0  # Of a log hazard ratio for one SD of a score. It keeps a few events from making one infinite.
@@ -40,7 +40,7 @@ def _direction(effects: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Hazard:
-    """A Weibull baseline, times exp(effects′ scores).
+    """A Weibull baseline for all causes together, times exp(effects′ scores).
 
     The latent model ignores the event, so it describes those who stay best. The whole population lies further along
     the effects, by `shift`, and is wider in that direction, by the factor `stretch`.
@@ -56,32 +56,32 @@ class Hazard:
     def fit(cls, latent: Latent, spells: RiskIntervals, kept: Bools) -> Hazard:
         """By the joint likelihood, which integrates over what the visits leave open of the one score that matters."""
         (means, covariances), own = _posterior(latent), spells.take(kept)
-        (constants, one), (nodes, masses) = weibull.one_class(own), roots_hermitenorm(NODES)
+        one, (nodes, masses) = weibull.one_class(own), roots_hermitenorm(NODES)
 
-        def baseline(level: float, log_slope: float) -> Parameters:
-            slope = one["class_event_slope"] * np.exp(log_slope)
-            return constants | {"class_event_level": one["class_event_level"] + level, "class_event_slope": slope}
+        def baseline(level: float, log_slope: float) -> Hazards:
+            plain = Hazards.of(one)
+            return replace(plain, level=plain.level + level, slope=plain.slope * np.exp(log_slope))
 
         def loss(numbers: Floats) -> float:
             (level, log_slope, shift, log_stretch), effects = numbers[:4], numbers[4:]
-            parameters, direction = baseline(level, log_slope), _direction(effects)
+            hazards, direction = baseline(level, log_slope), _direction(effects)
             sds = np.sqrt(np.maximum(covariances @ direction @ direction, 0))
             score = means @ direction + nodes[:, None] * sds
             prior = (score**2 - ((score - shift) / np.exp(log_stretch)) ** 2) / 2 - log_stretch
             risk = np.minimum(np.linalg.norm(effects) * score, MOST_EXPONENT)
-            survival = -weibull.hazard_since(parameters, own.entry, own.end)[0] * np.exp(risk)
-            events = own.event * (weibull.log_hazard(parameters, own.end)[0] + risk)
+            survival = -hazards.between(own.entry, own.end).ravel() * np.exp(risk)
+            events = own.event * (hazards.log_hazard(own.end).ravel() + risk)
             log_likelihood = logsumexp(prior + events + survival + np.log(masses)[:, None], axis=0).sum()
             return (effects @ effects / PRIOR_SD**2 / 2 - log_likelihood) / len(means)
 
         # The martingale residuals of a hazard that follows nothing point the way.
-        residuals = own.event - weibull.hazard_since(constants | one, own.entry, own.end)[0, 0]
+        residuals = own.event - baseline(0, 0).between(own.entry, own.end).ravel()
         start = np.append(np.zeros(4), residuals @ means / own.event.sum())
         limits = [(None, None), (-5, 5), (-3, 3), (-1, 1), *[(-10, 10)] * means.shape[1]]
         from scipy.optimize import minimize
 
         level, log_slope, shift, log_stretch, *effects = minimize(loss, start, bounds=limits).x
-        cumulative = weibull.hazard_since(baseline(level, log_slope), spells.entry, spells.end)[0, 0]
+        cumulative = baseline(level, log_slope).between(spells.entry, spells.end).ravel()
         return cls(np.array(effects), cumulative, spells.event, shift, np.exp(log_stretch))
 
     def unselected(self, scores: Floats) -> Floats:

@@ -13,7 +13,7 @@ from longstab._typing import Floats, Ints
 from longstab.engine import Analysis, repeatability
 from longstab.engine.repeatability import Candidate
 from longstab.engine.runner import batches
-from longstab.growth.event.component import spells_of
+from longstab.growth.event.times import risk_intervals
 from longstab.null_models.gap import Gaps, density_gaps
 from longstab.null_models.population import Population, Values
 from longstab.null_models.rows import PanelRows
@@ -66,7 +66,7 @@ class ControlSimulator:
     def of(cls, analyses: Mapping[int, Analysis], seed: Entropy) -> ControlSimulator:
         analysis = analyses[max(analyses)]
         event = analysis.clusterer.event_columns
-        spells = spells_of(analysis.data, event) if event else None
+        spells = risk_intervals(analysis.data, event) if event else None
         rows = PanelRows.of(analysis.data, analysis.method_set.covariates, analysis.clusterer.noise_model)
         population = Population.fit(rows, analysis.panel.groups, streams.generator(seed, POPULATION), spells)
         return cls(analyses, population, seed)

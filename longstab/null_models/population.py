@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from longstab._typing import Bools, Floats, Ints
-from longstab.growth.event.weibull import RiskIntervals
+from longstab.growth.event.times import RiskIntervals
 from longstab.null_models.hazard import Hazard
 from longstab.null_models.latent import Latent, fit_latent
 from longstab.null_models.rows import PanelRows

@@ -127,7 +127,7 @@ def plot_survival(ds: xr.Dataset, representation: str | None, level: float, ax: 
     low = high = np.full(estimate.shape, np.nan)
     keys = [_key(label, cluster, False) for cluster, label in enumerate(cluster_labels(ds))]
     if own or has_parameters(reported(ds, name)):
-        frame = survival(ds, None, name, level, **own)
+        frame = survival(ds, None, name, level, None, **own)
         low, high = (frame[end].to_numpy().reshape(estimate.shape) for end in ("low", "high"))
         keys.append(_band_key(CONFIDENCE.format(100 * level)))
     canvas = Canvas(ax, (1, 1), (7, 4))

@@ -109,15 +109,31 @@ def test_a_class_without_events_or_with_all_on_one_day_is_flagged():
         (frame.assign(end=frame.end.where(frame.group, 80), died=frame.died | ~frame.group), 1),
     ]:
         found = table(fit(changed, random="none"))
-        assert np.isfinite(found.estimate).all()
+        assert np.isfinite(found.estimate[found.flag == ""]).all()
         assert found.flag[found.flag != ""].tolist() == ["on a boundary"] * flagged
         assert found.flag.loc["event", "shape"].any()
+
+
+@pytest.mark.parametrize("seed", [2, 4, 5])
+def test_a_late_class_without_events_cannot_hide_them_before_entry(seed):
+    """These reach a shape of zero, under which the membership's odds include people who died at once."""
+    model = fit(late_entrants(seed).eval("died = died and group"), event=("entry", *EVENT), random="none")
+    found = table(model).loc["event"]
+    assert found.flag.tolist().count("on a boundary") == 2
+    assert found[found.flag != ""][["estimate", "se"]].isna().all(axis=None)
+    assert model.longstab.survival([80]).estimate.max() == 1
+
+
+def test_a_score_test_with_nothing_left_to_test_is_undefined():
+    assert np.isnan(fit(PBC[PBC.id < 6], k=1).event_p_value).all()
 
 
 @pytest.mark.parametrize(
     ("event", "change", "message"),
     [
-        (("end", "status"), {}, "'status' of event is 2 for subject 1, and 139 more"),
+        (EVENT, {"died": PBC.died + 1}, "only 1 and 2, which is how R"),
+        (EVENT, {"died": PBC.died / 2}, "'died' of event is 0.5 for subject 1, and 139 more"),
+        (EVENT, {"died": PBC.id}, "312 different codes"),
         (EVENT, {"died": np.where(PBC.died, "yes", "no")}, "'died' of event is 'yes' for subject 1"),
         (EVENT, {"end": PBC.end.where(PBC.id != 7, -99)}, "'end' of event is -99 for subject 7"),
         (EVENT, {"end": PBC.end.where(PBC.id != 1, 0)}, "is 0 for subject 1. An event needs a time above zero"),

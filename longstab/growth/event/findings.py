@@ -10,25 +10,15 @@ import numpy as np
 from scipy.special import chdtrc
 
 from longstab._typing import Floats, Ints
-from longstab.clustering import Clusterer
 from longstab.clustering.method import BoundMethod, Fit
 from longstab.growth import GrowthMixture
-from longstab.growth.event.component import spells_of
-from longstab.growth.event.weibull import hazard_since
+from longstab.growth.event.times import risk_intervals
+from longstab.growth.event.weibull import Hazards
 from longstab.growth.mixture import RANDOM
 from longstab.mixture.parametrization import Parametrization
 from longstab.mixture.standard_errors import LogLikelihood
 from longstab.parameters import Parameters
 from longstab.statistics.diagnostics import bic
-
-
-def event_of(clusterer: Clusterer) -> tuple[str, ...]:
-    """The columns of the event that it models, if any."""
-    return clusterer.event_columns
-
-
-def without_event(clusterer: Clusterer) -> Clusterer:
-    return clusterer.without_event()
 
 
 def _mean_scores(likelihood: LogLikelihood, columns: Ints) -> Floats:
@@ -41,6 +31,8 @@ def _mean_scores(likelihood: LogLikelihood, columns: Ints) -> Floats:
 
 
 class ScoreTest(NamedTuple):
+    """All are NaN where the fitted parameters leave nothing to test, as with very few subjects."""
+
     statistic: float
     df: float
     p_value: float
@@ -49,21 +41,26 @@ class ScoreTest(NamedTuple):
 def score_test(bound: BoundMethod, parameters: Parameters, groups: Ints | None) -> ScoreTest:
     """Whether the hazard follows a subject's own random effects, given its class.
 
-    The score is the sum over classes of posterior × martingale residual × predicted effects. Whatever the outcome's
-    family, posterior × predicted effects is, up to their covariance, the score for the class's mean. The variance is
-    empirical, of what the scores of the fitted parameters leave unexplained.
+    Each cause has its own scores. One is the sum over classes of posterior × martingale residual × predicted effects.
+    Whatever the outcome's family, posterior × predicted effects is, up to their covariance, the score for the class's
+    mean. The variance is empirical, of what the scores of the fitted parameters leave unexplained.
     """
     clusterer, likelihood = bound.method.clusterer, bound.likelihood(parameters)
     assert isinstance(clusterer, GrowthMixture)
     assert likelihood is not None
-    entry, end, event = spells_of(bound.view.data, event_of(clusterer))
+    event, data = clusterer.event_model, bound.view.data
+    intervals = event.intervals(data)
     columns = np.flatnonzero(bound.view.degree < max(RANDOM[clusterer.random], RANDOM["line"]))
-    residuals = event - hazard_since(parameters, entry, end)[0]
+    expected = event.hazards(parameters, data).between(intervals.entry, intervals.end)[0]
+    residuals = intervals.events_of(event.causes)[:, None] - expected
+    scores = np.einsum("icm,icj->imj", residuals, _mean_scores(likelihood, columns)).reshape(len(residuals), -1)
     used = likelihood.weights > 0
     root = np.sqrt(likelihood.weights[used])[:, None]
-    own = root * np.nan_to_num(np.einsum("ci,icj->ij", residuals, _mean_scores(likelihood, columns))[used])
+    own = root * np.nan_to_num(scores[used])
     fitted = root * np.nan_to_num(likelihood.scores()[used])
     left = root * (own - fitted @ np.linalg.lstsq(fitted, own, 1e-6)[0])
+    if not np.linalg.norm(left) > 1e-8 * np.linalg.norm(root * own):
+        return ScoreTest(np.nan, np.nan, np.nan)
     if groups is not None:
         left = np.column_stack([np.bincount(groups[used], each) for each in left.T])
     slopes, _, rank, _ = np.linalg.lstsq(left, np.ones(len(left)), 1e-6)
@@ -72,7 +69,7 @@ def score_test(bound: BoundMethod, parameters: Parameters, groups: Ints | None) 
 
 
 class EventFindings(NamedTuple):
-    """Of one fit on all subjects. Survival is that of someone who has reached the first of the times."""
+    """Of one fit on all subjects. Survival is from the first of the times, at the means of any covariates."""
 
     times: Floats  # grid
     survival: Floats  # cluster, grid
@@ -84,9 +81,10 @@ class EventFindings(NamedTuple):
         cls, bound: BoundMethod, parameters: Parameters, groups: Ints | None, n_times: int, without: Sequence[Fit]
     ) -> EventFindings:
         """`without` are the fits of the trajectories alone, from one class up."""
-        entry, end, _ = spells_of(bound.view.data, event_of(bound.method.clusterer)).take(bound.weights[0] > 0)
+        columns = bound.method.clusterer.event_columns
+        entry, end, _ = risk_intervals(bound.view.data, columns).take(bound.weights[0] > 0)
         times = np.linspace(entry.min(), end.max(), n_times)
-        survival = np.exp(-hazard_since(parameters, times[:1], times)[0])
+        survival = np.exp(-Hazards.of(parameters).between(times[0], times)[0].sum(axis=2)).T
         bics = np.concatenate([bic(fit.log_likelihood, fit.n_parameters, len(end)) for fit in without])
         gain = bics[0] - np.fmin.reduce(bics[1:], initial=np.nan)
         return cls(times, survival, score_test(bound, parameters, groups), float(gain))
