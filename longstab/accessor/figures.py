@@ -113,8 +113,22 @@ class Figures:
     def plot_survival(
         self, representation: str | None = None, *, level: float = 0.95, ax: Any = None, **own: Any
     ) -> Any:
-        """Under ``GrowthMixture(event=)``, the classes' `survival` on one axis. The rest is as in `plot_classes`."""
-        from longstab.plotting.classes import plot_survival
+        """The classes' `survival`, beside the observed Kaplan–Meier curves and the numbers at risk.
+
+        Competing events get a panel each, with the model's cumulative incidence and that of Aalen and Johansen. A
+        result of `longstab.external` with an event has the observed curves alone, and a model that was saved without
+        its data has only its own. The arguments are as in `plot_classes`.
+
+        Examples
+        --------
+        >>> import longstab
+        >>> joint = longstab.GrowthMixture(event=("futime", "status"))
+        >>> visits = longstab.datasets.pbcseq()
+        >>> model = longstab.fit(visits, id="id", time="years", y="log_bili", k=2, clusterer=joint, rng=0)
+        >>> [ax.get_title() for ax in model.longstab.plot_survival()]
+        ['status = 1', 'status = 2']
+        """
+        from longstab.plotting.survival import plot_survival
 
         return plot_survival(self._ds, representation, level, ax, **own)
 

@@ -1,4 +1,4 @@
-"""All classes' curves on one axis: of one fit, of each k, and of survival."""
+"""All classes' curves on one axis: of one fit, and of each k."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from matplotlib.patches import Patch
 
 from longstab._checks import check_count, check_level
 from longstab._typing import Floats
-from longstab.api import curves, survival
+from longstab.api import curves
 from longstab.engine.settings import Settings
 from longstab.plotting.canvas import Canvas, across, chosen, expect, title
 from longstab.plotting.curves import draw_means, means_key, means_of, name_times, name_values, shaping
@@ -115,29 +115,6 @@ def plot_each_k(
     notes = [f"Fitted with {plain(name)}." if several else "", "At each k, clusters are numbered by size."]
     canvas.legend(keys, *notes, _withheld(every, min_subjects))
     return canvas.result()
-
-
-def plot_survival(ds: xr.Dataset, representation: str | None, level: float, ax: Any, **own: object) -> Any:
-    """Each class's chance of no event so far."""
-    ds, (m, *_), note = shown(ds, representation)
-    settings, name = settings_of(ds), str(ds["representation"].values[m])
-    if not (columns := settings.clusterer.options.get("event")):
-        raise ValueError("This result models no event. Use clusterer=longstab.GrowthMixture(event=('end', 'died')).")
-    estimate = ds["class_survival"].values[m]
-    low = high = np.full(estimate.shape, np.nan)
-    keys = [_key(label, cluster, False) for cluster, label in enumerate(cluster_labels(ds))]
-    if own or has_parameters(reported(ds, name)):
-        frame = survival(ds, None, name, level, None, **own)
-        low, high = (frame[end].to_numpy().reshape(estimate.shape) for end in ("low", "high"))
-        keys.append(_band_key(CONFIDENCE.format(100 * level)))
-    canvas = Canvas(ax, (1, 1), (7, 4))
-    panel, (*_, end, event) = canvas.result(), columns["tuple"]
-    for cluster, lines in enumerate(zip(estimate, low, high, strict=True)):
-        _draw_curve(panel, cluster, ds["survival_time"].values, *lines, linewidth=2)
-    panel.locator_params(nbins=6)
-    panel.set(xlabel=across(panel, end), ylabel=plain(f"chance of no event ({event})", 80, 34), ylim=(-0.02, 1.02))
-    canvas.legend(keys, note)
-    return panel
 
 
 def _classes(

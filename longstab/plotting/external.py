@@ -48,11 +48,14 @@ def plot_external(ds: xr.Dataset, contrast: str | None, ax: Any) -> Any:
         panel.axvline(0, color=GREY, linewidth=0.6)
         name_rows(panel, names)
     effects.tick_params(labelleft=not canvas.own)
-    outcome = f"the event (time: {options.outcome})" if options.kind == "survival" else options.outcome
+    outcome = (
+        (options.event or f"the event (time: {options.outcome})") if options.kind == "survival" else options.outcome
+    )
     title(gains, f"predicting {outcome} out of sample")
     gains.set_xlabel(f"gain ({options.gain})")
     levels = f": {ds['contrast'].item()}" if options.kind in ("binary", "categorical") else ""
-    title(effects, f"effect on {outcome}{levels}")
+    is_cause = options.kind == "survival" and ds.sizes["level"] > 1
+    title(effects, f"effect on {ds['contrast'].item() if is_cause else outcome}{levels}")
     effects.set_xlabel(across(effects, f"{options.effect}, against {cluster_names(ds, 'cluster {}')[0]}"))
     note = "Lines are ± one standard error."
     if fails := [plain(name) for m, name in enumerate(names) if _fails(ds.isel(representation=m))]:

@@ -13,6 +13,8 @@ import longstab
 from longstab import GrowthMixture
 from longstab.api.stored import FittedModels
 from longstab.cli import main
+from longstab.growth.event.observed import observed_incidence
+from longstab.growth.event.times import RiskIntervals
 from longstab.growth.event.weibull import Hazards
 
 PBC = longstab.datasets.pbcseq().eval("end = futime / 365.25")
@@ -153,3 +155,13 @@ def test_the_command_line_takes_causes_and_covariates(tmp_path):
     main(shlex.split(f"fit {file} --id id --time years --y log_bili {model} --out {tmp_path}/out"))
     parts = pd.read_csv(tmp_path / "out/parameters.csv").part.value_counts()
     assert parts[["event", "hazard", "membership"]].tolist() == [8, 4, 2]
+
+
+def test_observed_incidence_equals_survfit_with_late_entry_ties_and_weights():
+    """survfit(Surv(entry, end, factor(status)) ~ 1, weights = 1 + id %% 3), at 45, 55 and 70."""
+    people = PBC.groupby("id").first()
+    entry = people.age.round().to_numpy()
+    intervals = RiskIntervals(entry, entry + np.ceil(people.end.to_numpy()), people.status.to_numpy())
+    times, incidence = observed_incidence(intervals, [1, 2], 1.0 + people.index.to_numpy() % 3)
+    expected = [[0.28337730, 0.27432697], [0.32594711, 0.45692060], [0.32829727, 0.61514733]]
+    np.testing.assert_allclose(incidence[np.isin(times, [45, 55, 70])], expected, atol=1e-7)

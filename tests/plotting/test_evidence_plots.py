@@ -114,7 +114,7 @@ def test_outside_gains_and_effects(external):
 def test_the_time_to_an_event_is_not_called_the_outcome(panel, ds):
     data = panel.assign(end=20 + panel["id"], died=panel["id"] % 3 > 0)
     _, effects = longstab.external(ds, "end", event="died", landmark=20, data=data).longstab.plot_external()
-    assert effects.get_title() == "effect on the event (time: end)"
+    assert effects.get_title() == "effect on died"
 
 
 def test_each_k_has_the_classes_of_its_fit(panel, selection):

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from panels import dying
 from sklearn.decomposition import PCA
+from statsmodels.duration.survfunc import CumIncidenceRight
 
 import longstab
 
@@ -96,6 +97,29 @@ def test_survival_is_drawn_with_its_band():
         np.testing.assert_allclose(lines(ax, f"cluster {cluster}")[0], curve[["time", "estimate"]])
         np.testing.assert_allclose(band(ax, cluster), curve[["low", "high"]].T)
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("end", "chance of no event (died)")
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::RuntimeWarning:statsmodels")  # Its variances, where nobody is left.
+def test_competing_events_get_a_panel_each_with_the_observed_curves_and_numbers_at_risk():
+    patients, call = longstab.datasets.pbcseq(), {"id": "id", "time": "years", "y": "log_bili", "k": 2, "rng": 0}
+    patients["end"] = patients["futime"] / 365.25
+    joint = longstab.GrowthMixture(event=("end", "status"))
+    both = longstab.stability(patients, **call, clusterer=[joint, "group_based"], representations="ols", n_boot=3)
+    early = longstab.fit(patients[patients.years <= 2], **call, clusterer="growth")
+    outside = longstab.external(early, data=patients, outcome="end", event="status", landmark=2, rng=0)
+    for result, landmark in (both.sel(clusterer="growth"), 0), (outside, 2):
+        people = patients.groupby("id").first().loc[result.subject].assign(label=result.labels.values.ravel())
+        classes = [own for _, own in people[(people.end > landmark) & (people.label >= 0)].groupby("label")]
+        for cause, ax in enumerate(result.longstab.plot_survival()):
+            assert ax.get_title() == f"status = {cause + 1}"
+            for own, steps in zip(classes, lines(ax, "observed"), strict=True):
+                expected = CumIncidenceRight(own.end, own.status)
+                np.testing.assert_allclose(
+                    steps[1:], np.column_stack([expected.times, expected.cinc[cause]]), atol=1e-12
+                )
+            at_risk = [str((own.end >= tick).sum()) for own in classes for tick in ax.get_xticks()]
+            assert [text.get_text() for text in ax.texts[1:]] == at_risk
 
 
 def test_curves_on_another_scale_are_not_set_beside_the_observed_values():
