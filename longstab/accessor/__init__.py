@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import xarray as xr
 
-from longstab.accessor.estimates import Estimates
 from longstab.accessor.figures import Figures
 from longstab.accessor.frame import FrameAccessor
 from longstab.accessor.runs import Runs
+from longstab.accessor.subjects import Subjects
 from longstab.accessor.words import Words
 
 __all__ = ["FrameAccessor", "ResultAccessor"]
 
 
 @xr.register_dataset_accessor("longstab")
-class ResultAccessor(Words, Estimates, Runs, Figures):
+class ResultAccessor(Words, Subjects, Runs, Figures):
     """``ds.longstab``: read, slice, extend, plot and save a result.
 
     On a result that was sliced along representation, subject or replicate, every method describes the slice.

@@ -15,6 +15,7 @@ import xarray as xr
 from longstab import results
 from longstab._checks import check_choice, check_names
 from longstab._typing import Ints
+from longstab.api.residuals import fits_no_class
 from longstab.api.scope import mismatches, out_of_scope, refuse_mismatches, scopes
 from longstab.api.stored import FittedModels
 from longstab.clustering import Clusterer, Mixture
@@ -44,10 +45,12 @@ def _assigned(members: Sequence[FittedModels], data: Data, task: tuple[int, str]
     with blaming_the_file(TypeError):
         membership = method.assign(reference, data)[0]
         penalised = method.encoding.penalised(data)
+        unlikely = fits_no_class(method, reference, data)
     found = {
         "labels": membership.argmax(axis=1).astype(np.int8),
         "model_posterior": membership if isinstance(method.clusterer, Mixture) else np.full(membership.shape, np.nan),
         "penalised": penalised,
+        "fits_no_class": unlikely | out_of_scope(data, scopes(stored)),
     }
     labels, settings = list[Ints](), stored.settings
     for batch in stored.replicates(name, len(membership)):
@@ -60,7 +63,7 @@ def _assigned(members: Sequence[FittedModels], data: Data, task: tuple[int, str]
     return found
 
 
-def _without_event(schema: Schema, clusterers: Sequence[Clusterer]) -> Schema:
+def without_event(schema: Schema, clusterers: Sequence[Clusterer]) -> Schema:
     """How to read new subjects whose events must not count: without the columns that only an event needs."""
     used = {name for each in clusterers for name in (*each.without_event().columns, *each.without_event().traits)}
     unused = {name for each in clusterers for name in each.event_columns} - used
@@ -73,7 +76,8 @@ def read_new(members: Sequence[FittedModels], new_data: object, use_event: bool 
     schema, clusterers = members[0].settings.schema, [stored.clusterer for stored in members]
     if use_event and not any(each.event_columns for each in clusterers):
         raise ValueError("This result models no event. Leave out use_event=True.")
-    return make_panel(new_data, like=schema if use_event else _without_event(schema, clusterers), **columns)
+    schema = replace(schema, min_visits=columns.pop("min_visits", schema.min_visits))
+    return make_panel(new_data, like=schema if use_event else without_event(schema, clusterers), **columns)
 
 
 def check_new(members: Sequence[FittedModels], new: Panel, check: bool) -> None:
@@ -113,7 +117,6 @@ def predict(
     arrays = {name: np.reshape([part[name] for part in parts], grid + own.shape) for name, own in parts[0].items()} | {
         **panel_arrays(new),
         **{name: whole[name].values for name in ("grid_time", "class_curve", "class_share")},
-        "fits_no_class": np.broadcast_to(out_of_scope(visits_of(new), scopes(first)), (*grid, new.n_subjects)).copy(),
         "event_used": use_event if any(stored.clusterer.event_columns for stored in members) else None,
     }
     coordinates = {

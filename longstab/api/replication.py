@@ -14,7 +14,7 @@ from scipy.special import chdtrc, fdtrc
 
 from longstab import results
 from longstab._checks import check_names
-from longstab._typing import Floats, Ints, Seed
+from longstab._typing import Bools, Floats, Ints, Seed
 from longstab.api.prediction import READING, check_new, read_new
 from longstab.api.scope import mismatches, scopes
 from longstab.api.stored import FittedModels
@@ -256,6 +256,18 @@ def _comparison(fits: list[CohortFit], methods: list[Method], grid: Floats) -> t
     return difference, deviations, wald
 
 
+def _followed(fit: CohortFit, grid: Floats) -> Bools:
+    """``[class, outcome, point]``: within the middle 95 % of the times of each class's visits."""
+    assert fit.analysis is not None
+    followed = np.ones((len(fit.sizes), *grid.shape), bool)
+    for j, visits in enumerate(fit.analysis.data):
+        labels, step = fit.labels[visits.curves.subject], grid[j, 1] - grid[j, 0]
+        for cluster in np.unique(labels):
+            first, last = np.quantile(visits.curves.time[labels == cluster], [0.025, 0.975])
+            followed[cluster, j] = (first - step < grid[j]) & (grid[j] < last + step)
+    return followed
+
+
 def _largest(difference: Floats, deviations: Floats, generator: np.random.Generator) -> dict[str, Floats]:
     """Each class's largest difference in size, with limits from a 95 % band that holds for all classes and times."""
     se = np.linalg.norm(deviations, axis=0) + 1e-300
@@ -338,7 +350,9 @@ def replicate(
     difference, deviations, test = _comparison(fits, methods, grid)
     posterior = original.method.assign(original.parameters, data)[0]
     labels = np.array([posterior.argmax(axis=1), second.labels], np.int8)
-    sd = _within_class_sd(second, stored.reshapes(name), grid)[:, None]
+    followed = _followed(second, grid)
+    in_sds = followed / _within_class_sd(second, stored.reshapes(name), grid)[:, None]
+    largest = _largest(difference * in_sds, deviations * in_sds, generator)
     shares = np.array([fit.sizes / fit.sizes.sum() for fit in fits])
     low, high = np.quantile(_twin_agreement(first, second, generator), [0.05, 0.95], method="weibull")
     curves = [method.curves(fit.parameters, grid)[0] for method, fit in zip(methods, fits, strict=True)]
@@ -347,11 +361,11 @@ def replicate(
         "ari_low": ((), low),
         "ari_high": ((), high),
         **{key: ((), value) for key, value in test._asdict().items()},
-        **{key: ("cluster", values) for key, values in _largest(difference / sd, deviations / sd, generator).items()},
+        **{key: ("cluster", values) for key, values in largest.items()},
         "missing": ("cluster", first.shares_in(second) < MISSING * shares[0]),
         "confounded": ((), not has_data and end - start < 0.9 * np.ptp(known)),
         "class_share": (("cohort", "cluster"), shares),
-        "class_curve": (("cohort", "cluster", "outcome", "grid"), np.array(curves)),
+        "class_curve": (("cohort", "cluster", "outcome", "grid"), np.where(followed, curves, np.nan)),
         "grid_time": (("outcome", "grid"), grid),
         "labels": (("cohort", "subject"), labels),
         "n_subjects": ("cohort", [round(fit.sizes.sum()) for fit in fits]),

@@ -28,7 +28,7 @@ from longstab.families import Family, Normal
 from longstab.mixture.search import Search
 from longstab.mixture.standard_errors import MAX_PARAMETERS, SamplingDistribution
 from longstab.panel import Panel
-from longstab.parameters import Parameters, renumbered, take
+from longstab.parameters import FAILED, Parameters, renumbered, take
 from longstab.representations import Representation, Transformer, as_representation, visits_of
 from longstab.representations.adjusted import encoding_of
 from longstab.resampling import streams
@@ -121,6 +121,14 @@ class FittedModels:
             return kept.read_kept(self.ds, self.names.index(name))
         except LookupError as error:
             raise ValueError(f"This result was made with {error.args[0]}. Define or import that class first.") from None
+
+    def is_ready(self, name: str) -> bool:
+        """Whether this representation's fit succeeded, and can be used with all its subjects without being repeated."""
+        failed = self.ds["reference_status"].values[self.names.index(name)] == FAILED
+        try:
+            return bool(not failed and self._kept(name) and self.method(name) and self.panel)
+        except ValueError:  # A slice of the subjects, or an object of the user's own.
+            return False
 
     @property
     def keeps_all(self) -> bool:

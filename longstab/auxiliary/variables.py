@@ -12,6 +12,7 @@ import xarray as xr
 
 from longstab import results
 from longstab._typing import Bools
+from longstab.api import as_fit
 from longstab.formulas import columns_in, design_of, quoted
 from longstab.panel import columns, subject_ids
 from longstab.panel.codes import NaValues, as_codes, declared_by, refuse_codes, without_codes
@@ -29,6 +30,7 @@ def with_clusters(
     ds: xr.Dataset, function: str, representation: str | None, clusterer: str | None
 ) -> tuple[xr.Dataset, str]:
     """One clusterer's result in the shape of `stability`'s, and the representation to show."""
+    ds = as_fit(ds, representation, clusterer, scores=True)
     ds, name = focus(results.with_subjects(ds), representation, clusterer)
     ds = results.with_subjects(ds)
     if ds.sizes["cluster"] < 2:

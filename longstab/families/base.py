@@ -142,6 +142,12 @@ class Family(Spec):
     def allows(self, y: Floats) -> Bools:
         return np.ones(y.shape, bool)
 
+    def nearest(self, y: Floats) -> Floats:
+        """The possible values that lie nearest to these, which are within the `bounds`."""
+        if (levels := self.levels) is not None:
+            return levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, y)]
+        return np.round(y) if self.is_count else y
+
     def check(self, y: Floats, name: str) -> None:
         if not (allowed := self.allows(y)).all():
             raise ValueError(

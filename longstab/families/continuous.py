@@ -75,6 +75,9 @@ class NormalOnLink(Family, named=False):
     def inverse(self, working: Floats) -> Floats:
         return np.clip(working, *self._shown) if self.is_censored else working
 
+    def nearest(self, y: Floats) -> Floats:
+        return np.clip(self.step * np.round(y / self.step), *self._shown) if self.step else y
+
     def _linked(self, y: Floats) -> Floats:
         """The working values. One beyond a floor or ceiling counts as at it."""
         return self.working(np.clip(y, *self._shown))
@@ -123,8 +126,7 @@ class NormalOnLink(Family, named=False):
         return np.where(is_below, 0, np.where(is_above, 1, ndtr((self._linked(y) - eta) / np.exp(extras[0]))))
 
     def sample(self, eta: Floats, extras: Floats, generator: np.random.Generator) -> Floats:
-        y = self.inverse(eta + np.exp(extras[0]) * generator.standard_normal(eta.shape))
-        return np.clip(self.step * np.round(y / self.step), *self._shown) if self.step else y
+        return self.nearest(self.inverse(eta + np.exp(extras[0]) * generator.standard_normal(eta.shape)))
 
     def mean(self, eta: Floats, variance: Floats, extras: Floats) -> Floats:
         return normal_mean(self.inverse, eta, variance + np.exp(2 * extras[0]))

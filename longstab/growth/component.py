@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from longstab._typing import Floats, Ints
+from longstab.growth.predictive import StateSpace
 from longstab.kernels import em
 from longstab.mixture.estimates import Estimate
 from longstab.mixture.parametrization import Parametrization
@@ -67,6 +68,10 @@ class Component:
 class Membership(Component):
     """How likely each class is, before anything is observed."""
 
+    def log_odds(self, parameters: Parameters, view: Regression) -> Floats:
+        """``[subject, class]``: under the first fit and before any visit, up to a constant for each subject."""
+        raise NotImplementedError
+
     def classes(self, parameters: Parameters, view: Regression, generators: Generators) -> Ints:
         """``[sample, subject]``, drawn from the first fit."""
         raise NotImplementedError
@@ -87,4 +92,14 @@ class Observed(Component):
 
     def simulate(self, parameters: Parameters, view: Regression, classes: Ints, generators: Generators) -> Regression:
         """The view with this component's data drawn anew from the first fit, for ``classes[sample, subject]``."""
+        raise NotImplementedError
+
+    def values(
+        self, parameters: Parameters, view: Regression, classes: Ints, generator: np.random.Generator
+    ) -> list[Floats]:
+        """For trajectories: one such sample as each outcome's values ``[row]``, in its own units."""
+        return [visits.y[0] for visits in self.simulate(parameters, view, classes[None], [generator]).data]
+
+    def state_space(self, parameters: Parameters, view: Regression) -> StateSpace:
+        """For trajectories: these visits under the first fit, in the form that predicts one from the others."""
         raise NotImplementedError

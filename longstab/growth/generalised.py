@@ -13,6 +13,7 @@ from longstab.families import Extra, Family
 from longstab.families.base import SATURATED
 from longstab.growth.component import Generators, Observed, Start
 from longstab.growth.normal import noise_ratios, one_class, start_spaces
+from longstab.growth.predictive import OutcomeModel, StateSpace, linear_predictors
 from longstab.kernels import em
 from longstab.mixture.estimates import Estimate
 from longstab.mixture.generalised import (
@@ -34,16 +35,6 @@ LINE = 2  # Random effects that need quadrature stop below this degree.
 MEMBERS = 2.0  # A class's members lie within so many SDs of its curve.
 AT_BOUND = 1e-3
 MIRROR = 3.0  # Half of the starts have one class's curve of extra zeros upside down, and so many times as steep.
-
-
-def _predictors(view: Regression) -> Iterator[tuple[Floats, Floats]]:
-    """For each outcome, the ``offset[fit, row]`` and ``design[fit, row, column]`` of its linear predictor."""
-    for j, (basis, visits, columns) in enumerate(zip(view.input.bases, view.data, view.columns, strict=True)):
-        (own, standard), scale = view.rows(j), basis.scale
-        design = np.zeros((*own.shape[:2], len(view.degree)))
-        design[..., columns] = scale.sd * own
-        # What the standard values count from: their mean, or the mean curve of principal components.
-        yield scale.values(visits) - scale.sd * standard + scale.family.offset(visits.curves), design
 
 
 def _leading(curves: Curveset, x: Floats) -> Floats:
@@ -111,7 +102,7 @@ class GeneralisedOutcomes(Observed):
     def _table(self, view: Regression, noise: Floats) -> RowTable:
         outcomes, extras = [], self._extras(noise, self._has_zero_curves(view.input))
         for basis, visits, own, (offset, design) in zip(
-            view.input.bases, view.data, extras, _predictors(view), strict=True
+            view.input.bases, view.data, extras, linear_predictors(view), strict=True
         ):
             family = basis.scale.family
             factors = family.at_rows(visits.curves).coded(visits.y)
@@ -230,9 +221,21 @@ class GeneralisedOutcomes(Observed):
             ((_, constant),) = self._by_outcome(parameters)
             yield from _zero_estimates(axes, curves, zero, constant[0])
 
+    def state_space(self, parameters: Parameters, view: Regression) -> StateSpace:
+        mean, loadings, zero = (parameters[name][0] for name in ("class_mean", "loadings", "class_zero"))
+        outcomes = []
+        for family, visits, (offset, design), (_, extras) in zip(
+            self.families, view.data, linear_predictors(view), self._by_outcome(parameters), strict=True
+        ):
+            loading = design[0, :, : loadings.shape[1]] @ loadings.T
+            own = extras[:, :1, None] + zero @ design[0, :, : zero.shape[1]].T  # Extra zeros may follow a curve.
+            each_class = np.broadcast_to(loading, (len(mean), *loading.shape))
+            outcomes.append(OutcomeModel(family, visits.curves, offset[0] + mean @ design[0].T, each_class, own))
+        return StateSpace(outcomes, np.ones(1))
+
     def simulate(self, parameters: Parameters, view: Regression, classes: Ints, generators: Generators) -> Regression:
         mean, loadings, zero = (parameters[name][0] for name in ("class_mean", "loadings", "class_zero"))
-        predictors, values = list(_predictors(view)), [list[Floats]() for _ in view.data]
+        predictors, values = list(linear_predictors(view)), [list[Floats]() for _ in view.data]
         for members, generator in zip(classes, generators, strict=True):
             effects = mean[members]
             effects[:, : loadings.shape[1]] += generator.standard_normal((len(members), len(loadings))) @ loadings

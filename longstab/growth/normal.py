@@ -12,6 +12,8 @@ from longstab.clustering.geometry import frame_of, whitener
 from longstab.clustering.terms import covariance_estimates, curve_estimates
 from longstab.growth.component import Generators, Observed, Start
 from longstab.growth.noise import Noise, serial_rows
+from longstab.growth.predictive import OutcomeModel, StateSpace, linear_predictors
+from longstab.kernels.noise_levels import rule
 from longstab.mixture.estimates import Estimate
 from longstab.mixture.mixed import LEAST_NOISE, MixedPart, OutcomeStatistics
 from longstab.mixture.mixed_fit import MixedFit, fit_mixed, levelled
@@ -154,13 +156,9 @@ class NormalOutcomes(Observed):
 
     def simulate(self, parameters: Parameters, view: Regression, classes: Ints, generators: Generators) -> Regression:
         samples = zip(classes, generators, strict=True)
-        if self.noise.by_time:
+        if self.noise.by_time or self.noise.serial:
             drawn = [self._drawn_rows(parameters, view, own, rng) for own, rng in samples]
             return view.with_rows([np.array(outcome) for outcome in zip(*drawn, strict=True)])
-        if self.noise.serial:
-            rows = serial_rows(view)
-            values = [rows.sample(parameters, *MixedPart.subjects(parameters, own, rng), rng) for own, rng in samples]
-            return view.with_rows([np.array(values)])
         each = zip(view.sums, view.columns, parameters["noise_ratio"][0], strict=True)
         outcomes = [OutcomeStatistics(sums[0], columns, ratio) for sums, columns, ratio in each]
         sums = [MixedPart.sample(parameters, own, outcomes, rng) for own, rng in samples]
@@ -169,12 +167,38 @@ class NormalOutcomes(Observed):
     def _drawn_rows(
         self, parameters: Parameters, view: Regression, classes: Ints, generator: np.random.Generator
     ) -> Iterator[Floats]:
-        """Each outcome's standard values ``[row]``, with independent noise."""
+        """Each outcome's standard values ``[row]``."""
         effects, noise = MixedPart.subjects(parameters, classes, generator)
+        if self.noise.serial:
+            yield serial_rows(view).sample(parameters, effects, noise, generator)
+            return
         for j, (visits, columns) in enumerate(zip(view.data, view.columns, strict=True)):
             subject, design = visits.curves.subject, view.rows(j)[0][0]
             ratio = self.noise.ratio_at(parameters, view.input, j, visits.times)[0, visits.index]
             yield generator.normal(np.vecdot(design, effects[:, columns][subject]), np.sqrt(noise[subject] * ratio))
+
+    def values(
+        self, parameters: Parameters, view: Regression, classes: Ints, generator: np.random.Generator
+    ) -> list[Floats]:
+        drawn = self._drawn_rows(parameters, view, classes, generator)
+        each = zip(view.input.bases, linear_predictors(view), drawn, strict=True)
+        return [basis.scale.family.inverse(offset[0] + basis.scale.sd * y) for basis, (offset, _), y in each]
+
+    def state_space(self, parameters: Parameters, view: Regression) -> StateSpace:
+        nodes, shares = rule(N_LEVELS) if self.noise.by_subject else (np.zeros(1), np.ones(1))
+        mean, loadings = (parameters[name][0].repeat(len(nodes), axis=0) for name in ("class_mean", "class_loadings"))
+        log_levels = np.resize(nodes * parameters.get("noise_spread", np.zeros((1, 1)))[0], len(mean))
+        outcomes, rate = [], None
+        for j, (offset, design) in enumerate(linear_predictors(view)):
+            curves, scale = view.data[j].curves, view.input.bases[j].scale
+            variance = self.noise.variance(parameters, view.input, j, curves.time)[0].repeat(len(nodes), axis=0)
+            log_sd = np.log(variance) / 2 + log_levels[:, None]
+            loading = design[0, :, : loadings.shape[2]] @ loadings.mT
+            if self.noise.serial:
+                log_ratio, log_rate = parameters["serial"][0]
+                loading, rate = np.dstack([loading, np.exp(log_sd + log_ratio / 2)]), np.exp(log_rate) / scale.duration
+            outcomes.append(OutcomeModel(scale.family, curves, offset[0] + mean @ design[0].T, loading, log_sd[None]))
+        return StateSpace(outcomes, shares, rate)
 
 
 def _n_shared(parameters: Parameters) -> int:

@@ -37,6 +37,9 @@ class CommonShares(Membership):
     def estimates(self, parameters: Parameters, input: Regressors) -> Iterator[Estimate]:
         return membership_estimates(parameters["class_share"])
 
+    def log_odds(self, parameters: Parameters, view: Regression) -> Floats:
+        return np.log(np.maximum(parameters["class_share"][:1], 1e-300)).repeat(view.n_subjects, axis=0)
+
     def classes(self, parameters: Parameters, view: Regression, generators: Generators) -> Ints:
         return np.array([SharesPart.sample(parameters, view.n_subjects, each) for each in generators])
 
@@ -72,8 +75,11 @@ class LogitShares(Membership):
             for j, term in enumerate(self.terms.names):
                 yield Estimate("membership", None, c, term, odds[:, c, j], at_bound=separates[:, c, j])
 
+    def log_odds(self, parameters: Parameters, view: Regression) -> Floats:
+        return self.part(parameters, view).log_shares(parameters)[0]
+
     def classes(self, parameters: Parameters, view: Regression, generators: Generators) -> Ints:
-        return drawn(self.part(parameters, view).log_shares(parameters)[0], generators)
+        return drawn(self.log_odds(parameters, view), generators)
 
 
 def drawn(log_odds: Floats, generators: Generators) -> Ints:

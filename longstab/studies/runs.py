@@ -21,6 +21,8 @@ from longstab.statistics import adjusted_rand
 from longstab.studies.grid import Cell
 from longstab.studies.measures import MEASURES
 
+USUAL = {"id": "id", "time": "time", "y": "y"}
+
 
 class StudyTask(NamedTuple):
     name: str  # In a checkpoint.
@@ -64,7 +66,9 @@ class Experiment:
                 "The generator must return a pandas frame, a 2-D array, or a pair of either and the true classes, but "
                 f"it returned a {type(made).__name__}."
             )
-        return Simulated(data, {**self.columns, "truth": "group" if truth is None and "group" in data else truth})
+        # A fitted model's panels come under its own column names.
+        columns = self.columns if self.columns != USUAL else data.attrs.get("columns", USUAL)
+        return Simulated(data, {**columns, "truth": "group" if truth is None and "group" in data else truth})
 
     def analyse(self, cell: Cell, panel: Simulated, rng: int, **changes: Any) -> xr.Dataset:
         k = cell[self.k] if isinstance(self.k, str) else self.k

@@ -108,3 +108,13 @@ def test_a_prediction_from_a_run_shows_the_new_subjects(ds):
     predicted = ds.longstab.predict(NEW)
     table = predicted.longstab.table("classification", representation="ols")
     assert table["subjects"].tolist() == np.bincount(predicted.labels.sel(representation="ols"), minlength=3).tolist()
+
+
+def test_a_prediction_is_related_to_outside_variables_as_its_fit_is():
+    frame = FRAME.assign(x=FRAME.id % 5 + FRAME.group)
+    model = longstab.fit(frame, **COLUMNS, k=2, representation="ols", clusterer="growth", rng=0)
+    both = model.longstab.predict(frame), model
+    ours, theirs = (longstab.external(each, "x", data=frame, n_boot=1, rng=0) for each in both)
+    np.testing.assert_allclose(ours.outcome_mean, theirs.outcome_mean)
+    ours, theirs = (longstab.predictors(each, "x", data=frame).longstab.parameters() for each in both)
+    np.testing.assert_allclose(ours.estimate, theirs.estimate)

@@ -92,9 +92,13 @@ class SharesAndEvent(Membership):
             for term, row in zip(self.terms.names[1:], self.terms.whitener[1:, 1:], strict=True):
                 yield Estimate("hazard", name, None, term, parameters["event_effects"][:, j] @ row)
 
-    def classes(self, parameters: Parameters, view: Regression, generators: Generators) -> Ints:
-        """Given each subject's own event, which a simulated subject keeps, together with the visits that it ends."""
+    def log_odds(self, parameters: Parameters, view: Regression) -> Floats:
+        """Given each subject's own event, where the data have its columns."""
         hazards, intervals = self.hazards(parameters, view.data), self.intervals(view.data)
         events = intervals.events_of(self.causes)[:, None]
         each_cause = events * hazards.log_hazard(intervals.end)[0] - hazards.cumulative(intervals.end)[0]
-        return drawn(self.shares.part(parameters, view).log_shares(parameters)[0] + each_cause.sum(axis=2), generators)
+        return self.shares.log_odds(parameters, view) + each_cause.sum(axis=2)
+
+    def classes(self, parameters: Parameters, view: Regression, generators: Generators) -> Ints:
+        """A simulated subject keeps its event, together with the visits that it ends."""
+        return drawn(self.log_odds(parameters, view), generators)
