@@ -33,6 +33,7 @@ def model(panel):
     return StabilityClustering(representations=["ols", "bspline"], labels_from="bspline", **OPTIONS).fit(panel)
 
 
+@pytest.mark.slow
 @parametrize_with_checks([StabilityClustering(3, n_boot=2, rng=0, n_jobs=1)])
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)

@@ -107,6 +107,7 @@ def test_a_column_may_have_any_name(name, form):
     np.testing.assert_allclose(matrix(design_of(formula, data, "").frozen, data), expected)
 
 
+@pytest.mark.slow
 @settings(max_examples=100, deadline=None, derandomize=True)
 @given(st.text(max_size=6) | st.sampled_from(["None", "a ~ b", 'it\'s "so"', "1"]))
 def test_any_text_can_be_quoted_as_a_name(name):
@@ -151,6 +152,7 @@ def test_text_cannot_be_multiplied():
         matrix("I(np.where(age > 50, sex, site) * 2)")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("representation", [longstab.Basis, longstab.Mixed])
 def test_a_formula_written_into_a_saved_result_is_not_run(representation, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -202,6 +204,7 @@ STATEFUL = st.one_of(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=200, deadline=None, derandomize=True)
 @given(st.sampled_from(["{}", "0 + {}", "{} + {}", "{}:{}", "0 + time + {}:{}"]), STATEFUL, STATEFUL)
 @example("{}:{}", "center(time)", "scale(time, rescale=False)")

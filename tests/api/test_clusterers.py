@@ -36,6 +36,7 @@ def by_last_value(frame, k, seed):
     return pd.qcut(frame.groupby("id")["y"].last(), k, labels=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lazy", [False, True])
 @pytest.mark.parametrize("evaluate", ["all", "out_of_bag", "in_bag"])
 def test_the_four_terms_equal_brute_force_and_add_up(evaluate, lazy, monkeypatch):
@@ -58,6 +59,7 @@ def test_the_four_terms_equal_brute_force_and_add_up(evaluate, lazy, monkeypatch
     close(sum(ds[f"{name}_variance"] for name in TERMS), mean * (1 - mean))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["growth", "group_based", "kmeans"])
 def test_a_slice_is_the_run_of_that_clusterer_alone(grid, name):
     alone, part = run(**CHICKS, clusterer=name).drop_dims("rival"), grid.longstab.select(clusterers=name)
@@ -194,6 +196,7 @@ def test_a_function_beside_built_in_clusterers_is_passed_again_to_extend(tmp_pat
         xr.testing.assert_identical(part.longstab.extend(6, clusterer=again), whole)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("data", [True, False])
 def test_a_saved_result_predicts_as_each_clusterer_would(grid, data, tmp_path):
     grid.longstab.save(tmp_path / "grid.nc", data=data)

@@ -72,6 +72,7 @@ def test_the_method_that_made_the_labels_is_found(name):
     assert ds.rival_ari.sel(rival="growth") < 1
 
 
+@pytest.mark.slow
 def test_a_column_a_series_an_array_and_a_file_are_the_same(given, tmp_path):
     THEIRS.rename("class").sample(frac=1, random_state=0).to_csv(path := tmp_path / "classes.csv")
     beside = FRAME.assign(theirs=FRAME["id"].map(THEIRS))
@@ -108,6 +109,7 @@ def test_labels_that_do_not_fit_the_data_are_refused(options, message):
         run(**options)
 
 
+@pytest.mark.slow
 def test_labels_survive_files_checkpoints_and_several_clusterers(given, tmp_path):
     given.longstab.save(tmp_path / "given.nc")
     xr.testing.assert_identical(longstab.load(tmp_path / "given.nc"), given)

@@ -61,6 +61,7 @@ MAKERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("make", "design"), MAKERS.values(), ids=MAKERS)
 def test_a_model_without_its_data_holds_no_subject_and_gives_the_same_answers(make, design, tmp_path):
     full = make(frame := private_frame(design))

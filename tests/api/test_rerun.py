@@ -21,6 +21,7 @@ def saved(ds, folder):
     return longstab.load(folder / "result.nc")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [*OPTIONS, {"resampling": "noise"}])
 def test_added_replicates_equal_the_uninterrupted_run(options, tmp_path):
     frame = classes(n=60, separation=2, rng=0)
@@ -28,6 +29,7 @@ def test_added_replicates_equal_the_uninterrupted_run(options, tmp_path):
     xr.testing.assert_identical(short.longstab.extend(8), run(frame, k=3, n_boot=15, **options))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", OPTIONS)
 def test_predicting_the_fitted_subjects_gives_their_labels(options, tmp_path):
     frame = classes(n=60, separation=2, rng=0)
@@ -77,6 +79,7 @@ def test_another_outside_estimator_is_noticed_by_its_labels():
         ds.longstab.predict(frame, clusterer=KMeans())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("clusterer", ["gmm", "growth", "kmeans"])
 def test_one_more_replicate_of_two_ragged_outcomes(clusterer):
     frame = classes(n=60, separation=2, keep=(1, 8), rng=0).eval("z = sin(id + 3 * time)")

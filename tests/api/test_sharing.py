@@ -39,6 +39,7 @@ def numbers_in(path):
     return np.unique(np.concatenate([*arrays, np.array(re.findall(r"-?\d+\.\d+(?:e-?\d+)?", text), float)]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("options", "tolerance"), MODELS.values(), ids=MODELS)
 def test_no_number_is_a_subjects_own_and_the_answers_stay(options, tolerance, tmp_path):
     full = longstab.fit(PBC, **CALL, **options)

@@ -14,6 +14,7 @@ from longstab.simulate import classes, continuum, stability_is_not_truth
 CLUSTERERS = st.sampled_from(["auto", "gmm", "growth", "kmeans"])
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", ["chickweight", "sleepstudy", "pbcseq", "fertility"])
 def test_defaults_run_on_the_bundled_panels(name):
@@ -24,6 +25,7 @@ def test_defaults_run_on_the_bundled_panels(name):
     np.testing.assert_array_equal(ds.subject, np.unique(frame.dropna(subset="y").id))
 
 
+@pytest.mark.slow
 @given(ragged_panels(), CLUSTERERS, st.integers(2, 3))
 def test_the_two_terms_add_up(frame, clusterer, k):
     ds = run(frame, clusterer=clusterer, k=k)
@@ -35,6 +37,7 @@ def test_the_two_terms_add_up(frame, clusterer, k):
     assert (ds.fit_status < 2).all()
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(ragged_panels(), CLUSTERERS)
 def test_row_order_threads_and_neighbours_change_nothing(frame, clusterer):
@@ -45,6 +48,7 @@ def test_row_order_threads_and_neighbours_change_nothing(frame, clusterer):
     np.testing.assert_array_equal(alone.coclustering[0], ds.coclustering.sel(representation="fpca"))
 
 
+@pytest.mark.slow
 @given(ragged_panels(), CLUSTERERS)
 def test_units_and_origins_change_nothing(frame, clusterer):
     ds = run(frame, clusterer=clusterer)
@@ -61,6 +65,7 @@ def test_the_seed_is_recorded_and_decides_the_result():
     xr.testing.assert_identical(*(run(frame, rng=np.random.default_rng(1)) for _ in range(2)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "quantiles", "ambiguous"),
     [

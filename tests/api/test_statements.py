@@ -34,6 +34,7 @@ def test_not_everyone_is_less_precise_than_the_others():
     assert longstab.results.settings(ds)["clusterer"]["reason"].startswith("subjects differ widely")
 
 
+@pytest.mark.slow
 @given(ragged_panels())
 def test_a_class_has_a_curve_over_its_members_visits_and_no_further(frame):
     frame = frame.assign(time=frame.time + frame.id % 7 / 3)
@@ -50,6 +51,7 @@ def test_a_class_has_a_curve_over_its_members_visits_and_no_further(frame):
     assert ds.class_curve_low.where(ds.class_curve.isnull()).isnull().all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("clusterer", ["kmeans", "gmm", "growth"])
 @pytest.mark.parametrize(("y", "time"), [(1e-59, 1), (1e58, 1), (1e-59, 1e58), (1e58, 1e-59)])
 def test_units_within_the_limits_change_no_label(clusterer, y, time):

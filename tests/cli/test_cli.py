@@ -64,12 +64,14 @@ def same_partitions(path, expected):
     xr.testing.assert_equal(longstab.load(path)["boot_labels"], expected["boot_labels"])
 
 
+@pytest.mark.slow
 def test_run_writes_the_librarys_result(finished, expected):
     assert {path.name for path in finished.iterdir()} == FILES
     same_partitions(finished / "result.nc", expected)
     assert pd.read_csv(finished / "subjects.csv")["chick"].tolist() == expected.longstab.subjects().index.tolist()
 
 
+@pytest.mark.slow
 def test_the_summary_goes_to_stdout_and_progress_to_stderr(no_figures, capsys):
     assert call(*RUN) == 0
     out, err = capsys.readouterr()
@@ -110,6 +112,7 @@ def test_options_reach_the_reader_and_the_analysis(no_figures):
     np.testing.assert_array_equal(longstab.load("out/result.nc")["observed_value"], ds["observed_value"])
 
 
+@pytest.mark.slow
 def test_a_range_of_k_and_controls_reach_the_report_and_go_with_their_result(no_figures, capsys):
     assert call("simulate", "classes", "--n", 60, "--separation", 9, "--shares", 1, 1, 1, "--out", "p.csv", "-q") == 0
     command = shlex.split("run p.csv --id id --time time --y y --n-boot 10 --representations ols --n-jobs 1 --out out")
@@ -234,6 +237,7 @@ def test_the_next_step_is_a_command(call, command):
     assert respell(f"Next: run longstab.{call} to see.") == f"Next: use longstab {command} to see."
 
 
+@pytest.mark.slow
 def test_a_checkpoint_resumes_to_the_same_result(no_figures, expected, capsys):
     for out in "first", "second":
         assert call(*RUN, "--checkpoint", "saved", "--out", out) == 0
@@ -242,6 +246,7 @@ def test_a_checkpoint_resumes_to_the_same_result(no_figures, expected, capsys):
     assert "checkpoint" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_scheduler_runs_the_replicates(no_figures, expected):
     distributed = require("distributed")
     local = {"n_workers": 1, "processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": None}

@@ -27,6 +27,7 @@ def predicted(*arguments):
     return pd.read_csv("predictions.csv")["label_ols"].tolist()
 
 
+@pytest.mark.slow
 def test_codes_are_refused_declared_or_called_real(capsys):
     frame = pd.DataFrame(SCORES, columns=["y0", "y1", "y2"]).rename_axis("id")
     frame.iloc[:4, 2] = -99

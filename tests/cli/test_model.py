@@ -59,12 +59,14 @@ def test_predict_takes_a_fit_and_its_shared_model(expected):
         np.testing.assert_allclose(table.filter(like="posterior"), expected.model_posterior, atol=1e-9)
 
 
+@pytest.mark.slow
 def test_the_shared_model_of_a_run_predicts_as_the_run_does():
     assert main([*RUN, "-q"]) == main(["share", "longstab-result"]) == 0
     assert main(["predict", "longstab-result", CHICKS]) == main(["predict", "model.nc", CHICKS, "-o", "again.csv"]) == 0
     assert Path("again.csv").read_bytes() == Path("predictions.csv").read_bytes()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("first", "second"), [(FIT, RUN), (RUN, FIT)])
 def test_a_folder_never_mixes_a_fit_with_a_run(first, second, capsys):
     assert main([*first, "-o", "out"]) == 0
@@ -82,6 +84,7 @@ def test_a_family_and_an_exposure_reach_the_fit_and_its_predictions():
     np.testing.assert_array_equal(pd.read_csv("predictions.csv").label, own.labels)
 
 
+@pytest.mark.slow
 def test_families_by_outcome_and_the_remedy_as_it_is_typed(capsys):
     assert main(RUN) == 0
     assert "With --family normal, the values" in capsys.readouterr().out

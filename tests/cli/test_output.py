@@ -125,6 +125,7 @@ def test_a_full_disk_is_one_line_and_leaves_the_earlier_run(capsys):
     assert (sorted(os.listdir("out")), contents("out")) == (sorted(NAMES), dict.fromkeys(NAMES, "earlier"))
 
 
+@pytest.mark.slow
 def test_tables_for_excel_have_a_byte_order_mark_and_those_for_r_have_none():
     assert main([*RUN, "--quiet"]) == main(["predict", "out", "panel.csv", "--quiet"]) == 0
     for table in "out/subjects.csv", "predictions.csv":
@@ -141,6 +142,7 @@ def test_a_result_s_texts_print_in_windows_1252(representations):
         assert text.encode("cp1252", "replace").decode("cp1252") == text
 
 
+@pytest.mark.slow
 def test_a_console_that_lacks_a_letter_stops_no_command():
     environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
     command = [sys.executable, "-m", "longstab", "simulate", "classes", "--out", "Łódź.csv"]

@@ -25,6 +25,7 @@ def recovery(clusterer):
     return ds.recovery.item()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("last", [KMeans(), AgglomerativeClustering()])
 def test_a_clusterer_that_works_in_place_changes_nothing(last):
     copying, in_place = (
@@ -83,6 +84,7 @@ def test_the_seed_reaches_splitters_and_candidates_and_spares_the_user_s_own():
     assert search.cv.random_state is search.param_grid["pca"][0].random_state is None
 
 
+@pytest.mark.slow
 def test_scikit_fda_clusters_the_curves():
     skfda, theirs = require("skfda"), require("skfda.ml.clustering")
     assert recovery(theirs.KMeans(n_init=10)) == recovery(theirs.FuzzyCMeans()) == 1

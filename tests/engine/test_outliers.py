@@ -11,6 +11,7 @@ def flagged(frame):
     return np.flatnonzero(find_outliers(make_panel(frame, **COLUMNS))).tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("design", [{}, RAGGED])
 @pytest.mark.parametrize("typo", [100, -1e12])
 def test_a_typo_is_listed_and_moves_no_one_else(design, typo):

@@ -45,6 +45,7 @@ def test_controls_select_k_and_stability_agree_where_fits_fail():
     assert table.n_failed == np.sum(~worked)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"clusterer": "growth", "resampling": "noise"}], ids=["gmm", "growth"])
 @pytest.mark.parametrize(
     ("analysis", "sizes"),

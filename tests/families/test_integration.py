@@ -93,6 +93,7 @@ def test_a_run_em_comes_to_rest_where_a_coarse_rule_would_gain_by_turning_the_ra
     np.testing.assert_allclose(early["loadings"], late["loadings"], atol=2e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["binomial", "ordinal", "censored"])
 def test_far_classes_at_a_bound_are_found_in_every_draw(family):
     frame = longstab.simulate.classes(n=600, separation=6, family=family, rng=1)

@@ -28,6 +28,7 @@ def estimates(model):
     return model.longstab.parameters().set_index("term").estimate
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ON_ROWS)
 def test_the_likelihood_is_the_integral_over_a_random_line_and_has_no_slope(family):
     frame = panel(family, n=40, sd=(1.0, 1.2))
@@ -119,6 +120,7 @@ def test_measurements_do_not_rest_on_their_units(family, shift, unit):
     np.testing.assert_allclose((second.class_curve - shift) / unit, first.class_curve, atol=2e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", DRAWS)
 def test_class_curves_are_the_outcomes_means_and_new_subjects_get_their_labels(family, tmp_path):
     frame = panel(family, n=400, sd=(0.5, 0), apart=6 if family == "binomial" else 2.5)

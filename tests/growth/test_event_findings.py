@@ -110,6 +110,7 @@ def test_the_command_line_predicts_with_or_without_the_event(tmp_path, capsys):
         assert said in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_it_combines_with_covariates_of_the_trajectory():
     """A shift of the outcome that a covariate takes up changes neither the likelihood nor the test."""
     clusterer = longstab.GrowthMixture(event=("end", "died"), membership="sex", by_class="trt")

@@ -67,6 +67,7 @@ def dense_log_likelihood(frame, table):
     return logsumexp(densities, b=np.outer(shares, weights / weights.sum()), axis=(1, 2)).sum()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("clusterer", "truth", "covariates"),
     [
@@ -105,6 +106,7 @@ LCMM = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("k", "clusterer", "covariates", "log_likelihood", "n_parameters", "estimates"), LCMM)
 def test_it_equals_lcmm_on_pbcseq(k, clusterer, covariates, log_likelihood, n_parameters, estimates):
     model = fit(bundled("pbcseq"), clusterer, k, covariates=covariates)
@@ -124,6 +126,7 @@ def test_noisy_subjects_are_no_class():
     assert abs(spread.estimate - 0.9) < 3 * spread.se
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("clusterer", "more"), [(SUBJECT, 1), (SERIAL, 2)])
 def test_noise_that_alternates_with_one_size_leaves_the_plain_model(clusterer, more):
     lines = np.random.default_rng(0).normal(size=(40, 2))
@@ -135,6 +138,7 @@ def test_noise_that_alternates_with_one_size_leaves_the_plain_model(clusterer, m
     assert model.n_parameters == plain.n_parameters + more
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("clusterer", [SUBJECT, SERIAL, PROPORTIONAL])
 def test_subjects_without_any_noise_leave_the_fit_finite(clusterer):
     frame = panel(spread=0.5)
@@ -143,6 +147,7 @@ def test_subjects_without_any_noise_leave_the_fit_finite(clusterer):
     assert np.isfinite(model.model_posterior).all()
 
 
+@pytest.mark.slow
 def test_a_long_series_beside_short_ones_and_visits_at_one_time():
     frame = panel(process=1.5)
     frame = frame.assign(id=frame.id.clip(lower=20), time=frame.time.round(1))
@@ -150,6 +155,7 @@ def test_a_long_series_beside_short_ones_and_visits_at_one_time():
     assert model.log_likelihood.item() == pytest.approx(dense_log_likelihood(frame, model.longstab.parameters()))
 
 
+@pytest.mark.slow
 def test_samples_from_a_fit_give_that_fit_back():
     frame = panel(600, **TRUTH)
     analysis = specified(
@@ -163,6 +169,7 @@ def test_samples_from_a_fit_give_that_fit_back():
         assert abs(theirs.values.mean() - ours.values[0]) < theirs.values.std(), ours.term
 
 
+@pytest.mark.slow
 def test_the_units_of_time_and_of_the_outcome_change_nothing():
     frame = panel(**TRUTH)
     ours = fit(frame, EVERYTHING, covariates="age")
@@ -173,6 +180,7 @@ def test_the_units_of_time_and_of_the_outcome_change_nothing():
     np.testing.assert_array_equal(ours.labels, theirs.labels)
 
 
+@pytest.mark.slow
 def test_every_option_works_through_a_saved_run(tmp_path):
     frame, options = panel(**TRUTH), {"clusterer": EVERYTHING, "covariates": "age", "representations": ["ols", "fpca"]}
     run(frame, n_boot=2, **options).longstab.save(tmp_path / "run.nc")

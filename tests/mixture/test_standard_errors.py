@@ -118,6 +118,7 @@ def test_two_visits_do_not_tell_noise_from_random_slopes():
     assert found.se[~open_].notna().all()
 
 
+@pytest.mark.slow
 @given(st.integers(0, 99), st.floats(-1e3, 1e3), st.floats(0.01, 100), st.floats(0.01, 100))
 def test_estimates_and_errors_follow_the_units(seed, shift, y_unit, time_unit):
     frame = classes(n=80, separation=7, rng=seed, **RAGGED)

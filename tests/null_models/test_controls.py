@@ -102,6 +102,7 @@ def test_a_longer_run_begins_with_a_shorter_one_and_needs_no_clusterer(panel, fo
     assert "not assessed" in quick.longstab.summary()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("design", [{}, RAGGED | {"sites": 10}])
 def test_the_size_of_a_batch_changes_nothing(design, monkeypatch):
     frame = simulate.continuum("onset", **design, rng=0)
@@ -131,6 +132,7 @@ def test_a_typo_is_no_gap_and_no_subject_goes_unmentioned():
     assert "Left out: 1 subject" in ds.longstab.summary()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [

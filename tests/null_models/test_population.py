@@ -39,6 +39,7 @@ def test_controls_keep_the_mean_curve_and_covariance(shape):
     np.testing.assert_allclose(np.cov(controls.T), np.cov(wide.T), atol=0.006)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("decimals", [0, 9], ids=["score", "continuous"])
 def test_hundreds_of_visits_keep_their_variance_and_serial_correlation_in_few_axes(decimals):
     rng = np.random.default_rng(0)
@@ -53,6 +54,7 @@ def test_hundreds_of_visits_keep_their_variance_and_serial_correlation_in_few_ax
     assert controls.mean(axis=1).var() == pytest.approx(x.mean(axis=1).var(), rel=0.1)
 
 
+@pytest.mark.slow
 def test_a_ragged_panel_gives_its_mean_curve_noise_and_variance():
     frame = simulate.continuum(n=1500, **RAGGED, rng=0)
     time = frame["time"].to_numpy()
@@ -173,6 +175,7 @@ def test_on_ragged_visits_the_curved_control_keeps_a_steep_rise():
     assert abs(curved - observed) < abs(gaussian - observed) / 4
 
 
+@pytest.mark.slow
 def test_on_ragged_visits_the_curved_control_has_gaps_as_deep_as_the_true_continuums():
     """A control that is smoother than the data would let a continuous onset time pass for classes."""
     truth, imitated = [], []

@@ -47,6 +47,7 @@ def distance(first, second):
     return stats.ks_2samp(first.ravel(), second.ravel(), method="asymp").statistic
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", DRAW)
 def test_controls_have_the_values_levels_and_scatter_of_the_family(family):
     frame = panel(family)

@@ -89,11 +89,13 @@ def test_given_labels_show_their_groups_means_and_their_support(given):
     assert given.longstab.plot_flow().get_xticklabels()[1].get_text() == "your labels"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("plot", ["classes", "trajectories", "heatmaps", "budget", "agreement", "flow", "subject"])
 def test_no_labels_clash(grid, given, plot):
     assert [clashes(getattr(ds.longstab, f"plot_{plot}")()) for ds in (grid, given)] == [[], []]
 
 
+@pytest.mark.slow
 def test_the_report_takes_them(grid, given, tmp_path):
     text = grid.longstab.report(tmp_path / "grid.html").read_text("utf-8")
     assert "From one clusterer to the next" in text

@@ -129,6 +129,7 @@ def test_each_k_has_the_classes_of_its_fit(panel, selection):
     assert selection.longstab.plot_classes(k=3).get_title().startswith("k = 3, BIC")
 
 
+@pytest.mark.slow
 def test_the_report_takes_in_all_evidence(ds, controls, selection, external, tmp_path):
     evidence = {"controls": controls, "select_k": selection, "external": external}
     text = html.unescape(ds.longstab.report(tmp_path / "report.html", **evidence).read_text("utf-8"))

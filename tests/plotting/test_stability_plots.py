@@ -233,6 +233,7 @@ def test_a_label_is_never_a_formula_and_never_too_long(text, most):
     assert drawn == text or len(text) > most or not text.isprintable()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("plot", PLOTS)
 def test_no_labels_clash_with_six_clusters_and_long_names(plot):
     ids = pd.Index([f"university-hospital-of-the-north/ward-7/patient-{i:06}" for i in range(90)])

@@ -18,6 +18,7 @@ def ds():
     return longstab.study(generator, grid, k=2, rng=0, **options)
 
 
+@pytest.mark.slow
 def test_four_parameters_make_a_map_in_panels(ds):
     axes = plot_study(ds)
     assert axes.shape == (2, 2)

@@ -7,7 +7,7 @@ from sklearn.metrics import adjusted_rand_score
 import longstab
 from longstab.r import Mclust, compare_lme4, compare_mclust, describe
 
-pytestmark = pytest.mark.usefixtures("bridge")
+pytestmark = [pytest.mark.usefixtures("bridge"), pytest.mark.slow]
 
 CHICKS, CHICK_COLUMNS = longstab.datasets.chickweight(), {"id": "chick", "time": "day", "y": "weight"}
 OPTIONS = CHICK_COLUMNS | {"k": 2, "representations": ["ols", "fpca"], "n_boot": 8, "rng": 0, "n_jobs": 1}

@@ -14,7 +14,7 @@ import longstab
 from longstab.r import Function
 from longstab.simulate import classes
 
-pytestmark = pytest.mark.usefixtures("bridge")
+pytestmark = [pytest.mark.usefixtures("bridge"), pytest.mark.slow]
 PANEL = classes(n=40, separation=12, differ="level", rng=0)
 run = partial(longstab.stability, PANEL, **COLUMNS, k=2, n_boot=4, rng=0, representations="ols")
 FLEXMIX = """

@@ -15,7 +15,7 @@ import longstab
 from longstab.mixture.normal import STRUCTURES
 from longstab.r import Mclust, process
 
-pytestmark = pytest.mark.usefixtures("bridge")
+pytestmark = [pytest.mark.usefixtures("bridge"), pytest.mark.slow]
 
 CHICKS = longstab.datasets.chickweight()
 OPTIONS = {"id": "chick", "time": "day", "y": "weight", "k": 2, "representations": "ols", "rng": 0, "n_jobs": 1}

@@ -109,6 +109,7 @@ def test_odds_that_were_rounded_to_three_digits_gain_no_decimals():
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("format", "start"), [("pdf", b"%PDF"), ("png", b"\x89PNG")])
 def test_figures_are_written_as_files(tmp_path, format, start):
     model = longstab.fit(longstab.simulate.classes(n=30, rng=0), id="id", time="time", y="y", k=2, rng=0)
@@ -134,6 +135,7 @@ def test_column_names_stay_text_in_the_figures(page):
     assert "<i>$y_1$</i>" in list(ElementTree.fromstring(base64.b64decode(first)).itertext())
 
 
+@pytest.mark.slow
 def test_a_loaded_result_gives_the_same_page_in_any_style(ds, page, tmp_path):
     ds.longstab.save(tmp_path / "result.nc")
     with mpl.rc_context({"figure.facecolor": "black", "text.usetex": True}):
@@ -162,6 +164,7 @@ def test_reports_in_two_threads_leave_the_user_s_style_alone():
         assert (mpl.rcParams["font.size"], mpl.rcParams["svg.hashsalt"]) == (31, None)
 
 
+@pytest.mark.slow
 def test_a_report_on_50_000_subjects_with_long_ids_holds_all_in_under_5_mb(tmp_path):
     ids = pd.Index(sorted(str(uuid.uuid5(uuid.NAMESPACE_OID, str(i))) for i in range(50_000)))
     page = build(made_up_run(n=50_000, m=4, n_boot=20, clusterer=OUTSIDE, ids=ids)).longstab.report(
@@ -207,6 +210,7 @@ def browser(monkeypatch):
         yield driver
 
 
+@pytest.mark.slow
 def test_the_table_sorts_and_searches_offline_without_errors(ds, page, browser):
     def find(selector):
         return browser.find_element("css selector", selector)
@@ -251,6 +255,7 @@ def test_the_table_sorts_and_searches_offline_without_errors(ds, page, browser):
     assert {url for url in urls if not url.startswith("data:")} == {page.as_uri()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("width", [390, 1280])
 def test_the_page_fits_the_window_and_its_figures_stay_legible(page, browser, width):
     metrics = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}

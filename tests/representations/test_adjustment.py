@@ -122,6 +122,7 @@ def test_classes_that_differ_only_in_an_effect():
     assert table.cluster.isna().tolist() == [name != "dose" for name in table.index]
 
 
+@pytest.mark.slow
 def test_several_outcomes_have_effects_of_their_own():
     frame = FRAME.assign(z=panel(seed=1).plain - FRAME.dose)
     options = {"clusterer": GrowthMixture("none", by_class="age"), "covariates": "dose"}

@@ -98,6 +98,7 @@ def test_a_model_without_data_predicts_and_holds_no_trajectory(tmp_path):
     assert np.abs(series[:, None] - encoder.landmarks).max(axis=2).min() > 0.1
 
 
+@pytest.mark.slow
 def test_it_takes_several_outcomes_covariates_and_a_report(tmp_path):
     frame = classes(n=30, keep=(1, 8), rng=0).eval("z = y ** 2")
     ds = run(frame, y=["y", "z"], covariates="group", representations=["dtw", "ols"])

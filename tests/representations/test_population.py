@@ -30,6 +30,7 @@ def draws(visits, count):
     return 1.0 * np.random.default_rng(0).multinomial(n, np.ones(n) / n, count)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n", [20, 60], ids=["its own start", "the full sample's"])
 def test_a_draw_reaches_a_maximum_of_the_likelihood_written_out(n):
     span, visits = span_of(classes(n=n, rng=0, **RAGGED), 3)

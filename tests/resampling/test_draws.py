@@ -20,6 +20,7 @@ def test_the_bootstrap_is_multinomial():
     assert np.abs(drawn.mean(axis=1) - 1).max() < 4.5 / np.sqrt(400)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("scheme", "share"), [({}, 1), ({"resampling": "subsample", "fraction": 0.5}, 0.5)])
 def test_groups_are_drawn_whole_within_strata(scheme, share):
     drawn = counts(groups="site", strata="region", **scheme)

@@ -19,6 +19,7 @@ def run(function, data=PANEL, **options):
     return getattr(longstab, function)(data, **OPTIONS | SIZES[function] | options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("function", SIZES)
 def test_an_interrupted_run_does_only_what_is_left_and_ends_the_same(function, tmp_path, monkeypatch):
     written, write = [], Checkpoint.__setitem__

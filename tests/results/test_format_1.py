@@ -12,6 +12,8 @@ import xarray as xr
 import longstab
 from longstab.mixture.search import Search
 
+pytestmark = pytest.mark.slow
+
 FOLDER = Path(__file__).parent / "format_1"
 NEW = pd.read_csv(FOLDER / "new.csv", parse_dates=["date"])
 PREDICTIONS = json.loads((FOLDER / "predictions.json").read_text())

@@ -12,6 +12,8 @@ import xarray as xr
 import longstab
 from longstab.results.migrations import FORMAT_VERSION, with_spec_options
 
+pytestmark = pytest.mark.slow
+
 FOLDER = Path(__file__).parent / "format_2"
 NEW = pd.read_csv(FOLDER / "new.csv").drop(columns=["end", "died"])
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())

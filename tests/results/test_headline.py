@@ -98,6 +98,7 @@ def test_numbers_keep_their_digits_in_any_units(factor):
     assert levels == pytest.approx([100 * factor, 200 * factor], rel=0.01)
 
 
+@pytest.mark.slow
 @given(ragged_panels(), st.integers(1, 4), st.sampled_from(["ols", "slope"]))
 def test_any_panel_gets_six_lines_of_numbers_that_add_up(frame, k, representation):
     model = longstab.fit(frame, **COLUMNS, k=k, representation=representation, clusterer="kmeans")

@@ -65,6 +65,7 @@ def is_refused_or_harmless(crafted, original):
     return refusals
 
 
+@pytest.mark.slow
 def test_a_layout_that_does_not_match_the_numbers_is_refused(ds, tmp_path):
     layout = stored(ds)
     crafted = ["{", "[]", "{}", layout | {"shapes": {}}, layout | {"shapes": 3}, layout | {"encoding": None}]
@@ -80,6 +81,7 @@ def test_a_layout_that_does_not_match_the_numbers_is_refused(ds, tmp_path):
         longstab.load(tmp_path / "crafted.nc").longstab.extend(1)
 
 
+@pytest.mark.slow
 def test_parameters_of_other_shapes_or_names_are_refused(ds):
     layout, original = stored(ds), [use(ds) for use in USES]
     for name, shape in layout["shapes"].items():
@@ -99,6 +101,7 @@ def arrays_in(record, path=()):
             yield from arrays_in(value, (*path, key))
 
 
+@pytest.mark.slow
 def test_a_representation_with_arrays_of_other_shapes_is_refused(ds):
     original, paths = [use(ds) for use in USES], list(arrays_in(stored(ds)))
     assert paths

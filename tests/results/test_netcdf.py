@@ -89,6 +89,7 @@ ds.longstab.save("elsewhere.nc")
 """
 
 
+@pytest.mark.slow
 def test_a_write_that_fails_loses_nothing(ds, saved, tmp_path):
     pytest.importorskip("resource")
     (tmp_path / "result.nc").write_text("earlier")

@@ -16,6 +16,7 @@ def run(data=PANEL, **options):
     return longstab.stability(data, n_boot=12, rng=0, n_jobs=1, **defaults | options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "phrase"),
     [

@@ -15,6 +15,7 @@ def ds():
     return results.build(replace(run, weights=np.array([1, 2, 2, 1]) / 6))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("key", "weights"),
     [

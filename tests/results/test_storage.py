@@ -31,6 +31,7 @@ def with_ids(kind):
     return longstab.stability(visits, id=list(IDS[kind]), time="t", y="y", k=2, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", IDS)
 def test_ids_of_every_type_come_back(tmp_path, kind):
     ds = with_ids(kind)
@@ -95,6 +96,7 @@ def test_a_file_in_format_1_always_loads():
     assert ds.longstab.select("ols").longstab.subjects().shape[0] == 20
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["text", "nullable", "huge", "columns"])
 def test_r_reads_ids_and_pairs(tmp_path, kind):
     rscript = require_program("Rscript")

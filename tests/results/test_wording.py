@@ -60,6 +60,7 @@ def test_no_table_rounds_an_index_up_to_a_better_verdict(evidence):
     assert np.nanmax(near["select_k"].longstab.table("k")["min Jaccard"]) == 0.749
 
 
+@pytest.mark.slow
 def test_a_report_judges_once_and_advises_nothing_that_it_holds(ds, evidence, tmp_path, monkeypatch):
     assert "longstab.controls" in ds.longstab.summary()
     assert "longstab.controls" not in ds.longstab.summary(**evidence)

@@ -128,6 +128,7 @@ def test_a_growth_mixture_is_fitted_once_for_two_representations_of_one_line():
     )
 
 
+@pytest.mark.slow
 def test_the_likelihood_ratio_test_holds_its_level():
     clouds = np.random.default_rng(0).normal(size=(40, 60, 2))
     options = BARE | {"k": 2, "n_lrt": 19, "n_jobs": 1}

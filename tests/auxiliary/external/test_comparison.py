@@ -55,6 +55,7 @@ def drawn(signal, kind):
 KINDS = ["continuous", "binary", "categorical", "survival"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_classes_that_drive_an_outcome_are_preferred(classes, kind):
     ds, people = classes
@@ -206,6 +207,7 @@ def test_the_landmark_rule():
         external(ds, "futime", **survival)
 
 
+@pytest.mark.slow
 def test_every_way_to_give_an_outcome_agrees(classes):
     ds, people = classes
     z = (people.group + people.noise).rename("z")

@@ -37,6 +37,7 @@ def test_a_residual_is_the_score_s_derivative_in_the_subject_s_weight(seed, n_ti
     np.testing.assert_allclose(score_residuals(time, event, x, beta), expected, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_effects_and_errors_are_those_of_coxph(tmp_path):
     rscript, rng, n, n_sites = require_r("survival"), np.random.default_rng(0), 200, 20
     panel = longstab.simulate.classes(n=n, separation=6, rng=0)
