@@ -26,7 +26,7 @@ def of_level(family: int, value: float, a: float, b: float) -> tuple[float, floa
     """What a family's function takes as a and b, and the part of the log-density that is the same for every η."""
     if family == NEGATIVE_BINOMIAL:
         size = math.exp(a)
-        return size, 0.0, math.lgamma(value + size) - math.lgamma(size) - value * a
+        return size, a, math.lgamma(value + size) - math.lgamma(size)
     if family == STUDENT:
         df = math.exp(a)
         constant = math.lgamma((df + 1) / 2) - math.lgamma(df / 2) - (a + math.log(math.pi)) / 2
@@ -39,8 +39,9 @@ def of_level(family: int, value: float, a: float, b: float) -> tuple[float, floa
 
 
 @inlined
-def _rate(eta: Any) -> Any:
-    return exp(where_less(eta, 60.0, eta, 60.0))
+def _capped(eta: Any) -> Any:
+    """A log rate whose exponential does not overflow. Every term must use it, or the log-density would rise past it."""
+    return where_less(60.0, eta, 60.0, eta)
 
 
 @inlined
@@ -81,23 +82,27 @@ def _zero_odds(is_zero: Any, eta: Any, intercept: Any, steepness: Any) -> Any:
 
 @inlined
 def _poisson(y: Any, eta: Any) -> Any:
-    mean = _rate(eta)
+    eta = _capped(eta)
+    mean = exp(eta)
     return y * eta - mean, filled(1.0), y - mean, mean, filled(0.0), filled(0.0)
 
 
 @inlined
-def _negative_binomial(y: Any, eta: Any, size: Any) -> Any:
-    """The variance is μ + μ²/size, and a is log size."""
-    excess = _rate(eta) / size
-    share, log_ratio, total = excess / (1.0 + excess), log(1.0 + excess), y + size
-    height, pull = y * eta - total * log_ratio, total * share
-    return height, filled(1.0), y - pull, pull * (1.0 - share), pull - size * log_ratio, filled(0.0)
+def _negative_binomial(y: Any, eta: Any, size: Any, log_size: Any) -> Any:
+    """The variance is μ + μ²/size, and a is log size. It is y successes and `size` failures with the odds μ/size."""
+    log_odds, total = eta - log_size, y + size
+    top = where_less(log_odds, 0.0, 0.0, log_odds)
+    lesser = exp(log_odds - 2.0 * top)
+    share, rest = where_less(log_odds, 0.0, lesser, 1.0) / (1.0 + lesser), log(1.0 + lesser)
+    height, pull = y * (log_odds - top) - size * top - total * rest, total * share
+    return height, filled(1.0), y - pull, pull * (1.0 - share), pull - size * (top + rest) - y, filled(0.0)
 
 
 @inlined
 def _zero_inflated(y: Any, eta: Any, logit: Any) -> Any:
     """A Poisson count, or with the log odds a an extra zero."""
-    mean, odds = _rate(eta), exp(where_less(logit, -30.0, -30.0, where_less(logit, 30.0, logit, 30.0)))
+    eta = _capped(eta)
+    mean, odds = exp(eta), exp(where_less(logit, -30.0, -30.0, where_less(logit, 30.0, logit, 30.0)))
     at_risk, either = 1.0 / (1.0 + odds), odds + exp(0.0 - mean)
     is_extra = where_less(y, 0.5, odds / either, 0.0)
     height, factor = where_less(y, 0.5, 0.0, y * eta - mean), at_risk * where_less(y, 0.5, either, 1.0)
@@ -185,7 +190,7 @@ def terms(family: int, y: Any, eta: Any, a: Any, b: Any) -> Any:
     if family == POISSON:
         return _poisson(y, eta)
     if family == NEGATIVE_BINOMIAL:
-        return _negative_binomial(y, eta, a)
+        return _negative_binomial(y, eta, a, b)
     if family == ZERO_INFLATED:
         return _zero_inflated(y, eta, a)
     if family == ORDINAL:

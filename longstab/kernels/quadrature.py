@@ -295,4 +295,6 @@ def integrate(work: Quadrature, first: Ints, slots: Any, curves: Any, guess: Any
     else:
         rest = _by_nodes(work, first, slots, guess, peak, means, moments)
         uu, uv, vv = guess[UU], guess[UV], guess[VV]
-    return peak + rest + 0.5 * log(uu * vv - uv * uv)
+    # With wild parameters, rounding can leave no covariance at all. That must not pass for a high likelihood.
+    determinant = uu * vv - uv * uv
+    return where_less(0.0, determinant, where_less(0.0, uu, peak + rest + 0.5 * log(determinant), math.nan), math.nan)

@@ -9,7 +9,7 @@ import statsmodels.api as sm
 from drawn_outcomes import ON_ROWS, log_density, panel
 from panels import COLUMNS
 from scipy import stats
-from scipy.special import expit, logsumexp
+from scipy.special import expit, gammaln, logsumexp
 
 import longstab
 from longstab import GrowthMixture
@@ -186,3 +186,18 @@ def test_a_lattice_gives_the_moments_of_a_normal_posterior():
         weights = np.exp(nodes[:, 2] - np.sum(nodes[:, :2] ** 2, axis=1) / 2)
         assert len(stages) == 1
         np.testing.assert_allclose([weights @ nodes[:, 0] ** power for power in (0, 2, 4)], [1, 1, 3], atol=1e-4)
+
+
+@pytest.mark.parametrize("rule", [ROUGH, PLAIN, FINE])
+@pytest.mark.parametrize("family", ["poisson", "negative_binomial", "zip", "binomial", "ordinal"])
+def test_wild_parameters_never_seem_better_than_the_fit(family, rule):
+    """An accelerated step may land anywhere, and is kept if it seems to have risen."""
+    fit, solver = fitted(panel(family, n=32, sd=(0.7, 0.7)), family, "line", 1)
+    rng = np.random.default_rng(0)
+    wild = {
+        name: rng.normal(size=(300, *fit.parameters[name].shape[1:])) * 10 ** rng.uniform(0, 20, (300, 1, 1))
+        for name in ("class_mean", "loadings")
+    }
+    constants = -gammaln(panel(family, n=32, sd=(0.7, 0.7)).y + 1).sum() * (family not in ("binomial", "ordinal"))
+    heights = solver(rule).evaluate(fit.parameters | wild).log_density[:, :32].sum(axis=1) + constants
+    assert not np.any(heights > fit.log_likelihood[0] + 1)
