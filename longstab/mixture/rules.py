@@ -16,6 +16,7 @@ from longstab._typing import Floats, Ints
 
 STRETCH = 0.5  # A lattice's spacing grows by this much for each posterior SD from the mode, far out.
 REACH, HEAVY_REACH = 12.0, 200.0  # Of a lattice, in posterior SDs; and under t noise, whose modes lie far apart.
+TILT = 0.4  # In radians. Upright, two lattices in a row would err alike where only one dimension is hard.
 N_LATTICES = 7
 
 
@@ -33,14 +34,16 @@ def _lattices(n_dimensions: int, reach: float) -> list[Floats]:
     Hermite's rules do not. In the plane, square lattices alternate with those that have the squares' centres too.
     """
     radius, spacing = np.arcsinh(STRETCH * reach) / STRETCH, 1.0
-    found = []
+    angle = TILT if n_dimensions == 2 else 0
+    turn, found = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]]), []
     for stage in range(N_LATTICES):
         is_centred = n_dimensions == 2 and stage % 2 == 1
         spacing /= 2 if stage and (is_centred or n_dimensions == 1) else 1
-        steps = np.arange(-int(radius / spacing), int(radius / spacing) + 1)
+        extent = int(1.5 * radius / spacing)
+        steps = np.arange(-extent, extent + 1)
         i, j = (each.ravel() for each in np.meshgrid(steps, steps if n_dimensions == 2 else [0]))
         is_new = (i % 2 == 1) & (j % 2 == 1) if is_centred else ((i + j) % 2 == 1) | (stage == 0)
-        points = spacing * np.column_stack([i, j])[is_new]
+        points = spacing * np.column_stack([i, j])[is_new] @ turn
         places, log_slopes = np.sinh(STRETCH * points) / STRETCH, np.log(np.cosh(STRETCH * points)).sum(axis=1)
         found.append(np.column_stack([places, log_slopes])[np.hypot(*places.T) <= reach])
     for nodes in found:  # Under a normal posterior, the first weighs 1, and each other as much as all before it.
@@ -87,8 +90,9 @@ def _nodes(rule: Rule, n_dimensions: int, has_heavy_tails: bool) -> tuple[Floats
 
 ROUGH = Rule((), (), 1.0)  # For the search's short runs.
 PLAIN = Rule((7,), ((5, 2),), 0.1)  # For a replicate.
-FINE = Rule((7, 15), ((6, 4), (9, 6)), 1e-8, n_lattices=2, agreement=1e-2)  # For the last run on all subjects,
-FINAL = FINE._replace(agreement=1e-3, is_for_fitting=False)  # and for that fit's likelihood and posterior.
+FINE = Rule((7, 15), ((6, 4), (9, 6)), 1e-8, n_lattices=2, agreement=1e-2)  # For the last run on all subjects.
+# For that fit's likelihood and posterior. Two small rules can agree by chance, and do so for hundreds of like subjects.
+FINAL = Rule((), (), 1e-8, n_lattices=2, agreement=1e-3, is_for_fitting=False)
 # For second differences, which the passage from stage to stage would upset.
 SMOOTH = Rule((21,), ((11, 7),), 1e-9, is_for_fitting=False)
 DENSE = Rule((), (), 1e-9, n_lattices=4, is_for_fitting=False)
