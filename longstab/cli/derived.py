@@ -22,6 +22,7 @@ BY_TYPE: dict[str, Settings] = {
     "Numbers": {"type": float, "metavar": "X", **SEVERAL},
     "Sequence[float]": {"type": float, "metavar": "X", **SEVERAL},
     "tuple[str, ...]": {"metavar": "COLUMN", **SEVERAL},
+    "tuple[int, ...]": {"type": syntax.whole(0), "metavar": "N", **SEVERAL},
     "Labels": {"metavar": "COLUMN"},
 }
 

@@ -69,6 +69,7 @@ class GeneralisedKernel(NamedTuple):
     slots: Floats  # slot, variable, lane: a block's first rows, then its second ones, and so on
     first: Ints  # fit or 1, block, outcome and one more: the first slot
     mean: Floats  # class, column
+    free: Floats  # class, column: 1, or 0 where μ is held at zero
     n_own: int  # The classes share the coefficients of the columns after so many.
     loadings: Floats  # dimension, column
     extra: Floats
@@ -127,6 +128,7 @@ def generalised_mixed(
     extra: Floats,
     zero: Floats,
     *,
+    free: Floats | None,
     n_own: int,
     levels: ValueLevels,
     extras: Extras,
@@ -163,6 +165,7 @@ def generalised_mixed(
         slots,
         np.ascontiguousarray(first),
         mean,
+        np.ones(mean.shape) if free is None else free,
         n_own,
         loadings,
         extra,
@@ -202,6 +205,7 @@ def _begin(part: GeneralisedKernel, fit: int, held: bool) -> float:
     curves, guesses = vectors(part.curves), vectors(part.guesses)
     for c in range(len(part.mean)):
         for j in range(part.mean.shape[1]):
+            part.mean[c, j] *= part.free[c, j]
             curves[c, 0, j] = filled(part.mean[c, j])
             curves[c, 1, j] = filled(part.zero[c, j] if j < part.zero.shape[1] else 0.0)
     for block in range(len(guesses) if part.state[0] != part.runs[0] or part.quadrature.precision < EXACT else 0):
@@ -350,6 +354,9 @@ def _update_predictors(part: GeneralisedKernel) -> None:
             for j in range(i + 1):
                 matrix[at, c * p + j if j < p else (k - 1) * p + j] += summed(part.running, place + 1 + j)
             place += i + 2
+    for i in range(k * p):
+        for j in range(0 if part.free[i // p, i % p] else len(step)):
+            matrix[i, j] = matrix[j, i] = matrix[-1, i] = 0.0
     _newton(part.system, len(step))
     for c in range(k + 1):
         _shorten(step, c * p, (c + 1) * p if c < k else len(step))
@@ -383,6 +390,9 @@ def _standardise(part: GeneralisedKernel, sizes: Floats) -> None:
     for c in range(len(sizes)):
         first = c * n_totals
         u, v = summed(part.running, first) / sizes[c], summed(part.running, first + 2) / sizes[c]
+        for j in range(loadings.shape[1]):
+            if not part.free[c, j]:  # This class's mean cannot take up that of u.
+                u = v = 0.0
         size += sizes[c]
         uu += summed(part.running, first + 1) - sizes[c] * u * u
         uv += summed(part.running, first + 3) - sizes[c] * u * v

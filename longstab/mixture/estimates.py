@@ -21,6 +21,7 @@ class Estimate(NamedTuple):
     positive: bool = False  # Its interval is made on the log scale.
     at_bound: Bools | bool = False  # fit
     comparable: bool = True  # It means the same under every draw.
+    fixed: Bools | bool = False  # fit: the model holds it at zero, so it is not reported
 
 
 def owners(k: int, shared: bool) -> Iterator[tuple[int, int | None]]:

@@ -83,6 +83,7 @@ class GeneralisedPart:
     q: int  # those that have random effects,
     n_zero: int  # and those on which the chance of an extra zero has a curve.
     rule: Rule
+    masked: bool = False  # It adds the constant parameter ``class_free``: 0 where a class's mean is held at zero.
 
     @property
     def lengths(self) -> Floats:
@@ -99,12 +100,13 @@ class GeneralisedPart:
         return counts + jumps / (2 * jumps.max() or 1)
 
     def shapes(self, k: int) -> Shapes:
-        return {
+        shapes: Shapes = {
             "class_mean": (k, self.table.values.shape[2] - DESIGN),
             "loadings": (min(self.q, 2), self.q),
             "extra": (len(self.table.extras),),
             "class_zero": (k, self.n_zero),
         }
+        return shapes | ({"class_free": shapes["class_mean"]} if self.masked else {})
 
     def compiled(self, parameters: Parameters, gather: em.BlockLayout) -> generalised.GeneralisedKernel:
         table, rule = self.table, self.rule
@@ -113,7 +115,8 @@ class GeneralisedPart:
         return generalised.generalised_mixed(
             *generalised.lay_out(table.values, table.offsets, gather),
             table.families,
-            *(parameters[name] for name in self.shapes(0)),
+            *(parameters[name] for name in ("class_mean", "loadings", "extra", "class_zero")),
+            free=parameters.get("class_free"),
             n_own=self.n_own,
             levels=table.levels,
             extras=generalised.Extras(low, high, rises),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain, combinations, permutations
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -21,6 +22,7 @@ START_SUBJECTS = 2048
 SHORT_TOLERANCE, SHORT_STEPS = 3e-4, 60
 WIDE = 32  # With more features, or half as many random effects, steps are costly.
 LARGE = 1000  # Among more subjects, optima that owe their height to a few of them hardly matter.
+MOST_FOR_TRIPLES = 6  # With more classes, they trade their models only in pairs.
 HOPE = 10  # A short run ends if so many cycles like its last would leave it below the best so far.
 
 
@@ -125,6 +127,7 @@ class SearchProblem:
     fine: Sequence[em.Part] = ()  # A more exact one, for the last climb.
     costly: bool = False  # Steps are so dear that it gets fewer starts.
     other: Parameters = field(default_factory=dict)  # In place of these `initial` ones, for half of the starts.
+    unequal: str | None = None  # A constant array that gives each class a model of its own, in an order to be found.
 
     def solver(self, weights: Floats) -> em.EMSolver:
         return em.EMSolver(self.parts, self.k, weights)
@@ -153,6 +156,17 @@ def _nested(problem: SearchProblem, smaller: Parameters) -> Parameters:
     membership = problem.parts[0]
     assert isinstance(membership, StartMembership), "a mixture's first part gives the classes their shares"
     return em.one_start(start | membership.without_last(start))
+
+
+def _reassigned(problem: SearchProblem, end: em.EMRuns) -> Parameters:
+    """Starts from each fit, in which two or three of its classes have traded their models."""
+    assert problem.unequal
+    k, orders = problem.k, []
+    for classes in chain(combinations(range(k), 2), permutations(range(k), 3) if k <= MOST_FOR_TRIPLES else ()):
+        if classes[0] == min(classes):
+            orders.append(np.arange(k))
+            orders[-1][list(classes)] = np.roll(classes, 1)
+    return end.parameters | {problem.unequal: end.first[problem.unequal][:, orders]}
 
 
 def _explored(
@@ -216,6 +230,8 @@ def _searched(problem: SearchProblem, search: Search, effort: SearchOptions, tol
         labels = starts.shaken(solver.evaluate(end.first).posterior, search.seeds, budget.shaken)
         runs = problem.run_em_from(labels, racer, *brief, em.EarlyStopping.new(len(seen), budget.alike, HOPE))
         end = finish(end.beside(runs.best(budget.leaders // 2)))
+    for _ in range(max(k - 2, 1) if problem.unequal else 0):  # No step of EM gives a class another's model.
+        end = finish(end.beside(solver.run_em(_reassigned(problem, end), *brief).best(2)))
     # On all subjects. Even where the starts saw them all, one more climb gets past some plateaus.
     if search.thorough or seen is not weights or not (problem.costly or search.slack):
         if problem.fine or seen is not weights:
@@ -238,6 +254,8 @@ def _retraced(problem: SearchProblem, labels: Ints, effort: SearchOptions, toler
     """Climb from given partitions. A fit may have stopped on a plateau, so keep the stage that is most like it."""
     solver, held = problem.solver(problem.weights), _of_drawn(labels, problem.weights)[:, None]
     stages = [problem.run_em_from(held, solver, tolerance, steps) for steps in (effort.max_iter, 24, 12, 6, 3, 0)]
+    if problem.unequal:
+        stages.append(solver.run_em(_reassigned(problem, stages[0]), tolerance, effort.max_iter).best())
     moved = []
     for stage in stages:
         found = em.evaluate(problem.parts, stage.first, problem.k, labels.shape[1]).posterior.argmax(axis=2)

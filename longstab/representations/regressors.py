@@ -127,7 +127,7 @@ class Regressors:
         return np.concatenate(self._degrees)
 
     @property
-    def _numbers(self) -> list[Ints]:
+    def numbers(self) -> list[Ints]:
         """For each outcome, the numbers of its columns once all are sorted by degree."""
         numbers = np.argsort(np.argsort(self._degree, kind="stable"))
         return np.split(numbers, np.cumsum([len(own) for own in self._degrees])[:-1])
@@ -143,7 +143,7 @@ class Regressors:
             for j, ((basis, own), visits) in enumerate(each)
         )
         log_scale = np.log([basis.scale.sd for basis in self.bases]) @ np.array([own[0, :, -1] for own in sums])
-        return Regression(sums, tuple(self._numbers), np.sort(self._degree), log_scale, self, parameters, data)
+        return Regression(sums, tuple(self.numbers), np.sort(self._degree), log_scale, self, parameters, data)
 
     def axes(self, parameters: Parameters) -> Axes:
         """The axes of all columns. Curves are at the covariates' means, and their terms at covariates of zero."""
@@ -156,7 +156,7 @@ class Regressors:
     def covariate_estimates(self, means: Floats) -> Iterator[Estimate]:
         """The covariates' effects in the user's units, from the coefficients ``means[fit, class, column]``."""
         degree = np.sort(self._degree)
-        for outcome, adjustment, numbers in zip(self.outcomes, self.adjustments, self._numbers, strict=False):
+        for outcome, adjustment, numbers in zip(self.outcomes, self.adjustments, self.numbers, strict=False):
             for column, number in enumerate(numbers[degree[numbers] >= BY_CLASS]):
                 for c, owner in owners(means.shape[1], degree[number] == SHARED):
                     yield adjustment.estimate(outcome, owner, column, means[:, c, number])
