@@ -82,7 +82,7 @@ def test_added_replicates_equal_the_uninterrupted_run(k):
     whole, again = (made_up_run(n=10, k=k, noise=1) for _ in range(2))
     first = build(replace(again, replicates=Replicates(*part(again, slice(11)), again.replicates.failures)))
     resumed = results.run_of(first)
-    later = replace(again, replicates=again.replicates.kept_like(resumed.replicates))
+    later = replace(again, replicates=again.replicates.stored_like(resumed.replicates))
     both = zip(part(resumed, slice(None)), part(later, slice(11, None)), strict=True)
     arrays = (np.concatenate(pair, axis=min(position, 1)) for position, pair in enumerate(both))
     joined = Replicates(*arrays, again.replicates.failures)
