@@ -37,7 +37,7 @@ ds.longstab.summary(select_k=choice)
 # %% tags=["hide-cell"]
 assert choice.best_k.sel(criterion="bic") == 4
 assert (choice.jaccard.min("cluster").squeeze() > 0.85).values.tolist() == [False, True, False, False]
-assert "stable, under this clusterer only" in ds.longstab.summary()
+assert "stable, under this method only" in ds.longstab.summary()
 assert ds.class_curve.sel(cluster=0).max() < 0.2 < 0.5 < ds.class_curve.sel(cluster=1).min()
 
 # %% [markdown]
@@ -52,7 +52,7 @@ ds.longstab.table("parameters")
 # %% [markdown]
 # ## Are there groups at all?
 #
-# The summary calls the partition stable *under this clusterer only*. A group-based model can explain differences
+# The summary calls the partition stable *under this method only*. A group-based model can explain differences
 # between patients only by adding groups. So we set it against one class in which each patient has a line of their own.
 # Both likelihoods are of the same visits, so their BICs compare.
 

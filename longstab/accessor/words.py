@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -11,18 +10,6 @@ import xarray as xr
 
 if TYPE_CHECKING:
     from longstab.results import Text
-
-# The module whose `describe` puts each other kind of result into words.
-_DESCRIBERS = {
-    "replicate": "longstab.reporting.replication",
-    "controls": "longstab.null_models",
-    "select_k": "longstab.selection",
-    "external": "longstab.auxiliary.external",
-    "predictors": "longstab.auxiliary.predictors",
-    "study": "longstab.studies",
-    **dict.fromkeys(("compare_mclust", "compare_lme4"), "longstab.r"),
-}
-_EVIDENCE = "controls", "select_k", "external", "predictors"
 
 
 class Words:
@@ -35,42 +22,42 @@ class Words:
         external: xr.Dataset | None = None,
         predictors: xr.Dataset | None = None,
         *,
+        replicate: xr.Dataset | None = None,
+        details: bool = False,
         ids: bool = True,
     ) -> Text:
         """A result of any kind in plain words.
 
-        For `longstab.stability` and `longstab.fit`, the first six lines say what the `recommended` clusters are, what
-        separates them, how far to trust them and what to do next. The detail follows a blank line.
+        For `longstab.stability` and `longstab.fit` it takes about 250 words: what the `recommended` clusters are, their
+        table, how far to trust them, anything that was left out or went wrong, and what to do next.
 
         Parameters
         ----------
-        controls, select_k, external, predictors : xarray.Dataset, optional
-            The results of the functions of these names. The summary takes them into account.
+        controls, select_k, external, predictors, replicate : xarray.Dataset, optional
+            The results of the functions of these names. The summary takes them into account. One from other data, or
+            about other clusters, is refused.
+        details : bool, default False
+            Add why the model was chosen, a fit's estimates, and each method's figures.
         ids : bool, default True
-            With False, outliers are counted and not named.
+            With False, outliers are counted and not named, and no failed refit's message is quoted.
+
+        Examples
+        --------
+        >>> import longstab
+        >>> model = longstab.fit(longstab.datasets.sleepstudy(), id="subject", time="days", y="reaction", k=2, rng=0)
+        >>> model.longstab.summary().startswith("18 subjects, k = 2; ")
+        True
         """
-        from longstab.results import Text, kind, with_fits
-        from longstab.results.fit_summary import fit_detail
-        from longstab.results.headline import opening
-        from longstab.results.partition import judged_once
-        from longstab.results.prediction_summary import predictions
-        from longstab.results.summary import detail
-        from longstab.results.text import without_advice
+        from longstab.reporting.document import Audience
+        from longstab.reporting.summary import summary
 
-        if kind(self._ds) in _DESCRIBERS:
-            return Text(import_module(_DESCRIBERS[kind(self._ds)]).describe(self._ds))
-        if kind(self._ds) == "predict":
-            return predictions(self._ds)
-        ds = with_fits(self._ds)
-        with judged_once():
-            evidence = self._evidence(controls, select_k, external, predictors)
-            rest = detail(ds, ids) if kind(ds) == "stability" else fit_detail(ds, ds.longstab.parameters, ids)
-            return Text(without_advice("\n".join([*opening(ds, evidence), "", *rest]).rstrip(), evidence))
+        evidence = self._evidence(controls, select_k, external, predictors, replicate)
+        return summary(self._ds, evidence, Audience(ids=ids), details)
 
-    def _evidence(self, *results: xr.Dataset | None) -> dict[str, xr.Dataset]:
-        from longstab.results.reporting import given_evidence
+    def _evidence(self, *results: xr.Dataset | None) -> Mapping[str, xr.Dataset]:
+        from longstab.results.evidence import EVIDENCE, given_evidence
 
-        return given_evidence(self._ds, **dict(zip(_EVIDENCE, results, strict=True)))
+        return given_evidence(self._ds, **dict(zip(EVIDENCE, results, strict=True)))
 
     def recommended(self) -> xr.DataArray:
         """The labels of the one partition to report. Tables, estimates and plots use it unless told otherwise.
@@ -207,6 +194,7 @@ class Words:
         select_k: xr.Dataset | None = None,
         external: xr.Dataset | None = None,
         predictors: xr.Dataset | None = None,
+        replicate: xr.Dataset | None = None,
         **options: Any,
     ) -> pd.DataFrame:
         """A table for a paper, on the `recommended` partition.
@@ -242,23 +230,18 @@ class Words:
         """
         from longstab import studies
         from longstab._checks import check_names
-        from longstab.api import as_fit
         from longstab.reporting import paper
-        from longstab.results import kind
+        from longstab.results.evidence import EVIDENCE
+        from longstab.results.kinds import StudyResult, read
 
-        if kind(self._ds) == "study":
+        if isinstance(read(self._ds), StudyResult):
             check_names("table", options, ("measures", "by", "digits"))
             return studies.table(self._ds, options.get("measures", name), by=options.get("by"), digits=digits)
         check_names(
-            "table", options, ("representation", "clusterer", "level", "data", "variables", "digits", *_EVIDENCE)
+            "table", options, ("representation", "clusterer", "level", "data", "variables", "digits", *EVIDENCE)
         )
-        if kind(self._ds) == "replicate":
-            name = name or "replication"
-        ds = self._ds
-        if kind(ds) == "predict" and name in ("classification", "baseline"):
-            ds = as_fit(ds, options.get("representation"), options.pop("clusterer", None))
-        evidence = self._evidence(controls, select_k, external, predictors)
-        return paper.table(ds, name, evidence, digits=digits, **options)
+        evidence = self._evidence(controls, select_k, external, predictors, replicate)
+        return paper.table(self._ds, name, evidence, digits=digits, **options)
 
     def checklist(
         self,
@@ -267,13 +250,14 @@ class Words:
         external: xr.Dataset | None = None,
         predictors: xr.Dataset | None = None,
         *,
+        replicate: xr.Dataset | None = None,
         standard: str | None = None,
     ) -> Text:
         """What has been done and what is missing.
 
         Parameters
         ----------
-        controls, select_k, external, predictors : xarray.Dataset, optional
+        controls, select_k, external, predictors, replicate : xarray.Dataset, optional
             The results of the functions of these names.
         standard : {None, "grolts"}
             By default, five headings on the strength of the evidence: claim, protocol, controls, representations and
@@ -288,14 +272,17 @@ class Words:
         '1.   Scale of time [answered]'
         """
         from longstab._checks import check_choice
+        from longstab.reporting.checklist import checklist
+        from longstab.reporting.document import Audience
+        from longstab.reporting.findings import find
         from longstab.reporting.paper import grolts, grolts_text
-        from longstab.results.reporting import checklist
+        from longstab.results import with_subjects
 
-        given = self._evidence(controls, select_k, external, predictors)
+        evidence = self._evidence(controls, select_k, external, predictors, replicate)
         if standard is None:
-            return checklist(self._ds, {kind: result.longstab.summary() for kind, result in given.items()})
+            return checklist(self._ds, evidence)
         check_choice("standard", str(standard).lower(), ("grolts",))
-        return grolts_text(grolts(self._ds, given))
+        return grolts_text(grolts(find(with_subjects(self._ds), evidence), Audience()))
 
     def methods(
         self,
@@ -303,8 +290,13 @@ class Words:
         select_k: xr.Dataset | None = None,
         external: xr.Dataset | None = None,
         predictors: xr.Dataset | None = None,
+        *,
+        replicate: xr.Dataset | None = None,
     ) -> Text:
         """A methods paragraph: the model, the criteria for k, the checks, versions and seed. See `summary`."""
-        from longstab.results.reporting import methods
+        from longstab.reporting.findings import find
+        from longstab.reporting.methods import methods
+        from longstab.results import with_subjects
 
-        return methods(self._ds, self._evidence(controls, select_k, external, predictors))
+        evidence = self._evidence(controls, select_k, external, predictors, replicate)
+        return methods(find(with_subjects(self._ds), evidence))

@@ -16,8 +16,6 @@ from longstab.auxiliary.logit import given_covariates
 from longstab.auxiliary.posterior import Posterior
 from longstab.auxiliary.regression import hotelling
 from longstab.auxiliary.scores import principal, tamed
-from longstab.results.text import p_phrase
-from longstab.statistics.sequential import LEVEL
 
 # Keyed by variable; each has the dimension ``representation``.
 MEANINGS = {
@@ -59,21 +57,3 @@ def dependence(likelihood: Posterior, scores: Floats, variables: pd.DataFrame, s
         p_values[str(name)] = hotelling(totals, posterior.n_units) if residual.any() else 1.0
     least = min(p_values, key=p_values.__getitem__, default="")
     return Dependence(min(len(p_values) * p_values[least], 1.0) if p_values else 1.0, least)
-
-
-def caveat(p_value: float, variable: str, carries_fit_error: bool) -> str:
-    """What a summary says of its corrected figures."""
-    p = p_phrase(p_value)
-    if p_value <= LEVEL:
-        text = (
-            f"Within clusters, {variable} follows the trajectory ({p}), and the correction assumes that it does not. "
-            "Both figures are given, and neither is unbiased."
-        )
-    else:
-        text = (
-            "The correction assumes that the classes are real, and that within them these variables ignore the "
-            f"trajectory. A test finds nothing against the second ({p})."
-        )
-    if not carries_fit_error:
-        text += " The corrected errors take the mixture as known, since this result cannot give its uncertainty."
-    return text

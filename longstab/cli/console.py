@@ -11,7 +11,7 @@ from argparse import Namespace
 from collections.abc import Iterable
 from typing import Any
 
-# Advice from the library that reads otherwise at a shell.
+# Advice in the library's errors and warnings that reads otherwise at a shell.
 _PHRASES = {
     "`dayfirst` to true or false": "--dayfirst or --no-dayfirst",
     "pd.Categorical(..., ordered=True)": "--time-order",
@@ -20,35 +20,14 @@ _PHRASES = {
     "check=False": "--no-check",
     "use_event=True": "--use-event",
     "screen_outliers=False": "--keep-outliers",
-    "Add replicates with ds.longstab.extend(200)": "Run it again with a larger --n-boot",
-    "function, in longstab.stability(..., clusterer=f),": "function in R, with --clusterer FILE.R,",
-    "longstab.external(ds, outcome, data=...)": "--external COLUMN",
-    'ds.longstab.checklist(standard="grolts") and ds.longstab.report(path)': "checklist.txt and report.html",
-    "rows of ds.longstab.parameters()": "rows of parameters.csv",
-    "longstab.controls runs": "--controls runs",
-    "Run longstab.controls at": "Use --controls at",
     "pass allow_repeats=True": "use --allow-repeats",
-    "see longstab.external": "see --external",
-}
-_CALLS = {
-    r'clusterer="all"': "--clusterer all",
-    r'clusterer=\["auto", "all"\]': "--clusterer auto all",
-    r'clusterer=\[your_clusterer, "all"\]': "--clusterer YOURS all",
-    r"run longstab\.stability\(\.\.\., (--clusterer [\w ]+)\)": r"use longstab run \1",
-    r"run longstab\.stability\(\.\.\., k=(\d+)\)": r"use longstab run -k \1",
-    r"run longstab\.fit\(\.\.\., k=(\d+)\)": r"use longstab fit -k \1",
-    r"run longstab\.select_k\(\.\.\.[^)]*\)": "use longstab run --select-k 1-6",
-    r"run longstab\.controls\(\.\.\.[^)]*\)": "use longstab run --controls",
-    r"n_starts=(\d+) in clusterer=longstab\.\w+\(\.\.\.\)": r"--n-starts \1, and --clusterer naming this one",
 }
 
 
 def respell(message: str, options: Iterable[str] = ()) -> str:
-    """A message of the library, with these options named as they are typed here."""
+    """An error or a warning of the library, with these options named as they are typed here."""
     for phrase, ours in _PHRASES.items():
         message = message.replace(phrase, ours)
-    for call, ours in _CALLS.items():
-        message = re.sub(call, ours, message)
     message = re.sub(r"\b(na_values|time|y)=\[([^]]*)\]", _with_values, message)
     message = re.sub(r"""\b(family|exposure|trials)=(['"])(\w+)\2""", r"--\1 \3", message)
     names = "|".join({"id", *(name for name in options if name.isidentifier())})
@@ -80,7 +59,7 @@ def say(args: Namespace, text: str) -> None:
     """Print a result as text, unless that was declined. A run must outlive a console that cannot show it."""
     if not (args.json or args.quiet):
         try:
-            print(printable(respell(text, vars(args))), flush=True)
+            print(printable(text), flush=True)
         except BrokenPipeError:
             drop_output()
 

@@ -6,8 +6,9 @@ from typing import Any
 
 import xarray as xr
 
-from longstab.results import by_clusterer, kind, settings
+from longstab.results import by_clusterer, read, settings
 from longstab.results.frames import subject_status
+from longstab.results.kinds import FitResult, StabilityResult
 from longstab.results.totals import with_totals
 from longstab.results.verdicts import verdicts
 
@@ -18,11 +19,12 @@ _SHORT |= {"share", "separation", "clusterer", "clusterer_i", "clusterer_j", "ri
 
 def facts(ds: xr.Dataset) -> dict[str, Any]:
     """A result of any kind: its summary, its settings, and each short variable as objects nested by its labels."""
-    shown = (with_totals(ds) if kind(ds) == "fit" else ds).drop_vars("fit_layout", errors="ignore")
+    result = read(ds)
+    shown = (with_totals(ds) if isinstance(result, FitResult) else ds).drop_vars("fit_layout", errors="ignore")
     found = {str(name): _nested(values) for name, values in shown.items() if set(values.dims) <= _SHORT}
-    if kind(ds) == "fit":
+    if isinstance(result, FitResult):
         found |= {"k": ds.sizes["cluster"], "parameters": ds.longstab.parameters().to_dict("records")}
-    if kind(ds) == "stability":
+    if isinstance(result, StabilityResult):
         found = {
             "n_subjects": ds.sizes["subject"],
             "k": ds.sizes["cluster"],

@@ -26,6 +26,7 @@ def _run(parser: argparse.ArgumentParser) -> None:
     arguments.add_simulations(parser)
     arguments.add_outside(parser)
     arguments.add_paper(parser)
+    parser.add_argument("--details", action="store_true", help="print the whole summary, as the report has it")
     add = parser.add_argument_group("long runs").add_argument
     add("--scheduler", metavar="ADDRESS", help="run the replicates on this Dask scheduler's workers")
     add_output(parser, "DIR", "for the result, the report and tables (default: %(default)s)", "longstab-result")
@@ -38,6 +39,7 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     arguments.add_model(parser)
     arguments.add_outside(parser)
     arguments.add_paper(parser)
+    parser.add_argument("--details", action="store_true", help="print the whole summary, as the report has it")
     add_output(parser, "DIR", "for the model, the report and tables (default: %(default)s)", "longstab-fit")
 
 

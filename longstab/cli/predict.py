@@ -15,11 +15,11 @@ from longstab.cli import files
 from longstab.cli.console import finish
 from longstab.cli.output import Output
 from longstab.panel import Schema
+from longstab.reporting.document import SHELL
+from longstab.reporting.summaries.predict import cautions
 from longstab.results import settings_of, with_fits
-from longstab.results.event import event_used
 from longstab.results.frames import posterior_columns, write_csv
 from longstab.results.observations import subject_index
-from longstab.results.prediction_summary import unplaced
 from longstab.results.text import counted
 
 
@@ -42,7 +42,7 @@ def predict(args: Namespace) -> None:
     target = output.write(lambda path: write_csv(table, path))
     reasons = predicted["left_out_reason"].to_series()
     lines = [f"Left out {counted(n, 'subject')}: {reason}." for reason, n in reasons.value_counts().items()]
-    lines += [*unplaced(predicted), *event_used(predicted)]
+    lines += cautions(predicted, SHELL)
     lines.append(f"Wrote the labels of {counted(len(table), 'subject')} to {target}")
     finish(args, "\n".join(lines), {"file": target, "n_subjects": len(table), "left_out": reasons.to_dict()})
 

@@ -15,6 +15,8 @@ from longstab.cli.analysis import Request, request
 from longstab.cli.console import progress, say
 from longstab.cli.derived import given_for
 from longstab.cli.study import Study, prepare
+from longstab.reporting.document import SHELL
+from longstab.reporting.summary import summary
 from longstab.results.text import counted
 
 MAIN_ONLY = "n_boot", "truth", "labels"
@@ -48,7 +50,7 @@ def run(args: Namespace) -> None:
         if candidates:
             progress(args, f"Comparing {len(candidates)} values of k ...")
             selection = longstab.select_k(asked.frame, k=candidates, **_options_of("select_k", args, asked))
-            say(args, f"{selection.longstab.summary()}\n")
+            say(args, f"{summary(selection, {}, SHELL)}\n")
             if chosen:
                 k, reason = choose_k(selection, candidates)
                 say(args, f"{reason}\n")

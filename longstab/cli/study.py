@@ -18,7 +18,12 @@ from longstab.cli.files import EVIDENCE, REPORT, RESULT, SUBJECTS, SUPPLEMENT, g
 from longstab.cli.output import Output
 from longstab.report import FIGURES, write_figures
 from longstab.reporting import paper
-from longstab.results import write_subjects
+from longstab.reporting.document import SHELL
+from longstab.reporting.findings import find
+from longstab.reporting.methods import methods
+from longstab.reporting.summary import summary
+from longstab.results import read, write_subjects
+from longstab.results.evidence import given_evidence
 from longstab.results.frames import write_csv
 from longstab.results.partition import judged_once
 
@@ -36,7 +41,7 @@ OUTPUTS = (
 def _refuse_other_command(command: str, folder: Path) -> None:
     """``run`` and ``fit`` write different files, so replacing one's result would leave its others beside the new."""
     try:
-        found = {"stability": "run", "fit": "fit"}.get(longstab.load(folder / RESULT).attrs["kind"], command)
+        found = {"stability": "run", "fit": "fit"}.get(read(longstab.load(folder / RESULT)).kind, command)
     except (ValueError, OSError):
         return
     if found != command:
@@ -74,13 +79,13 @@ class Study:
         finally:
             self.ds.longstab.save(self.folder / RESULT)
         write_subjects(self.ds, self.folder / SUBJECTS)
-        say(self.args, f"{self.ds.longstab.summary(**self.evidence)}\n")
+        say(self.args, f"{summary(self.ds, given_evidence(self.ds, **self.evidence), SHELL, self.args.details)}\n")
 
     def add(self, kind: str, result: xr.Dataset, shown: bool = True) -> None:
         self.evidence[kind] = result
         result.longstab.save(self.folder / EVIDENCE[kind])
         if shown:
-            say(self.args, f"{result.longstab.summary()}\n")
+            say(self.args, f"{summary(result, self.evidence, SHELL)}\n")
 
     def relate(self, data: pd.DataFrame) -> None:
         """To the variables that the clustering did not see."""
@@ -98,8 +103,9 @@ class Study:
         baseline = {"baseline": own.table("baseline", data=data, variables=args.baseline)} if args.baseline else {}
         for name, table in (paper.tables(self.ds, evidence) | baseline).items():
             write_csv(table, folder / TABLES[name], index=False)
-        (folder / METHODS).write_text(f"{own.methods(**evidence)}\n", "utf-8")
-        (folder / CHECKLIST).write_text(f"{own.checklist(**evidence, standard='grolts')}\n", "utf-8")
+        found = find(self.ds, given_evidence(self.ds, **evidence))
+        (folder / METHODS).write_text(f"{methods(found)}\n", "utf-8")
+        (folder / CHECKLIST).write_text(f"{paper.grolts_text(paper.grolts(found, SHELL))}\n", "utf-8")
         progress(args, "Writing the report ...")
         own.report(folder / REPORT, **evidence, **baseline, title=args.title)
         if args.figures:

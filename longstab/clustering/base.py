@@ -103,8 +103,13 @@ class Clusterer(Spec):
         return False
 
     @property
+    def random_effects(self) -> str:
+        """Which part of the basis has them, as in `GrowthMixture`'s `random`."""
+        return "none"
+
+    @property
     def covariance_model(self) -> str | None:
-        """How the classes share the covariance of their random effects, if they have any."""
+        """How the classes share the covariance of their random effects or features, if they have one."""
         return None
 
     @property
@@ -153,6 +158,10 @@ class Clusterer(Spec):
     def reading(self, data: object, panel: Panel) -> Self:
         """A copy that has read what it needs from the user's `data`, beyond what the `panel` holds."""
         return self
+
+    def search_description(self, k: int) -> Iterator[str]:
+        """Sentences for a methods paragraph, on how the fit of k clusters to all subjects was sought."""
+        return iter(())
 
     def columns_digest(self) -> str | None:
         """A fingerprint of what `reading` took, by which a checkpoint notices a change in it."""
@@ -203,6 +212,18 @@ class UnavailableClusterer(Clusterer):
 
     def describe(self) -> str:
         return self.description
+
+
+def describe_search(k: int, n_starts: int | None, tol: float, max_iter: int, costly: bool) -> Iterator[str]:
+    """The `search_description` of a mixture that is fitted by EM."""
+    search = Search(np.zeros(1, int), thorough=True)
+    if k > 1:
+        most, tolerance = search.budget(n_starts, k, costly).most, search.last_tolerance(tol)
+        yield (
+            f"To avoid local maxima, the EM algorithm was run briefly from up to {most:,} starts (k-means solutions, "
+            "and changes to the best fit so far). The best runs were continued until the mean log-likelihood changed "
+            f"by less than {tolerance:g}, for at most {max_iter:,} iterations."
+        )
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import numpy as np
 from longstab._checks import check_choice, check_count, check_number
 from longstab._typing import Floats
 from longstab.clustering import coordinates, geometry
-from longstab.clustering.base import Mixture
+from longstab.clustering.base import Mixture, describe_search
 from longstab.clustering.coordinates import MixtureCoordinates
 from longstab.clustering.terms import covariance_estimates, curve_estimates, membership_estimates
 from longstab.kernels import em
@@ -132,6 +132,22 @@ class GaussianMixture(NormalClasses):
 
     def describe(self) -> str:
         return f"Gaussian mixture ({self.covariance})" if self.covariance else "Gaussian mixture"
+
+    @property
+    def covariance_model(self) -> str | None:
+        return self.covariance
+
+    def assumptions(self) -> Iterator[str]:
+        words = {"VVV": "a full covariance matrix for each class", "EEE": "one full covariance matrix for all classes"}
+        yield f"The mixture had {words.get(str(self.covariance), 'the covariance structure')} ({self.covariance})."
+        if self.prior:
+            subjects = "one subject" if self.prior == 1 else f"{self.prior:g} subjects"
+            yield f"A prior with the weight of {subjects} kept the covariances from collapsing."
+        if self.metric != "coefficients":
+            yield f"That structure held in the {self.metric} metric."
+
+    def search_description(self, k: int) -> Iterator[str]:
+        return describe_search(k, self.n_starts, self.tol, self.max_iter, costly=False)
 
     def resolve(self, features: Sequence[Features], weights: Floats, k: int) -> tuple[Self, str | None]:
         if self.covariance == "auto":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -58,6 +59,9 @@ class KMeans(Clusterer):
     def describe(self) -> str:
         between = {"curve": "curves", "coefficients": "coefficients", "standardized": "standardised features"}
         return f"k-means (Euclidean distance between {between[self.metric]}, {self.n_starts} starts)"
+
+    def search_description(self, k: int) -> Iterator[str]:
+        yield "We kept the best of those starts, which came from k-means++."
 
     def _frame(self, features: Features, weights: Floats) -> Parameters:
         frame = frame_of(features.values, weights)

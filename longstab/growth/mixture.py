@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from longstab._checks import check_choice, check_count, check_number
 from longstab._typing import Floats
-from longstab.clustering.base import Mixture
+from longstab.clustering.base import Mixture, describe_search
 from longstab.families import Family
 from longstab.formulas import columns_in
 from longstab.growth.component import Component, Generators, Membership, Observed
@@ -164,6 +164,10 @@ class GrowthMixture(Mixture):
         return self.random != "none"
 
     @property
+    def random_effects(self) -> str:
+        return "line" if self.random == "all" and self.fits_rows else self.random
+
+    @property
     def covariance_model(self) -> str | None:
         return self.covariance if self.has_random_effects else None
 
@@ -195,6 +199,10 @@ class GrowthMixture(Mixture):
 
     def without_event(self) -> Self:
         return replace(self, event=None, hazard=None)
+
+    def search_description(self, k: int) -> Iterator[str]:
+        costly = bool(self.serial) or (self.fits_rows and self.has_random_effects)
+        return describe_search(k, self.n_starts, self.tol, self.max_iter, costly)
 
     def assumptions(self) -> Iterator[str]:
         for component in self.observed:

@@ -29,7 +29,7 @@ from longstab.null_models.panels import (
     panel_keys,
 )
 from longstab.null_models.significance import POWER_CONTROLS, against, rejections
-from longstab.null_models.wording import verdict
+from longstab.null_models.verdict import verdict
 from longstab.resampling.scheduler import Arrays, Scheduler
 from longstab.results import identity
 from longstab.statistics import adjusted_rand

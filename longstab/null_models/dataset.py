@@ -1,4 +1,4 @@
-"""What the results of `controls` and `select_k` share: described variables, settings, and the check for a slice."""
+"""What the results of `controls` and `select_k` share: described variables, and settings."""
 
 from __future__ import annotations
 
@@ -7,11 +7,9 @@ from typing import Any
 import xarray as xr
 
 from longstab.engine import Analysis
-from longstab.results import recorded, settings_of
+from longstab.results import recorded
 from longstab.results.fingerprints import data_fingerprint
-from longstab.results.kinds import KINDS, Simulated
-from longstab.results.summary import weighting
-from longstab.results.text import counted
+from longstab.results.kinds import KINDS
 from longstab.results.values import plain_index
 from longstab.results.variables import MEANINGS
 
@@ -38,28 +36,3 @@ def assemble(
     settings["left_out"] = {reason: int(count) for reason, count in panel.left_out.value_counts().items()}
     settings["unused_rows"] = {reason: int(count) for reason, count in panel.unused_rows.items() if count}
     return KINDS[kind].write(variables, coordinates, settings, data_fingerprint(panel))
-
-
-def require_whole(ds: xr.Dataset) -> None:
-    """Refuse a slice, since the conclusions that it still holds are about the whole."""
-    Simulated.of(ds).require_whole()
-
-
-def notes(ds: xr.Dataset) -> list[str]:
-    """Sentences on the fits, subjects and rows that did not count."""
-    lines = [*weighting(settings_of(ds))]
-    if (
-        "n_replicates" in ds
-        and (fewest := ds["n_replicates"].where(lambda n: n > 0).min().item()) < settings_of(ds).n_boot
-    ):
-        lines.append(f"Stability rests on {fewest:g} replicates where those settle it. For more, give n_boot.")
-    if failed := int(ds["n_failed"].sum()):
-        lines.append(f"{failed:,} of {counted(int(ds['n_fits'].sum()), 'fit')} failed, and count as one cluster.")
-    if n_outliers := int(ds["outlier"].sum()):  # Without their ids, since this text goes into reports to publish.
-        lines.append(f"Kept out of all fitting: {counted(n_outliers, 'outlier')}, marked in ds.outlier.")
-    omitted = Simulated.of(ds).omissions
-    for reasons, title, noun in (omitted.left_out, "Left out", "subject"), (omitted.unused_rows, "Not used", "row"):
-        if reasons:
-            each = "; ".join(f"{reason}: {count:,}" for reason, count in reasons.items())
-            lines.append(f"{title}: {counted(sum(reasons.values()), noun)} ({each}).")
-    return lines

@@ -14,7 +14,7 @@ from longstab.plotting.canvas import Canvas, among, expect, name_rows, row_heigh
 from longstab.plotting.partition import Numbering, cluster_keys, method_labels
 from longstab.plotting.style import GREY, INK, MARKERS, cluster_colour, dot, line, plain
 from longstab.results import by_clusterer, current, settings_of
-from longstab.results.reporting import given_evidence
+from longstab.results.evidence import given_evidence
 
 TITLES = {"ari": "adjusted Rand index", "jaccard": "Jaccard index, by cluster"}
 Interval = tuple[Floats, str, str]  # values, colour, marker

@@ -8,7 +8,6 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from longstab.auxiliary.dependence import LEVEL
 from longstab.auxiliary.external.dataset import in_shape
 from longstab.plotting.canvas import Canvas, across, chosen, expect, name_rows, row_heights, title
 from longstab.plotting.partition import cluster_keys
@@ -16,6 +15,7 @@ from longstab.plotting.style import GREY, INK, REPRESENTATION, SMALL, cluster_co
 from longstab.results.kinds import ExternalResult
 from longstab.results.names import cluster_names
 from longstab.results.text import listed
+from longstab.statistics.sequential import LEVEL
 
 MODELS = {
     "classes": ("cluster labels", REPRESENTATION, "s"),

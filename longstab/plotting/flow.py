@@ -18,7 +18,6 @@ from longstab.plotting.canvas import Canvas, chosen
 from longstab.plotting.partition import Numbering, cluster_keys, shown
 from longstab.plotting.style import INK, SMALL, cluster_colour, plain
 from longstab.results import current, settings_of
-from longstab.results.models import is_group_based
 from longstab.results.partition import recommended
 from longstab.results.text import listed, percent
 from longstab.statistics import adjusted_rand, align, cross_tabulate
@@ -64,7 +63,7 @@ def _rivals(ds: xr.Dataset, representation: str) -> tuple[list[str], Ints, str]:
     align(labels, own, ds.sizes["cluster"])
     pairs = zip(ds["rival"].values[order], ds["rival_representation"].values[order], strict=True)
     names = [f"{rival} on {name}" for rival, name in pairs]
-    clusterer = "group_based" if is_group_based(settings) else settings.clusterer.type
+    clusterer = settings.model.short_name if settings.model.models_visits else settings.clusterer.type
     names.insert(1, "your labels" if settings.given_labels else f"{clusterer} on {representation}")
     failed = "" if fitted.all() else f" {listed(ds['rival'].values[~fitted])} failed."
     return names, np.insert(labels, 1, own, axis=0), f"The others were fitted once, on all subjects.{failed}"

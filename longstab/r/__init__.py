@@ -5,6 +5,5 @@ from longstab.r.export import to_r
 from longstab.r.function import Function
 from longstab.r.lme4 import compare_lme4
 from longstab.r.mclust import Mclust
-from longstab.r.wording import describe
 
-__all__ = ["Function", "Mclust", "compare_lme4", "compare_mclust", "describe", "to_r"]
+__all__ = ["Function", "Mclust", "compare_lme4", "compare_mclust", "to_r"]

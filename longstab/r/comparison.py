@@ -17,9 +17,10 @@ from longstab.engine.options import takes
 from longstab.engine.runner import NestedFits
 from longstab.parameters import FAILED
 from longstab.r.mclust import Mclust, MclustFit
-from longstab.r.optima import SAME_HEIGHT, GaussianLikelihood, explain
+from longstab.r.optima import GaussianLikelihood, explain
 from longstab.r.process import versions
-from longstab.r.wording import NO_FIT_REMEDY
+from longstab.reporting.summaries.compare_lme4 import SAME_HEIGHT
+from longstab.reporting.summaries.compare_mclust import NO_FIT_REMEDY
 from longstab.resampling import streams
 from longstab.resampling.draws import evaluated_subjects
 from longstab.resampling.parallel import map_tasks

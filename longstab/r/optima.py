@@ -18,11 +18,11 @@ from longstab.mixture.shares import SharesPart
 from longstab.parameters import Parameters
 from longstab.r.mclust import MclustFit
 from longstab.r.process import call
+from longstab.reporting.summaries.compare_lme4 import SAME_HEIGHT
 from longstab.representations import Features
 from longstab.statistics import adjusted_rand
 
 MAX_STEPS = 20_000
-SAME_HEIGHT = 0.01  # Log-likelihoods that are closer count as equal.
 LEAST_SPREAD = 1e-6  # A class with less than this share of the total variance, in some direction, is degenerate.
 
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator, Mapping
-from itertools import groupby, zip_longest
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -13,30 +11,43 @@ import pandas as pd
 from longstab.report.figures import plots
 from longstab.report.images import Picture, pictures
 from longstab.report.material import ReportInputs
+from longstab.reporting import document
+from longstab.reporting.advice import WRITE_UP, next_step
+from longstab.reporting.curves import cluster_tables
+from longstab.reporting.details import details
 from longstab.reporting.paper import tables
-from longstab.results.headline import headline
-from longstab.results.text import without_advice
+from longstab.reporting.paper.outside_tables import publishable
+from longstab.reporting.summary import describe, headline
 
 # A heading, and the names of its summaries, figures and tables, in order. One with none of them is left out.
 OUTLINE = {
     "clusters": (
         "The clusters",
-        ["classes", "survival", "trajectories", "table classification", "table parameters", "table baseline"],
+        [
+            "clusters",
+            "classes",
+            "survival",
+            "trajectories",
+            "table classification",
+            "table parameters",
+            "table baseline",
+        ],
     ),
     "trust": (
         "How far to trust them",
-        ["summary", "agreement", "budget", "heatmaps", "flow_representations", "flow_clusterers", "subject"],
+        ["details", "agreement", "budget", "heatmaps", "flow_representations", "flow_clusterers", "subject"],
     ),
     "k": ("How many", ["table k", "each_k", "select_k", "summary select_k"]),
     "controls": ("Classes or a continuum", ["summary controls", "gap", "power"]),
     "predictors": ("Who is in which cluster", ["summary predictors", "table predictors"]),
     "external": ("Outside evidence", ["table effects", "external", "summary external"]),
+    "replicate": ("In another cohort", ["table replication", "replication", "summary replicate"]),
 }
 SHARED_DECIMALS, MOST_DECIMALS = 3, 6
 LARGEST_PLAIN = 1e9
 
 
-class Table(NamedTuple):
+class PageTable(NamedTuple):
     title: str
     note: str
     headings: list[str]
@@ -44,7 +55,7 @@ class Table(NamedTuple):
     rows: list[tuple[str, ...]]
 
 
-Part = str | Table | Picture
+Part = str | PageTable | Picture
 
 
 class Section(NamedTuple):
@@ -54,21 +65,23 @@ class Section(NamedTuple):
 
 
 def finding(material: ReportInputs) -> dict[str, str]:
-    """The summary's opening. Its next step is for the author, and is none once it is to write this page."""
-    entries = headline(material.ds, material.evidence)
-    if not material.subjects or ".report(" in entries["Next"]:
+    """The short summary. Its next step is for the author, and is none once it is to write this page."""
+    entries = headline(material.found, material.audience)
+    if not material.subjects or next_step(material.found).name == WRITE_UP:
         del entries["Next"]
     return entries
 
 
 def sections(material: ReportInputs, baseline: pd.DataFrame | None) -> list[Section]:
     frames = tables(material.ds, material.evidence) | ({} if baseline is None else {"baseline": baseline})
-    parts: dict[str, list[Part]] = {name: [picture] for name, picture in pictures(plots(material)).items()}
+    if "baseline" in frames and not material.subjects:
+        frames["baseline"] = publishable(frames["baseline"])
+    audience = material.audience
+    blocks = {"clusters": cluster_tables(material.found), "details": details(material.found, audience)}
+    blocks |= {f"summary {name}": iter(describe(each, audience)) for name, each in material.evidence.items()}
+    parts: dict[str, list[Part]] = {name: list(_parts(each)) for name, each in blocks.items()}
+    parts |= {name: [picture] for name, picture in pictures(plots(material)).items()}
     parts |= {f"table {name}": [table(frame, name.capitalize())] for name, frame in frames.items()}
-    # The columns in these summaries would only repeat the tables.
-    tabulated = "summary predictors", *([] if material.has_replicates else ["summary"])
-    for name, text in _summaries(material).items():
-        parts[name] = [each for each in summary_parts(text) if not (isinstance(each, Table) and name in tabulated)]
     every = (
         Section(name, heading, [part for each in contents for part in parts.get(each, [])])
         for name, (heading, contents) in OUTLINE.items()
@@ -76,34 +89,30 @@ def sections(material: ReportInputs, baseline: pd.DataFrame | None) -> list[Sect
     return [section for section in every if section.parts]
 
 
-def _summaries(material: ReportInputs) -> Mapping[str, str]:
-    """Of the evidence, and of the result what follows the opening."""
-    own = material.ds.longstab.summary(ids=material.subjects).partition("\n\n")[2]
-    every = {"summary": own} | {f"summary {name}": each.longstab.summary() for name, each in material.evidence.items()}
-    return {name: without_advice(text, material.evidence) for name, text in every.items()}
+def _parts(blocks: Iterable[document.Block]) -> Iterator[Part]:
+    for block in blocks:
+        match block:
+            case document.Table(columns, caption):
+                yield from filter(None, [caption])
+                yield PageTable(
+                    "", "", list(columns), [False] * len(columns), list(zip(*columns.values(), strict=True))
+                )
+            case document.Items(lines):
+                yield from lines
+            case document.Entry(heading, text):
+                yield f"{heading}: {text}"
+            case _:
+                yield block
 
 
-def summary_parts(summary: str) -> Iterator[str | Table]:
-    """A summary has a paragraph on each line. It indents its lists, and its tables, whose columns two spaces part."""
-    for indented, run in groupby(summary.splitlines(), lambda line: line.startswith(" ")):
-        lines = list(run)
-        ink = "".join("x" if "".join(place).strip() else " " for place in zip_longest(*lines, fillvalue=" "))
-        columns = [slice(*found.span()) for found in re.finditer("x+( x+)*", ink)]
-        if indented and len(columns) > 1:
-            headings, *rows = (tuple(line[column].strip() for column in columns) for line in lines)
-            yield Table("", "", list(headings), [False] * len(columns), rows)
-        else:
-            yield from (line.strip() for line in lines if line)
-
-
-def table(frame: pd.DataFrame, title: str) -> Table:
+def table(frame: pd.DataFrame, title: str) -> PageTable:
     columns = [column for _, column in frame.items()]
     numeric = [column.dtype.kind in "fiu" for column in columns]
     cells = [
         _numbers(column) if is_numeric else _texts(column) for column, is_numeric in zip(columns, numeric, strict=True)
     ]
     title, note = frame.attrs.get("title", title), frame.attrs.get("note", "")
-    return Table(title, note, list(map(str, frame.columns)), numeric, list(zip(*cells, strict=True)))
+    return PageTable(title, note, list(map(str, frame.columns)), numeric, list(zip(*cells, strict=True)))
 
 
 def _texts(column: pd.Series) -> list[str]:

@@ -6,17 +6,19 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 import xarray as xr
 
-from longstab.parameters import FAILED
 from longstab.plotting.heatmaps import MOST_NAMED
-from longstab.report.material import FEWEST_PUBLISHED, ReportInputs
+from longstab.report.material import ReportInputs
+from longstab.reporting.paper.outside_tables import FEWEST_PUBLISHED
+from longstab.results import terms_of
 
 # Every name that a figure may have.
 FIGURES = (
     *("classes", "survival", "trajectories", "each_k"),
     *("agreement", "budget", "heatmaps", "flow_representations", "flow_clusterers", "subject"),
-    *("select_k", "gap", "power", "external"),
+    *("select_k", "gap", "power", "external", "replication"),
 )
 MOST_OUTCOMES = 6
 
@@ -29,7 +31,7 @@ class Plot(NamedTuple):
 
 
 def plots(material: ReportInputs) -> list[Plot]:
-    replicates = _of_replicates(material) if material.has_replicates else ()
+    replicates = _of_replicates(material) if material.found.stability else ()
     return [*_of_classes(material), *replicates, *_of_evidence(material)]
 
 
@@ -61,7 +63,8 @@ def _of_classes(material: ReportInputs) -> Iterator[Plot]:
             ds.longstab.plot_survival,
         )
     if material.subjects:
-        doubt = " A subject is ambiguous unless 90% of the replicates give it the same label." * material.has_replicates
+        doubt = " A subject is ambiguous unless 90% of the replicates give it the same label."
+        doubt = doubt if material.found.stability else ""
         yield Plot(
             "trajectories",
             "Individual trajectories",
@@ -79,7 +82,7 @@ def _of_classes(material: ReportInputs) -> Iterator[Plot]:
 
 
 def _of_replicates(material: ReportInputs) -> Iterator[Plot]:
-    ds, controls, given = material.ds, material.evidence.get("controls"), material.has_given_labels
+    ds, controls, given = material.ds, material.evidence.get("controls"), material.found.is_given
     whose = " These are the replicates of the built-in method, not of the one that made the labels." * given
     yield Plot(
         "agreement",
@@ -89,6 +92,9 @@ def _of_replicates(material: ReportInputs) -> Iterator[Plot]:
         + whose,
         partial(ds.longstab.plot_agreement, controls if _has(controls, "control_ari") else None),
     )
+    if not any(ds[f"mean_{term}_variance"] > 0 for term in terms_of(ds)):
+        yield from _flows(material)  # Every refit of every method finds one partition, so the rest would be blank.
+        return
     yield Plot(
         "budget",
         "Where the uncertainty comes from",
@@ -104,15 +110,7 @@ def _of_replicates(material: ReportInputs) -> Iterator[Plot]:
             f"together, so that crisp blocks are stable clusters. The others show whom each source unsettles.{whose}",
             ds.longstab.plot_heatmaps,
         )
-    varied = {"representation": ds.sizes["representation"] > 1 and not given}
-    varied["clusterer"] = "clusterer" in ds.dims or ("rival" in ds.dims and bool((ds["rival_status"] != FAILED).any()))
-    for across in filter(varied.get, varied):
-        yield Plot(
-            f"flow_{across}s",
-            f"From one {across} to the next",
-            "Blocks are clusters, with their sizes. Darker ribbons are subjects whose cluster changes.",
-            partial(ds.longstab.plot_flow, across=across),
-        )
+    yield from _flows(material)
     if material.subjects:
         outcomes, cut = _outcomes(ds)
         yield Plot(
@@ -121,6 +119,23 @@ def _of_replicates(material: ReportInputs) -> Iterator[Plot]:
             "The same visits in every column, with the curve that each representation fits to them. A label frequency "
             f"is a share of replicates, not a posterior probability.{cut}",
             partial(ds.longstab.plot_subject, outcome=outcomes),
+        )
+
+
+def _flows(material: ReportInputs) -> Iterator[Plot]:
+    """Only where some subject moves."""
+    ds, found = material.ds, material.found
+    between_clusterers = ds.get("between_clusterer_ari", 1)
+    moves = {
+        "representation": not found.is_given and bool((found.reported.member["between_ari"] < 1).any()),
+        "clusterer": any(rival.n_moved for rival in found.rivals) or bool(np.any(between_clusterers < 1)),
+    }
+    for across in filter(moves.get, moves):
+        yield Plot(
+            f"flow_{across}s",
+            f"From one {across} to the next",
+            "Blocks are clusters, with their sizes. Darker ribbons are subjects whose cluster changes.",
+            partial(ds.longstab.plot_flow, across=across),
         )
 
 
@@ -162,3 +177,12 @@ def _of_evidence(material: ReportInputs) -> Iterator[Plot]:
             "labels predict better than continuous scores do (left).",
             evidence["external"].longstab.plot_external,
         )
+    if replication := evidence.get("replicate"):
+        sizes = replication["class_share"] * replication["n_subjects"]
+        if material.subjects or sizes.min() >= FEWEST_PUBLISHED:
+            yield Plot(
+                "replication",
+                "Both cohorts' classes",
+                "The classes of this cohort beside those found afresh in the other, over the times that they share.",
+                replication.longstab.plot_classes,
+            )

@@ -17,8 +17,8 @@ from longstab.plotting.style import cluster_colour
 from longstab.report.contents import finding, sections
 from longstab.report.material import ReportInputs, gather
 from longstab.report.subjects import subject_table
+from longstab.reporting.methods import methods
 from longstab.reporting.paper import grolts
-from longstab.results import settings_of
 from longstab.results.partition import judged_once
 from longstab.results.text import counted, listed
 
@@ -51,7 +51,7 @@ def _render(material: ReportInputs, title: str | None, baseline: pd.DataFrame | 
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    ds, evidence, settings = material.ds, material.evidence, settings_of(material.ds)
+    ds, settings = material.ds, material.found.settings
     return environment.from_string(template).render(
         title=title or f"Clusters of {listed(settings.schema.y, 3)} over {settings.schema.time}",
         style=style,
@@ -61,9 +61,9 @@ def _render(material: ReportInputs, title: str | None, baseline: pd.DataFrame | 
         finding=finding(material),
         sections=sections(material, baseline),
         subjects=subject_table(material) if material.subjects else None,
-        checklist=grolts(ds, evidence),
+        checklist=grolts(material.found, material.audience),
         left_out=_left_out(material),
-        methods=str(ds.longstab.methods(**evidence)),
+        methods=str(methods(material.found)),
         version=settings.versions["longstab"],
     )
 

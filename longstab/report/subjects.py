@@ -70,10 +70,10 @@ def subject_table(material: ReportInputs) -> SubjectTable:
     if not (posterior := frame.filter(regex="^posterior_")).columns.empty:
         columns.append(Column("", "posterior", "number", _numbers(posterior.max(axis=1), 2)))
     columns.append(Column("", "visits", "number", _numbers(frame["n_visits"], 0)))
-    if material.has_given_labels:
+    if material.found.is_given:
         guide = GUIDES["labels"]
         columns.append(Column("", "support", "number", _numbers(frame["support"], 2)))
-    elif material.has_replicates:
+    elif material.found.stability:
         guide = GUIDES["stability"]
         if is_named(ds):
             names = cluster_names(ds.sel(material.partition.index))

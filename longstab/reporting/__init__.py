@@ -1,1 +1,1 @@
-"""What a result found, as data, and the summaries, methods paragraph, tables and checklist that render it."""
+"""What was found, and all the prose and tables that say so. `findings` holds the numbers, and the rest renders them."""

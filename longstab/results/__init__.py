@@ -8,7 +8,6 @@ from longstab.results.runs import panel_of, replicates_of, run_of, runs_of
 from longstab.results.slicing import (
     current,
     kind,
-    own_settings,
     select,
     terms_of,
     with_fits,
@@ -30,7 +29,6 @@ __all__ = [
     "matched_labels",
     "needs_model",
     "one_clusterer",
-    "own_settings",
     "pairs",
     "panel_of",
     "pooled_frequency",

@@ -15,14 +15,14 @@ import xarray as xr
 from longstab import statistics
 from longstab._files import replacing
 from longstab._typing import Bools, Floats, Ints
-from longstab.results.kinds import settings_of
+from longstab.results.kinds import Prediction, read, settings_of
 from longstab.results.measures import SETTLED, pair_source
 from longstab.results.members import matched_labels, pooled_frequency
 from longstab.results.names import cluster_names, named_columns
 from longstab.results.observations import subject_index, visit_counts
 from longstab.results.pairwise import EAGER_LIMIT, PairSource
 from longstab.results.partition import Reported, reported
-from longstab.results.slicing import current, kind, terms_of, with_subjects
+from longstab.results.slicing import current, terms_of, with_subjects
 from longstab.results.verdicts import is_given
 from longstab.statistics.pairs import ALL_PAIRS_LIMIT, TIE, PairDesign, Tile, dominates, weighted
 
@@ -100,12 +100,12 @@ def _support(ds: xr.Dataset) -> Floats:
 
 def subjects(ds: xr.Dataset) -> pd.DataFrame:
     """A row for each subject, the least stable first."""
-    if kind(ds) == "predict":
+    if isinstance(read(ds), Prediction):
         return _new_subjects(ds)
     own = reported(with_subjects(ds))
     ds, fit = own.whole, own.fit
     columns: dict[str, Any] = {"label": fit["labels"].values, **_posteriors(fit)}
-    if kind(ds) == "fit":
+    if own.verdict is None:
         doubt = -fit["model_posterior"].values.max(axis=1)
     elif is_given(ds):
         doubt, columns = -_support(ds), {"status": subject_status(ds), **columns, "support": _support(ds)}
@@ -114,7 +114,7 @@ def subjects(ds: xr.Dataset) -> pd.DataFrame:
         doubt, columns = sum(terms.values()), {"status": subject_status(ds), **columns, **terms}
     columns |= {"n_visits": visit_counts(ds, ds.sizes["subject"]), "outlier": ds["outlier"].values}
     columns["penalised"] = own.member["penalised"].values.any(axis=0)
-    each = _method_columns(own) if kind(ds) == "stability" else {}
+    each = _method_columns(own) if own.verdict else {}
     frame = pd.DataFrame(columns | each, subject_index(ds, own.settings.schema))
     frame = named_columns(frame, fit, ["label", *(name for name in each if name.startswith("label_"))])
     frame.attrs["representation"] = own.partition.representation

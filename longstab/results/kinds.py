@@ -125,12 +125,17 @@ class Result:
 
     @classmethod
     def of(cls, ds: xr.Dataset, asker: str = "This") -> Self:
-        """The reader of a result of this kind or sort. Every method that does not apply to a result says so here."""
+        """The reader of a result of this kind or sort."""
         if isinstance(result := read(ds), cls):
             return result
+        raise cls.refusal(result, asker)
+
+    @classmethod
+    def refusal(cls, result: Result, asker: str) -> ValueError:
+        """The one way in which a method says that it does not apply to a result."""
         functions = " or ".join(each.function for each in KINDS.values() if issubclass(each, cls))
         remedy = f" {result.limitation}" if result.limitation else ""
-        raise ValueError(f"{asker} needs a result of {functions}, but the Dataset is from {result.function}.{remedy}")
+        return ValueError(f"{asker} needs a result of {functions}, but the Dataset is from {result.function}.{remedy}")
 
     @classmethod
     def write(

@@ -41,6 +41,11 @@ class ExternalSettings:
     event: str | None = None  # With a time to an event, the name of its status. `outcome` is that of its time.
 
     @property
+    def name(self) -> str:
+        """Of the outcome. A time to an event goes by its event."""
+        return self.event or self.outcome
+
+    @property
     def effect(self) -> str:
         return {"continuous": "difference in means", "survival": "log hazard ratio"}.get(self.kind, "log odds ratio")
 

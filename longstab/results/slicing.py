@@ -48,11 +48,6 @@ def terms_of(ds: xr.Dataset) -> tuple[str, ...]:
     return TERMS if "clusterer" in ds.dims else TERMS[:2]
 
 
-def own_settings(ds: xr.Dataset, form: type[recorded.Form]) -> recorded.Form:
-    """The settings that are peculiar to a kind of result, in one of the forms of `longstab.results.options`."""
-    return recorded.read(form, settings(ds))
-
-
 def with_fits(ds: xr.Dataset) -> xr.Dataset:
     """A result of `stability` or `fit`, with or without its data, in the shape of the first."""
     if isinstance(WithFits.of(ds), StabilityResult):

@@ -1,21 +1,15 @@
-"""Text that prints as itself, and the small change of wording."""
+"""Text that prints as itself, and numbers and lists as a sentence has them."""
 
 from __future__ import annotations
 
 import html
 import re
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from longstab._typing import Ints
-
-# What summaries say of a function that has yet to be run. `without_advice` takes it out again.
-SEE_SELECT_K, SEE_EXTERNAL = ": see longstab.select_k", ": see longstab.external"
-WHAT_CONTROLS_DO = " longstab.controls runs this pipeline on populations without classes."
-RUN_CONTROLS = " Run longstab.controls at the chosen k before speaking of classes."
-_ADVICE = {SEE_SELECT_K: "select_k", SEE_EXTERNAL: "external", WHAT_CONTROLS_DO: "controls", RUN_CONTROLS: "controls"}
 
 
 class Text(str):
@@ -54,6 +48,8 @@ def figure(value: float, digits: int = 3) -> str:
 
 
 def p_phrase(p_value: float) -> str:
+    if np.isnan(p_value):
+        return "p undefined"
     return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
 
 
@@ -62,19 +58,9 @@ def unquoted(formula: str) -> str:
     return re.sub(r"""\bQ\((['"])(.*?)\1\)""", r"\2", formula)
 
 
-def without_advice(text: str, done: Container[str]) -> str:
-    """A summary that no longer recommends the functions whose results are at hand."""
-    for advice, function in _ADVICE.items():
-        text = text.replace(advice, "") if function in done else text
-    return text
-
-
 def sizes_of(sizes: Ints) -> str:
     return "/".join(map(str, sizes)) if len(sizes) <= 6 else f"{sizes.min()} to {sizes.max()}"
 
 
-def table(columns: Mapping[str, Sequence[str]]) -> list[str]:
-    """Indented lines with the columns aligned."""
-    cells = [[heading, *values] for heading, values in columns.items()]
-    padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in cells]
-    return ["  " + "  ".join(row).rstrip() for row in zip(*padded, strict=True)]
+def by_reason(counts: Mapping[Any, int]) -> str:
+    return "; ".join(f"{reason}: {count:,}" for reason, count in counts.items() if count)

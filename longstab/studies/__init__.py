@@ -2,6 +2,5 @@
 
 from longstab.studies.driver import study
 from longstab.studies.tables import table
-from longstab.studies.wording import describe
 
-__all__ = ["describe", "study", "table"]
+__all__ = ["study", "table"]

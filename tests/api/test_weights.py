@@ -70,8 +70,8 @@ def test_within_strata_it_is_the_variance_of_a_stratified_cluster_sample():
     found = model.longstab.parameters()[:2]
     np.testing.assert_allclose(found.se, np.sqrt(variance), rtol=1e-4)
     np.testing.assert_allclose((found.high - found.estimate) / found.se, stats.t.ppf(0.975, 30 - 4))
-    assert "sandwich over groups (site) within strata (region)" in model.longstab.summary()
-    assert "Log pseudo-likelihood" in model.longstab.summary()
+    assert "sandwich over groups (site) within strata (region)" in model.longstab.summary(details=True)
+    assert "Log pseudo-likelihood" in model.longstab.summary(details=True)
 
 
 def test_a_constant_factor_changes_nothing_and_draws_ignore_the_weights():
@@ -100,7 +100,7 @@ def test_a_saved_result_keeps_its_weights_and_new_subjects_need_none(tmp_path):
     )
     np.testing.assert_allclose(ds.longstab.parameters().se, fit(weights="w", strata="region").longstab.parameters().se)
     np.testing.assert_array_equal(ds.longstab.predict(SURVEY[list(COLUMNS)]).labels, ds.labels)
-    assert "pseudo-likelihood" in ds.longstab.summary()
+    assert "pseudo-likelihood" in ds.longstab.summary(details=True)
     assert "pseudo-likelihood" in ds.longstab.methods()
 
 

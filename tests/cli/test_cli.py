@@ -223,20 +223,6 @@ def test_messages_name_options_as_they_are_typed():
     assert respell("The text 'y= 3' and fraction=.5 stay.", options) == "The text 'y= 3' and fraction=.5 stay."
 
 
-@pytest.mark.parametrize(
-    ("call", "command"),
-    [
-        ('stability(..., clusterer="all")', "run --clusterer all"),
-        ('stability(..., clusterer=["auto", "all"])', "run --clusterer auto all"),
-        ("stability(..., k=3)", "run -k 3"),
-        ("fit(..., k=1)", "fit -k 1"),
-        ('controls(..., clusterer="growth", k=2)', "run --controls"),
-    ],
-)
-def test_the_next_step_is_a_command(call, command):
-    assert respell(f"Next: run longstab.{call} to see.") == f"Next: use longstab {command} to see."
-
-
 @pytest.mark.slow
 def test_a_checkpoint_resumes_to_the_same_result(no_figures, expected, capsys):
     for out in "first", "second":

@@ -29,7 +29,7 @@ def expected():
 
 
 def test_fit_writes_what_the_library_gives(expected, capsys):
-    assert main(FIT) == 0
+    assert main([*FIT, "--details"]) == 0
     printed = capsys.readouterr().out
     assert f"Log-likelihood {expected.log_likelihood.item():.2f}" in printed
     assert "use longstab run -k 2 to see" in " ".join(printed.split())
@@ -86,7 +86,7 @@ def test_a_family_and_an_exposure_reach_the_fit_and_its_predictions():
 
 @pytest.mark.slow
 def test_families_by_outcome_and_the_remedy_as_it_is_typed(capsys):
-    assert main(RUN) == 0
+    assert main([*RUN, "--details"]) == 0
     assert "With --family normal, the values" in capsys.readouterr().out
     assert main([*RUN, "--family", "weight=normal", "--overwrite"]) == 0
     assert longstab.results.settings_of(longstab.load("longstab-result/result.nc")).families == {}

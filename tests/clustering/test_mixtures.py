@@ -213,4 +213,4 @@ def test_dropouts_are_no_class_by_default_and_are_flagged_where_they_become_one(
     assert run(frame, truth="dropped_out").recovery.max() < 0.05
     two_step = run(frame, truth="dropped_out", clusterer="gmm")
     assert two_step.recovery.max() > 0.5
-    assert "follow the number of visits" in two_step.longstab.summary()
+    assert "follow the number of visits" in two_step.longstab.summary(details=True)

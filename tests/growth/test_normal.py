@@ -189,7 +189,7 @@ def test_every_option_works_through_a_saved_run(tmp_path):
     np.testing.assert_array_equal(ds.longstab.extend(2).boot_labels, run(frame, n_boot=4, **options).boot_labels)
     assert ds.longstab.parameters().replicate_sd.notna().all()
     for phrase in "proportional", "subject-specific", "serial correlation", "effects of dose", "adjusted for age":
-        assert phrase in ds.longstab.summary()
+        assert phrase in ds.longstab.summary(details=True)
 
 
 @pytest.mark.parametrize(

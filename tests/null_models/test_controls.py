@@ -128,7 +128,7 @@ def test_a_typo_is_no_gap_and_no_subject_goes_unmentioned():
     ds = run(frame, p_value_only=True)
     assert ds["p_value"] > 0.05
     assert ds["position"].isnull().all("representation").values.tolist() == [True] + [False] * 148
-    assert "1 outlier, marked" in ds.longstab.summary()
+    assert "1 outlier." in ds.longstab.summary()
     assert "Left out: 1 subject" in ds.longstab.summary()
 
 

@@ -183,7 +183,7 @@ def test_the_budgets_errors_are_the_summarys_and_within_its_axis():
     ds = build(made_up_run(n=12, m=2, n_boot=20))
     ax = ds.longstab.plot_budget("overall")
     low, high = points(ax, "error")[:, 0].reshape(-1, 2).T
-    assert all(f"± {error:.4f}" in ds.longstab.summary() for error in (high - low) / 2)
+    assert all(f"± {error:.4f}" in ds.longstab.summary(details=True) for error in (high - low) / 2)
     assert high.max() < ax.get_xlim()[1]
 
 

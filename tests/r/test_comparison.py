@@ -5,7 +5,7 @@ from scipy.stats import multivariate_normal
 from sklearn.metrics import adjusted_rand_score
 
 import longstab
-from longstab.r import Mclust, compare_lme4, compare_mclust, describe
+from longstab.r import Mclust, compare_lme4, compare_mclust
 
 pytestmark = [pytest.mark.usefixtures("bridge"), pytest.mark.slow]
 
@@ -68,7 +68,7 @@ def test_clear_classes_agree_in_everything():
     assert (both.ari, both.disagreement, both.higher, both.coclustering_difference) == (1, "none", "equal", 0)
     for name in "class_share", "class_mean", "class_covariance":
         np.testing.assert_allclose(*both[name], atol=1e-6)
-    assert "are the same for raw" in describe(both)
+    assert "are the same for raw" in both.longstab.summary()
 
 
 def test_a_strong_prior_is_named_as_the_cause():
@@ -77,7 +77,7 @@ def test_a_strong_prior_is_named_as_the_cause():
     both = compared(x, "VVV", prior=60)
     assert (both.disagreement, both.higher) == ("prior", "mclust")
     assert both.prior_difference < -1
-    assert "the prior moves some subjects" in describe(both)
+    assert "the prior moves some subjects" in both.longstab.summary()
     assert compared(x, "VVV", prior=0, mclust_prior=True).prior_difference > 0
 
 
@@ -86,7 +86,7 @@ def test_another_optimum_is_named_as_the_cause():
     x = np.random.default_rng(0).normal(np.repeat([0, 30, 40], [300, 10, 10]))[:, None]
     both = compared(x, "EEE", k=3, screen_outliers=False)
     assert (both.disagreement, both.higher) == ("optimum", "longstab")
-    assert f"longstab's is higher by {both.optimum_difference.item():.2f}." in describe(both)
+    assert f"longstab's is higher by {both.optimum_difference.item():.2f}." in both.longstab.summary()
 
 
 def test_other_arithmetic_is_named_as_the_cause():
@@ -94,7 +94,7 @@ def test_other_arithmetic_is_named_as_the_cause():
 
     both = compared(load_iris().data, "VVE", k=3, prior=0)
     assert (both.disagreement, both.higher) == ("arithmetic", "longstab")
-    assert "as if the volumes were equal" in describe(both)
+    assert "as if the volumes were equal" in both.longstab.summary()
 
 
 def test_auto_makes_mclusts_choice_on_the_irises():
@@ -121,7 +121,7 @@ def test_failed_draws_are_counted_and_told():
     x = np.random.default_rng(0).normal(np.repeat([[0, 0], [8, 8]], 20, axis=0))
     both = compared(x, "VVV", draws=[np.arange(40), np.repeat([0, 1, 38, 39], 10)])
     assert both.n_failed.values.tolist() == [0, 1]
-    assert "Draws without a fit by mclust: 1 for raw" in describe(both)
+    assert "Draws without a fit by mclust: 1 for raw" in both.longstab.summary()
     with pytest.raises(ValueError, match="mclust found no Gaussian mixture"):
         compared(x[np.repeat([0, 1, 38, 39], 10)], "VVV")
 
@@ -132,8 +132,8 @@ def test_a_representation_that_mclust_cannot_fit_is_reported_and_the_rest_compar
     both = compare_mclust(visits, **options, representation_weights=weights, rng=0)
     (lost,) = both.representation.values[both.disagreement == "no fit"].tolist()
     assert both.ari.isnull().sum() == 1
-    assert f"Not compared: {lost}. mclust found no" in describe(both)
-    assert "nan" not in describe(both) + describe(both.sel(representation=lost))
+    assert f"Not compared: {lost}. mclust found no" in both.longstab.summary()
+    assert "nan" not in both.longstab.summary() + both.sel(representation=lost).longstab.summary()
     rest = [name for name in both.representation.values.tolist() if name != lost]
     weights = weights and {name: weights[name] for name in rest}
     alone = compare_mclust(visits, **options, representations=rest, representation_weights=weights, rng=0)
@@ -149,7 +149,7 @@ def test_a_comparison_is_saved_and_described(chicks, tmp_path):
         assert longstab.load(tmp_path / "both.nc").identical(both)
         assert both.longstab.summary().startswith("50 subjects")
         with pytest.raises(ValueError, match="sliced along 'engine'"):
-            describe(both.isel(engine=0))
+            both.isel(engine=0).longstab.summary()
 
 
 def test_only_a_gaussian_mixture_can_be_compared():
@@ -164,7 +164,7 @@ def test_lme4_gives_its_published_fit_of_the_sleep_study():
     np.testing.assert_allclose(both.covariance, [[[612.1, 9.6], [9.6, 35.07]]] * 2, atol=0.02)
     np.testing.assert_allclose(both.residual_sd, 25.592, atol=1e-3)
     assert both.difference.max() < 1e-3
-    assert "longstab and lme4 agree" in describe(both)
+    assert "longstab and lme4 agree" in both.longstab.summary()
 
 
 @pytest.mark.parametrize(
@@ -189,7 +189,7 @@ def test_lme4_fits_formulas_and_covariates(spec):
 def test_a_failure_of_lme4_is_told_apart_by_the_likelihood():
     fertility, columns = longstab.datasets.fertility(), {"id": "country", "time": "year", "y": "fertility"}
     raw, centred = (compare_lme4(fertility.eval(f"year = year - {origin}"), **columns) for origin in (0, 1985))
-    assert "longstab's fit has the higher" in describe(raw)
+    assert "longstab's fit has the higher" in raw.longstab.summary()
     assert raw.loglik[0].item() == pytest.approx(centred.loglik[1].item(), abs=0.01)
 
 

@@ -25,7 +25,6 @@ from longstab.report import contents, images, subjects, write_figures
 from longstab.report.figures import Plot
 from longstab.report.material import gather
 from longstab.results import build, write_subjects
-from longstab.results.text import table as text_table
 from longstab.specs import Record
 
 OUTSIDE = Record("outside", {}, "a clusterer that no result can build again")
@@ -59,19 +58,9 @@ def test_the_summary_comes_first(ds, page):
     text = page.read_text("utf-8")
     sections = re.findall('<section id="(.*?)"', text)
     assert sections == ["finding", "clusters", "trust", "k", "subjects", "left-out", "methods", "checklist"]
-    opening, detail = ds.longstab.summary().split("\n\n", 1)
-    entries = re.findall("<dd>(.*?)</dd>", html.unescape(section(text, "finding")))
-    assert [line.endswith(entry) for line, entry in zip(opening.splitlines(), entries, strict=True)] == [True] * 6
-    words = " ".join(html.unescape(re.sub("<.*?>", " ", section(text, "trust"))).split())
-    assert all(" ".join(line.split()) in words for line in detail.splitlines())
-
-
-def test_a_summarys_columns_become_a_table_and_its_lists_paragraphs():
-    lines = text_table({"representation": ["two  spaces", ""], "k": ["1", "2"], "min Jaccard": ["", "0.9 (0.1)"]})
-    first, table, *rest = contents.summary_parts("\n".join(["So:", *lines, "", "  BIC: k = 2", "  ICL: k = 3"]))
-    assert (first, rest) == ("So:", ["BIC: k = 2", "ICL: k = 3"])
-    assert table.headings == ["representation", "k", "min Jaccard"]
-    assert table.rows == [("two  spaces", "1", ""), ("", "2", "0.9 (0.1)")]
+    words = " ".join(html.unescape(re.sub("<.*?>", " ", text)).split())
+    for line in ds.longstab.summary(details=True).splitlines():
+        assert " ".join(re.sub(r"^(Finding|Trust|Doubt|Caution|Next): ", "", line).split()) in words
 
 
 def test_a_fit_has_a_report_with_its_tables(tmp_path):
@@ -79,7 +68,7 @@ def test_a_fit_has_a_report_with_its_tables(tmp_path):
     model = longstab.fit(chicks, id="chick", time="day", y="weight", k=2, clusterer="gmm", rng=0)
     baseline = model.longstab.table("baseline", data=chicks, variables=["diet"])
     text = model.longstab.report(tmp_path / "fit.html", baseline=baseline).read_text("utf-8")
-    _, parameters, last = re.findall('<table class="paper">(.*?)</table>', section(text, "clusters"), re.S)
+    *_, parameters, last = re.findall('<table class="paper">(.*?)</table>', section(text, "clusters"), re.S)
     frame = model.longstab.table("parameters")
     printed = np.array(re.findall("<td.*?>(.*?)</td>", parameters)).reshape(frame.shape)
     assert "<table" not in section(text, "trust")

@@ -12,6 +12,7 @@ from longstab.plotting.canvas import offscreen
 from longstab.report import write_figures
 from longstab.report.figures import plots
 from longstab.report.material import gather
+from longstab.reporting.paper import grolts
 
 pytestmark = pytest.mark.slow
 
@@ -88,3 +89,42 @@ def test_a_cluster_of_two_is_refused_and_nothing_is_written(visits, tmp_path):
         with pytest.raises(ValueError, match="cluster 1: it has 2 subjects"):
             write(tmp_path / "out", subjects=False)
     assert not list(tmp_path.iterdir())
+
+
+def test_no_error_message_is_quoted(visits, tmp_path):
+    def fragile(frame, k, seed):
+        if frame.y.duplicated().any():
+            raise KeyError("zq7qz")
+        level = frame.groupby("id").y.mean()
+        return 1 * (level > level.median())
+
+    ds = longstab.stability(visits, k=2, n_boot=4, **PIPELINE | {"clusterer": fragile, "representations": "ols"})
+    assert "zq7qz" in ds.longstab.summary()
+    assert "zq7qz" not in ds.longstab.report(tmp_path / "supplement.html", subjects=False).read_text("utf-8")
+
+
+@pytest.mark.parametrize("way", ["rounded", "exact", "external"])
+def test_a_baseline_cell_of_one_subject_is_withheld(visits, way, tmp_path):
+    model = longstab.fit(visits, k=2, clusterer="gmm", **COLUMNS)
+    labels = visits.id.map(model.labels.to_series())
+    lone = visits.id[labels == 1].iloc[-1]
+    data = visits.assign(dose=(visits.age / 1000).where(labels == 0).mask(visits.id == lone, 987.0))
+    if way == "external":
+        given = {"external": longstab.external(model, "age", data=data, baseline="dose")}
+    else:
+        digits = 3 if way == "rounded" else None
+        given = {"baseline": model.longstab.table("baseline", data=data, variables="dose", digits=digits)}
+    for subjects in True, False:
+        text, _ = unpacked(model.longstab.report(tmp_path / "page.html", subjects=subjects, **given))
+        assert (">987" in text) == subjects
+
+
+def test_item_14c_is_answered_only_by_a_figure_of_individuals(visits):
+    def status(model, subjects):
+        material = gather(model, subjects, {})
+        return {item.number: item.status for item in grolts(material.found, material.audience)}["14c"]
+
+    model = longstab.fit(visits, k=2, clusterer="gmm", **COLUMNS)
+    binary = visits.dropna().assign(y=lambda frame: 1 * (frame.y > frame.y.median()))
+    binary = longstab.fit(binary, k=2, clusterer="group_based", **COLUMNS)
+    assert [status(model, True), status(model, False), status(binary, True)] == ["answered", *["yours to write"] * 2]

@@ -173,7 +173,7 @@ def test_a_large_result_never_builds_the_square_unasked(tmp_path):
     loaded = results.load(tmp_path / "r.nc")
     assert "coclustering" in repr(loaded)
     assert "coclustering" in loaded._repr_html_()
-    assert "of sampled pairs" in loaded.longstab.summary()
+    assert "of sampled pairs" in loaded.longstab.summary(details=True)
     assert "searched, out of 199,990,000" in repr(loaded.longstab.pairs(5))
     corner = {"subject_i": slice(-20, None), "subject_j": slice(-20, None)}
     close(loaded.coclustering[corner], brute_force.coclustering(ds.boot_labels.values[..., -20:]))

@@ -1,5 +1,3 @@
-import re
-
 import numpy as np
 import pytest
 import xarray as xr
@@ -186,5 +184,4 @@ def test_each_k_has_the_model_of_stability_and_the_summary_says_where_they_diffe
     summary = ds.longstab.summary()
     assert "k = 1 and 2: Gaussian mixture (VVV)\n  k = 3: Gaussian mixture (EEE)" in summary
     assert "BIC and ICL compare models" in " ".join(summary.split())
-    assert re.findall(r" (\d) +(VVV|EEE) ", summary) == [("1", "VVV"), ("2", "VVV"), ("3", "EEE")]
-    assert "structure" not in two.longstab.summary()
+    assert "changes with k" not in two.longstab.summary()

@@ -1,6 +1,5 @@
 """Classes against a continuous score as explanations of an outside variable. See `docs/external.md`."""
 
 from longstab.auxiliary.external.comparison import external
-from longstab.auxiliary.external.wording import describe
 
-__all__ = ["describe", "external"]
+__all__ = ["external"]

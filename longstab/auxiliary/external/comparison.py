@@ -20,7 +20,7 @@ from longstab.auxiliary.external.cross_validation import CrossValidation, deal_f
 from longstab.auxiliary.external.dataset import MEANINGS
 from longstab.auxiliary.external.decision import MODELS, Evidence, champion, decide, has_gap, standard_error
 from longstab.auxiliary.external.outcomes import check_landmark, choose_subjects, read_outcome
-from longstab.auxiliary.external.wording import verdict
+from longstab.auxiliary.external.verdict import verdict
 from longstab.auxiliary.variables import Variables, covariate_design, with_clusters
 from longstab.panel.codes import NaValues
 from longstab.panel.columns import as_names

@@ -117,6 +117,7 @@ def baseline_table(
             label_sd[m, row] = spread(np.reshape([_means(values, other, k) for other in replicates], (-1, k)))
     with np.errstate(divide="ignore", invalid="ignore"):
         distance = (mean[..., None] - mean[..., None, :]) / np.sqrt((sd[..., None] ** 2 + sd[..., None, :] ** 2) / 2)
+    distance[..., np.arange(k), np.arange(k)] = np.nan  # A cluster against itself would make an undefined figure 0.
     return list(rows), {
         "baseline_count": np.nan_to_num(count).astype(int),
         "baseline_mean": mean,

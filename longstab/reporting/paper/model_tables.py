@@ -11,7 +11,8 @@ import xarray as xr
 from longstab import api
 from longstab.api.stored import FittedModels
 from longstab.auxiliary.dataset import shown
-from longstab.results import fit_summary, with_subjects
+from longstab.reporting import model
+from longstab.results import settings_of, with_subjects
 from longstab.results.names import cluster_names, named_columns, reference_name
 from longstab.results.partition import Reported, focus
 from longstab.results.totals import with_totals
@@ -56,7 +57,7 @@ def interval_note(level: float) -> str:
     return f"CI is the {100 * level:g}% confidence interval, which takes k and the model as true."
 
 
-def _by_k(fits: xr.Dataset, n: int, name: str) -> pd.DataFrame:
+def _by_k(fits: xr.Dataset, n: int, name: str, method: str) -> pd.DataFrame:
     fits = fits.assign(information_criteria(fits["log_likelihood"], fits["n_parameters"], n))
     columns: dict[str, Any] = {"k": fits["k"].values}
     if "structure" in fits and len(set(fits["structure"].values)) > 1:
@@ -69,7 +70,7 @@ def _by_k(fits: xr.Dataset, n: int, name: str) -> pd.DataFrame:
             columns[heading] = (values.min("cluster") if "cluster" in values.dims else values).values
     columns["parameters"] = pd.array(columns["parameters"], "Int64")
     notes = [note.format(n=n) for variable, note in _NOTES.items() if variable in fits and fits[variable].count()]
-    return captioned(columns, "Fit by number of clusters", " ".join([*notes, f"Representation: {name}."]), name)
+    return captioned(columns, "Fit by number of clusters", " ".join([*notes, f"Method: {method}."]), name)
 
 
 def k_table(selection: xr.Dataset, representation: str | None) -> pd.DataFrame:
@@ -77,7 +78,7 @@ def k_table(selection: xr.Dataset, representation: str | None) -> pd.DataFrame:
     fits = selection.sel(representation=name) if "representation" in selection.dims else selection
     fits = fits.drop_vars(["labels", "control_ari", "best_k"], errors="ignore")
     fits = fits if "k" in fits.dims else fits.expand_dims("k")
-    return _by_k(fits, int((~selection["outlier"]).sum()), name)
+    return _by_k(fits, int((~selection["outlier"]).sum()), name, model.method_phrase(settings_of(selection), name))
 
 
 def one_k(own: Reported) -> pd.DataFrame:
@@ -86,7 +87,8 @@ def one_k(own: Reported) -> pd.DataFrame:
     figures = fit[[variable for variable in (*_FIGURES, "cluster_size") if variable in fit]]
     figures = figures.drop_vars(["ari", "jaccard"], errors="ignore") if is_given(ds) else figures
     figures = figures.mean("replicate") if "replicate" in figures.dims else figures
-    return _by_k(figures.expand_dims(k=[own.settings.k]), int(fit["n_subjects"] - fit["n_outliers"]), name)
+    n_fitted = int(fit["n_subjects"] - fit["n_outliers"])
+    return _by_k(figures.expand_dims(k=[own.settings.k]), n_fitted, name, model.method_phrase(own.settings, name))
 
 
 def has_parameters(own: Reported) -> bool:
@@ -109,7 +111,7 @@ def parameters(own: Reported, level: float) -> pd.DataFrame:
     frame = _estimates(own, level)
     frame = frame.drop(columns="outcome") if own.fit.sizes["outcome"] == 1 else frame.fillna({"outcome": ""})
     headings = {"se": "SE", "low": "CI low", "high": "CI high", "replicate_sd": "SD over refits"}
-    notes = [interval_note(level), *fit_summary.scales(own.settings)]
+    notes = [interval_note(level), *model.scales(own.settings)]
     if (frame["part"] == "membership").any():
         notes.append(f"Membership is the log odds against {reference_name(own.fit)}.")
     return captioned(frame.rename(columns=headings), "Parameters", " ".join(notes), own.partition.representation)
@@ -117,7 +119,7 @@ def parameters(own: Reported, level: float) -> pd.DataFrame:
 
 def membership(own: Reported, level: float) -> pd.DataFrame:
     """The odds ratios of covariates that helped to form the classes."""
-    if not own.settings.clusterer.options.get("membership"):
+    if not own.settings.model.membership_formula:
         raise ValueError(
             "The table 'predictors' needs a result of longstab.predictors, or a model with GrowthMixture(membership=)."
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,19 +13,22 @@ from scipy.special import stdtr, stdtrit
 
 from longstab._typing import Bools, Floats
 from longstab.auxiliary.dataset import shown
-from longstab.auxiliary.dependence import LEVEL
 from longstab.auxiliary.external.dataset import in_shape
 from longstab.auxiliary.external.effects import baseline_table
-from longstab.auxiliary.predictors.tables import DEPENDENT, assumption
+from longstab.auxiliary.predictors.tables import DEPENDENT
 from longstab.auxiliary.variables import Variables
 from longstab.panel.columns import as_names
 from longstab.reporting.paper.model_tables import captioned, interval_note
-from longstab.results import own_settings, with_subjects
+from longstab.reporting.summaries.predictors import assumption
+from longstab.results import with_subjects
+from longstab.results.kinds import ExternalResult, PredictorsResult
 from longstab.results.names import cluster_names, reference_name
-from longstab.results.options import ExternalSettings, PredictorSettings
 from longstab.results.partition import Reported
-from longstab.results.text import listed, unquoted
+from longstab.results.text import listed, p_phrase, unquoted
+from longstab.statistics.sequential import LEVEL
 
+# The mean of one subject is its value, and in a mean of two each can work out the other's.
+FEWEST_PUBLISHED = 3
 _RATIOS = {"continuous": "difference", "survival": "hazard ratio"}
 
 
@@ -62,19 +66,41 @@ def _baseline(
     spread = np.fmax.reduce(np.where(sds > 0, sds, np.nan), axis=1)
     decimals = np.maximum((digits or 0) - 1 - np.floor(np.log10(np.nan_to_num(spread, nan=1))), 0).astype(int)
     columns: dict[str, Any] = {"variable": rows}
+    is_private, private_cells = (counts > 0) & (counts < FEWEST_PUBLISHED), list[tuple[int, str]]()
     for c, name in enumerate(cluster_names(own, "cluster {}")):
         if digits is None:
-            columns |= {f"{name}: n": counts[:, c], f"{name}: mean": means[:, c], f"{name}: SD": sds[:, c]}
+            columns[f"{name}: n"] = counts[:, c]
+            cells: dict[str, Any] = {f"{name}: mean": means[:, c], f"{name}: SD": sds[:, c]}
         else:
             each = zip(is_level, counts[:, c], means[:, c], sds[:, c], decimals, strict=True)
-            columns[f"{name} (n = {counts[:, c].max():,})"] = [_cell(*cell) for cell in each]
+            cells = {f"{name} (n = {counts[:, c].max():,})": [_cell(*cell) for cell in each]}
+        columns |= cells
+        private_cells += product(np.flatnonzero(is_private[:, c]).tolist(), [*cells, "standardised difference"])
     columns["missing"] = own.sizes["subject"] - counts.sum(axis=1)
     columns["standardised difference"] = figures["baseline_difference"]
     note = (
         "Mean (SD), or for a category the count (percent), among those with a value; n is the most who have one. The "
         "standardised difference is the largest between two clusters. The labels are taken as true."
     )
-    return captioned(columns, "The clusters at baseline", " ".join([note, *remarks]), own["representation"].item())
+    frame = captioned(columns, "The clusters at baseline", " ".join([note, *remarks]), own["representation"].item())
+    frame.attrs["private_cells"] = [(row, heading) for row, heading in private_cells if heading in frame]
+    return frame
+
+
+def publishable(baseline: pd.DataFrame) -> pd.DataFrame:
+    """The baseline table without the cells that rest on so few subjects that they give their values away."""
+    private = [(row, heading) for row, heading in baseline.attrs.get("private_cells", ()) if row in baseline.index]
+    frame = baseline.copy()
+    for row, heading in private:
+        if heading not in frame:
+            raise ValueError(
+                f"The baseline table has lost its column {heading!r}, in which a cell must be withheld. Pass the table "
+                "with the columns that it came with."
+            )
+        frame.loc[row, heading] = np.nan
+    if private:
+        frame.attrs["note"] += f" Figures of fewer than {FEWEST_PUBLISHED} subjects are withheld."
+    return frame
 
 
 def _is_zero_or_one(counts: Floats, means: Floats, sds: Floats) -> Bools:
@@ -104,7 +130,7 @@ def _inference(heading: str, estimate: Floats, se: Floats, n_groups: int | None,
 
 
 def predictors(result: xr.Dataset, representation: str | None, level: float) -> pd.DataFrame:
-    name, settings = shown(result, representation), own_settings(result, PredictorSettings)
+    name, settings = shown(result, representation), PredictorsResult.of(result).options
     own = result.sel(representation=name) if "representation" in result.dims else result
     rows = own.drop_sel(cluster=0, term="Intercept", errors="ignore").stack(row=["cluster", "term"])
     pairs = {
@@ -116,15 +142,19 @@ def predictors(result: xr.Dataset, representation: str | None, level: float) -> 
     for heading, pair in pairs.items():
         columns |= _inference(heading, *pair, settings.n_groups, level)
     columns["flag"] = DEPENDENT if own["dependence_p_value"] <= LEVEL else ""
+    tests = ""
+    if "overall_p_value" in own:
+        each = zip(np.ravel(own["predictor"]), np.ravel(own["overall_p_value"]), strict=True)
+        tests = f" Over all classes: {'; '.join(f'{unquoted(name)}, {p_phrase(p)}' for name, p in each)}."
     note = (
         f"Against {reference_name(own)}, from {own['n_used'].item():,} subjects, corrected for misclassification. "
-        f"Uncorrected figures take the labels as true. {interval_note(level)} {assumption(own)}"
+        f"Uncorrected figures take the labels as true. {interval_note(level)} {assumption(own)}{tests}"
     )
     return captioned(columns, "Predictors of the classes", note, name)
 
 
 def effects(result: xr.Dataset, representation: str | None, level: float) -> pd.DataFrame:
-    name, settings = shown(result, representation), own_settings(result, ExternalSettings)
+    name, settings = shown(result, representation), ExternalResult.of(result).options
     own = in_shape(result).sel(representation=name)
     rows = own.drop_dims(["subject", "baseline", "replicate"], errors="ignore").stack(row=["cluster", "contrast"])
     # The first level of a category is the one that the others are set against.
@@ -148,5 +178,7 @@ def effects(result: xr.Dataset, representation: str | None, level: float) -> pd.
         se = np.where(rows["cluster"].values == 0, np.nan, rows[error].values)
         columns |= _inference(each, rows[effect].values, se, settings.n_groups, level)
     columns["flag"] = DEPENDENT if own["corrected"] and own["dependence_p_value"] <= LEVEL else ""
+    if "overall_p_value" in own:
+        note += f" Over all classes, {p_phrase(own['overall_p_value'].item())}."
     note += f" {interval_note(level)} A cut through a continuum gives such differences too."
-    return captioned(columns, f"The clusters and {settings.outcome}", note, name)
+    return captioned(columns, f"The clusters and {settings.name}", note, name)

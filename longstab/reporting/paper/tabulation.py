@@ -9,11 +9,12 @@ import pandas as pd
 import xarray as xr
 
 from longstab._checks import check_choice, check_count, check_level
-from longstab.reporting import replication
+from longstab.api import as_fit
 from longstab.reporting.paper import model_tables, outside_tables
-from longstab.results import kind
+from longstab.reporting.summaries import replicate
+from longstab.results import kinds
+from longstab.results.evidence import Evidence
 from longstab.results.partition import Reported, reported
-from longstab.results.reporting import Evidence
 from longstab.results.verdicts import is_given, overlap
 
 # Each table, and the kind of evidence that holds it.
@@ -26,12 +27,11 @@ TABLES = {
     "effects": "external",
     "replication": "replicate",
 }
-_FITS = "stability", "fit", "model"
 
 
 def table(
     ds: xr.Dataset,
-    name: str,
+    name: str | None,
     evidence: Evidence,
     *,
     representation: str | None = None,
@@ -42,12 +42,17 @@ def table(
     digits: int | None = 3,
 ) -> pd.DataFrame:
     """See ``ds.longstab.table``."""
+    result = kinds.read(ds)
+    name = "replication" if name is None and isinstance(result, kinds.Replication) else name
     check_choice("name", name, TABLES)
+    assert name is not None
+    if isinstance(result, kinds.Prediction) and name in ("classification", "baseline"):
+        result, clusterer = kinds.read(as_fit(ds, representation, clusterer)), None
     check_level(level)
     if digits is not None:
         check_count("digits", digits, 0, 15)
-    own = reported(ds, representation, clusterer) if kind(ds) in _FITS else None
-    source = ds if kind(ds) == TABLES[name] else evidence.get(str(TABLES[name]))
+    own = reported(result.ds, representation, clusterer) if isinstance(result, kinds.WithFits) else None
+    source = ds if result.kind == TABLES[name] else evidence.get(str(TABLES[name]))
     if own and source is not None and own.partition.representation in np.ravel(source["representation"]):
         representation = own.partition.representation
 
@@ -58,8 +63,7 @@ def table(
     elif own and name not in ("effects", "replication"):
         frame = _of_fit(own, name, level)
     else:
-        needed = f"longstab.{TABLES[name]}" if TABLES[name] else "longstab.stability or longstab.fit"
-        raise ValueError(f"The table {name!r} needs a result of {needed}, but the Dataset is from {kind(ds)}.")
+        raise kinds.KINDS.get(str(TABLES[name]), kinds.WithFits).refusal(result, f"The table {name!r}")
     return frame if digits is None else _rounded(frame, digits)
 
 
@@ -67,7 +71,7 @@ def _of_evidence(
     source: xr.Dataset, name: str, representation: str | None, level: float, digits: int | None
 ) -> pd.DataFrame:
     if name == "replication":
-        return replication.table(source)
+        return replicate.table(source)
     if name == "k":
         return model_tables.k_table(source, representation)
     if name == "baseline":
@@ -89,10 +93,9 @@ def tables(ds: xr.Dataset, evidence: Evidence) -> dict[str, pd.DataFrame]:
     applies = {
         "k": "select_k" in evidence or bool(own.fit["log_likelihood"].notnull()),
         "parameters": not is_given(ds) and model_tables.has_parameters(own),
-        "classification": own.settings.k > 1 and kind(ds) != "model",
+        "classification": own.settings.k > 1 and isinstance(kinds.read(ds), kinds.WithSubjects),
         "baseline": "external" in evidence and evidence["external"].sizes["baseline"] > 0,
-        "predictors": "predictors" in evidence
-        or bool(own.settings.k > 1 and own.settings.clusterer.options.get("membership")),
+        "predictors": "predictors" in evidence or bool(own.settings.k > 1 and own.settings.model.membership_formula),
         "effects": "external" in evidence,
         "replication": "replicate" in evidence,
     }

@@ -1,6 +1,8 @@
 import pytest
 
 import longstab
+from longstab.reporting.document import Audience
+from longstab.reporting.findings import find
 from longstab.reporting.paper import grolts
 
 OPTIONS = {"id": "id", "time": "time", "y": "y", "clusterer": "growth", "rng": 0}
@@ -9,7 +11,7 @@ RAGGED = WHOLE.sample(frac=0.8, random_state=0).assign(time=lambda frame: frame.
 
 
 def items(ds, **evidence):
-    return {item.number: item for item in grolts(ds, evidence)}
+    return {item.number: item for item in grolts(find(ds, evidence), Audience())}
 
 
 def having(found, status):

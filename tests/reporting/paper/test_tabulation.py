@@ -123,7 +123,7 @@ def test_uncorrected_effects_are_those_of_statsmodels(model, outcome, heading):
 
 def test_all_tables_are_fit_to_paste(model, evidence, tmp_path):
     found = tables(model, evidence)
-    assert list(found) == list(TABLES)
+    assert list(found) == [name for name in TABLES if name != "replication"]
     for name, frame in found.items():
         assert all(frame.attrs[key] for key in ("title", "note"))
         assert not set("%_&#") & set("".join(frame.columns))
@@ -167,3 +167,11 @@ def test_a_method_without_a_likelihood_has_the_tables_that_it_can():
 def test_a_table_that_cannot_be_made_says_what_it_needs(model, name, options, message):
     with pytest.raises(ValueError, match=message):
         model.longstab.table(name, **options)
+
+
+def test_a_standardised_difference_without_two_clusters_is_undefined():
+    chicks = longstab.datasets.chickweight()
+    model = longstab.fit(chicks, id="chick", time="day", y="weight", k=2, clusterer="kmeans", rng=0)
+    data = chicks.assign(x=chicks.chick.where(chicks.chick.map(model.labels.to_series()) == 0), z=chicks.chick)
+    difference = model.longstab.table("baseline", data=data, variables=["x", "z"])["standardised difference"]
+    assert difference.isna().tolist() == [True, False]

@@ -26,13 +26,13 @@ def model():
 def test_summaries_give_the_family_its_reason_and_the_remedy(binary, model):
     selection = longstab.select_k(BINARY, **COLUMNS, k=2, representations="ols", n_boot=2, n_lrt=0, n_panels=0, rng=0)
     for result in binary, model, selection:
-        assert f"{STATED} {REMEDY}" in result.longstab.summary()
-    assert "The parameters of y are on the link's scale" in model.longstab.summary()
+        assert f"{STATED} {REMEDY}" in result.longstab.summary(details=True)
+    assert "The parameters of y are on the link's scale" in model.longstab.summary(details=True)
 
 
 def test_the_methods_paragraph_gives_the_family_and_no_raw_record(binary, model):
     for result in binary, model:
-        assert STATED in (text := result.longstab.methods())
+        assert "We modelled y as binary (logit of 1 against 0)." in (text := result.longstab.methods())
         assert "families=" not in text
         assert "membership_terms" not in text
 
@@ -47,6 +47,11 @@ def test_the_methods_paragraph_says_how_the_random_effects_are_restricted(model)
     assert "visits each)" in both.longstab.methods()
 
 
+def test_a_logistic_model_is_not_called_ols(binary, model):
+    texts = model.longstab.summary(details=True), binary.longstab.summary(), binary.longstab.methods()
+    assert " ols" not in " ".join([*texts, model.longstab.table("k").attrs["note"]])
+
+
 def test_the_report_gives_the_family(binary, tmp_path):
     assert f"{STATED} {REMEDY}" in html.unescape(binary.longstab.report(tmp_path / "report.html").read_text("utf-8"))
 
@@ -54,11 +59,11 @@ def test_the_report_gives_the_family(binary, tmp_path):
 def test_a_named_family_needs_no_reason_and_each_outcome_is_named():
     frame = rising("skewed").assign(z=np.random.default_rng(1).normal(size=360))
     options = COLUMNS | {"y": ["y", "z"], "k": 2, "clusterer": "gmm", "rng": 0}
-    text = longstab.fit(frame, **options, family={"y": "skewed"}).longstab.summary()
+    text = longstab.fit(frame, **options, family={"y": "skewed"}).longstab.summary(details=True)
     assert "The model takes y as normal after the link" in text
     assert "; z as normal.\n" in text
     assert REMEDY not in text
-    plain = longstab.fit(frame, **options).longstab.summary()
+    plain = longstab.fit(frame, **options).longstab.summary(details=True)
     assert "The model takes" not in plain
     assert "link" not in plain
 

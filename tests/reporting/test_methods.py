@@ -19,10 +19,10 @@ def selection(clusterer, **changes):
 
 def test_methods_name_one_model_once(result):
     text = result.longstab.methods(select_k=selection(ONE))
-    assert "We compared k = 1, 2 and 3 (rng=0), by BIC and the integrated" in text
-    assert "BIC and ICL chose k = 2, which we report." in text
+    assert "We compared 1, 2 and 3 clusters, by the Bayesian" in text
+    assert "BIC and ICL chose 2, which we report." in text
     assert "That comparison used" not in text
-    assert "set by us, and not by a criterion" in result.longstab.methods()
+    assert "did not select it by a criterion" in result.longstab.methods()
 
 
 @pytest.mark.parametrize(
@@ -49,11 +49,8 @@ def test_methods_give_the_structure_at_each_k(result):
 
 def test_methods_never_report_two_models_as_one(result):
     other = selection(OTHER)
-    for each in other, other.drop_vars("structure"):  # As in format 1.
-        text = result.longstab.methods(select_k=each)
-        assert f"used {OTHER.describe()} at k = 1, 2 and 3. The model that we report was not among them." in text
-    assert "k = 1, 2 and 3 (rng=0) on slope (" in result.longstab.methods(
-        select_k=selection(ONE, representations="slope")
-    )
+    text = result.longstab.methods(select_k=other)
+    assert f"used {OTHER.describe()} at k = 1, 2 and 3. The model that we report was not among them." in text
+    assert "1, 2 and 3 clusters with " in result.longstab.methods(select_k=selection(ONE, representations="slope"))
     controls = longstab.controls(PANEL, k=2, clusterer=OTHER, p_value_only=True, n_controls=19, **OPTIONS)
     assert f"Another pipeline, with {OTHER.describe()}" in result.longstab.methods(controls=controls)

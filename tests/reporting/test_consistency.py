@@ -35,12 +35,12 @@ def test_only_extreme_numbers_have_an_exponent(value, text):
 def test_the_summary_and_the_methods_give_one_reason(ds, name):
     overruled = name != ds.longstab.recommended().representation
     named = ds.longstab.name_clusters(["a", "b"], name).longstab
-    assert ("because you named its clusters" in named.summary()) == overruled
-    assert ("by our own choice" if overruled else "by a fixed rule") in named.methods()
+    assert ("because you named its clusters" in named.summary(details=True)) == overruled
+    assert ("our own choice" if overruled else "by a fixed rule") in named.methods()
 
 
 def test_the_median_ari_is_called_so(ds):
-    heading, row = ds.longstab.summary().partition("  representation  ")[2].splitlines()[:2]
+    heading, row = ds.longstab.summary(details=True).partition("  representation  ")[2].splitlines()[:2]
     assert "median ARI" in heading
     assert f" {ds.ari.sel(representation='ols').median():.2f} (" in row
 
@@ -56,13 +56,13 @@ def test_outcomes_share_their_visits():
 
 def test_no_table_rounds_an_index_up_to_a_better_verdict(evidence):
     near = {name: each.assign(jaccard=each.jaccard * 0 + 0.7499) for name, each in evidence.items()}
-    assert all(" 0.74 " in each.longstab.summary() for each in near.values())
+    assert all(" 0.74 " in each.longstab.summary(details=True) for each in near.values())
     assert np.nanmax(near["select_k"].longstab.table("k")["min Jaccard"]) == 0.749
 
 
 @pytest.mark.slow
 def test_a_report_judges_once_and_advises_nothing_that_it_holds(ds, evidence, tmp_path, monkeypatch):
-    assert "longstab.controls" in ds.longstab.summary()
+    assert "longstab.controls" in ds.longstab.summary(details=True)
     assert "longstab.controls" not in ds.longstab.summary(**evidence)
     calls, candidates = [], partition._candidates
     monkeypatch.setattr(partition, "_candidates", lambda each: calls.append(each) or candidates(each))

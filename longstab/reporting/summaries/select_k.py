@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from longstab.null_models.dataset import notes, require_whole
-from longstab.results import settings_of
-from longstab.results.event import doubts
-from longstab.results.summary import outcome_model
-from longstab.results.text import RUN_CONTROLS, counted, figure, listed, table
+from longstab.reporting import model, trust
+from longstab.reporting.document import Audience, Block, Items, Table
+from longstab.reporting.findings import EventCheck
+from longstab.reporting.sample import simulation_notes
+from longstab.results.kinds import SelectKResult
+from longstab.results.text import counted, figure, listed
 from longstab.results.verdicts import overlap
 from longstab.selection.criteria import CRITERIA, likelihood_choices
 
@@ -32,46 +33,36 @@ COLUMNS = {
 }
 
 
-def describe(ds: xr.Dataset) -> str:
+def describe(result: SelectKResult, audience: Audience) -> Iterator[Block]:
     """Each criterion's choice, whether they agree, and the figures."""
-    require_whole(ds)
-    structures, settings = _structures(ds), settings_of(ds)
-    model = "the model changes with k" if structures else settings.clusterer.description
-    lines = [
-        f"{counted(ds.sizes['subject'], 'subject')}, k = {listed(ds['k'].values)}; {model}.",
-        *filter(None, [outcome_model(settings)]),
-        *_models(structures),
-        *_choices(ds),
-        *_doubts(ds),
-        "",
-        *table(_columns(ds)),
-        "",
-        *_without_event(ds),
-        "* marks a criterion's choice. Relative stability is the mean ARI less that of the most stable control "
-        "without classes.",
-        f"Likelihood criteria count normal components, and a skewed continuum needs several.{RUN_CONTROLS}",
-        *notes(ds),
-    ]
-    return "\n".join(lines)
-
-
-def _structures(ds: xr.Dataset) -> dict[int, str]:
-    """Each k's model, or nothing if they are all the same, as they are in format 1."""
-    models = ds["structure"].values.tolist() if "structure" in ds else []
-    return dict(zip(ds["k"].values.tolist(), models, strict=True)) if len(set(models)) > 1 else {}
-
-
-def _models(structures: dict[int, str]) -> Iterator[str]:
-    for model in dict.fromkeys(structures.values()):
-        yield f"  k = {listed(k for k, own in structures.items() if own == model)}: {model}"
-    if structures:
+    result.require_whole()
+    ds, at = result.ds, dict[str, list[int]]()
+    for k, structure in zip(ds["k"].values.tolist(), ds["structure"].values.tolist(), strict=True):
+        at.setdefault(structure, []).append(k)
+    structure = "the model changes with k" if len(at) > 1 else result.settings.clusterer.description
+    yield f"{counted(ds.sizes['subject'], 'subject')}, k = {listed(ds['k'].values)}; {structure}."
+    yield from model.choice_of_family(result.settings, audience)
+    if len(at) > 1:
+        yield Items([f"k = {listed(ks)}: {structure}" for structure, ks in at.items()])
         yield (
-            "These are the models that longstab.stability takes. So BIC and ICL compare models that differ in more "
+            "These are the models that the stability analysis takes. So BIC and ICL compare models that differ in more "
             "than k. A likelihood-ratio test gives both of its models the larger k's structure."
         )
+    yield from _choices(ds)
+    yield from _doubts(ds)
+    yield Table(_columns(ds))
+    yield from _without_event(ds)
+    yield (
+        "* marks a criterion's choice. Relative stability is the mean ARI less that of the most stable control without "
+        "classes."
+    )
+    run = audience.typed("Run longstab.controls", "Use --controls")
+    advice = "" if "controls" in audience.done else f" {run} at the chosen k before speaking of classes."
+    yield f"Likelihood criteria count normal components, and a skewed continuum needs several.{advice}"
+    yield from simulation_notes(result)
 
 
-def _choices(ds: xr.Dataset) -> Iterator[str]:
+def _choices(ds: xr.Dataset) -> Iterator[Block]:
     best = pd.DataFrame(ds["best_k"].values, ds["criterion"].values, ds["representation"].values)
     given = best.dropna(how="all")
     chosen = np.unique(given.to_numpy()[given.notna()])
@@ -83,7 +74,7 @@ def _choices(ds: xr.Dataset) -> Iterator[str]:
         yield f"The {listed(what for what, most in spread.items() if most > 1) or 'criteria'} disagree:"
         for criterion, row in given.iterrows():
             each = (f"k = {k:g} ({', '.join(row.index[row == k])})" for k in np.sort(row.dropna().unique()))
-            yield f"  {NAMES[str(criterion)]}: {'; '.join(each)}"
+            yield Items([f"{NAMES[str(criterion)]}: {'; '.join(each)}"])
     if missing := [NAMES[name] for name in best.index if name not in given.index]:
         yield f"Not computed, for want of a likelihood or because it was switched off: {listed(missing)}."
     if (largest := ds["k"].values.max()) in chosen:
@@ -96,13 +87,15 @@ def _doubts(ds: xr.Dataset) -> Iterator[str]:
         return
     alone = ds["bic_without_event"]
     for k in np.intersect1d(ds["k"].values[1:], ds["best_k"].values).astype(int):
-        chosen = (ds["best_k"] == k).any("criterion").values
         gains = alone.sel(k=1) - alone.sel(k=slice(2, k)).min("k")
-        found = ds["representation"].values[chosen].tolist(), ds["event_p_value"].sel(k=k).values[chosen]
-        yield f"At k = {k}: {' '.join(doubts(*found, gains.values[chosen]))}"
+        for name in ds["representation"].values[(ds["best_k"] == k).any("criterion").values]:
+            p_value = ds["event_p_value"].sel(k=k, representation=name).item()
+            check = EventCheck(p_value, gains.sel(representation=name).item())
+            where = f"At k = {k}" + f" in {name}" * (ds.sizes["representation"] > 1)
+            yield " ".join([f"{where}:", *[f"{trust.NOT_CLAIMED}."] * check.withholds, *trust.event_check(check, k)])
 
 
-def _without_event(ds: xr.Dataset) -> Iterator[str]:
+def _without_event(ds: xr.Dataset) -> Iterator[Block]:
     names = {str(name): str(name).removesuffix("_without_event") for name in ds if str(name).endswith("_without_event")}
     if names:
         alone = ds[list(names)].rename(names)
@@ -110,14 +103,12 @@ def _without_event(ds: xr.Dataset) -> Iterator[str]:
         alone["best_k"] = xr.DataArray(
             choices, {"criterion": list(CRITERIA[:3]), "representation": ds["representation"]}
         )
-        yield from ["Without the event:", *table(_columns(alone)), ""]
+        yield Table(_columns(alone), "Without the event:")
 
 
 def _columns(ds: xr.Dataset) -> dict[str, list[str]]:
     rows = [(name, k) for name in ds["representation"].values for k in ds["k"].values]
     columns = {"representation": [name if k == 1 else "" for name, k in rows], "k": [str(k) for _, k in rows]}
-    if structures := _structures(ds):
-        columns["structure"] = [structures[k].rpartition("(")[2].removesuffix(")") for _, k in rows]
     for heading, (name, form) in COLUMNS.items():
         if name not in ds:
             continue

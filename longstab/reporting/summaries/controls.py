@@ -8,11 +8,12 @@ import numpy as np
 import xarray as xr
 
 from longstab._typing import Floats
-from longstab.null_models.dataset import notes, require_whole
-from longstab.results import own_settings, settings_of
-from longstab.results.kinds import ControlsSettings
-from longstab.results.text import SEE_EXTERNAL, counted, listed, percent, table
-from longstab.results.verdicts import FEWEST_REPLICATES, overlap
+from longstab.null_models.verdict import are_repeatable, is_assessed, names_where, repeatability, verdict
+from longstab.reporting.document import Audience, Block, Table
+from longstab.reporting.sample import simulation_notes
+from longstab.results.kinds import ControlsResult
+from longstab.results.text import counted, listed, percent
+from longstab.results.verdicts import overlap
 from longstab.statistics.diagnostics import FAIRLY_STABLE
 from longstab.statistics.sequential import LEVEL
 
@@ -20,56 +21,36 @@ ENOUGH_POWER = 0.8
 LOW_AGREEMENT = 0.5
 
 
-def verdict(ds: xr.Dataset) -> str:
-    """A few words, such as "repeatable, no evidence of classes"."""
-    density = "density structure beyond the controls" if ds["p_value"] <= LEVEL else "no evidence of classes"
-    return f"{_repeatability(ds)}, {density}" if _assessed(ds) else density
-
-
-def describe(ds: xr.Dataset) -> str:
+def describe(result: ControlsResult, audience: Audience) -> Iterator[Block]:
     """The verdict on each claim, with its evidence."""
-    require_whole(ds)
-    settings = settings_of(ds)
-    scales = [scale for scale in dict.fromkeys(own_settings(ds, ControlsSettings).scales) if scale != "continuous"]
-    noise = "uneven noise" if settings.clusterer.options.get("residual") == "subject" else "noise"
-    kept = ["visits", "mean curve", "covariance", noise]
-    families = dict.fromkeys(family.type for family in settings.families.values())
-    kept += [f"family ({listed(families)})"] if families else []
-    kept += [f"scale ({listed(scales, 3)})"] if scales else []
-    kept += [f"groups ({settings.schema.groups})"] if settings.schema.groups else []
-    kept += ["events, with a hazard that follows the curves"] if settings.clusterer.options.get("event") else []
-    lines = [
-        f"{counted(ds.sizes['subject'], 'subject')}, k = {settings.k}: {verdict(ds)}.",
-        f"The controls ({', '.join(ds['control'].values)}) have no classes, and keep the data's {listed(kept)}.",
-        "",
-        *table(_columns(ds)),
-        "",
-        f"1. A repeatable segmentation: {' '.join(_segmentation(ds))}",
-        f"2. Density structure beyond the controls: {' '.join(_density(ds))}",
+    result.require_whole()
+    ds = result.ds
+    yield f"{counted(ds.sizes['subject'], 'subject')}, k = {result.settings.k}: {verdict(ds)}."
+    controls = ", ".join(ds["control"].values)
+    yield f"The controls ({controls}) have no classes, and keep the data's {listed(_kept(result))}."
+    yield Table(_columns(ds))
+    yield f"1. A repeatable segmentation: {' '.join(_segmentation(ds))}"
+    yield f"2. Density structure beyond the controls: {' '.join(_density(ds))}"
+    see = "" if "external" in audience.done else f": see {audience.typed('longstab.external', '--external')}"
+    yield (
         "3. Latent classes: these data alone cannot show them, since recruitment or a second instrument also makes "
-        f"modes. They need outside evidence{SEE_EXTERNAL}.",
-        *notes(ds),
-    ]
-    return "\n".join(lines)
+        f"modes. They need outside evidence{see}."
+    )
+    yield from simulation_notes(result)
 
 
-def _assessed(ds: xr.Dataset) -> bool:
-    return "jaccard" in ds and settings_of(ds).n_boot >= FEWEST_REPLICATES
-
-
-def _repeatable(ds: xr.Dataset) -> xr.DataArray:
-    return (ds["jaccard"] >= FAIRLY_STABLE) & ~ds["nearly_empty"]
-
-
-def _names(chosen: xr.DataArray) -> str:
-    return listed(chosen["representation"].values[chosen.values])
-
-
-def _repeatability(ds: xr.Dataset) -> str:
-    repeatable = _repeatable(ds)
-    if repeatable.all():
-        return "repeatable"
-    return f"repeatable only in {_names(repeatable)}" if repeatable.any() else "not repeatable"
+def _kept(result: ControlsResult) -> Iterator[str]:
+    """What the controls have in common with the data."""
+    settings, model = result.settings, result.model
+    yield from ["visits", "mean curve", "covariance", "uneven noise" if model.noise_model == "subject" else "noise"]
+    if families := dict.fromkeys(family.type for family in settings.families.values()):
+        yield f"family ({listed(families)})"
+    if scales := [scale for scale in dict.fromkeys(result.options.scales) if scale != "continuous"]:
+        yield f"scale ({listed(scales, 3)})"
+    if settings.schema.groups:
+        yield f"groups ({settings.schema.groups})"
+    if model.event_columns:
+        yield "events, with a hazard that follows the curves"
 
 
 def _usual(values: xr.DataArray) -> Floats:
@@ -94,17 +75,17 @@ def _columns(ds: xr.Dataset) -> dict[str, list[str]]:
 
 
 def _segmentation(ds: xr.Dataset) -> Iterator[str]:
-    if not _assessed(ds):
+    if not is_assessed(ds):
         yield f"not assessed ({'too few replicates' if 'jaccard' in ds else 'p_value_only=True'})."
         return
-    repeatable = _repeatable(ds)
-    yield f"{_repeatability(ds)} (the weakest cluster's mean Jaccard index must reach {FAIRLY_STABLE})."
+    repeatable = are_repeatable(ds)
+    yield f"{repeatability(ds)} (the weakest cluster's mean Jaccard index must reach {FAIRLY_STABLE})."
     if ds["nearly_empty"].any():
-        yield f"A cluster is nearly empty in {_names(ds['nearly_empty'])}."
+        yield f"A cluster is nearly empty in {names_where(ds['nearly_empty'])}."
     yield "The table gives each control's 10th to 90th percentile of that index."
     matched = repeatable & (ds["jaccard"] <= _usual(ds["control_jaccard"])[1].max(axis=0))
     if matched.any():
-        yield f"Populations without classes can be as repeatable in {_names(matched)}."
+        yield f"Populations without classes can be as repeatable in {names_where(matched)}."
 
 
 def _density(ds: xr.Dataset) -> Iterator[str]:
@@ -116,9 +97,9 @@ def _density(ds: xr.Dataset) -> Iterator[str]:
         f"favourable of {ds.sizes['control']}, with {most} panels each{corrected})."
     )
     if found.any():
-        yield f"The gap shows in {_names(found)}."
+        yield f"The gap shows in {names_where(found)}."
     if (astray := found & (ds["gap_agreement"] < LOW_AGREEMENT)).any():
-        yield f"Your clusters do not follow it in {_names(astray)}: try another clusterer, metric or k."
+        yield f"Your clusters do not follow it in {names_where(astray)}: try another clusterer, metric or k."
     if p_value > LEVEL and "power" in ds:
         yield from _power(ds)
 

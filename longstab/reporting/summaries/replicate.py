@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from longstab.reporting.document import Audience, Block
 from longstab.results.kinds import Replication
 from longstab.results.names import cluster_names, in_prose
-from longstab.results.text import Text, counted, listed, p_phrase, percent
-
-LEVEL = 0.05
+from longstab.results.text import counted, listed, p_phrase, percent
+from longstab.statistics.sequential import LEVEL
 
 
 def finding(ds: xr.Dataset) -> str:
@@ -43,9 +43,9 @@ def cautions(ds: xr.Dataset) -> Iterator[str]:
         )
 
 
-def describe(ds: xr.Dataset) -> Text:
-    """See ``ds.longstab.summary``."""
-    lines = [finding(ds), *cautions(ds)]
+def describe(result: Replication, audience: Audience) -> list[Block]:
+    ds = result.ds
+    lines: list[Block] = [] if audience.has_tables else [finding(ds), *cautions(ds)]  # The table's note has these.
     if ds.sizes["cluster"] > 1:
         ari, low, high = (ds[name].item() for name in ("ari", "ari_low", "ari_high"))
         first, second = (" / ".join(map(percent, shares)) for shares in ds["class_share"].values)
@@ -59,11 +59,12 @@ def describe(ds: xr.Dataset) -> Text:
     counts = {"Left out": ("n_left_out", "subject"), "Kept out of the fit": ("n_outliers", "outlier")}
     counts["Not used"] = ("n_unused_rows", "row")
     lines += [f"{title}: {counted(ds[name].item(), noun)}." for title, (name, noun) in counts.items() if ds[name]]
+    controls = f": {audience.typed('longstab.controls', '--controls')} tells them apart"
     lines.append(
-        "A small cohort hides any difference, so judge by the interval. A continuum replicates as well as classes do: "
-        "longstab.controls tells them apart."
+        "A small cohort hides any difference, so judge by the interval. A continuum replicates as well as classes do"
+        f"{'' if 'controls' in audience.done else controls}."
     )
-    return Text("\n".join(lines))
+    return lines
 
 
 def table(ds: xr.Dataset) -> pd.DataFrame:

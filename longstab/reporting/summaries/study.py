@@ -7,7 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
-from longstab.results import own_settings, text
+from longstab.reporting.document import Audience, Block, Table
+from longstab.results.kinds import StudyResult
 from longstab.results.options import StudySettings
 from longstab.results.text import counted, listed
 from longstab.studies.dataset import COUNTS
@@ -17,26 +18,24 @@ from longstab.studies.tables import table
 MOST_ROWS = 24
 
 
-def describe(ds: xr.Dataset) -> str:
+def describe(result: StudyResult, audience: Audience) -> list[Block]:
     """The design, where each source of uncertainty is the larger, a table, and whatever went wrong."""
-    varied, settings = parameters(ds), own_settings(ds, StudySettings)
+    ds, settings = result.ds, result.options
+    varied = parameters(ds)
     n_cells = int(np.prod([ds.sizes[name] for name in varied]))
     crossed = f" ({' × '.join(f'{ds.sizes[name]} {name}' for name in varied)})" if varied else ""
     shown = varied if n_cells <= MOST_ROWS else varied[:1]
     frame = table(ds, by=shown)
     averaged = f", averaged over {listed(varied[1:])}" if shown != varied else ""
-    lines = [
+    return [
         f"A study of {settings.generator}: {counted(n_cells, 'cell')}{crossed}, {counted(ds['seed'].size, 'seed')} "
         f"each, {counted(settings.n_boot, 'replicate')} a panel, k = {settings.k}.",
         _sources(ds, n_cells),
         *_clusterer_term(ds, n_cells),
-        "",
-        *text.table((frame.reset_index() if shown else frame).to_dict("list")),  # type: ignore[arg-type]
-        "",
+        Table((frame.reset_index() if shown else frame).to_dict("list")),  # type: ignore[arg-type]
         f"Entries are means over seeds{averaged}, with Monte Carlo standard errors in brackets.",
         *_notes(ds, settings),
     ]
-    return "\n".join(lines)
 
 
 def _sources(ds: xr.Dataset, n_cells: int) -> str:
@@ -82,6 +81,8 @@ def _notes(ds: xr.Dataset, settings: StudySettings) -> Iterator[str]:
         used = ds["used"] if "clusterer" in ds.dims else ds["used"].expand_dims("clusterer")
         for name in used["clusterer"].values.tolist():
             yield from _clusterers(used.sel(clusterer=name), "description", f" {name}")
+    if settings.generator == "simulate":
+        yield "A fitted model flatters its own separation, so take these figures as upper bounds."
     if n_failed := int(ds["failed"].sum()):
         yield (
             f"{n_failed:,} of {counted(ds['failed'].size, 'panel')} could not be analysed, and are left out of the "

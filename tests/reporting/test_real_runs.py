@@ -20,7 +20,7 @@ def run(data=PANEL, **options):
 @pytest.mark.parametrize(
     ("options", "phrase"),
     [
-        ({}, "This clusterer was chosen because subjects are measured about equally well"),
+        ({}, "because subjects are measured about equally well"),
         ({"resampling": "subsample", "evaluate": "in_bag"}, "12 subsamples (80%, without replacement), evaluated on"),
         ({"groups": "site"}, "of whole groups (site)"),
         ({"y": ["y", "z"], "noise": [0.1, 0.2]}, "measurement noise (SD 0.1 and 0.2)"),
@@ -30,7 +30,7 @@ def test_the_protocol_is_described_and_the_result_is_saved(tmp_path, options, ph
     ds = run(**options)
     seen = ds.boot_counts.values > 0 if "evaluate" in options else None
     np.testing.assert_allclose(ds.coclustering, brute_force.coclustering(ds.boot_labels.values, seen))
-    assert phrase in ds.longstab.summary()
+    assert phrase in ds.longstab.summary(details=True)
     assert phrase in ds.longstab.methods()
     ds.longstab.save(tmp_path / "r.nc")
     xr.testing.assert_identical(longstab.load(tmp_path / "r.nc"), ds)
@@ -55,10 +55,10 @@ def test_predictions_are_summarised_and_saved(tmp_path):
     ds = run()
     predicted = ds.longstab.predict(PANEL.assign(y=PANEL.y.mask(PANEL.id >= 10)))
     predicted.longstab.save(tmp_path / "p.nc")
-    text = longstab.load(tmp_path / "p.nc").longstab.summary()
+    text = longstab.load(tmp_path / "p.nc").longstab.summary(details=True)
     for phrase in "10 new subjects", "/".join(map(str, np.bincount(ds.labels[0, :10]))), "Left out: 30 subjects":
         assert phrase in text
-    assert "bspline" not in predicted.sel(representation="ols").longstab.summary()
+    assert "bspline" not in predicted.sel(representation="ols").longstab.summary(details=True)
 
 
 def test_checklist_and_methods_take_in_the_evidence():
@@ -70,9 +70,9 @@ def test_checklist_and_methods_take_in_the_evidence():
     }
     checklist, methods = ds.longstab.checklist(**evidence), ds.longstab.methods(**evidence)
     assert "MISSING" not in checklist
-    assert all(result.longstab.summary().splitlines()[0] in checklist for result in evidence.values())
+    assert all(result.longstab.summary(details=True).splitlines()[0] in checklist for result in evidence.values())
     p_value = f"p = {evidence['controls'].p_value.item():.3g}"
-    for phrase in "k = 1 and 2 (rng=3)", p_value, "group (a binary outcome)", f"numpy {np.__version__}", "seed rng=0":
+    for phrase in "1 and 2 clusters", p_value, "group (a binary outcome)", f"numpy {np.__version__}", "seed 0 (3 for":
         assert phrase in methods
     with pytest.raises(ValueError, match="external= needs"):
         ds.longstab.checklist(external=evidence["controls"])

@@ -39,20 +39,20 @@ def test_the_summary_gives_the_figures_with_or_without_the_data(fit, tmp_path):
     log_likelihood, slope = fit.log_likelihood.item(), fit.longstab.parameters().iloc[1]
     phrases = (
         "59 subjects, k = 2; ",
-        "Method: growth mixture of straight lines.",
+        "growth mixture of straight lines.",
         f"Log-likelihood {log_likelihood:.2f} with 9 parameters",
         f"BIC {-2 * log_likelihood + 9 * np.log(58):.2f}",
         f"entropy {1 - entropy(posterior, base=2, axis=1).mean():.2f}",
-        f"1 {int((fit.labels == 1).sum())} {fit.class_share[1].item():.0%}",
+        f"1 {int((fit.labels == 1).sum())} ({(fit.labels == 1).mean():.0%})",
         f"curve 0 time {slope.estimate:.4g} {slope.se:.4g} {slope.low:.4g} {slope.high:.4g}",
-        "observed information, and take k and the model as true",
+        "observed information, and are conditional on the model",
         "still assigned: 1 outlier",
         "Left out: 1 subject",
         "Not used: 8 rows",
         "run longstab.stability(..., k=2)",
     )
     for result in fit, shared(fit, tmp_path):
-        text = " ".join(result.longstab.summary().split())
+        text = " ".join(result.longstab.summary(details=True).split())
         assert [phrase for phrase in phrases if phrase not in text] == []
 
 
@@ -61,30 +61,31 @@ def test_the_summary_gives_the_figures_with_or_without_the_data(fit, tmp_path):
     [
         ({"k": 1}, "run longstab.select_k(...)", "entropy"),
         ({"groups": "site"}, "a sandwich over 12 groups (site)", "observed information"),
-        ({"clusterer": "kmeans"}, "has no likelihood", "as true"),
-        ({"clusterer": Halves()}, "has no likelihood", "as true"),
+        ({"clusterer": "kmeans"}, "has no likelihood", "conditional on"),
+        ({"clusterer": Halves()}, "has no likelihood", "conditional on"),
     ],
 )
 def test_the_summary_and_the_methods_follow_the_model(options, said, unsaid):
     model = longstab.fit(PANEL, **{"k": 2} | options, **COLUMNS)
-    assert said in model.longstab.summary()
-    assert unsaid not in model.longstab.summary() + model.longstab.methods()
+    assert said in model.longstab.summary(details=True)
+    assert unsaid not in model.longstab.summary(details=True) + model.longstab.methods()
     assert "replicate" not in model.longstab.methods()
 
 
 def test_a_fit_that_did_not_converge_says_so_in_the_first_lines(fit):
     stopped = fit.assign(reference_status=fit.reference_status + 1)
-    assert "did not converge" in stopped.longstab.summary().splitlines()[3]
+    assert "Caution: The fit did not converge" in stopped.longstab.summary()
     assert "did not converge" in stopped.longstab.methods()
 
 
 def test_a_model_with_replicates_keeps_their_verdict(tmp_path):
     ds = longstab.stability(PANEL, k=2, representations=["ols", "slope"], n_boot=12, n_jobs=1, **COLUMNS)
     model = shared(ds, tmp_path)
-    assert "over 12 refits, its weakest cluster" in model.longstab.summary()
-    assert "replicate_sd" in model.longstab.summary()
-    assert f"Log-likelihood {ds.log_likelihood[1].item():.2f}" in model.sel(representation="slope").longstab.summary()
-    assert "shares of 12 replicates" in model.longstab.predict(PANEL).longstab.summary()
+    assert "over 12 refits, its weakest cluster" in model.longstab.summary(details=True)
+    assert "replicate_sd" in model.longstab.summary(details=True)
+    slope = model.sel(representation="slope").longstab.summary(details=True)
+    assert f"Log-likelihood {ds.log_likelihood[1].item():.2f}" in slope
+    assert "shares of 12 replicates" in model.longstab.predict(PANEL).longstab.summary(details=True)
 
 
 def test_subjects_come_with_labels_and_posteriors_the_least_certain_first(fit):
@@ -98,16 +99,16 @@ def test_subjects_come_with_labels_and_posteriors_the_least_certain_first(fit):
 
 def test_the_predictions_of_a_fit_speak_of_no_replicates(fit):
     predicted = fit.longstab.predict(PANEL)
-    text = " ".join(predicted.longstab.summary().split())
+    text = " ".join(predicted.longstab.summary(details=True).split())
     sizes = "/".join(map(str, np.bincount(predicted.labels)))
-    assert f"ols {sizes} {predicted.model_posterior.values.max(axis=1).mean():.2f}" in text
+    assert f"{sizes} {predicted.model_posterior.values.max(axis=1).mean():.2f}" in text
     assert "replicate" not in text
 
 
 def test_a_sliced_fit_is_not_described_as_the_whole(fit):
     for part in fit.isel(subject=slice(10)), fit.isel(subject=slice(None, None, -1)), fit.isel(subject=0):
         with pytest.raises(ValueError, match="sliced or reordered along 'subject'"):
-            part.longstab.summary()
+            part.longstab.summary(details=True)
 
 
 NEED_REPLICATES = {

@@ -15,7 +15,7 @@ RESTARTS = Protocol("restarts")
 
 
 def summary(run):
-    return build(run).longstab.summary()
+    return build(run).longstab.summary(details=True)
 
 
 @pytest.mark.parametrize(
@@ -44,8 +44,9 @@ def test_a_nearly_empty_cluster_is_never_called_stable():
     run.replicates.labels[:] = run.references["ols"].labels[:] = np.arange(40) == 0
     ds = build(run)
     assert ds.jaccard.min() == 1
-    assert "nearly empty in ols" in ds.longstab.summary()
-    assert ds.longstab.summary().count("stable") == ds.longstab.summary().count(" 0 stable") == 1
+    assert "nearly empty in ols" in ds.longstab.summary(details=True)
+    text = ds.longstab.summary(details=True)
+    assert text.count("stable") == text.count(" 0 stable") == 1
     assert set(ds.longstab.subjects().status) == set(ds.longstab.pairs().status) == {"nearly empty cluster"}
 
 

@@ -1,4 +1,4 @@
-"""Comparisons with R, in words."""
+"""A comparison with mclust, in words."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
-from longstab.r.optima import SAME_HEIGHT
-from longstab.results import Text, kind, own_settings
-from longstab.results.options import Lme4Settings, MclustSettings
-from longstab.results.text import counted, listed, table
+from longstab.reporting.document import Audience, Block, Table
+from longstab.reporting.summaries.compare_lme4 import SAME_HEIGHT, left_out, require_both, software
+from longstab.results.kinds import MclustComparison
+from longstab.results.options import MclustSettings
+from longstab.results.text import counted, listed
 
-SAME_EFFECTS = 0.01  # In standard deviations of a feature.
 VVE = ". For VVE, mclust turns the axes as if the volumes were equal, and so stops below the maximum"
 NO_FIT_REMEDY = (
     "Lower k, choose a simpler covariance, or use priors (mclust_prior=True for mclust's). If time is far from "
@@ -20,28 +20,10 @@ NO_FIT_REMEDY = (
 )
 
 
-def describe(ds: xr.Dataset) -> Text:
-    """A few lines on a result of `compare_mclust` or `compare_lme4`, as ``ds.longstab.summary()`` gives them.
-
-    Examples
-    --------
-    >>> import longstab
-    >>> both = longstab.r.compare_lme4(longstab.datasets.sleepstudy(), id="subject", time="days", y="reaction")
-    >>> describe(both).splitlines()[1][:24]
-    'longstab and lme4 agree:'
-    """
-    if kind(ds) not in ("compare_mclust", "compare_lme4"):
-        raise ValueError(f"This describes comparisons with R, but the Dataset is from {kind(ds)}.")
-    if ds.sizes.get("engine") != 2 or ds["engine"].values[0] != "longstab":
-        raise ValueError("This comparison was sliced along 'engine'. Describe the whole result.")
-    lines = list((_mclust if kind(ds) == "compare_mclust" else _lme4)(ds))
-    if left_out := ds["n_left_out"].item():
-        lines.append(f"Left out of both: {counted(left_out, 'subject')} with too few visits.")
-    return Text("\n".join(lines))
-
-
-def _software(versions: dict[str, str], package: str) -> str:
-    return f"{package} {versions[package]} in R {versions['R']}"
+def describe(result: MclustComparison, audience: Audience) -> Iterator[Block]:
+    require_both(result.ds)
+    yield from _comparison(result.ds, result.options)
+    yield from left_out(result.ds)
 
 
 def _causes(one: xr.Dataset, structure: str) -> Iterator[str]:
@@ -64,8 +46,7 @@ def _causes(one: xr.Dataset, structure: str) -> Iterator[str]:
         yield "both found one optimum, and EM was stopped short of its top"
 
 
-def _mclust(ds: xr.Dataset) -> Iterator[str]:
-    settings = own_settings(ds, MclustSettings)
+def _comparison(ds: xr.Dataset, settings: MclustSettings) -> Iterator[Block]:
     each = (
         [ds.isel(representation=m) for m in range(ds["representation"].size)] if "representation" in ds.dims else [ds]
     )
@@ -75,7 +56,7 @@ def _mclust(ds: xr.Dataset) -> Iterator[str]:
     priors = ["with" if record.options["prior"] else "without" for record in (settings.clusterer, settings.mclust)]
     yield (
         f"{counted(ds['subject'].size, 'subject')}, k = {settings.k}; {settings.clusterer.description}; "
-        f"longstab {priors[0]} its prior, and {_software(settings.r_versions, 'mclust')} {priors[1]} its own."
+        f"longstab {priors[0]} its prior, and {software(settings.r_versions, 'mclust')} {priors[1]} its own."
     )
     if unfitted:
         yield " ".join([f"Not compared: {listed(unfitted)}.", *unfitted.values(), NO_FIT_REMEDY])
@@ -93,7 +74,7 @@ def _mclust(ds: xr.Dataset) -> Iterator[str]:
         "co-clustering (RMS)": [f"{one['coclustering_difference'].item():.3f}" for one in each],
         "mclust's choice": [one["mclust_choice"].item() for one in each],
     }
-    yield from ["", *table(columns), ""]
+    yield Table(columns)
     for name, one in zip(names, each, strict=True):
         yield from (f"{name}: {cause}." for cause in _causes(one, settings.mclust.options["covariance"]))
     if not any(one["disagreement"] == "arithmetic" for one in each):
@@ -116,23 +97,3 @@ def _mclust(ds: xr.Dataset) -> Iterator[str]:
             )
     if n_outliers := ds["outlier"].sum().item():
         yield f"Kept out of both fits, and still assigned: {counted(n_outliers, 'subject')} with gross outliers."
-
-
-def _lme4(ds: xr.Dataset) -> Iterator[str]:
-    settings = own_settings(ds, Lme4Settings)
-    model, software = settings.representation.description, _software(settings.r_versions, "lme4")
-    yield f"{counted(ds['subject'].size, 'subject')}; {model}, by REML; longstab and {software}."
-    difference, (ours, theirs) = ds["difference"].max().item(), ds["loglik"].values
-    verdict = "agree" if difference < SAME_EFFECTS else "differ"
-    yield f"longstab and lme4 {verdict}: a subject's random effects are up to {difference:.2g} SD apart."
-    if abs(ours - theirs) < SAME_HEIGHT:
-        yield f"Both have a restricted log-likelihood of {ours:.2f}."
-    elif ours > theirs:
-        yield (
-            f"longstab's fit has the higher restricted log-likelihood, {ours:.2f} against {theirs:.2f}. lme4 often "
-            "stops short where time is far from zero: try it with time centred."
-        )
-    else:
-        yield f"lme4's fit has the higher restricted log-likelihood, {theirs:.2f} against {ours:.2f}."
-    for note in settings.lme4_notes:
-        yield f"lme4 says: {' '.join(note.split())}"
