@@ -24,6 +24,7 @@ class Figures:
         external: xr.Dataset | None = None,
         *,
         predictors: xr.Dataset | None = None,
+        replicate: xr.Dataset | None = None,
         baseline: pd.DataFrame | None = None,
         title: str | None = None,
         subjects: bool = True,
@@ -36,7 +37,7 @@ class Figures:
         ----------
         path : str or path
             An existing file is replaced, once the new one is whole.
-        controls, select_k, external, predictors : xarray.Dataset, optional
+        controls, select_k, external, predictors, replicate : xarray.Dataset, optional
             The results of the functions of these names, for the same data.
         baseline : pandas.DataFrame, optional
             What ``table("baseline", ...)`` returned.
@@ -53,6 +54,7 @@ class Figures:
         from longstab.report import write_report
 
         evidence = {"controls": controls, "select_k": select_k, "external": external, "predictors": predictors}
+        evidence["replicate"] = replicate
         return write_report(self._ds, path, title, subjects=subjects, baseline=baseline, **evidence)
 
     def plot_classes(
@@ -99,11 +101,11 @@ class Figures:
         from longstab.api import as_fit
         from longstab.plotting.beyond import plot_replication
         from longstab.plotting.classes import plot_classes, plot_each_k
-        from longstab.results import kind
+        from longstab.results import read
 
-        if kind(self._ds) == "replicate":
+        if read(self._ds).kind == "replicate":
             return plot_replication(self._ds, outcome, ax)
-        if kind(self._ds) == "select_k":
+        if read(self._ds).kind == "select_k":
             return plot_each_k(self._ds, representation, outcome, k, observed, min_subjects, ax)
         if k is not None:
             raise ValueError("k= chooses among the fits of longstab.select_k. This result has one k, so leave it out.")
