@@ -18,6 +18,7 @@ from longstab.mixture.parametrization import Parametrization
 from longstab.mixture.rules import Rule
 from longstab.parameters import Parameters, Shapes
 
+COLLAPSED = 0.04  # A random effect's SD, over the largest one's or the working values', that EM is slow to leave.
 UNIT_NOISE = 3.0  # What stands for the noise's variance when that of a random effect is judged.
 
 
@@ -107,6 +108,14 @@ class GeneralisedPart:
             "class_zero": (k, self.n_zero),
         }
         return shapes | ({"class_free": shapes["class_mean"]} if self.masked else {})
+
+    @staticmethod
+    def revived(parameters: Parameters) -> Parameters:
+        """The loadings, with five times the `COLLAPSED` SD on each principal axis that has less than that SD."""
+        loadings = parameters["loadings"]
+        turn, sds, axes = np.linalg.svd(np.nan_to_num(loadings), full_matrices=False)
+        least = COLLAPSED * np.maximum(sds[:, :1], 1)
+        return {"loadings": loadings + (turn * np.where(sds < least, 5 * least - sds, 0)[:, None]) @ axes}
 
     def compiled(self, parameters: Parameters, gather: em.BlockLayout) -> generalised.GeneralisedKernel:
         table, rule = self.table, self.rule

@@ -23,19 +23,19 @@ SHORT_TOLERANCE, SHORT_STEPS = 3e-4, 60
 WIDE = 32  # With more features, or half as many random effects, steps are costly.
 LARGE = 1000  # Among more subjects, optima that owe their height to a few of them hardly matter.
 MOST_FOR_TRIPLES = 6  # With more classes, they trade their models only in pairs.
-HOPE = 10  # A short run ends if so many cycles like its last would leave it below the best so far.
+LOOKAHEAD = 10  # A short run ends if so many cycles like its last would leave it below the best so far.
 
 
 class SearchBudget(NamedTuple):
     """What a search may spend."""
 
-    k_means: int  # The first starts. The others move a class of the best fit so far.
+    k_means: int  # The first starts, which are partitions by k-means. The others move a class of the best fit so far.
     most: int  # Starts in all.
-    finds: float  # Of the best optimum, after which it stops. k-means tends to repeat itself, and counts once.
-    if_clear: float  # Moves after which it stops, if the last round has not beaten clear classes, or a large draw's.
+    finds: float  # It stops once so many runs have reached the best optimum. All from k-means count as one.
+    if_clear: float  # With clear classes or a large sample, it stops after so many moves unless the last round gained.
     alike: float  # Short runs whose mean log-likelihoods differ by less have found the same optimum.
     leaders: int  # The best short runs, which are finished.
-    shaken: int = 0  # Starts from the posterior of the best finished fit.
+    shaken: int = 0  # Further starts, drawn from the posterior of the best finished fit.
 
     def rounds(self) -> Iterator[Ints]:
         """The numbers of the moves. Early rounds are short, so that later moves build on what they find."""
@@ -62,8 +62,8 @@ class Search:
     thorough: bool = False  # As for the fit on all subjects.
     labels: Ints | None = None  # fit, subject: find the parameters behind these partitions, and look nowhere else
     smaller: Parameters | None = None  # The one fit with a cluster fewer, which this one must not fall below.
-    most_starts: int | None = None  # For fits that need only be rough,
-    slack: float = 0.0  # and the gain in their log-likelihood that is not worth three more steps.
+    most_starts: int | None = None  # A limit, for fits that need only be rough.
+    slack: float = 0.0  # For those too: EM stops once three steps add less than this to the log-likelihood.
 
     def budget(self, n_starts: int | None, k: int, costly: bool) -> SearchBudget:
         """A given number of starts is spent in full."""
@@ -98,6 +98,12 @@ class StartMembership(Protocol):
         """Its parameters, changed so that the last class has next to no share."""
 
 
+@runtime_checkable
+class CanCollapse(Protocol):
+    def revived(self, parameters: Parameters) -> Parameters:
+        """Its parameters, with some variance in any direction in which the random effects have next to none."""
+
+
 class SearchOptions(Protocol):
     """A clusterer's options for the search."""
 
@@ -111,9 +117,9 @@ class SearchOptions(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class SearchProblem:
-    """A mixture's likelihood on a batch of weighted samples, and where climbs on it begin.
+    """A mixture's likelihood on a batch of weighted samples, and where runs of EM on it begin.
 
-    A climb takes `n_held` steps from the `initial` parameters, with the subjects held in a partition. Partitions come
+    A run takes `n_held` steps from the `initial` parameters, with the subjects held in a partition. Partitions come
     from k-means in each of the `spaces` in turn, and from neighbours in the last.
     """
 
@@ -124,7 +130,7 @@ class SearchProblem:
     spaces: Sequence[Floats]  # fit, subject, coordinate
     n_held: int = 1
     rough: Sequence[em.Part] = ()  # A cheaper likelihood, for the short runs. It need not move all parameters.
-    fine: Sequence[em.Part] = ()  # A more exact one, for the last climb.
+    fine: Sequence[em.Part] = ()  # A more exact one, for the last run.
     costly: bool = False  # Steps are so dear that it gets fewer starts.
     other: Parameters = field(default_factory=dict)  # In place of these `initial` ones, for half of the starts.
     unequal: str | None = None  # A constant array that gives each class a model of its own, in an order to be found.
@@ -169,23 +175,23 @@ def _reassigned(problem: SearchProblem, end: em.EMRuns) -> Parameters:
     return end.parameters | {problem.unequal: end.first[problem.unequal][:, orders]}
 
 
-def _explored(
+def _short_runs(
     problem: SearchProblem,
     search: Search,
-    racer: em.EMSolver,
+    rough_solver: em.EMSolver,
     seen: Floats,
     budget: SearchBudget,
-    brief: tuple[float, int],
+    short: tuple[float, int],
 ) -> em.EMRuns:
     """The best short runs. Each fit goes on from round to round while its best optimum is in doubt."""
     k, spaces, doubtful = problem.k, problem.spaces, np.arange(len(seen))
-    stopping = em.EarlyStopping.new(len(seen), budget.alike, HOPE)
+    stopping = em.EarlyStopping.new(len(seen), budget.alike, LOOKAHEAD)
     # Whitened features more often give the best optimum, and the sooner that is known, the sooner other runs end.
     labels = starts.k_means(spaces[::-1] if budget.k_means > 1 else spaces, seen, search.picks(budget.k_means, k))
-    leaders = problem.run_em_from(labels, racer, *brief, stopping)
+    leaders = problem.run_em_from(labels, rough_solver, *short, stopping)
     if search.smaller:
         labels = starts.splits(em.evaluate(problem.parts, search.smaller, k - 1, seen.shape[1]), spaces, seen)
-        leaders = leaders.beside(problem.run_em_from(labels, racer, *brief, stopping))
+        leaders = leaders.beside(problem.run_em_from(labels, rough_solver, *short, stopping))
     leaders = leaders.best(budget.leaders)
     if budget.most == budget.k_means:
         return leaders
@@ -193,10 +199,10 @@ def _explored(
     moves, large = starts.Moves(spaces[-1], seen, search.seeds), seen.shape[1] > LARGE and not search.thorough
     stopping = stopping._replace(n_found=np.minimum(stopping.n_found, 1), n_wanted=float(budget.finds))
     for turns in budget.rounds():
-        some, best = racer.only(doubtful), leaders.only(doubtful)
+        some, best = rough_solver.only(doubtful), leaders.only(doubtful)
         labels, clear = moves.of(some.evaluate(best.first).posterior, doubtful, turns)
         before = stopping.best.copy()
-        leaders.put(doubtful, best.beside(problem.run_em_from(labels, some, *brief, stopping)).best(budget.leaders))
+        leaders.put(doubtful, best.beside(problem.run_em_from(labels, some, *short, stopping)).best(budget.leaders))
         left = stopping.n_found < stopping.n_wanted
         if turns[-1] + 1 >= budget.if_clear:  # Moves seldom lead back to clear classes, but would soon beat them.
             left &= (stopping.best > before + budget.alike) | ~(large | clear)
@@ -207,36 +213,50 @@ def _explored(
     return leaders
 
 
+def _last_starts(problem: SearchProblem, end: em.EMRuns) -> Parameters:
+    """The best fit so far; and the same with its variances revived, if a coarser likelihood may have lost one.
+
+    EM never leaves a variance of zero, even where the likelihood would rise. The solver skips a repeated start.
+    """
+    for part in problem.fine:
+        if isinstance(part, CanCollapse):
+            return end.beside(replace(end, parameters=em.one_start(end.first | part.revived(end.first)))).parameters
+    return end.parameters
+
+
 def _searched(problem: SearchProblem, search: Search, effort: SearchOptions, tol: float) -> em.EMRuns:
+    """Each fit's best run: short runs from many starts, long ones from the best of those, and one on all subjects."""
     k, weights, tolerance = problem.k, problem.weights, search.last_tolerance(tol)
     budget, seen = search.budget(effort.n_starts, k, problem.costly), search.start_weights(weights, k)
     solver = problem.solver(seen)
-    racer = em.EMSolver(problem.rough, k, seen) if problem.rough else solver
+    rough_solver = em.EMSolver(problem.rough, k, seen) if problem.rough else solver
     if problem.rough and not problem.costly and budget.leaders > 1:  # It ranks the optima less surely.
         budget = budget._replace(leaders=2 * budget.leaders)
-    brief = max(SHORT_TOLERANCE, tolerance), min(SHORT_STEPS, effort.max_iter)
+    short = max(SHORT_TOLERANCE, tolerance), min(SHORT_STEPS, effort.max_iter)  # A short run's tolerance and steps.
 
     def finish(leaders: em.EMRuns) -> em.EMRuns:
         # With a finer likelihood to come, this one is too rough for the last digits.
-        steps = brief[1] if problem.fine else effort.max_iter
-        stopping = em.EarlyStopping.new(len(seen), tol, HOPE**2)
+        steps = short[1] if problem.fine else effort.max_iter
+        stopping = em.EarlyStopping.new(len(seen), tol, LOOKAHEAD**2)
         leaders = solver.run_em(leaders.parameters, tol, steps, stopping=stopping)
         if search.thorough and not problem.fine:  # Of so many, only the best need the last digits.
             leaders = solver.run_em(leaders.best(2).parameters, tolerance, steps)
         return leaders.best()
 
-    end = finish(_explored(problem, search, racer, seen, budget, brief))
+    end = finish(_short_runs(problem, search, rough_solver, seen, budget, short))
     if budget.shaken:  # No move proposes classes that differ in a few subjects.
         labels = starts.shaken(solver.evaluate(end.first).posterior, search.seeds, budget.shaken)
-        runs = problem.run_em_from(labels, racer, *brief, em.EarlyStopping.new(len(seen), budget.alike, HOPE))
+        runs = problem.run_em_from(
+            labels, rough_solver, *short, em.EarlyStopping.new(len(seen), budget.alike, LOOKAHEAD)
+        )
         end = finish(end.beside(runs.best(budget.leaders // 2)))
     for _ in range(max(k - 2, 1) if problem.unequal else 0):  # No step of EM gives a class another's model.
-        end = finish(end.beside(solver.run_em(_reassigned(problem, end), *brief).best(2)))
-    # On all subjects. Even where the starts saw them all, one more climb gets past some plateaus.
+        end = finish(end.beside(solver.run_em(_reassigned(problem, end), *short).best(2)))
+    # On all subjects. Even where the starts saw them all, one more run gets past some plateaus.
     if search.thorough or seen is not weights or not (problem.costly or search.slack):
         if problem.fine or seen is not weights:
             solver = em.EMSolver(problem.fine or problem.parts, k, weights)
-        end = solver.run_em(end.parameters, tolerance, effort.max_iter)
+        end = solver.run_em(_last_starts(problem, end), tolerance, effort.max_iter).best()
     if search.smaller:
         nested = solver.run_em(_nested(problem, search.smaller))
         if nested.objective[0, 0] > end.objective[0, 0]:  # No start has found a use for another class.
@@ -250,8 +270,11 @@ def _of_drawn(values: Floats | Ints, weights: Floats) -> Floats:
     return np.take_along_axis(values * (weights > 0), order, axis=1).astype(float)
 
 
-def _retraced(problem: SearchProblem, labels: Ints, effort: SearchOptions, tolerance: float) -> em.EMRuns:
-    """Climb from given partitions. A fit may have stopped on a plateau, so keep the stage that is most like it."""
+def _from_labels(problem: SearchProblem, labels: Ints, effort: SearchOptions, tolerance: float) -> em.EMRuns:
+    """The parameters behind ``labels[fit, subject]``, by EM from those partitions.
+
+    The fit that made them may have stopped on a plateau, so it keeps the stage of the run whose labels are most alike.
+    """
     solver, held = problem.solver(problem.weights), _of_drawn(labels, problem.weights)[:, None]
     stages = [problem.run_em_from(held, solver, tolerance, steps) for steps in (effort.max_iter, 24, 12, 6, 3, 0)]
     if problem.unequal:
@@ -270,6 +293,6 @@ def optimise(problem: SearchProblem, search: Search, effort: SearchOptions) -> P
     if search.labels is None:
         end = _searched(problem, search, effort, tol)
     else:
-        end = _retraced(problem, search.labels, effort, search.last_tolerance(tol))
+        end = _from_labels(problem, search.labels, effort, search.last_tolerance(tol))
     status = np.where(end.gain[:, 0] < tol, CONVERGED, UNCONVERGED)
     return end.first | {"status": np.where(np.isinf(end.objective[:, 0]), FAILED, status)}

@@ -1,4 +1,4 @@
-"""Partitions from which a mixture's climbs begin. All are ``[fit, start, subject]``, of the subjects with a weight."""
+"""Partitions from which a mixture's EM runs begin. All are ``[fit, start, subject]``, of the subjects with a weight."""
 
 from __future__ import annotations
 

@@ -17,6 +17,7 @@ from longstab.clustering.method import Method
 from longstab.engine import Options, specify
 from longstab.families import Censored
 from longstab.kernels import em
+from longstab.mixture.generalised import GeneralisedPart
 from longstab.mixture.rules import DENSE, FINE, PLAIN, ROUGH, RULES
 from longstab.mixture.search import Search
 from longstab.representations import OLS, visits_of
@@ -93,7 +94,6 @@ def test_a_run_em_comes_to_rest_where_a_coarse_rule_would_gain_by_turning_the_ra
     np.testing.assert_allclose(early["loadings"], late["loadings"], atol=2e-3)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("family", ["binomial", "ordinal", "censored"])
 def test_far_classes_at_a_bound_are_found_in_every_draw(family):
     frame = longstab.simulate.classes(n=600, separation=6, family=family, rng=1)
@@ -186,6 +186,19 @@ def test_a_lattice_gives_the_moments_of_a_normal_posterior():
         weights = np.exp(nodes[:, 2] - np.sum(nodes[:, :2] ** 2, axis=1) / 2)
         assert len(stages) == 1
         np.testing.assert_allclose([weights @ nodes[:, 0] ** power for power in (0, 2, 4)], [1, 1, 3], atol=1e-4)
+
+
+def test_a_variance_that_has_collapsed_is_revived():
+    """Without the second start, EM stays where the slopes have no variance."""
+    fit, solver = fitted(panel("poisson", n=100, sd=(0.7, 1.0)), "poisson", "line", 1)
+    collapsed = fit.parameters | {"loadings": fit.parameters["loadings"] * [[1], [0]]}
+    revived = collapsed | GeneralisedPart.revived(collapsed)
+    best, stuck, freed = (
+        solver(FINE).run_em(em.one_start(start), 1e-7, 300).objective.item()
+        for start in (fit.parameters, collapsed, revived)
+    )
+    assert freed == pytest.approx(best, abs=1e-5)
+    assert stuck < best - 1e-3
 
 
 @pytest.mark.parametrize("rule", [ROUGH, PLAIN, FINE])
