@@ -15,12 +15,21 @@ from longstab import results
 from longstab._typing import Floats, Ints
 from longstab.api.residuals import Residuals, residuals_of
 from longstab.api.stored import FittedModels
+from longstab.clustering import Mixture
 
 MOST_VISITS = 12_000  # Beyond these, a sample of the subjects tells the sizes well enough.
 MOST_TIMES, N_PERIODS = 12, 8  # More distinct times than the first are pooled into so many periods.
 BEYOND_CHANCE = 3.5  # Standard errors. Some fifty means and spreads are looked at.
-# The largest misses that pass: a mean score, the log of their SD, their skewness, kurtosis and lag-1 correlation.
-LEVEL, SPREAD, SKEWNESS, KURTOSIS, SERIAL = 0.25, np.log(1.25), 0.3, 1.0, 0.15
+FEWEST = 10  # Visits, for an SD or a shape.
+OTHER_FAMILY = "another family="
+
+# The largest misses of the scores that pass.
+LEVEL = 0.25  # Their mean.
+SPREAD = np.log(1.25)  # The log of their SD,
+SPREAD_TREND = np.log(1.2)  # and its change from the lowest fifth of the predictions to the highest.
+SKEWNESS = 0.25
+KURTOSIS = np.log(1.25)  # The log of their kurtosis over 3.
+SERIAL = 0.15  # The correlation of successive ones.
 
 
 class Misfit(NamedTuple):
@@ -67,73 +76,113 @@ def _worst(sizes: Floats, errors: Floats, limit: float) -> tuple[int, float] | N
     return (int(clear.argmax()), float(clear.max() / limit)) if clear.any() else None
 
 
-def _worst_spread(moments: Moments) -> tuple[int, float] | None:
-    errors = np.where(moments.size > 10, 1 / np.sqrt(2 * moments.size + 1e-100), np.inf)
-    return _worst(np.log(np.maximum(moments.sd, 1e-3)), errors, SPREAD)
+def _option(found: Residuals, text: str) -> str:
+    """A remedy among the options for normal noise, if the outcome can take those."""
+    return f"clusterer=longstab.GrowthMixture({text})" if found.visits.family.from_sums else OTHER_FAMILY
 
 
-def _misfits(found: Residuals, is_normal: bool) -> Iterator[Misfit]:
-    """`is_normal` says whether the model can take the options for normal noise."""
-    name, curves, weights = found.visits.name, found.visits.curves, found.membership.sum(axis=0)
-    period, times = periods(curves.time)
-    pooled = Moments.of(found.overall, weights, period)
-    by_class = [Moments.of(*each, period) for each in zip(found.by_class, found.membership, strict=True)]
-    cells = Moments(*np.concatenate([pooled, *by_class], axis=1))
-
-    def option(text: str) -> str:
-        return f"clusterer=longstab.GrowthMixture({text})" if is_normal else "another family="
-
+def _level(found: Residuals) -> Iterator[Misfit]:
+    period, times = periods(found.visits.curves.time)
+    each = [(found.overall, found.membership.sum(axis=0)), *zip(found.by_class, found.membership, strict=True)]
+    cells = Moments(*np.concatenate([Moments.of(scores, weights, period) for scores, weights in each], axis=1))
     if worst := _worst(cells.mean, np.maximum(cells.sd, 1) / np.sqrt(cells.size + 1e-100), LEVEL):
         detail = f"by {abs(cells.mean[worst[0]]):.1f} SD near time {times[worst[0] % len(times)]:.3g}"
-        yield Misfit("level", name, detail, "a more flexible representation=", worst[1])
-    if found.predicted is None:  # Curves alone say nothing more of the visits.
+        yield Misfit("level", found.visits.name, detail, "a more flexible representation=", worst[1])
+
+
+def _spread(found: Residuals) -> Iterator[Misfit]:
+    assert found.predicted is not None
+    name, weights, (period, times) = found.visits.name, found.membership.sum(axis=0), periods(found.visits.curves.time)
+    fifth = np.searchsorted(np.quantile(found.predicted, [0.2, 0.4, 0.6, 0.8]), found.predicted)
+    _, sds, sizes = (each[[0, -1]] for each in Moments.of(found.overall, weights, fifth))
+    error = np.sqrt([np.sum(0.5 / sizes) if sizes.min() > FEWEST else np.inf])
+    if worst := _worst(np.diff(np.log(np.maximum(sds, 1e-3))), error, SPREAD_TREND):
+        detail = f"{sds[0]:.1f} times the model's at low values, and {sds[1]:.1f} at high ones"
+        yield Misfit("spread", name, detail, OTHER_FAMILY, worst[1])
+    classes = np.repeat(np.arange(len(found.by_class)), len(period))
+    for moments, places, residual in (
+        (Moments.of(found.overall, weights, period), [f"near time {time:.3g}" for time in times], "time"),
+        (
+            Moments.of(found.by_class.ravel(), found.membership.ravel(), classes),
+            ["in one class"] * len(found.by_class),
+            "class",
+        ),
+    ):
+        errors = np.where(moments.size > FEWEST, 1 / np.sqrt(2 * moments.size + 1e-100), np.inf)
+        if worst := _worst(np.log(np.maximum(moments.sd, 1e-3)), errors, SPREAD):
+            detail = f"{moments.sd[worst[0]]:.1f} times the model's {places[worst[0]]}"
+            yield Misfit("spread", name, detail, _option(found, f"residual={residual!r}"), worst[1])
+
+
+def _standardised(scores: Floats, weights: Floats, cells: Ints) -> Floats:
+    """With the mean 0 and the SD 1 in each cell, so that a miss in the level or spread is not found again."""
+    scores, total = np.clip(scores, -5, 5), np.bincount(cells, weights) + 1e-100
+    scores = scores - (np.bincount(cells, weights * scores) / total)[cells]
+    return np.clip(scores / np.sqrt(np.bincount(cells, weights * scores**2) / total + 1e-12)[cells], -5, 5)
+
+
+def _tails(found: Residuals) -> Iterator[Misfit]:
+    subject, (period, times) = found.visits.curves.subject, periods(found.visits.curves.time)
+    if found.predicted is None:  # Each class's values about its curve.
+        cells = (period + len(times) * np.arange(len(found.by_class))[:, None]).ravel()
+        weights, subject = found.membership.ravel(), np.tile(subject, len(found.by_class))
+        scores = _standardised(found.by_class.ravel(), weights, cells)
+    else:
+        weights = found.membership.sum(axis=0)
+        scores = _standardised(found.overall, weights, period)
+    weights = weights * (scores != 0)  # At a baseline of changes, all values are one.
+    if weights.sum() < FEWEST:
         return
 
-    fifth = np.searchsorted(np.quantile(found.predicted, [0.2, 0.4, 0.6, 0.8]), found.predicted)
-    by_prediction = Moments.of(found.overall, weights, fifth)
-    classes = np.repeat(np.arange(len(by_class)), len(period))
-    whole_classes = Moments.of(found.by_class.ravel(), found.membership.ravel(), classes)
-    for moments, places, remedy in (
-        (by_prediction, ["at low values"] * 2 + ["at middle values"] + ["at high values"] * 2, "another family="),
-        (pooled, [f"near time {time:.3g}" for time in times], option("residual='time'")),
-        (whole_classes, ["in one class"] * len(by_class), option("residual='class'")),
-    ):
-        if worst := _worst_spread(moments):
-            detail = f"{moments.sd[worst[0]]:.1f} times the model's {places[worst[0]]}"
-            yield Misfit("spread", name, detail, remedy, worst[1])
+    def hermite(values: Floats, variance: float) -> tuple[float, Floats]:
+        """A polynomial's mean, and its error for normal scores, with a design effect for a subject's being alike."""
+        terms = weights * (values - (mean := float(np.average(values, weights=weights))))
+        effect = max(np.sum(np.bincount(subject, terms) ** 2) / (np.sum(terms**2) + 1e-100), 1)
+        return mean, np.sqrt([effect * variance * np.sum(weights**2)]) / weights.sum()
 
-    scores = np.clip(found.overall, -5, 5)
-    scores = scores - np.average(scores, weights=weights)
-    scores = scores / np.sqrt(np.average(scores**2, weights=weights) + 1e-100)
-    count = weights.sum() ** 2 / np.sum(weights**2)
-    skewness, kurtosis = np.average([scores**3, scores**4 - 3], axis=1, weights=weights)
-    if worst := _worst(np.array([skewness]), np.sqrt([6 / count]), SKEWNESS):
-        yield Misfit("tails", name, f"skewness {skewness:.1f}", "another family=", worst[1])
-    elif worst := _worst(np.array([kurtosis]), np.sqrt([24 / count]), KURTOSIS):
-        remedy = "family='t'" if kurtosis > 0 and found.visits.family.is_plain else option("residual='subject'")
-        yield Misfit("tails", name, f"excess kurtosis {kurtosis:.1f}", remedy, np.sqrt(worst[1]))
+    skewness, error = hermite(scores**3 - 3 * scores, 6)
+    if worst := _worst(np.array([skewness]), error, SKEWNESS):
+        yield Misfit("tails", found.visits.name, f"skewness {skewness:.1f}", OTHER_FAMILY, worst[1])
+    excess, error = hermite(scores**4 - 6 * scores**2 + 3, 24)
+    if not worst and (worst := _worst(np.log([max(1 + excess / 3, 1 / 3)]), error / 3, KURTOSIS)):
+        heavy = "family='t'" if found.visits.family.is_plain else _option(found, "residual='subject'")
+        yield Misfit(
+            "tails", found.visits.name, f"excess kurtosis {excess:.1f}", heavy if excess > 0 else OTHER_FAMILY, worst[1]
+        )
 
-    if (pairs := weights[1:] * (np.diff(curves.subject) == 0)).any():
+
+def _serial(found: Residuals) -> Iterator[Misfit]:
+    weights = found.membership.sum(axis=0)
+    scores = _standardised(found.overall, weights, periods(found.visits.curves.time)[0])
+    if (pairs := weights[1:] * (np.diff(found.visits.curves.subject) == 0)).any():
         correlation = np.average(scores[1:] * scores[:-1], weights=pairs)
         if worst := _worst(np.array([correlation]), np.sqrt([np.sum(pairs**2)]) / pairs.sum(), SERIAL):
-            remedy = option("serial='ar'") if is_normal else "more random effects"
-            yield Misfit("serial pattern", name, f"correlation {correlation:.2f} left over", remedy, worst[1])
+            remedy = _option(found, "serial='ar'") if found.visits.family.from_sums else "more random effects"
+            detail = f"correlation {correlation:.2f} left over"
+            yield Misfit("serial pattern", found.visits.name, detail, remedy, worst[1])
+
+
+JUDGES = {"level": _level, "spread": _spread, "tails": _tails, "serial pattern": _serial}
 
 
 class FitCheck(NamedTuple):
     """What the residuals say of one fit."""
 
     misfits: list[Misfit]  # The largest of each aspect and outcome, and the gravest first.
-    only_level: bool  # The method has curves and no model of the visits, so nothing else was judged.
+    aspects: list[str]  # Those that the method makes a claim about, and so were judged.
 
     @classmethod
-    def of(cls, outcomes: list[Residuals]) -> FitCheck:
-        is_normal = all(each.visits.family.from_sums for each in outcomes)
-        found = [misfit for each in outcomes if each.membership.any() for misfit in _misfits(each, is_normal)]
+    def of(cls, outcomes: list[Residuals], has_likelihood: bool) -> FitCheck:
+        """Any method has curves. A mixture of features also takes them as normal, if the outcome is continuous."""
+        aspects = list(JUDGES)
+        if outcomes[0].predicted is None:
+            is_normal = has_likelihood and all(each.visits.family.from_sums for each in outcomes)
+            aspects = ["level", "tails"] if is_normal else ["level"]
+        found = [m for each in outcomes if each.membership.any() for aspect in aspects for m in JUDGES[aspect](each)]
         gravest: dict[tuple[str, str], Misfit] = {}
         for misfit in sorted(found, key=lambda each: -each.excess):
             gravest.setdefault((misfit.aspect, misfit.outcome), misfit)
-        return cls(list(gravest.values()), outcomes[0].predicted is None)
+        return cls(list(gravest.values()), aspects)
 
 
 def sampled_residuals(stored: FittedModels, name: str) -> list[Residuals]:
@@ -150,4 +199,6 @@ def fit_check(ds: xr.Dataset, representation: str) -> FitCheck | None:
     stored = FittedModels(results.with_subjects(ds))
     if not stored.is_ready(representation):
         return None
-    return FitCheck.of(sampled_residuals(stored, representation))
+    return FitCheck.of(
+        sampled_residuals(stored, representation), isinstance(stored.method(representation).clusterer, Mixture)
+    )

@@ -88,6 +88,6 @@ def plot_fit(ds: xr.Dataset, representation: str | None, outcomes: Any, ax: Any,
     keys = [dot(label, cluster_colour(c), cluster_marker(c)) for c, label in enumerate(cluster_labels(ds))]
     meaning = "A score is a visit's place in its prediction from earlier visits, in SDs."
     if found[0].predicted is None:
-        meaning = "A score is a value less its class's curve, in SDs. This method claims only the level."
+        meaning = "A score is a value less its class's curve, in SDs. The method does not model their spread or order."
     canvas.legend([*keys, Patch(color=PALE, label="too small to matter")], meaning, note)
     return canvas.result()
