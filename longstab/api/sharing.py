@@ -17,6 +17,7 @@ from longstab.api.stored import FittedModels
 from longstab.engine.records import StoredFit, side_by_side
 from longstab.engine.settings import Settings
 from longstab.growth.event.times import risk_intervals
+from longstab.growth.noise import variance_curves
 from longstab.growth.traits import Terms
 from longstab.parameters import Layout, Parameters
 from longstab.representations import Data, Encoding, visits_of
@@ -41,6 +42,13 @@ def _coarse_parameters(parameters: Parameters, fitted: Encoding, shared: Encodin
     if "serial" in parameters and fitted.regressors and shared.regressors:  # Its rate is per whole follow-up.
         stretch = shared.regressors.bases[0].scale.duration / fitted.regressors.bases[0].scale.duration
         changed["serial"] = parameters["serial"] + [0, np.log(stretch)]
+    if "noise_waves_0" in parameters and fitted.regressors and shared.regressors:  # Its curve spans the follow-up.
+        changed["noise_ratio"] = ratios = parameters["noise_ratio"].copy()
+        before, after = (variance_curves(parameters, each) for each in (fitted.regressors, shared.regressors))
+        for (old, own), (new, _) in zip(before, after, strict=True):
+            if not len(old.waves):
+                logs = np.log(old.at(ratios[:, own], old.landmarks))
+                ratios[:, own] = np.exp(np.linalg.solve(new.terms(old.landmarks)[0], logs.T).T)
     if "event_axis" in parameters:
         changed["event_axis"] = axis = parameters["event_axis"].copy()
         axis[..., 2:] = axis[..., 2:].round(1)

@@ -16,7 +16,7 @@ from longstab.cli.facts import facts
 from longstab.cli.files import EVIDENCE, REPORT, SUPPLEMENT, given
 from longstab.cli.model import fit, share
 from longstab.cli.output import Output
-from longstab.cli.predict import predict
+from longstab.cli.predict import forecast, predict, replicate
 from longstab.cli.run import run
 from longstab.results.names import named_like
 from longstab.results.partition import focus
@@ -83,6 +83,8 @@ COMMANDS = {
     "share": share,
     "report": report,
     "predict": predict,
+    "forecast": forecast,
+    "replicate": replicate,
     "simulate": simulate,
     "compare-r": compare_r,
 }

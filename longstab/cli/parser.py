@@ -58,14 +58,31 @@ def _report(parser: argparse.ArgumentParser) -> None:
     add_output(parser, "FILE", "(default: report.html or supplement.html beside the result)")
 
 
-def _predict(parser: argparse.ArgumentParser) -> None:
+def _add_new_subjects(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("result", metavar="RESULT", type=syntax.path, help=FITTED)
     add_file(parser, first=False)
+    parser.add_argument("--allow-repeats", action="store_true", help="take repeated rows as true measurements")
+
+
+def _predict(parser: argparse.ArgumentParser, out: str = "predictions.csv") -> None:
+    _add_new_subjects(parser)
     add = parser.add_argument
     add("--use-event", action="store_true", help="let the new subjects' events count towards their classes")
-    add("--allow-repeats", action="store_true", help="take repeated rows as true replicate measurements")
     add("--no-check", action="store_true", help="go on even if the times or values seem to be in other units")
-    add_output(parser, "FILE", "a CSV file (default: %(default)s)", "predictions.csv")
+    add_output(parser, "FILE", "a CSV file (default: %(default)s)", out)
+
+
+def _forecast(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--times", metavar="T", type=float, nargs="+", help="(default: those of FILE's rows with a missing outcome)")
+    add("--level", metavar="P", type=float, default=0.95, help="of the prediction intervals (default: %(default)s)")
+    _predict(parser, "forecasts.csv")
+
+
+def _replicate(parser: argparse.ArgumentParser) -> None:
+    _add_new_subjects(parser)
+    add_seed(parser)
+    add_output(parser, "FILE", "a netCDF file, which report takes (default: %(default)s)", "replicate.nc")
 
 
 def _simulate(parser: argparse.ArgumentParser) -> None:
@@ -140,6 +157,18 @@ COMMANDS = {
         "RESULT FILE",
         "give new subjects labels, with their frequencies or posteriors",
         ["longstab-result new_chicks.csv", "longstab-result/result.nc visits.xlsx --id animal --out labels.csv"],
+    ),
+    "forecast": Command(
+        _forecast,
+        "RESULT FILE",
+        "forecast subjects' next values from their visits so far",
+        ["longstab-fit new_chicks.csv --times 18 21"],
+    ),
+    "replicate": Command(
+        _replicate,
+        "RESULT FILE",
+        "fit a model afresh in another cohort, and compare the classes",
+        ["model.nc second_cohort.csv"],
     ),
     "share": Command(
         _share,

@@ -1,4 +1,4 @@
-"""``longstab predict``."""
+"""The commands that take a model to new subjects: ``predict``, ``forecast`` and ``replicate``."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ import pandas as pd
 import xarray as xr
 
 import longstab
+from longstab.api.prediction import without_event
 from longstab.cli import files
 from longstab.cli.console import finish
 from longstab.cli.output import Output
@@ -23,10 +24,10 @@ from longstab.results.observations import subject_index
 from longstab.results.text import counted
 
 
-def predict(args: Namespace) -> None:
+def _inputs(args: Namespace, use_event: bool) -> tuple[Output, xr.Dataset, pd.DataFrame, dict[str, Any]]:
+    """Where to write; the model; the new subjects; and the options that say how to read them."""
     source = files.result_file(args.result)
     output = Output(args, [args.out], [source, *files.inputs(args)])
-
     ds, named = with_fits(longstab.load(source)), files.columns(args)
     schema = settings_of(ds).schema
     if args.na_values is None:
@@ -34,17 +35,43 @@ def predict(args: Namespace) -> None:
     sought = _fitted_columns(schema) | named
     visits = [sought.pop("time")] if schema.time_categories and isinstance(sought.get("time"), str) else []
     members = list(settings_of(ds).clusterers.values()) or [settings_of(ds)]
-    event = [] if args.use_event else [name for own in members for name in own.model.event_columns]
-    frame = files.read(args, sought, [*(name for name in schema.covariates if name not in event), *visits])
+    needed = schema if use_event else without_event(schema, [own.model for own in members])
+    frame = files.selected(args, files.read(args, sought, [*needed.covariates, *visits]))
+    return output, ds, frame, named | {"allow_repeats": args.allow_repeats}
+
+
+def _left_out(reasons: pd.Series) -> list[str]:
+    return [f"Left out {counted(n, 'subject')}: {reason}." for reason, n in reasons.value_counts().items()]
+
+
+def predict(args: Namespace) -> None:
+    output, ds, frame, reading = _inputs(args, args.use_event)
     options = {"use_event": args.use_event, "check": not args.no_check, "progress": False if args.quiet else None}
-    predicted = ds.longstab.predict(files.selected(args, frame), allow_repeats=args.allow_repeats, **named, **options)
+    predicted, schema = ds.longstab.predict(frame, **reading, **options), settings_of(ds).schema
     table = _predictions(predicted, replace(schema, id=tuple(args.id or schema.id)))
     target = output.write(lambda path: write_csv(table, path))
     reasons = predicted["left_out_reason"].to_series()
-    lines = [f"Left out {counted(n, 'subject')}: {reason}." for reason, n in reasons.value_counts().items()]
-    lines += cautions(predicted, SHELL)
+    lines = [*_left_out(reasons), *cautions(predicted, SHELL)]
     lines.append(f"Wrote the labels of {counted(len(table), 'subject')} to {target}")
     finish(args, "\n".join(lines), {"file": target, "n_subjects": len(table), "left_out": reasons.to_dict()})
+
+
+def forecast(args: Namespace) -> None:
+    output, ds, frame, reading = _inputs(args, args.use_event)
+    options = {"level": args.level, "use_event": args.use_event, "check": not args.no_check}
+    table = ds.longstab.forecast(frame, args.times, **reading, **options)
+    target = output.write(lambda path: write_csv(table.set_index("id"), path))
+    n_subjects, reasons = table["id"].nunique(), table.attrs["left_out"]
+    lines = [*_left_out(pd.Series(reasons)), f"Wrote the forecasts of {counted(n_subjects, 'subject')} to {target}"]
+    finish(args, "\n".join(lines), {"file": target, "n_subjects": n_subjects, "left_out": reasons})
+
+
+def replicate(args: Namespace) -> None:
+    output, ds, frame, reading = _inputs(args, use_event=True)
+    found = longstab.replicate(ds, frame, rng=args.rng, **reading)
+    target, summary = output.write(found.longstab.save), found.longstab.summary()
+    figures = {name: found[name].values.tolist() for name in ("ari", "p_value", "difference", "missing")}
+    finish(args, f"{summary}\n\nWrote {target}", {"file": target, "summary": summary, **figures})
 
 
 def _fitted_columns(schema: Schema) -> dict[str, Any]:

@@ -49,7 +49,7 @@ def _all_rows(view: Regression) -> tuple[SubjectRows, Ints]:
     return SubjectRows(design, values, offsets), order
 
 
-def _variance_curves(parameters: Parameters, input: Regressors) -> Iterator[tuple[VarianceCurve, slice]]:
+def variance_curves(parameters: Parameters, input: Regressors) -> Iterator[tuple[VarianceCurve, slice]]:
     """Each outcome's, and its part of ``noise_ratio``."""
     first = 0
     for outcome, basis in enumerate(input.bases):
@@ -68,7 +68,7 @@ def _design_at(view: Regression, times: list[Floats]) -> Floats:
 
 def _by_time(parameters: Parameters, view: Regression) -> NoiseByTime:
     cells, shares, numbers = [], list[Floats](), []
-    for visits, (curve, own) in zip(view.data, _variance_curves(parameters, view.input), strict=True):
+    for visits, (curve, own) in zip(view.data, variance_curves(parameters, view.input), strict=True):
         own_shares, own_numbers = curve.terms(visits.times)
         cells.append(visits.index + sum(map(len, shares)))
         shares.append(own_shares)
@@ -113,7 +113,7 @@ class Noise:
         if self.by_time:
             waves = [VarianceCurve.waves_among(visits.seen, visits.mass[visits.mass > 0]) for visits in view.data]
             constants = {f"noise_waves_{outcome}": own[None] for outcome, own in enumerate(waves)}
-            landmarks = [curve.landmarks for curve, _ in _variance_curves(constants, view.input)]
+            landmarks = [curve.landmarks for curve, _ in variance_curves(constants, view.input)]
             constants["noise_design"] = _design_at(view, landmarks)
             ratios = ratios.repeat(list(map(len, landmarks)), axis=1)
             least = np.maximum(LEAST_TIME_NOISE * variance[:, None] * ratios, LEAST_NOISE)
@@ -136,7 +136,7 @@ class Noise:
         """``[fit, time]``: one outcome's variance over σ²."""
         if not self.by_time:
             return parameters["noise_ratio"][:, [outcome]].repeat(len(times), axis=1)
-        curve, own = list(_variance_curves(parameters, input))[outcome]
+        curve, own = list(variance_curves(parameters, input))[outcome]
         return curve.at(parameters["noise_ratio"][:, own], times)
 
     def variance(self, parameters: Parameters, input: Regressors, outcome: int, times: Floats) -> Floats:
@@ -164,7 +164,7 @@ class Noise:
             yield Estimate("noise", whose, None, "sd(log(sd))", spread, True, NoiseLevels.at_bound(parameters))
 
     def _by_time(self, parameters: Parameters, input: Regressors) -> Iterator[Estimate]:
-        for j, (curve, own) in enumerate(_variance_curves(parameters, input)):
+        for j, (curve, own) in enumerate(variance_curves(parameters, input)):
             sds = np.sqrt(self.variance(parameters, input, j, curve.landmarks)[:, 0])
             for time, sd, at_bound in zip(curve.landmarks, sds.T, ratios_at_bound(parameters).T[own], strict=True):
                 yield Estimate("noise", input.outcomes[j], None, f"sd(time={time:g})", sd, True, at_bound)

@@ -7,6 +7,7 @@ from scipy import stats
 
 import longstab
 from longstab import GrowthMixture
+from longstab.cli import main
 
 SLEEP = longstab.datasets.sleepstudy()
 PBC = longstab.datasets.pbcseq().eval("died = status == 2").eval("end = futime / 365.25")
@@ -115,3 +116,14 @@ def test_simulate_is_seeded_and_serves_a_study(model, tmp_path):
     assert shared.longstab.simulate(10, times=[0, 1, 4], rng=0).years.tolist() == [0, 1, 4] * 10
     with pytest.raises(ValueError, match="Give times="):
         shared.longstab.simulate(10)
+
+
+def test_the_command_line_forecasts_and_replicates(model, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    model.longstab.save("model.nc")
+    EARLY.to_csv("early.csv", index=False)
+    PBC[PBC.id > 150].to_csv("other.csv", index=False)
+    assert not main(["forecast", "model.nc", "early.csv", "--times", "3", "4", "--level", "0.8"])
+    np.testing.assert_allclose(pd.read_csv("forecasts.csv"), model.longstab.forecast(EARLY, [3, 4], 0.8), atol=1e-3)
+    assert not main(["replicate", "model.nc", "other.csv"])
+    assert longstab.load("replicate.nc").longstab.summary().splitlines()[0][:60] in capsys.readouterr().out

@@ -21,6 +21,9 @@ LEVELS = GrowthMixture(random="intercept")
 MODELS = {
     "line": ({"representation": "ols", "clusterer": "growth"}, 1e-8),
     "serial": ({"representation": "ols", "clusterer": GrowthMixture(random="intercept", serial="ar")}, 1e-8),
+    "noise by time": ({"representation": "ols", "clusterer": GrowthMixture(residual="time")}, 1e-8),
+    "hazard": ({"representation": "ols", "clusterer": GrowthMixture(event=("end", "died"), hazard="bs(age, df=4)")}, 1e-8),
+    "default": ({"family": "auto"}, 1e-2),
     "slope": ({"representation": "slope", "clusterer": "gmm"}, 1e-8),
     "event": ({"representation": "ols", "clusterer": GrowthMixture(event=("age", "end", "died"))}, 1e-8),
     "spline": ({"representation": longstab.BSpline(df=5), "clusterer": LEVELS}, 1e-3),
@@ -42,7 +45,7 @@ def numbers_in(path):
 @pytest.mark.slow
 @pytest.mark.parametrize(("options", "tolerance"), MODELS.values(), ids=MODELS)
 def test_no_number_is_a_subjects_own_and_the_answers_stay(options, tolerance, tmp_path):
-    full = longstab.fit(PBC, **CALL, **options)
+    full = longstab.fit(PBC, **CALL | options)
     full.longstab.save(path := tmp_path / "model.nc", data=False)
     private = np.unique(PBC[["at", "age", "end", "log_bili"]])
     assert not np.isclose(private[:, None], numbers_in(path), rtol=1e-10, atol=0).any()
