@@ -65,7 +65,7 @@ class Words:
         Each step of the rule keeps the best of the partitions that are left:
 
         1. the one whose clusters you have named;
-        2. those that carry weight, were fitted, and have no nearly empty cluster;
+        2. those that carry weight, were fitted, have class curves that fit the data, and have no nearly empty cluster;
         3. those with a likelihood, and so with posteriors and standard errors;
         4. those whose weakest cluster's mean Jaccard index is within 0.05, and two standard errors, of the highest;
         5. those whose mean ARI with their clusterer's representations is within 0.1 of the highest;

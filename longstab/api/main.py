@@ -10,6 +10,7 @@ import xarray as xr
 from longstab import results
 from longstab._typing import Seed
 from longstab.engine import Draws, Options, refit
+from longstab.engine.curve_choice import poor_curves
 from longstab.engine.given_labels import known_classes
 from longstab.engine.options import Labels, takes
 from longstab.engine.preparation import Preparation
@@ -163,6 +164,6 @@ def stability(
     runs = {}
     by_clusterer = zip(named.items(), references, replicates.split(len(named)), restarts.split(len(named)), strict=True)
     for (name, own), fits, refits, restarted in by_clusterer:
-        settings = own.settings(n_boot, seed)
+        settings = own.settings(n_boot, seed, poor_curves(own.described, fits))
         runs[name] = Run(own.panel, own.outlier, own.grid, fits, own.weights, refits, restarted, settings, rivals)
     return results.build(runs, classes)

@@ -8,10 +8,13 @@ import xarray as xr
 
 from longstab import results
 from longstab._typing import Seed
-from longstab.engine import Options, fit_references, specify
+from longstab.engine import Options, specify
+from longstab.engine.curve_choice import simplest_that_fits
 from longstab.engine.options import Modelling, takes
 from longstab.mixture.standard_errors import MAX_PARAMETERS
 from longstab.resampling.streams import entropy_of
+
+CURVES = ("ols", "bspline", "fpca")  # From simple to flexible.
 
 
 @takes(Modelling)
@@ -29,7 +32,9 @@ def fit(data: object, *, k: int, representation: object = None, rng: Seed = None
     k : int
         The number of clusters, from 1 to 100.
     representation : str or object, optional
-        One of the `representations` of `longstab.stability`. The default is "ols", or "raw" for an array.
+        One of the `representations` of `longstab.stability`. By default it is the line, "ols", unless the classes
+        clearly bend or their lines miss the members. Then it is "bspline", and failing that "fpca". For an array it is
+        "raw".
     clusterer : str or object, default "auto"
         As for `longstab.stability`. "growth" is the model of lcmm's ``hlme``, and "group_based" has no random effects.
     family : str or dict, default "auto"
@@ -65,12 +70,13 @@ def fit(data: object, *, k: int, representation: object = None, rng: Seed = None
     """
     if isinstance(representation, list | tuple | dict) and len(representation) != 1:
         raise ValueError(f"fit takes one representation, not {representation!r}. longstab.stability compares several.")
-    analysis = specify(data, Options(representations=representation, **options), k, least_k=1, default=["ols"])
+    analysis = specify(data, Options(representations=representation, **options), k, least_k=1, default=CURVES)
     seed = entropy_of(rng)
-    ((name, reference),) = fit_references(analysis, seed).items()
+    analysis, reference, poor_curves = simplest_that_fits(analysis, seed)
+    (name,) = analysis.methods
     errors = None
     if reference.kept and reference.n_parameters <= MAX_PARAMETERS:
         errors = analysis.errors(name, reference.kept.parameters)
     return results.build_fit(
-        analysis.panel, analysis.outlier, analysis.grid, reference, errors, analysis.settings(rng=seed)
+        analysis.panel, analysis.outlier, analysis.grid, reference, errors, analysis.settings(0, seed, poor_curves)
     )

@@ -195,9 +195,26 @@ class Clusterer(Spec):
         """The clusters' centres ``[fit, cluster, coordinate]``. By default they are the members' means."""
         return parameters["class_members"]
 
-    def responses(self, parameters: Parameters, method: Any, curves: Curveset, linear: Floats, times: Floats) -> Floats:
-        """The clusters' curves in the outcomes' units, from ``linear[fit, cluster, outcome, time]`` at `times`."""
-        return np.stack([family.inverse(linear[:, :, j]) for j, family in enumerate(method.encoding.families)], axis=2)
+    def responses(
+        self,
+        parameters: Parameters,
+        method: Any,
+        curves: Curveset,
+        linear: Floats,
+        times: Floats,
+        statistic: str | None,
+    ) -> Floats:
+        """The clusters' curves in the outcomes' units, from ``linear[fit, cluster, outcome, time]`` at `times`.
+
+        The `statistic` is "mean", "median", or None for each family's own. Only a model of the visits has a choice.
+        """
+        families = method.encoding.families
+        if other := [family for family in families if family.has_link and statistic not in (None, family.statistic)]:
+            raise ValueError(
+                f"The {self.title} has no model of how the values scatter, so under family={other[0].name!r} it cannot "
+                f"give their {statistic}. Leave statistic out, or use clusterer='growth'."
+            )
+        return np.stack([family.inverse(linear[:, :, j]) for j, family in enumerate(families)], axis=2)
 
     def estimates(self, parameters: Parameters, input: Any) -> Iterator[Estimate]:
         """The fits' parameters one by one, with the names and in the units of a paper's table."""

@@ -45,7 +45,7 @@ class Method:
         """Assign any subjects under each fit. Returns their membership, ``[fit, subject, cluster]``."""
         return _unless_failed(self.clusterer.classify(parameters, self.input.view(parameters, data)), parameters)
 
-    def curves(self, parameters: Parameters, times: Floats) -> Floats:
+    def curves(self, parameters: Parameters, times: Floats, statistic: str | None = None) -> Floats:
         """The clusters' curves ``[fit, cluster, outcome, time]`` at ``times[outcome, time]``.
 
         They are NaN for an empty cluster or a failed fit.
@@ -53,7 +53,7 @@ class Method:
         axes = self.input.axes(parameters)
         centres = parameters["class_source"] if axes.source else self.clusterer.centres(parameters)
         basis = (axes.source or axes).curves(times)
-        curves = self.clusterer.responses(parameters, self, basis, basis.at(centres), times)
+        curves = self.clusterer.responses(parameters, self, basis, basis.at(centres), times, statistic)
         return np.where(absent(parameters)[..., None, None], np.nan, curves)
 
     def estimates(self, parameters: Parameters) -> list[Estimate]:

@@ -48,7 +48,8 @@ def imprecise_share(basis: Regressors, data: Data, weights: Floats) -> float:
     return many / len(precision) if many >= max(2, IMPRECISE_SHARE * len(precision)) or extreme >= 2 else 0.0
 
 
-def _automatic(encodings: Sequence[Encoding], data: Data, weights: Floats) -> tuple[Clusterer, str]:
+def _automatic(encodings: Sequence[Encoding], data: Data, weights: Floats, shared: bool) -> tuple[Clusterer, str]:
+    """For plain normal outcomes. With `shared`, the data have shown no need for a covariance in each class."""
     bases = [encoding.regressors for encoding in encodings]
     if encodings[0].adjustments:
         if all(bases):
@@ -56,7 +57,10 @@ def _automatic(encodings: Sequence[Encoding], data: Data, weights: Floats) -> tu
         return SHORT["gmm"], "a growth mixture needs a basis in every representation"
     share = max((imprecise_share(basis, data, weights) for basis in bases if basis), default=0.0)
     if not share:
-        return SHORT["gmm"], "subjects are measured about equally well"
+        # With fewer subjects, the mixture's own rule shares the covariance or simplifies it further.
+        n_features = max((sum(len(own.degree) for own in basis.bases) for basis in bases if basis), default=0)
+        mixture = GaussianMixture("EEE") if shared and weights.sum() >= 4 * n_features else SHORT["gmm"]
+        return mixture, "subjects are measured about equally well"
     if share <= 0.5:
         reason = f"{float(f'{100 * share:.2g}'):g}% of the subjects are measured much less precisely than others"
     else:  # Each is imprecise in a direction of its own, as when subjects enter at different ages.
@@ -122,8 +126,10 @@ def named_clusterers(given: object, everything: Sequence[str]) -> dict[str, obje
     return named
 
 
-def choose(given: object, encodings: Sequence[Encoding], data: Data, weights: Floats) -> tuple[Clusterer, str | None]:
+def choose(
+    given: object, encodings: Sequence[Encoding], data: Data, weights: Floats, shared: bool
+) -> tuple[Clusterer, str | None]:
     """The clusterer for all representations and replicates, and the reason if the data chose it."""
     if is_auto(given):
-        return _automatic(encodings, data, weights)
+        return _automatic(encodings, data, weights, shared)
     return as_clusterer(given), None

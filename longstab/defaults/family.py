@@ -1,20 +1,21 @@
-"""Each outcome's family, and the noise model, chosen once and without reference to k.
+"""Each outcome's family: list those that its support allows, and compare them by BIC.
 
-The support is decided first. Within it, counts compare the probabilities that models of one class give them, and
-measurements compare the densities of what is left about each subject's own curve.
+Candidates are compared on one measure. Each value stands for an interval as wide as the step between values, so a
+density counts as that width times itself, beside the probabilities of counts, grades and piles.
 """
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
-from dataclasses import replace
+import math
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from longstab._checks import check_choice
-from longstab._typing import Floats
-from longstab.clustering.method import Method
+from longstab.defaults.comparison import RANDOM_LINE, Comparison, Score
+from longstab.defaults.link import LinkSearch
 from longstab.families import (
     FAMILIES,
     Binomial,
@@ -24,157 +25,142 @@ from longstab.families import (
     Normal,
     Ordinal,
     Poisson,
-    Skewed,
     Student,
+    Successes,
+    TwoPart,
     ZeroInflated,
 )
-from longstab.families.links import GAPS
-from longstab.families.support import LEAST_PILE, piles
-from longstab.families.within import Residuals, scatter_likelihood, some_subjects
+from longstab.families.support import Support, informative
 from longstab.growth import GrowthMixture
-from longstab.mixture.search import Search
-from longstab.panel import Curves, Panel
+from longstab.panel import Curves
 from longstab.panel.columns import listed, shown
-from longstab.representations import BSpline, visits_of
-from longstab.representations.covariates import covariates_of
 
 FamilyOption = str | Mapping[Hashable, str | Family]
 
-MOST_GRADES = 8  # With more values than this, an outcome is a count or a measurement.
-FEWEST_SUBJECTS = 10
-
-# A richer model must gain twice what BIC asks for, and must matter: a link by a hundredth of a unit of log-likelihood
-# for each degree of freedom, and subjects' own noise levels by an SD of a fifth in their logarithm.
-PENALTY, LEAST_LINK_GAIN, LEAST_SPREAD = 1.0, 0.01, 0.2
-LEAST_SD = 0.7  # From here on, a normal density at whole numbers sums to 1 within 1e-4, so it is a probability.
+FEW_VALUES = 8  # With no more than these, an outcome is no measurement.
+MOST_GRADES = 30
+FEWEST_FOR_LINK = 4
+LARGE_PILE = 0.02  # Of the values.
 
 
 class FamilyChoice(NamedTuple):
     family: Family
-    reason: str | None = None
-    own_noise: str | None = None  # The reason, if subjects differ in how noisy they are.
+    reason: str | None = None  # If the data decided against the plain normal family.
+    runner_up: Family | None = None  # If it came close.
 
 
-def _counts(panel: Panel, exposure: str | None) -> FamilyChoice:
-    """By BIC among one-class models with a random line. A score that merely stops at zero competes too."""
-    (curves,), (name,) = panel.outcomes, panel.schema.y
-    panel = panel.take(some_subjects(curves, 10_000))
-    candidates: list[Family] = [kind(exposure) for kind in (Poisson, NegativeBinomial, ZeroInflated)]
-    candidates += [] if exposure else [Censored(0.0, float(curves.y.max()) if piles(curves)[1] else None)]
-    scores = []
-    for family in candidates:
-        data = visits_of(panel, None, [family])
-        model = GrowthMixture("line").learn(data)
-        fit = (
-            Method(BSpline().encoding(data), model)
-            .bind(data, np.ones((1, panel.n_subjects)))
-            .fit(1, Search(np.zeros(1, int)))
-        )
-        is_probability = not family.has_noise or fit.parameters["extra"][0, 1] > np.log(LEAST_SD)
-        score = fit.log_likelihood[0] - PENALTY * fit.n_parameters * np.log(panel.n_subjects)
-        scores.append(score if is_probability and np.isfinite(score) else -np.inf)
-    best = candidates[int(np.argmax(scores))]
-    return FamilyChoice(
-        best, f"{name} takes whole numbers from 0, and of {len(candidates)} models for those this fits best"
-    )
+class Limits(NamedTuple):
+    """What the user's other options leave open."""
+
+    exposure: str | None = None
+    links: bool = True  # Every curve has a level, which a link's origin needs.
+    rows: bool = True  # The model can go through the rows, as all families need that are not normal on some scale.
+    heavy_tails: bool = True
 
 
-def _measurements(curves: Curves, name: str, covariates: Floats | None, may_be_heavy: bool) -> FamilyChoice:
-    """A link, a noise level for each subject, or heavy tails, by the likelihood of the residuals within subjects."""
-    residuals, found = Residuals.of(curves, covariates), FamilyChoice(Normal())
-    df = residuals.df
-    squares = residuals.squares(found.family)
-    if np.count_nonzero(df) < FEWEST_SUBJECTS or squares.sum() <= 1e-12 * np.var(curves.y) * df.sum():
-        return found
-    price = PENALTY * np.log(np.count_nonzero(df))
-
-    def judged(family: Family) -> tuple[float, bool]:
-        heights, spread = scatter_likelihood(residuals.squares(family), df)
-        uneven = bool(spread >= LEAST_SPREAD and heights.max() - heights[0] > price)
-        return residuals.log_jacobian(family) + (heights.max() - price if uneven else heights[0]), uneven
-
-    height, uneven = judged(found.family)
-    needed = max(Skewed.n_learnt * price, LEAST_LINK_GAIN * df.sum())
-    hints = Skewed.candidates(curves.y, (0.0,), GAPS[[10, 15, 20]])
-    if max(map(residuals.likelihood, hints)) > residuals.likelihood(found.family) + needed / 2:
-        link = Skewed.of(curves, name, covariates).uncensored()
-        linked, still_uneven = judged(link)
-        if linked > height + needed:
-            found, uneven = FamilyChoice(link, f"the noise of {name} changes with its level"), still_uneven
-    if not uneven:
-        return found
-    if may_be_heavy and not found.family.has_link:
-        squares, subject = residuals.triples(found.family)
-        apart, together = (scatter_likelihood(squares, 0 * squares + 1, owner)[0].max() for owner in (None, subject))
-        if apart > together + price:
-            return FamilyChoice(Student(), f"single values of {name} stray farther than normal noise does")
-    return found._replace(own_noise=f"{name} is noisier in some subjects than in others")
-
-
-def _automatic(
-    panel: Panel, covariates: Floats | None, exposure: str | None, on_rows: bool, alone: bool
-) -> FamilyChoice:
-    """For a panel of one outcome."""
-    (curves,), (name,) = panel.outcomes, panel.schema.y
-    if not on_rows:
-        return _measurements(curves, name, covariates, may_be_heavy=False)
-    y = curves.y
-    # A few rows tell most measurements from the rest, without sorting them all.
-    few = len(np.unique(y[:: 1 + len(y) // 1000])) <= MOST_GRADES
-    values, counts = np.unique(y, return_counts=True) if few else (np.arange(MOST_GRADES + 1), np.zeros(1))
-    is_count = y.min() >= 0 and bool(Poisson().allows(y).all())
-    if exposure and is_count:
-        return _counts(panel, exposure)
-    if len(values) == 2:
-        return FamilyChoice(Binomial.of(curves, name), f"{name} takes two values")
-    has_zeros = is_count and np.mean(y == 0) >= LEAST_PILE
-    tails_off = has_zeros and counts[-1] < LEAST_PILE / 4 * len(y)
-    if 2 < len(values) <= MOST_GRADES and not tails_off:
-        return FamilyChoice(Ordinal.of(curves, name), f"{name} takes {len(values)} values")
-    floor, ceiling = piles(curves)
-    if has_zeros and (floor or y[np.diff(curves.subject, prepend=-1) > 0].any()):
-        return _counts(panel, None)
-    if floor or ceiling:
-        return FamilyChoice(Censored.of(curves, name), f"values of {name} pile up at a bound")
-    return _measurements(curves, name, covariates, may_be_heavy=alone)
-
-
-def _names(given: FamilyOption, outcomes: tuple[str, ...]) -> list[str | Family]:
+def asked_families(given: FamilyOption, outcomes: tuple[str, ...]) -> list[str | Family]:
+    """What ``family=`` asks for, by outcome."""
     by_outcome = {str(name): each for name, each in given.items()} if isinstance(given, Mapping) else {}
     if unknown := [name for name in by_outcome if name not in outcomes]:
         raise ValueError(f"family names {shown(unknown[0])}, which is not among the outcomes {listed(outcomes)}.")
     names = [by_outcome.get(name, "auto") if isinstance(given, Mapping) else given for name in outcomes]
     names = [name.strip().lower() if isinstance(name, str) else name for name in names]
     for name in names:
-        check_choice("family", "auto" if isinstance(name, Family) else name, ("auto", *FAMILIES))
+        if not isinstance(name, Family):
+            check_choice("family", name, ("auto", *FAMILIES))
     return names
 
 
-def choose_families(
-    panel: Panel, given: FamilyOption, formula: str | None, exposure: str | None, automatic: bool, on_rows: bool
-) -> list[FamilyChoice]:
-    """For each outcome of the fitted subjects.
+@dataclass(frozen=True, eq=False)
+class FamilySearch:
+    """For one outcome."""
 
-    "auto" means the normal family unless the choice is `automatic`, and keeps to what sums can fit unless a model
-    `on_rows` is possible.
-    """
-    found = []
-    for curves, outcome, name in zip(panel.outcomes, panel.schema.y, _names(given, panel.schema.y), strict=True):
-        single, covariates = replace(panel, outcomes=(curves,), schema=replace(panel.schema, y=(outcome,))), None
-        if formula:
-            (visits,) = visits_of(single)
-            covariates = covariates_of(visits, formula).of_rows(visits)
-        if name == "auto" and automatic:
-            found.append(_automatic(single, covariates, exposure, on_rows, alone=len(panel.outcomes) == 1))
-            continue
-        name = Normal() if name == "auto" else name
-        family = name if isinstance(name, Family) else FAMILIES[name].of(curves, outcome, covariates)
-        family = family.uncensored() if family.has_link and not on_rows else family
-        family.at_rows(curves).check(curves.y, outcome)
-        found.append(FamilyChoice(replace(family, exposure=exposure) if isinstance(family, Poisson) else family))
-    if exposure and not any(isinstance(each.family, Poisson) for each in found):
-        raise ValueError(
-            f"exposure={exposure!r} is the time at risk for a count, and no outcome is modelled as one. Give counts "
-            "from 0 and family='poisson', 'negative_binomial' or 'zip', or leave it out."
-        )
-    return found
+    curves: Curves  # Of all fitted subjects,
+    comparison: Comparison  # and of those on whom candidates are compared.
+    support: Support
+    limits: Limits
+
+    @classmethod
+    def of(cls, curves: Curves, comparison: Comparison, limits: Limits) -> FamilySearch:
+        rows = informative(comparison.panel.outcomes[0])
+        return cls(curves, comparison if rows.all() else comparison.of_rows(rows), Support.of(curves), limits)
+
+    @property
+    def name(self) -> str:
+        return self.comparison.panel.schema.y[0]
+
+    def named(self, name: str) -> Family:
+        """The family that the user asked for, with its link fitted if it has one to fit."""
+        kind = FAMILIES[name]
+        if not kind.n_learnt:
+            return kind.of(self.curves, self.name)
+        if self.support.n_values <= FEWEST_FOR_LINK:
+            raise ValueError(f"{shown(self.name)} has too few values to fit a link to. Leave family={name!r} out.")
+        search = LinkSearch(self.comparison, self.support)
+        links = search.censored() if self.support.piled >= LARGE_PILE and self.limits.rows else search.plain()
+        return next(link for link in links if link.name == name)
+
+    def _counts(self) -> list[Family]:
+        kinds = [Poisson, NegativeBinomial] + [ZeroInflated] * (self.support.floor == 0)
+        return [kind(self.limits.exposure) for kind in kinds]
+
+    def _measurements(self) -> Iterator[Family]:
+        search = LinkSearch(self.comparison, self.support)
+        tries_links = self.limits.links and search.is_promising
+        yield Normal()
+        # A link can stretch the scale at a large pile, until its density there stands for more than certainty.
+        if tries_links and self.support.piled < LARGE_PILE:
+            yield from search.plain()
+        if self.support.piled:
+            yield self.support.censor(Censored(None, None))
+            yield from search.censored() if tries_links else ()
+        if self.support.floor == 0 and not self.support.is_count:
+            yield TwoPart.of(self.curves, self.name)
+
+    def candidates(self) -> list[Family]:
+        """From plain to rich."""
+        support = self.support
+        if support.is_count and self.limits.exposure:
+            return self._counts()
+        if support.n_values == 2:
+            return [Binomial.of(self.curves, self.name)]
+        counts = self._counts() if support.is_count else []
+        if counts and support.top_repeats:
+            counts.append(Successes(int(support.greatest)))
+        grades: list[Family] = [Ordinal.of(self.curves, self.name)] if support.n_values <= MOST_GRADES else []
+        if support.n_values <= FEW_VALUES:
+            return grades + counts
+        normal, *others = self._measurements()
+        # Whole numbers that reach zero are more likely counts, and others rounded measurements.
+        return [normal, *counts, *others, *grades] if support.least == 0 else [normal, *others, *counts, *grades]
+
+    def _noise(self, family: Family) -> tuple[GrowthMixture, Score]:
+        """Subjects who stay at a large pile would seem to have no noise, so then all have the same."""
+        if self.support.piled >= LARGE_PILE:
+            return RANDOM_LINE, self.comparison.score([family], RANDOM_LINE)
+        return self.comparison.best_noise([family], RANDOM_LINE)
+
+    def _bic(self, family: Family) -> float:
+        n_densities = np.count_nonzero(~family.is_atom(self.comparison.panel.outcomes[0].y))
+        return self._noise(family)[1].bic - 2 * n_densities * math.log(self.support.step)
+
+    def _has_uneven_noise(self) -> bool:
+        return self._noise(Normal())[0].noise_model == "subject"
+
+    def best(self) -> FamilyChoice:
+        """What "auto" stands for."""
+        support = self.support
+        if support.n_values < 2:
+            return FamilyChoice(Normal())
+        candidates = self.candidates()
+        # An option may rule out a model for measurements. It never turns states, grades or piles into measurements.
+        if not self.limits.rows and support.n_values > FEW_VALUES and support.piled < LARGE_PILE:
+            candidates = [family for family in candidates if family.from_sums]
+        elif self.limits.rows and self.limits.heavy_tails and candidates[0].is_plain and self._has_uneven_noise():
+            candidates.append(Student())  # Stray values make some subjects look noisier than others.
+        if len(candidates) == 1:
+            reason = None if candidates[0].is_plain else f"{self.name} takes {support.n_values} values"
+            return FamilyChoice(candidates[0], reason)
+        best, runner_up = self.comparison.plainest({family: self._bic(family) for family in candidates})
+        reason = f"of {len(candidates)} models that the values of {self.name} allow, it is the plainest that fits"
+        return FamilyChoice(best, None if best.is_plain else reason, runner_up)

@@ -78,7 +78,8 @@ class MethodSet:
 
     def clusterer(self, given: object) -> Choice:
         """What the user's `clusterer` stands for, whatever k is."""
-        clusterer, reason = choose(given, list(self.encodings.values()), self.data, self.everyone)
+        compared = all(spec.keeps_values for spec in self.representations.values())  # See `decide_outcomes`.
+        clusterer, reason = choose(given, list(self.encodings.values()), self.data, self.everyone, compared)
         return Choice(clusterer.learn(self.data), reason)
 
     def resolved(self, general: Choice, k: int) -> Choice:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -81,6 +82,7 @@ class Analysis:
     screen_outliers: bool = True
     family_reason: str | None = None
     partition: Analysis | None = None  # One that the user brought, which the replicates are then held against.
+    runners_up: Sequence[str] = ()  # The families and options that came close to the chosen ones.
 
     @property
     def data(self) -> Data:
@@ -126,6 +128,13 @@ class Analysis:
         """The analysis that the same options give with this k."""
         return replace(self, k=k).decided()
 
+    def only(self, name: str) -> Analysis:
+        """The same clusterer on one of the representations."""
+        others = set(self.methods) - {name}
+        return (
+            replace(self, method_set=self.method_set.without(others), general=self.choice).decided() if others else self
+        )
+
     def using(self, clusterer: Clusterer) -> Analysis:
         return replace(self, general=Choice(clusterer, None)).decided()
 
@@ -154,7 +163,7 @@ class Analysis:
         given = self.representation_weights
         return np.divide(given, sum(given)) if given else shared_weights(self.methods, self.duplicates.families)
 
-    def settings(self, n_boot: int = 0, rng: Entropy = 0) -> Settings:
+    def settings(self, n_boot: int = 0, rng: Entropy = 0, poor_curves: Sequence[str] = ()) -> Settings:
         return Settings(
             k=self.k,
             representations={name: Record.of(spec) for name, spec in self.method_set.representations.items()},
@@ -163,6 +172,8 @@ class Analysis:
             covariates=self.method_set.covariates,
             families={visits.name: Record.of(visits.family) for visits in self.data if visits.family != Normal()},
             family_reason=self.family_reason,
+            runners_up=list(self.runners_up),
+            poor_curves=list(poor_curves),
             protocol=replace(self.protocol, given=None),
             duplicates=[family for family in self.duplicates.families if len(family) > 1],
             near_duplicates=self.duplicates.near,

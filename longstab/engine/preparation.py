@@ -184,7 +184,7 @@ class Preparation:
         family = _links_alone(options.family) if beside_a_model and not _takes_any_family(given) else options.family
         family = family if options.trials is None else _with_trials(family, options.trials, self.panel.schema.y)
         asked = given if is_auto(given) else named
-        families, clusterer, reason = decide_outcomes(
+        families, clusterer, reason, runners_up = decide_outcomes(
             self.panel, ~self.outlier, family, covariates, options.exposure, asked, self.specs.values(), adds_noise
         )
         protocol = self.protocol
@@ -201,6 +201,7 @@ class Preparation:
             bool(options.screen_outliers),
             reason,
             self._described,
+            runners_up,
         ).decided()
 
     def analyses(self) -> dict[str, Analysis]:

@@ -13,7 +13,17 @@ from longstab.resampling.streams import Entropy
 from longstab.specs import Record
 
 # The settings in which the clusterers of one run may differ.
-OWN = ("representations", "clusterer", "covariates", "families", "family_reason", "duplicates", "near_duplicates")
+OWN = (
+    "representations",
+    "clusterer",
+    "covariates",
+    "families",
+    "family_reason",
+    "runners_up",
+    "poor_curves",
+    "duplicates",
+    "near_duplicates",
+)
 
 
 def _among(groups: list[list[str]], names: Sequence[str]) -> list[list[str]]:
@@ -30,6 +40,8 @@ class Settings:
     covariates: str | None = None  # A formula, with those whose effects differ between classes.
     families: dict[str, Record] = field(default_factory=dict)  # Of the outcomes that are not normal.
     family_reason: str | None = None  # Why these, and the noise model, if the data decided.
+    runners_up: list[str] = field(default_factory=list)  # The families and options that came close to the chosen ones.
+    poor_curves: list[str] = field(default_factory=list)  # Representations whose class curves were found not to fit.
     protocol: Protocol = field(default_factory=Protocol)
     duplicates: list[list[str]] = field(default_factory=list)  # Representations that are one to the clusterer.
     near_duplicates: list[list[str]] = field(default_factory=list)

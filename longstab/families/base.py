@@ -94,8 +94,8 @@ class Family(Spec):
             FAMILIES[cls.name] = cls
 
     @classmethod
-    def of(cls, curves: Curves, name: str, covariates: Floats | None = None) -> Self:
-        """For an outcome of which the fitted subjects have these values, and these ``covariates[row, column]``."""
+    def of(cls, curves: Curves, name: str) -> Self:
+        """For an outcome of which the fitted subjects have these values."""
         return cls()
 
     @classmethod
@@ -251,6 +251,10 @@ class Family(Spec):
         found = np.round(np.sinh(above)) if self.is_count else np.sinh(above)
         least = np.full(found.shape, self.bounds[0])
         return np.where(is_reached(least), least, found)
+
+    def curve(self, statistic: str | None, eta: Floats, variance: Floats, extras: Floats) -> Floats:
+        """The `mean` or the `median`, and by default the family's own `statistic`."""
+        return {"mean": self.mean, "median": self.median}[statistic or self.statistic](eta, variance, extras)
 
     def interval(self, estimate: Floats, margin: Floats) -> tuple[Floats, Floats]:
         """`estimate` ± `margin`, bent so as to stay within the `bounds`."""

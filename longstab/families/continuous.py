@@ -13,7 +13,7 @@ from scipy.special import expit, log_expit, ndtr
 
 from longstab._typing import Bools, Floats
 from longstab.families.base import LARGEST_LOG, Coded, Extra, Family, log_normal_between, normal_mean
-from longstab.families.support import piles
+from longstab.families.support import Support
 from longstab.kernels import families as kernel
 from longstab.panel.columns import shown
 from longstab.panel.model import Curves
@@ -192,10 +192,11 @@ class Censored(NormalOnLink):
     ceiling: float | None
 
     @classmethod
-    def of(cls, curves: Curves, name: str, covariates: Floats | None = None) -> Self:
+    def of(cls, curves: Curves, name: str) -> Self:
         """An extreme at which values pile up is a bound. If neither stands out, any that repeats is."""
         y = curves.y
-        floor, ceiling = piles(curves)
+        support = Support.of(curves)
+        floor, ceiling = support.floor is not None, support.ceiling is not None
         if not (floor or ceiling):
             floor, ceiling = (bool(np.sum(y == end) > 1) for end in (y.min(), y.max()))
         if not (floor or ceiling):
@@ -243,7 +244,7 @@ class TwoPart(Family):
     spread: float  # and their SD.
 
     @classmethod
-    def of(cls, curves: Curves, name: str, covariates: Floats | None = None) -> Self:
+    def of(cls, curves: Curves, name: str) -> Self:
         positive = curves.y[curves.y > 0]
         if len(positive) == len(curves.y) or len(np.unique(positive)) < 2:
             raise ValueError(

@@ -53,7 +53,7 @@ class Binomial(Family):
     yes: float = 1.0
 
     @classmethod
-    def of(cls, curves: Curves, name: str, covariates: Floats | None = None) -> Self:
+    def of(cls, curves: Curves, name: str) -> Self:
         if len(values := np.unique(curves.y)) != 2:
             raise ValueError(
                 f"A binomial outcome has two values, and {shown(name)} has {listed(values.tolist(), 4)}. For successes "
@@ -207,7 +207,7 @@ class Ordinal(Family):
     shares: tuple[float, ...]  # In the full sample.
 
     @classmethod
-    def of(cls, curves: Curves, name: str, covariates: Floats | None = None) -> Self:
+    def of(cls, curves: Curves, name: str) -> Self:
         grades, counts = np.unique(curves.y, return_counts=True)
         if not 1 < len(grades) <= MAX_GRADES:
             raise ValueError(

@@ -1,4 +1,4 @@
-"""Families that are normal after a link which is fitted to the data.
+"""Families that are normal after a link which is fitted to the data. `defaults.link` fits it.
 
 A link is saved with its model, also without the data. So none of its numbers is one subject's value, or gives one away.
 """
@@ -6,10 +6,7 @@ A link is saved with its model, also without the data. So none of its numbers is
 from __future__ import annotations
 
 import math
-from bisect import bisect_left
-from dataclasses import dataclass, replace
-from functools import cache
-from itertools import groupby
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -18,52 +15,8 @@ from scipy.special import expit, logit
 from longstab._typing import Floats
 from longstab.families.base import Family
 from longstab.families.continuous import NormalOnLink
-from longstab.families.support import piles
-from longstab.families.within import Residuals
-from longstab.panel.columns import shown
-from longstab.panel.model import Curves
 
-POWERS = (0.5, 0.25, 0.0, -0.25, -0.5)
-GAPS = np.geomspace(1e-3, 30, 26)  # From a link's origin to the nearest value, over that value's way to the median.
-BOUND_GAPS = np.geomspace(1e-3, 3, 8)  # Likewise for the two ends of a bounded link.
 BLUR = 2**0.25  # The ends of a link's range tell the extreme values' distances from its origin to within this factor.
-
-
-def origins(y: Floats, gaps: Floats) -> tuple[list[float], list[float]]:
-    """Places below the values and above them, at about these `gaps`.
-
-    Each is moved outward to a grid about the mean, with steps of up to a quarter of its gap. So it follows the
-    outcome's units, and the nearest value cannot be worked out from it.
-    """
-
-    def below(values: Floats) -> list[float]:
-        least, middle, greatest = np.quantile(values, [0, 0.5, 1])
-        distances = (middle - least or greatest - least) * gaps
-        steps = values.std() * 2 ** np.floor(np.log2(distances / 4 / values.std()))
-        places = values.mean() - steps * np.ceil((values.mean() - least + distances) / steps)
-        return [float(place) for place in places if place < least]
-
-    return (below(y), [-place for place in below(-y)]) if np.ptp(y) > 0 else ([], [])
-
-
-def _pile_values(curves: Curves) -> tuple[float | None, float | None]:
-    """The least and the greatest value, where values pile up at them."""
-    floor, ceiling = piles(curves)
-    return float(curves.y.min()) if floor else None, float(curves.y.max()) if ceiling else None
-
-
-def _residuals_between_piles(curves: Curves, name: str, covariates: Floats | None) -> Residuals:
-    """What a link is judged by. A pile has no density, so its rows are left out."""
-    rows = ~np.isin(curves.y, [at for at in _pile_values(curves) if at is not None])
-    offsets = np.append(0, np.cumsum(rows))[curves.offsets]
-    between = Curves(offsets, curves.time[rows], curves.y[rows], None)
-    residuals = Residuals.of(between, None if covariates is None else covariates[rows])
-    if not residuals.df.any():
-        raise ValueError(
-            f"A link is fitted within subjects, and no subject has three values of {shown(name)} away from a floor or "
-            "ceiling. Transform the column yourself, for instance by its logarithm."
-        )
-    return residuals
 
 
 @dataclass(frozen=True)
@@ -76,14 +29,14 @@ class Skewed(NormalOnLink):
 
     name = "skewed"
     has_link = True
-    statistic = "median"
-    n_learnt = 2
+    n_learnt = 1
     origin: float
     power: float
     low: float
     high: float
     floor: float | None = None
     ceiling: float | None = None
+    statistic: str = field(default="median", kw_only=True)  # type: ignore[misc]  # Older results hold mean curves.
 
     @classmethod
     def around(
@@ -96,36 +49,6 @@ class Skewed(NormalOnLink):
         farthest = unit * BLUR ** math.ceil(math.log(distances.max() / unit, BLUR))
         low, high = sorted([origin + side * nearest, origin + side * farthest])
         return cls(float(origin), float(power), float(low), float(high), floor, ceiling)
-
-    @classmethod
-    def candidates(
-        cls,
-        y: Floats,
-        powers: tuple[float, ...] = POWERS,
-        gaps: Floats = GAPS,
-        floor: float | None = None,
-        ceiling: float | None = None,
-    ) -> list[Self]:
-        """For each power, the links with origins ever farther below the values, and then above them."""
-        below, above = origins(y, gaps)
-        links = [cls.around(y, origin, 0, floor, ceiling) for origin in (*below, *above)]
-        return [replace(link, power=power) for power in powers for link in links]
-
-    @classmethod
-    def of(cls, curves: Curves, name: str, covariates: Floats | None = None) -> Self:
-        """The link under which the noise within subjects is likeliest. Classes cannot sway that."""
-        residuals, (floor, ceiling) = _residuals_between_piles(curves, name, covariates), _pile_values(curves)
-        height = cache(lambda link: round(residuals.likelihood(link), 6))
-
-        def peak(links: list[Self]) -> Self:
-            """For one power and side, the likelihood rises with the origin's distance and then falls."""
-            return links[
-                bisect_left(range(len(links) - 1), True, key=lambda j: height(links[j]) >= height(links[j + 1]))
-            ]
-
-        candidates = cls.candidates(curves.y, floor=floor, ceiling=ceiling)
-        lines = groupby(candidates, lambda link: (link.power, link._side))
-        return max((peak(list(links)) for _, links in lines), key=height)
 
     @classmethod
     def example(cls, curves: Floats, middle: float, noise: float) -> tuple[Family, Floats, list[float]]:
@@ -196,22 +119,6 @@ class Bounded(NormalOnLink):
         """The link between these bounds, with a margin well clear of the values."""
         nearest = min(y.min() - lower, upper - y.max()) / (upper - lower)
         return cls(float(lower), float(upper), floor, ceiling, 2.0 ** math.floor(math.log2(nearest / 2)))
-
-    @classmethod
-    def candidates(
-        cls, y: Floats, gaps: Floats = BOUND_GAPS, floor: float | None = None, ceiling: float | None = None
-    ) -> list[Self]:
-        """The links for each pair of a bound below the values and one above them."""
-        below, above = origins(y, gaps)
-        ends = np.array([y.min(), y.max()])
-        return [cls.around(ends, lower, upper, floor, ceiling) for lower in below for upper in above]
-
-    @classmethod
-    def of(cls, curves: Curves, name: str, covariates: Floats | None = None) -> Self:
-        """The link under which the noise within subjects is likeliest. Classes cannot sway that."""
-        residuals, (floor, ceiling) = _residuals_between_piles(curves, name, covariates), _pile_values(curves)
-        candidates = cls.candidates(curves.y, floor=floor, ceiling=ceiling)
-        return max(candidates, key=lambda link: round(residuals.likelihood(link), 6))
 
     @classmethod
     def example(cls, curves: Floats, middle: float, noise: float) -> tuple[Family, Floats, list[float]]:

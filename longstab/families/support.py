@@ -1,33 +1,75 @@
-"""Which values an outcome can take, as far as the observed ones show."""
+"""Which values an outcome can take, as far as the observed ones show. That decides which families are worth trying."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 
-from longstab._typing import Bools, Floats
-from longstab.panel.model import Curves
+from longstab._typing import Bools, Ints
+from longstab.families.base import Family
+from longstab.panel import Curves
 
-LEAST_PILE = 0.02  # The share of the values that an extreme must hold to count as a bound.
 LEAST_FIXED = 10  # Subjects.
+LEAST_PILE, LEAST_PILE_SHARE = 3, 0.005  # Of the values.
 
 
-def _varying(curves: Curves) -> Floats:
-    """The values, but for a first visit at which all subjects have the same, such as a change from baseline."""
+def informative(curves: Curves) -> Bools:
+    """All rows but a first visit at which every subject has the same value, as in a change from baseline."""
     first = curves.offsets[:-1][curves.n_visits > 0]
-    if len(first) < LEAST_FIXED or len(first) == len(curves.y) or np.ptp(curves.y[first]) > 0:
-        return curves.y
-    return np.delete(curves.y, first)
+    rows = np.ones(len(curves.y), bool)
+    if LEAST_FIXED <= len(first) < len(rows) and np.ptp(curves.y[first]) == 0:
+        rows[first] = False
+    return rows
 
 
-def piles(curves: Curves) -> tuple[bool, bool]:
-    """Whether values pile up at the least and at the greatest: at more of them than at the values next to it."""
-    y = _varying(curves)
+def _is_pile(counts: Ints) -> bool:
+    """Whether the first of these frequencies, of values in order from one end, stands out from a tail that thins."""
+    is_many = counts[0] >= max(LEAST_PILE, LEAST_PILE_SHARE * counts.sum())
+    return bool(is_many and len(counts) > 1 and counts[0] > counts[1:4].mean() / 2)
 
-    def piled(at_end: Bools, others: Floats) -> bool:
-        count = np.count_nonzero(at_end)
-        if count < max(5, LEAST_PILE * len(y)):
-            return False
-        return bool(count > np.unique(others, return_counts=True)[1][:3].mean() / 2) if len(others) else False
 
-    low, high = y == curves.y.min(), y == curves.y.max()
-    return piled(low, y[~low]), piled(high, -y[~high])
+@dataclass(frozen=True)
+class Support:
+    least: float
+    median: float
+    mean: float
+    sd: float
+    greatest: float
+    step: float  # The least distance between two values. Each value stands for an interval of this width.
+    n_values: int  # Distinct ones.
+    is_rounded: bool  # All are multiples of the step, which is so coarse that most of them repeat.
+    is_count: bool  # Whole numbers from 0.
+    floor: float | None  # The least value, if values pile up there.
+    ceiling: float | None
+    piled: float  # The share of the values at these two.
+    top_repeats: bool  # Whether several values are the greatest, as if it were the most that a test can give.
+
+    @classmethod
+    def of(cls, curves: Curves) -> Support:
+        values = np.unique(curves.y)
+        varying, counts = np.unique(curves.y[informative(curves)], return_counts=True)
+        extent = values[-1] - values[0] or 1.0
+        step = max(np.diff(values).min(initial=extent), 1e-9 * extent)
+        floor = float(values[0]) if varying[0] == values[0] and _is_pile(counts) else None
+        ceiling = float(values[-1]) if varying[-1] == values[-1] and _is_pile(counts[::-1]) else None
+        return cls(
+            least=float(values[0]),
+            median=float(np.median(curves.y)),
+            mean=float(curves.y.mean()),
+            sd=float(curves.y.std()),
+            greatest=float(values[-1]),
+            step=float(f"{step:.9g}"),
+            n_values=len(values),
+            is_rounded=bool(extent / step < len(curves.y) and np.allclose(values / step, np.round(values / step))),
+            is_count=bool(values[0] >= 0 and np.all(values == values.round())),
+            floor=floor,
+            ceiling=ceiling,
+            piled=float(((floor is not None) * counts[0] + (ceiling is not None) * counts[-1]) / counts.sum()),
+            top_repeats=bool(counts[-1] >= LEAST_PILE),
+        )
+
+    def censor(self, family: Family) -> Family:
+        """A family that is normal on some scale, censored at the piles. Rounded values become intervals."""
+        step = self.step * self.is_rounded
+        return replace(family, floor=self.floor, ceiling=self.ceiling, step=step)  # type: ignore[call-arg]

@@ -80,10 +80,14 @@ class Membership(Component):
 class Observed(Component):
     """Something that is observed of a subject, given its class."""
 
-    def responses(
-        self, parameters: Parameters, input: Regressors, curves: Curveset, linear: Floats, times: Floats
-    ) -> Floats:
-        """For trajectories: the outcomes' means, from the curves ``linear[fit, cluster, outcome, time]``."""
+    def scatter(
+        self, parameters: Parameters, input: Regressors, curves: Curveset, times: Floats
+    ) -> Iterator[tuple[Floats, Floats]]:
+        """For each outcome, how values scatter about the class curves at ``times[outcome, time]``.
+
+        That is the variance of the members' own curves on the link's scale, ``[fit, cluster or 1, time]``, and the
+        family's parameters, ``[parameter, fit, cluster or 1, time or 1]``.
+        """
         raise NotImplementedError
 
     def noise_variance(self, parameters: Parameters, input: Regressors, outcome: int, times: Floats) -> Floats:

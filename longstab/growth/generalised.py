@@ -185,12 +185,12 @@ class GeneralisedOutcomes(Observed):
             zero = parameters["class_zero"]
             yield extras + _leading(curves, zero)[:, :, 0] if zero.shape[2] else extras
 
-    def responses(
-        self, parameters: Parameters, input: Regressors, curves: Curveset, linear: Floats, times: Floats
-    ) -> Floats:
-        variance = _variance(parameters, curves)
-        each = enumerate(zip(self.families, self._extras_on(parameters, curves), strict=True))
-        return np.stack([family.mean(linear[:, :, j], variance[:, :, j], extras) for j, (family, extras) in each], 2)
+    def scatter(
+        self, parameters: Parameters, input: Regressors, curves: Curveset, times: Floats
+    ) -> Iterator[tuple[Floats, Floats]]:
+        variance = np.sum(_leading(curves, parameters["loadings"]) ** 2, axis=1, keepdims=True)
+        for outcome, extras in enumerate(self._extras_on(parameters, curves)):
+            yield variance[:, :, outcome], extras
 
     def estimates(self, parameters: Parameters, input: Regressors) -> Iterator[Estimate]:
         axes, loadings, zero = input.axes(parameters), parameters["loadings"], parameters["class_zero"]

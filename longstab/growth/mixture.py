@@ -32,6 +32,7 @@ from longstab.parameters import Parameters
 from longstab.representations import Curveset, Data, Encoding, Regression, Regressors, Visits
 from longstab.representations.covariates import covariate_formula
 
+DEFAULT = "default"  # Stands for "shared" or "auto", whichever the other options call for.
 RANDOM = {"none": 0, "intercept": 1, "line": 2, "all": 3}
 
 
@@ -47,13 +48,16 @@ class GrowthMixture(Mixture):
     random : {"all", "line", "intercept", "none"}
         Which part of the basis has random effects. "none" is the group-based trajectory model, ``"group_based"``. For
         principal components, "intercept" and "line" mean the first and the first two.
-    covariance : {"shared", "class", "proportional"}
+    covariance : {"shared", "class", "proportional", "auto"}, optional
         Whether the classes share the covariance of the random effects. With "proportional", they share it but for a
         factor for each class.
-    residual : {"shared", "class", "subject", "time", "auto"}
+    residual : {"shared", "class", "subject", "time", "auto"}, optional
         Whether they share the residual variance. With "subject", each subject has its own, from one log-normal
         distribution for all classes. With "time", each time has its own, as in Mplus; where times are ragged, its
-        logarithm is a quadratic in time. "auto", which ``clusterer="auto"`` uses, lets ``family="auto"`` choose.
+        logarithm is a quadratic in time.
+
+        With "auto", the data choose `covariance` or `residual` as they do under ``clusterer="auto"``. Both are "shared"
+        by default. But `membership` or `event` alone add to the default's model, so then both are "auto".
     n_starts, tol, max_iter
         As for `longstab.GaussianMixture`.
     by_class : str, optional
@@ -88,8 +92,8 @@ class GrowthMixture(Mixture):
     families: ClassVar[tuple[Family, ...]] = ()  # By outcome. Empty if all are plain normal.
 
     random: str = "all"
-    covariance: str = "shared"
-    residual: str = "shared"
+    covariance: str = DEFAULT
+    residual: str = DEFAULT
     n_starts: int | None = None
     tol: float = 1e-5
     max_iter: int = 1000
@@ -102,7 +106,12 @@ class GrowthMixture(Mixture):
 
     def __post_init__(self) -> None:
         check_choice("random", self.random, RANDOM)
-        check_choice("covariance", self.covariance, ("shared", "class", "proportional"))
+        of_trajectories = self.random, self.covariance, self.residual, self.serial, self.by_class
+        only_adds = of_trajectories == ("all", DEFAULT, DEFAULT, None, None) and (self.membership or self.event)
+        for name in "covariance", "residual":
+            if getattr(self, name) == DEFAULT:
+                object.__setattr__(self, name, "auto" if only_adds else "shared")
+        check_choice("covariance", self.covariance, ("auto", "shared", "class", "proportional"))
         check_choice("residual", self.residual, ("auto", "shared", "class", "subject", "time"))
         if self.n_starts is not None:
             check_count("n_starts", self.n_starts, 1)
@@ -127,9 +136,9 @@ class GrowthMixture(Mixture):
         where = {"all": "the whole basis", "line": "the line", "intercept": "the intercept"}.get(self.random)
         where = "the line" if self.random == "all" and not self.from_sums else where
         by = {"shared": "shared", "class": "class-specific", "subject": "subject-specific"}
-        by |= {"time": "time-specific", "proportional": "proportional"}
+        by |= {"time": "time-specific", "proportional": "proportional", "auto": "shared"}
         effects = f"random effects on {where}, {by[self.covariance]} covariance" if where else "no random effects"
-        noise = by["shared" if self.residual == "auto" else self.residual]
+        noise = by[self.residual]
         phrases = [effects, f"{noise} residual variance"] if self.from_sums else [effects]
         phrases += dict.fromkeys(family.describe() for family in self.families)
         if self.serial:
@@ -217,7 +226,7 @@ class GrowthMixture(Mixture):
 
     @property
     def needs_normal(self) -> str | None:
-        plain = {"covariance": ("shared",), "residual": ("auto", "shared"), "serial": (None,)}
+        plain = {"covariance": ("auto", "shared"), "residual": ("auto", "shared"), "serial": (None,)}
         given = (
             f"{name}={getattr(self, name)!r}" for name, values in plain.items() if getattr(self, name) not in values
         )
@@ -226,7 +235,7 @@ class GrowthMixture(Mixture):
     def learn(self, data: Data) -> Self:
         families = tuple(visits.family for visits in data)
         options = {each.name: getattr(self, each.name) for each in fields(self)}
-        options["residual"] = "shared" if self.residual == "auto" else self.residual
+        options |= {name: "shared" for name in ("covariance", "residual") if options[name] == "auto"}
         options["membership_terms"] = Terms.of(self.membership, data, "membership") if self.membership else None
         options["hazard_terms"] = Terms.of(self.hazard, data, "hazard") if self.hazard else None
         options["causes"] = causes_to_fit(data, self.event) if self.event else ()
@@ -334,10 +343,20 @@ class GrowthMixture(Mixture):
         each = zip(self.families, view.data, strict=False)
         return sum(visits.remember(("constant", family), partial(of, family, visits)) for family, visits in each)
 
-    def responses(self, parameters: Parameters, method: Any, curves: Curveset, linear: Floats, times: Floats) -> Floats:
+    def responses(
+        self,
+        parameters: Parameters,
+        method: Any,
+        curves: Curveset,
+        linear: Floats,
+        times: Floats,
+        statistic: str | None,
+    ) -> Floats:
         if all(family.is_plain for family in self.families):
             return linear
-        return self.observed[0].responses(parameters, method.input, curves, linear, times)
+        scatter = self.observed[0].scatter(parameters, method.input, curves, times)
+        each = enumerate(zip(self.families, scatter, strict=True))
+        return np.stack([family.curve(statistic, linear[:, :, j], *own) for j, (family, own) in each], axis=2)
 
     def noise_variance(self, parameters: Parameters, input: Regressors, outcome: int, times: Floats) -> Floats:
         """``[fit, class, time]``: the variance of a normal outcome's independent noise, on the scale of its link.

@@ -143,16 +143,14 @@ class NormalOutcomes(Observed):
     def noise_variance(self, parameters: Parameters, input: Regressors, outcome: int, times: Floats) -> Floats:
         return self.noise.variance(parameters, input, outcome, times)
 
-    def responses(
-        self, parameters: Parameters, input: Regressors, curves: Curveset, linear: Floats, times: Floats
-    ) -> Floats:
-        loadings, means = parameters["class_loadings"], []
+    def scatter(
+        self, parameters: Parameters, input: Regressors, curves: Curveset, times: Floats
+    ) -> Iterator[tuple[Floats, Floats]]:
+        loadings = parameters["class_loadings"]
         spread = np.einsum("fcmj,fjot->fcmot", loadings, curves.axes[:, : loadings.shape[2]])
-        for j, basis in enumerate(input.bases):
-            log_noise = np.log(self.noise.variance(parameters, input, j, times[j]))
-            variance = np.sum(spread[:, :, :, j] ** 2, axis=2)
-            means.append(basis.scale.family.mean(linear[:, :, j], variance, log_noise[None] / 2))
-        return np.stack(means, axis=2)
+        for outcome, own_times in enumerate(times):
+            log_variance = np.log(self.noise.variance(parameters, input, outcome, own_times))
+            yield np.sum(spread[:, :, :, outcome] ** 2, axis=2), log_variance[None] / 2
 
     def simulate(self, parameters: Parameters, view: Regression, classes: Ints, generators: Generators) -> Regression:
         samples = zip(classes, generators, strict=True)

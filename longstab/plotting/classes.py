@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
 from longstab._checks import check_count, check_level
-from longstab._typing import Floats
+from longstab._typing import Bools, Floats
 from longstab.api import curves
 from longstab.engine.settings import Settings
 from longstab.plotting.canvas import Canvas, across, chosen, expect, title
@@ -28,6 +28,8 @@ from longstab.results.text import percent
 
 MOST_COLUMNS = 3
 BAND_REACH = 0.5  # How far the axis follows a band beyond the curves and means, as a share of their range.
+FEW, FEW_SHARE = 5, 0.1  # Where fewer of a class's members are seen, its curve is dashed.
+WEAK: dict[str, Any] = {"linewidth": 1, "linestyle": "--"}
 SPREAD = "95% of the replicates' curves;\nnot a confidence band"
 CONFIDENCE = "pointwise {:g}% confidence band,\ntaking k and the model as true"
 
@@ -39,6 +41,7 @@ class _Classes(NamedTuple):
     means: Means | None
     changes: list[str]  # What the representation does to the values.
     withheld: bool
+    supported: Bools  # cluster, outcome, grid: enough members were seen at this time, or before and after it
 
     @property
     def has_curves(self) -> bool:
@@ -62,7 +65,8 @@ def plot_classes(
     low, high, meaning = _band(ds, m, level, own)
     sizes = ds["cluster_size"].values[m]
     means = means_of(ds, m) if has_data else None
-    classes = _classes(settings, name, [ds["class_curve"].values[m], low, high], means, sizes, observed, min_subjects)
+    lines, grid = [ds["class_curve"].values[m], low, high], ds["grid_time"].values
+    classes = _classes(settings, name, grid, lines, means, sizes, observed, min_subjects)
 
     columns = len(panels) if len(panels) <= MOST_COLUMNS else 2
     canvas = Canvas.wrapped(ax, len(panels), columns, (max(7, 3.6 * columns), 3.2 if columns > 1 else 3.6))
@@ -95,7 +99,8 @@ def plot_each_k(
     for fit in fits:
         lines = [fit[f"class_curve{end}"].values for end in ("", "_low", "_high")]
         means = Means(*(fit[f"mean_{part}"].values for part in ("time", "value", "members")))
-        every.append(_classes(settings, name, lines, means, fit["cluster_size"].values, observed, min_subjects))
+        sizes = fit["cluster_size"].values
+        every.append(_classes(settings, name, ds["grid_time"].values, lines, means, sizes, observed, min_subjects))
 
     columns = len(panels) if len(panels) > 1 else 2 if len(fits) == 4 else min(len(fits), MOST_COLUMNS)
     canvas = Canvas.wrapped(ax, len(fits) * len(panels), columns, (max(7, 3 * columns), 2.5))
@@ -117,9 +122,21 @@ def plot_each_k(
     return canvas.result()
 
 
+def _supported(grid: Floats, means: Means | None, sizes: Floats) -> Bools:
+    """``[cluster, outcome, grid]``: from the first to the last of the `means` that rests on enough members."""
+    if means is None:
+        return np.ones((len(sizes), *grid.shape), bool)
+    enough = means.n_members >= np.maximum(FEW, FEW_SHARE * sizes)[:, None, None]
+    first = np.where(enough, means.time, np.inf).min(axis=2, keepdims=True)
+    last = np.where(enough, means.time, -np.inf).max(axis=2, keepdims=True)
+    step = grid[:, 1:2] - grid[:, :1]
+    return (first - step <= grid) & (grid <= last + step)
+
+
 def _classes(
     settings: Settings,
     name: str,
+    grid: Floats,
     lines: Sequence[Floats],
     means: Means | None,
     sizes: Floats,
@@ -129,6 +146,7 @@ def _classes(
     """Leave out what is not on one scale, and what rests on fewer than `fewest` subjects."""
     check_count("min_subjects", fewest, 1)
     stacked, changes = np.stack(lines), list(compress(("centred", "normalised"), shaping(settings, name)))
+    supported = _supported(grid, means, sizes)
     if np.isnan(stacked[0]).all():
         changes = []
         if means is None:
@@ -144,25 +162,30 @@ def _classes(
         sparse = (means.n_members > 0) & (means.n_members < fewest)
         means = means._replace(value=np.where(sparse, np.nan, means.value))
         withheld |= sparse.any()
-    return _Classes(stacked, means, changes, bool(withheld))
+    return _Classes(stacked, means, changes, bool(withheld), supported)
 
 
 def _draw(ax: Axes, ds: xr.Dataset, settings: Settings, classes: _Classes, outcome: int, small: bool = False) -> None:
     grid = ds["grid_time"].values[outcome]
     for cluster in range(classes.curves.shape[1]):
-        _draw_curve(ax, cluster, grid, *classes.curves[:, cluster, outcome], linewidth=1.5 if small else 2)
+        lines, supported = classes.curves[:, cluster, outcome], classes.supported[cluster, outcome]
+        width, is_partly_weak = 1.5 if small else 2, not np.isnan(lines[0, ~supported]).all()
+        _draw_curve(ax, cluster, grid, *lines, **(WEAK if is_partly_weak else {"linewidth": width}))
+        if is_partly_weak:
+            solid = np.where(supported, lines[0], np.nan)
+            ax.plot(grid, solid, color=cluster_colour(cluster), linewidth=width, label="_supported")
         if classes.means is not None:
             draw_means(ax, classes.means, cluster, outcome, joined=not classes.has_curves, size=3 if small else 4.5)
-    _cut_wide_bands(ax)
+    _keep_to_the_data(ax)
     ax.set_xlabel(across(ax, settings.schema.time_label))
     ax.locator_params(nbins=6)
     name_times(ax, settings.schema, grid)
     name_values(ax, settings, outcome, 22 if small else 34, classes.changes)
 
 
-def _cut_wide_bands(ax: Axes) -> None:
-    """The band of a class with few subjects may be so wide that it would flatten all curves."""
-    values = np.concatenate([each.get_ydata() for each in ax.lines])
+def _keep_to_the_data(ax: Axes) -> None:
+    """A band or a dashed curve that rests on few subjects may reach so far that it would flatten all others."""
+    values = np.concatenate([[], *(each.get_ydata() for each in ax.lines if each.get_linestyle() != "--")])
     if len(values := values[np.isfinite(values)]) and (reach := BAND_REACH * np.ptp(values)):
         low, high = ax.get_ylim()
         ax.set_ylim(max(low, values.min() - reach), min(high, values.max() + reach))
@@ -195,6 +218,8 @@ def _other_keys(
     keys = []
     if any(classes.means is not None for classes in every):
         keys.append(means_key([settings.fitted_families[outcome] for outcome in outcomes], weighted))
+    if not all(np.isnan(classes.curves[0][~classes.supported]).all() for classes in every):
+        keys.append(line("few members seen", GREY, **WEAK))
     if not all(np.isnan(classes.curves[1]).all() for classes in every):
         keys.append(_band_key(meaning))
     return keys

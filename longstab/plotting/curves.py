@@ -135,7 +135,7 @@ def draw_means(ax: Axes, means: Means, cluster: int, outcome: int, joined: bool 
 
 def means_key(families: Sequence[Family], weighted: bool) -> Artist:
     """The legend's entry for `draw_means`."""
-    nouns = dict.fromkeys("proportion" if family.is_binary else "mean" for family in families)
+    nouns = dict.fromkeys("proportion" if family.is_binary else family.statistic for family in families)
     how = ",\nweighted by posterior" if weighted else ""
     return dot(f"observed {' or '.join(nouns)} of those seen{how}", GREY, markersize=4)
 

@@ -91,6 +91,12 @@ def families(settings: Settings) -> Iterator[str]:
         yield f"The model takes {_outcomes_as(settings)}{_NOISES.get(settings.model.noise_model or '', '')}."
 
 
+def runners_up(settings: Settings) -> Iterator[str]:
+    """The families and options that fitted about as well as those that the data chose."""
+    if settings.runners_up:
+        yield f"About as good a fit came from: {'; '.join(settings.runners_up)}."
+
+
 def choice_of_family(settings: Settings, audience: Audience) -> Iterator[str]:
     """A paragraph with the `families`, and, if the data chose them, why and how to overrule that."""
     sentences = list(families(settings))
@@ -185,6 +191,8 @@ def describe_model(settings: Settings, name: str) -> Iterator[str]:
     yield from adjustment(settings)
     if reasons := [reason for reason in (settings.family_reason, settings.reason) if reason]:
         yield f"This model was chosen from the data, because {', and because '.join(reasons)}."
+    if settings.poor_curves:
+        yield f"The class curves of {listed(settings.poor_curves)} did not fit the data, and were passed over."
     yield from _integration(settings)
     yield from model.search_description(settings.k)
 

@@ -65,6 +65,10 @@ class Representation(Spec):
         """Whether it is a basis in time for the values as they are, on which a model of any family can stand."""
         return self.has_basis and not (self.center or self.normalize or self.feature_weights or self.columns)
 
+    def has_level(self, visits: Visits) -> bool:
+        """Whether any constant can be added to its curves, which a formula such as "0 + time" rules out."""
+        return not self.center
+
     def learn(self, visits: Visits, scale: Scale) -> Encoder:
         """Fix, from one outcome of the full sample, whatever no draw changes."""
         raise NotImplementedError

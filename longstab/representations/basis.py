@@ -104,5 +104,8 @@ class Basis(Representation):
     def title(self) -> str:
         return f"least-squares coefficients of {self.formula}"
 
+    def has_level(self, visits: Visits) -> bool:
+        return bool(formula_span(visits, Scale.of(visits, self.center), self.formula).level.any())
+
     def learn(self, visits: Visits, scale: Scale) -> Projection:
         return Projection(formula_span(visits, scale, self.formula))

@@ -13,10 +13,12 @@ from longstab._typing import Floats
 from longstab.mixture.mixed_fit import fit_mixed
 from longstab.representations.base import Representation
 from longstab.representations.projection import Projection
-from longstab.representations.scale import Scale
+from longstab.representations.scale import N_GRID, Scale
 from longstab.representations.span import MAX_COLUMNS, Functions, Span, span_of
 from longstab.representations.visits import Visits
 from longstab.splines import b_splines, breaks_of
+
+MOST_LEVERAGE = 1.5  # At the times themselves, it is at most 1.
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,16 +44,28 @@ def _default_size(visits: Visits) -> int:
     return min(max(size, 3), len(visits.seen))
 
 
+def _swings(splines: Splines, positions: Floats) -> bool:
+    """Whether a curve fitted at these distinct times is less certain somewhere between them than a single value is."""
+    at_times, between = (b_splines(splines.breaks, splines.degree, x) for x in (positions, np.linspace(0, 1, N_GRID)))
+    leverage = np.vecdot(between @ np.linalg.pinv(at_times.T @ at_times), between)
+    return bool(leverage.max() > MOST_LEVERAGE)
+
+
 def spline(visits: Visits, scale: Scale, df: int | None = None, degree: int = 3) -> Span:
-    """The span of `df` B-splines over the fitted subjects' times."""
-    df = df or _default_size(visits)
-    if df > len(visits.seen):
+    """The span of `df` B-splines over the fitted subjects' times.
+
+    Without `df`, the pieces are straight where curved ones would swing in the gaps between a few uneven times.
+    """
+    size, positions = df or _default_size(visits), scale.position(visits.seen)
+    if size > len(positions):
         raise ValueError(
-            f"df={df} is more than the {len(visits.seen)} distinct times of {visits.name!r} can determine. Lower df."
+            f"df={df} is more than the {len(positions)} distinct times of {visits.name!r} can determine. Lower df."
         )
-    degree = min(degree, df - 1)
-    splines = Splines(breaks_of(scale.position(visits.seen), df, degree), degree)
-    return span_of(visits, scale, splines, [f"spline_{j + 1}" for j in range(df)])
+    degree = min(degree, size - 1)
+    splines = Splines(breaks_of(positions, size, degree), degree)
+    if not df and degree > 1 and _swings(splines, positions):
+        splines = Splines(breaks_of(positions, size, 1), 1)
+    return span_of(visits, scale, splines, [f"spline_{j + 1}" for j in range(size)])
 
 
 def residual_sd(visits: Visits) -> float:
@@ -73,7 +87,8 @@ class BSpline(Representation):
     df : int, optional
         The number of coefficients, level included. The default suits the number of visits, from 3 to 10.
     degree : int, default 3
-        It is lowered where `df` is too small for it.
+        It is lowered where `df` is too small for it. Without `df`, it is 1 where a few uneven times would let a
+        curve swing between them.
     center, normalize, feature_weights
         See `longstab.Representation`.
 
@@ -102,6 +117,6 @@ class BSpline(Representation):
         return Projection(spline(visits, scale, self.df, self.degree))
 
     def resolve(self, encoders: Sequence[Any]) -> Self:
-        sizes = {len(encoder.span.names) + self.center for encoder in encoders}
-        df = sizes.pop()
-        return self if sizes else replace(self, df=df, degree=min(self.degree, max(df - 1, 1)))
+        shapes = {(len(each.span.names) + self.center, max(each.span.functions.degree, 1)) for each in encoders}
+        df, degree = shapes.pop()
+        return self if shapes else replace(self, df=df, degree=degree)

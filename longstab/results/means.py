@@ -1,4 +1,4 @@
-"""Each cluster's observed means over time, to set beside its fitted curve."""
+"""Each cluster's observed means or medians over time, to set beside its fitted curve."""
 
 from __future__ import annotations
 
@@ -31,6 +31,7 @@ def observed_means(
 
     Under the model, means weighted by ``posterior[subject, cluster]`` follow the class's curve, where those by label
     lie too far apart. Labels stand in where there is no posterior. With an exposure, a mean is a rate.
+    Where a family's curves are medians, so are these.
     """
     membership = np.eye(k)[labels] if posterior is None or np.isnan(posterior).all() else posterior
     if panel.weights is not None:
@@ -52,6 +53,11 @@ def observed_means(
             )
             means.time[cluster, outcome, seen] = times / total
             means.value[cluster, outcome, seen] = values / total
+            for point in np.flatnonzero(seen) if family.statistic == "median" else ():
+                here = points == point
+                means.value[cluster, outcome, point] = np.quantile(
+                    y[here], 0.5, weights=weights[here], method="inverted_cdf"
+                )
     return means
 
 

@@ -73,6 +73,11 @@ def _fingerprint_the_data(ds: xr.Dataset) -> xr.Dataset:
     return ds.assign_attrs(data_fingerprint=data_fingerprint(read_panel(ds, settings_of(ds))))
 
 
+def _say_that_curves_are_means(ds: xr.Dataset) -> xr.Dataset:
+    """A skewed outcome's class curves were means, and a result's other curves must match those that it holds."""
+    return with_spec_options(ds, "skewed", lambda options: options | {"statistic": "mean"})
+
+
 # In order, each with the last format that needs it. Format 1 also lacks the fits' parameters: `api/stored.py` finds
 # those again from the data and the labels, as it does for an outside estimator.
 STEPS: list[tuple[int, Callable[[xr.Dataset], xr.Dataset]]] = [
@@ -80,4 +85,5 @@ STEPS: list[tuple[int, Callable[[xr.Dataset], xr.Dataset]]] = [
     (1, _name_uncorrected_effects),
     (1, _give_each_k_its_structure),
     (2, _fingerprint_the_data),
+    (2, _say_that_curves_are_means),
 ]

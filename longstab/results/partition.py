@@ -42,7 +42,9 @@ class _Candidate(NamedTuple):
     representation: str
     clusterer: str | None
     unweighted: bool
-    unusable: int
+    failed: bool
+    fits_poorly: bool
+    nearly_empty: bool
     lacks_likelihood: bool
     jaccard: float  # Of its weakest cluster.
     jaccard_se: float
@@ -53,7 +55,9 @@ class _Candidate(NamedTuple):
 # these are no reason to pass over the representation that the user listed first, and would turn on the seed.
 _STEPS: list[tuple[str, Callable[[_Candidate], tuple[float, float]]]] = [
     ("the others have no weight", lambda each: (-each.unweighted, 0)),
-    ("the others failed or have a nearly empty cluster", lambda each: (-each.unusable, 0)),
+    ("the others could not be fitted", lambda each: (-each.failed, 0)),
+    ("the others' curves do not fit the data", lambda each: (-each.fits_poorly, 0)),
+    ("the others fit less well or have a nearly empty cluster", lambda each: (-each.nearly_empty, 0)),
     ("no other with a likelihood is usable", lambda each: (-each.lacks_likelihood, 0)),
     ("it repeats clearly best", lambda each: (each.jaccard, 0.05 + 2 * each.jaccard_se)),
     ("no other repeats clearly better, and it agrees best with the rest", lambda each: (each.agreement, 0.1)),
@@ -84,7 +88,7 @@ def each_clusterer(ds: xr.Dataset) -> list[tuple[str | None, xr.Dataset, Setting
 
 def _candidates(ds: xr.Dataset) -> list[_Candidate]:
     found = []
-    for clusterer, own, _ in each_clusterer(ds):
+    for clusterer, own, settings in each_clusterer(ds):
         weights = own["representation_weight"].values
         names = own["representation"].values  # A slice of a saved model keeps the pairs of the whole.
         agreement = np.nan_to_num(own["between_ari"].sel(representation_i=names, representation_j=names)) @ weights
@@ -95,7 +99,9 @@ def _candidates(ds: xr.Dataset) -> list[_Candidate]:
                 representation=str(names[m]),
                 clusterer=clusterer,
                 unweighted=bool(weights[m] == 0 or own.get("clusterer_weight", 1) == 0),
-                unusable={NEARLY_EMPTY: 1, FAILED: 2}.get(word, 0),
+                failed=word == FAILED,
+                fits_poorly=names[m] in settings.poor_curves,
+                nearly_empty=word == NEARLY_EMPTY,
                 lacks_likelihood=bool(np.isnan(own["log_likelihood"].values[m])),
                 jaccard=np.nan_to_num(weakest.mean()),
                 jaccard_se=weakest.std() / np.sqrt(weakest.count()) if weakest.count() > 1 else 1.0,

@@ -127,20 +127,3 @@ def test_a_bounded_link_takes_any_value_and_its_inverse_keeps_within_the_bounds(
     link = Bounded.around(np.array([0.2, 9.0]), 0, 10)
     assert 0 < np.diff(link.working(np.array([value, value + 0.01]))) < np.inf
     assert 0 <= link.inverse(np.array(working)) <= 10
-
-
-@pytest.mark.parametrize("kind", [Skewed, Bounded])
-def test_a_link_does_not_tell_the_extreme_values(kind):
-    """Samples with the same mean and SD and other extremes have the same links, unless they cross a step of a grid."""
-    y = np.random.default_rng(0).lognormal(size=500)
-    other = np.where((y == y.min()) | (y == y.max()), y * (1 + 1e-5), y)
-    inner = (y > y.min()) & (y < y.max())
-    rest = other[inner] - other[inner].mean()
-    mean = (y.sum() - other[~inner].sum()) / inner.sum()
-    squares = y @ y - other[~inner] @ other[~inner] - inner.sum() * mean**2
-    other[inner] = mean + rest * np.sqrt(squares / (rest @ rest))
-    first, second = (
-        np.array([[value or 0 for value in vars(link).values()] for link in kind.candidates(each)])
-        for each in (y, other)
-    )
-    assert np.isclose(first, second, rtol=1e-11, atol=0).all(axis=1).mean() > 0.9

@@ -9,9 +9,6 @@ from scipy.special import expit
 import longstab
 from longstab import GrowthMixture
 from longstab.engine import Options, specify
-from longstab.families import Skewed
-from longstab.families.within import Residuals
-from longstab.panel import make_panel
 from longstab.simulate import classes
 
 TIME = np.linspace(0, 1, 8)
@@ -23,6 +20,9 @@ OUTCOMES = {
     "ordinal": lambda eta, rng: rng.normal(eta, 0.7).round().clip(0, 3),
     "censored": lambda eta, rng: rng.normal(eta, 0.7).clip(max=1.5),
     "skewed": lambda eta, rng: 100 - rng.lognormal(eta, 0.3),
+    "bounded": lambda eta, rng: 100 * expit(rng.normal(1.5 * eta - 0.5, 0.5)),
+    "binomial_trials": lambda eta, rng: rng.binomial(12, expit(1.5 * eta - 0.5)),
+    "two_part": lambda eta, rng: rng.lognormal(eta, 0.5) * (rng.random(eta.shape) < expit(1 + eta)),
     "t": lambda eta, rng: eta + 0.3 * rng.standard_t(2, eta.shape),
     "normal": lambda eta, rng: rng.normal(eta, 0.3),
 }
@@ -138,9 +138,48 @@ def test_new_subjects_must_have_values_that_the_family_can_give():
         model.longstab.predict(frame.eval("y = y + 1"))
 
 
-@pytest.mark.parametrize("kind", ["skewed", "t"])
-def test_the_link_is_the_likeliest_of_all_candidates(kind):
-    rng = np.random.default_rng(0)
-    (curves,) = make_panel(OUTCOMES[kind](1 + TIME + rng.normal(0, 0.7, (80, 1)), rng) * 1.0).outcomes
-    residuals = Residuals.of(curves)
-    assert Skewed.of(curves, "y") == max(Skewed.candidates(curves.y), key=residuals.likelihood)
+@pytest.mark.parametrize("side", [1, -1])
+def test_a_link_finds_the_origin_of_a_log_normal_outcome(side):
+    frame = panel(lambda eta, rng: 50 + side * rng.lognormal(eta, 0.3))
+    link = analysis(frame).data[0].family
+    assert np.corrcoef(link.working(frame.y.to_numpy()), side * np.log(side * (frame.y - 50)))[0, 1] > 0.999
+
+
+def test_a_detection_limit_is_censored_on_the_links_scale():
+    frame = panel(lambda eta, rng: rng.lognormal(eta, 0.4).clip(0.5))
+    link, above = analysis(frame).data[0].family, frame.y[frame.y > 0.5].to_numpy()
+    assert (link.name, link.floor, link.ceiling) == ("skewed", 0.5, None)
+    assert np.corrcoef(link.working(above), np.log(above))[0, 1] > 0.999
+
+
+def test_two_visits_are_enough_for_a_link():
+    assert family(panel(lambda eta, rng: rng.lognormal(eta, 0.3)).query("time in (0, 1)")) == "skewed"
+
+
+def test_large_counts_are_counts():
+    assert family(panel(lambda eta, rng: rng.poisson(np.exp(3.5 + 0.6 * eta)))) == "poisson"
+
+
+@pytest.mark.parametrize("name", ["skewed", "bounded"])
+def test_a_link_follows_the_outcomes_units_and_tells_no_extreme_value(name):
+    frame = panel(OUTCOMES[name])
+    y, link = frame.y.to_numpy(), analysis(frame).data[0].family
+    rescaled = analysis(frame.assign(y=3 * y - 40)).data[0].family
+    np.testing.assert_allclose(np.diff(rescaled.working(3 * y - 40)), np.diff(link.working(y)), atol=1e-8)
+    # An origin lies on a grid about the mean, whatever the extreme values are.
+    origins = [link.origin] if name == "skewed" else [link.lower, link.upper]
+    places = (np.array(origins) - y.mean()) / y.std() * 2**20
+    np.testing.assert_allclose(places, places.round(), atol=1e-4)
+
+
+@pytest.mark.parametrize("option", [{"covariance": "proportional"}, {"residual": "class"}, {"serial": "ar"}])
+@pytest.mark.parametrize("name", ["binomial", "ordinal", "poisson", "censored"])
+def test_an_option_never_changes_the_kind_of_outcome(name, option):
+    with pytest.raises(ValueError, match=f"{next(iter(option))}=.* not family='{name}'"):
+        analysis(panel(OUTCOMES[name]), clusterer=GrowthMixture(**option))
+
+
+def test_a_curve_without_a_level_gets_no_link():
+    frame = panel(lambda eta, rng: 100 * (rng.lognormal(eta * TIME, 0.1) - 1) * (TIME > 0))
+    model = longstab.fit(frame, **COLUMNS, k=2, representation="0 + time", rng=0)
+    np.testing.assert_allclose(model.longstab.curves([0]).estimate, 0, atol=1e-9)
