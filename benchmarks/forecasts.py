@@ -1,9 +1,9 @@
 """`forecast`, `risk` and `simulate` against held-out visits, simulated events and the model's own parameters.
 
-    python benchmarks/forecasts.py coverage [PANELS]    of held-out last visits, in each family
-    python benchmarks/forecasts.py real FOLDER          the same on CSV files with the columns id, time and y
-    python benchmarks/forecasts.py risk [COHORTS]       the calibration slope
-    python benchmarks/forecasts.py recovery [SUBJECTS]  a fit to `simulate`; and the CPU time of `forecast` over a fit's
+python benchmarks/forecasts.py coverage [PANELS]    of held-out last visits, in each family
+python benchmarks/forecasts.py real FOLDER          the same on CSV files with the columns id, time and y
+python benchmarks/forecasts.py risk [COHORTS]       the calibration slope
+python benchmarks/forecasts.py recovery [SUBJECTS]  a fit to `simulate`; and the CPU time of `forecast` over a fit's
 """
 
 import sys
@@ -51,7 +51,10 @@ def cohort(family, n, rng):
     eta = rng.normal(size=(n, 1)) + rng.normal(0.7 * (group - 0.4), 0.15) * (TIMES - 2)
     ends = np.hstack([rng.weibull(1.5, (n, 1)) * 14 * np.exp(-group - x / 3), rng.exponential(25, (n, 1))])
     columns = {"id": np.arange(n)[:, None], "time": TIMES, "y": DRAWS[family](eta, rng), "x": x}
-    columns |= {"z": rng.normal(size=(n, 1)) + rng.normal(group * TIMES / 4, 1), "end": ends.min(axis=1).clip(0, 9)[:, None]}
+    columns |= {
+        "z": rng.normal(size=(n, 1)) + rng.normal(group * TIMES / 4, 1),
+        "end": ends.min(axis=1).clip(0, 9)[:, None],
+    }
     columns["cause"] = ((1 + ends.argmin(axis=1)) * (ends.min(axis=1) < 9))[:, None]
     return pd.DataFrame(dict(zip(columns, map(np.ravel, np.broadcast_arrays(*columns.values())), strict=True)))
 
@@ -119,7 +122,10 @@ def recovery(n=20_000, *only):
         ours, theirs = again.longstab.parameters(), model.longstab.parameters()
         z = ((ours.estimate - theirs.estimate) / ours.se).abs()
         gap = np.abs(again.class_curve - model.class_curve).max() / drawn.y.std()
-        print(f"{name}: largest |z| {z.max():.1f} of {z.count()}; curves {gap:.3f} SD; forecast/fit {cost:.2f}", flush=True)
+        print(
+            f"{name}: largest |z| {z.max():.1f} of {z.count()}; curves {gap:.3f} SD; forecast/fit {cost:.2f}",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

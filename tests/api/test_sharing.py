@@ -22,7 +22,10 @@ MODELS = {
     "line": ({"representation": "ols", "clusterer": "growth"}, 1e-8),
     "serial": ({"representation": "ols", "clusterer": GrowthMixture(random="intercept", serial="ar")}, 1e-8),
     "noise by time": ({"representation": "ols", "clusterer": GrowthMixture(residual="time")}, 1e-8),
-    "hazard": ({"representation": "ols", "clusterer": GrowthMixture(event=("end", "died"), hazard="bs(age, df=4)")}, 1e-8),
+    "hazard": (
+        {"representation": "ols", "clusterer": GrowthMixture(event=("end", "died"), hazard="bs(age, df=4)")},
+        1e-8,
+    ),
     "default": ({"family": "auto"}, 1e-2),
     "slope": ({"representation": "slope", "clusterer": "gmm"}, 1e-8),
     "event": ({"representation": "ols", "clusterer": GrowthMixture(event=("age", "end", "died"))}, 1e-8),
