@@ -32,7 +32,7 @@ GUIDES = {
 
 
 @dataclass(frozen=True)
-class Column:
+class TableColumn:
     group: str
     heading: str
     kind: str  # "text", "number" or "cluster"
@@ -44,7 +44,7 @@ class SubjectTable:
     """``packed`` is the cells of the first ``n_rows`` subjects by column, as JSON in gzip in base64."""
 
     guide: str
-    columns: list[Column]
+    columns: list[TableColumn]
     packed: str
     n_rows: int
     n_subjects: int
@@ -62,17 +62,19 @@ def subject_table(material: ReportInputs) -> SubjectTable:
     ds = material.ds
     frame = subjects(ds).head(MOST_ROWS)
     columns = [_ids(frame.index, level) for level in range(frame.index.nlevels)]
-    columns.append(Column("", "cluster", "text" if is_named(ds) else "cluster", frame["label"].astype(str).tolist()))
+    columns.append(
+        TableColumn("", "cluster", "text" if is_named(ds) else "cluster", frame["label"].astype(str).tolist())
+    )
     status = frame["status"].astype(str) if "status" in frame else pd.Series("", frame.index)
     flagged = (status + frame["outlier"].map({True: ", outlier", False: ""})).str.removeprefix(", ")
     if (flagged != "").any():
-        columns.append(Column("", "status", "text", flagged.tolist()))
+        columns.append(TableColumn("", "status", "text", flagged.tolist()))
     if not (posterior := frame.filter(regex="^posterior_")).columns.empty:
-        columns.append(Column("", "posterior", "number", _numbers(posterior.max(axis=1), 2)))
-    columns.append(Column("", "visits", "number", _numbers(frame["n_visits"], 0)))
+        columns.append(TableColumn("", "posterior", "number", _numbers(posterior.max(axis=1), 2)))
+    columns.append(TableColumn("", "visits", "number", _numbers(frame["n_visits"], 0)))
     if material.found.is_given:
         guide = GUIDES["labels"]
-        columns.append(Column("", "support", "number", _numbers(frame["support"], 2)))
+        columns.append(TableColumn("", "support", "number", _numbers(frame["support"], 2)))
     elif material.found.stability:
         guide = GUIDES["stability"]
         if is_named(ds):
@@ -87,25 +89,25 @@ def subject_table(material: ReportInputs) -> SubjectTable:
     return SubjectTable(guide, columns, packed, n_rows, ds.sizes["subject"])
 
 
-def _of_replicates(ds: xr.Dataset, rows: Ints) -> Iterator[Column]:
+def _of_replicates(ds: xr.Dataset, rows: Ints) -> Iterator[TableColumn]:
     for term, *_ in sources.terms(ds, settings_of(ds)):
-        yield Column("variance", term, "number", _numbers(ds[f"subject_{term}_variance"].values[rows], 3))
+        yield TableColumn("variance", term, "number", _numbers(ds[f"subject_{term}_variance"].values[rows], 3))
     frequencies = np.take_along_axis(ds["label_frequency"].values, ds["labels"].values[..., None], axis=-1)
     each = zip(method_labels(ds), Numbering(ds).labels, frequencies.reshape(-1, ds.sizes["subject"]), strict=True)
     for name, labels, frequency in each:
-        yield Column(name, "cluster", "cluster", _numbers(labels[rows], 0))
-        yield Column(name, "freq.", "number", _numbers(frequency[rows], 2))
+        yield TableColumn(name, "cluster", "cluster", _numbers(labels[rows], 0))
+        yield TableColumn(name, "freq.", "number", _numbers(frequency[rows], 2))
 
 
-def _ids(index: pd.Index, level: int) -> Column:
+def _ids(index: pd.Index, level: int) -> TableColumn:
     ids = index.get_level_values(level)
-    return Column("", str(ids.name), "number" if ids.dtype.kind in "iuf" else "text", list(map(str, ids.tolist())))
+    return TableColumn("", str(ids.name), "number" if ids.dtype.kind in "iuf" else "text", list(map(str, ids.tolist())))
 
 
 def _numbers(values: pd.Series | Floats | Ints, decimals: int) -> list[str]:
     return ["" if value != value else f"{value:.{decimals}f}" for value in values.tolist()]
 
 
-def _pack(columns: list[Column], n_rows: int) -> str:
+def _pack(columns: list[TableColumn], n_rows: int) -> str:
     text = json.dumps([column.cells[:n_rows] for column in columns], separators=(",", ":"))
     return base64.b64encode(gzip.compress(text.encode(), 4, mtime=0)).decode()

@@ -31,7 +31,7 @@ class StudyTask(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Simulated:
+class SimulatedPanel:
     """A generator's data, and the arguments that tell `stability` how to read them."""
 
     data: Any
@@ -52,7 +52,7 @@ class Experiment:
     k: int | str
     options: dict[str, Any]
 
-    def simulate(self, cell: Cell, rng: int) -> Simulated:
+    def simulate(self, cell: Cell, rng: int) -> SimulatedPanel:
         try:
             made = self.generator(**cell, rng=rng)
         except Exception as error:
@@ -60,7 +60,7 @@ class Experiment:
             raise
         data, truth = made if isinstance(made, tuple) and len(made) == 2 else (made, self.truth)
         if isinstance(data, np.ndarray):
-            return Simulated(data, {"truth": truth})
+            return SimulatedPanel(data, {"truth": truth})
         if not isinstance(data, pd.DataFrame):
             raise ValueError(
                 "The generator must return a pandas frame, a 2-D array, or a pair of either and the true classes, but "
@@ -68,9 +68,9 @@ class Experiment:
             )
         # A fitted model's panels come under its own column names.
         columns = self.columns if self.columns != USUAL else data.attrs.get("columns", USUAL)
-        return Simulated(data, {**columns, "truth": "group" if truth is None and "group" in data else truth})
+        return SimulatedPanel(data, {**columns, "truth": "group" if truth is None and "group" in data else truth})
 
-    def analyse(self, cell: Cell, panel: Simulated, rng: int, **changes: Any) -> xr.Dataset:
+    def analyse(self, cell: Cell, panel: SimulatedPanel, rng: int, **changes: Any) -> xr.Dataset:
         k = cell[self.k] if isinstance(self.k, str) else self.k
         options = panel.layout | self.options | changes
         with without_rivals():
@@ -113,7 +113,7 @@ def _excess(ds: xr.Dataset, term: str) -> float:
     return float(ds[f"mean_{term}_variance"] - ds[f"mean_{term}_variance_bias"] - ds["mean_sampling_variance"])
 
 
-def _oracle(panel: Simulated) -> dict[str, Any]:
+def _oracle(panel: SimulatedPanel) -> dict[str, Any]:
     """The recovery of the classifier that knows the true parameters, where the generator gives its labels."""
     truth = panel.layout["truth"]
     if not (isinstance(truth, str) and "oracle" in panel.data and panel.layout["id"]):

@@ -8,7 +8,7 @@ from scipy.stats import f as f_distribution
 import longstab
 from longstab import results
 from longstab.api.stored import FittedModels
-from longstab.auxiliary.external.corrected import CoxMixture, Means
+from longstab.auxiliary.external.corrected import ClassMeans, CoxMixture
 from longstab.auxiliary.external.efron import Steps
 from longstab.auxiliary.logit import FirthLogit, class_logit
 from longstab.auxiliary.posterior import Posterior, first_step
@@ -33,7 +33,7 @@ def test_gradients_are_those_of_the_objectives(seed, k, levels):
     for model in (
         class_logit(shared, k),
         FirthLogit(x, rng.integers(levels, size=(n, 1)), levels),
-        Means(x, rng.normal(size=n)),
+        ClassMeans(x, rng.normal(size=n)),
         CoxMixture(x, [Steps(time := rng.integers(8, size=n), 1.0 * (np.arange(n) % 3 > 0))]),
         CoxMixture(x, [Steps(time, 1.0 * (np.arange(n) % 3 == cause)) for cause in (1, 2)]),
     ):

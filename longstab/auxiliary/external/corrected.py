@@ -21,7 +21,7 @@ from longstab.auxiliary.regression import STEP, TwoStepRegression
 
 
 @dataclass(eq=False)
-class Means(TwoStepRegression):
+class ClassMeans(TwoStepRegression):
     """Least squares on the posteriors. It assumes no distribution, and without covariates it is proportional BCH."""
 
     x: Floats  # subject, cluster, column
@@ -117,7 +117,7 @@ def corrected_effects(outcome: DistalOutcome, likelihood: Posterior, adjust: Flo
         model = FirthLogit(x, outcome.values.astype(int)[:, None], len(outcome.levels))
     else:
         unit = float(outcome.values.std())
-        model = Means(x, (outcome.values - outcome.values.mean()) / unit)
+        model = ClassMeans(x, (outcome.values - outcome.values.mean()) / unit)
     posterior = given_covariates(likelihood, adjust)
     n_contrasts = len(outcome.contrasts)
     of_classes = np.kron(np.eye(n_contrasts), np.eye(k - 1, x.shape[2]))
