@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -109,13 +109,20 @@ class GeneralisedPart:
         }
         return shapes | ({"class_free": shapes["class_mean"]} if self.masked else {})
 
-    @staticmethod
-    def revived(parameters: Parameters) -> Parameters:
-        """The loadings, with five times the `COLLAPSED` SD on each principal axis that has less than that SD."""
-        loadings = parameters["loadings"]
-        turn, sds, axes = np.linalg.svd(np.nan_to_num(loadings), full_matrices=False)
-        least = COLLAPSED * np.maximum(sds[:, :1], 1)
-        return {"loadings": loadings + (turn * np.where(sds < least, 5 * least - sds, 0)[:, None]) @ axes}
+    def restarts(self, parameters: Parameters) -> Iterator[Parameters]:
+        """Ways out of two traps for EM.
+
+        It never leaves a variance of zero, to which a coarser rule may have led. And a class's many zeros may be extra
+        ones or those of a low rate, with a valley between the two, so each class tries its curve of them upside down.
+        """
+        if self.q:
+            turn, sds, axes = np.linalg.svd(np.nan_to_num(parameters["loadings"]), full_matrices=False)
+            least = COLLAPSED * np.maximum(sds[:, :1], 1)
+            added = (turn * np.where(sds < least, 5 * least - sds, 0)[:, None]) @ axes
+            yield {"loadings": parameters["loadings"] + added}
+        if self.n_zero:
+            for signs in 1 - 2 * np.eye(parameters["class_zero"].shape[1]):
+                yield {"class_zero": parameters["class_zero"] * signs[:, None]}
 
     def compiled(self, parameters: Parameters, gather: em.BlockLayout) -> generalised.GeneralisedKernel:
         table, rule = self.table, self.rule

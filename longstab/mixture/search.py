@@ -99,9 +99,9 @@ class StartMembership(Protocol):
 
 
 @runtime_checkable
-class CanCollapse(Protocol):
-    def revived(self, parameters: Parameters) -> Parameters:
-        """Its parameters, with some variance in any direction in which the random effects have next to none."""
+class Restartable(Protocol):
+    def restarts(self, parameters: Parameters) -> Iterator[Parameters]:
+        """Changes to its parameters, each of which may lead to a maximum that EM cannot reach from these."""
 
 
 class SearchOptions(Protocol):
@@ -213,15 +213,11 @@ def _short_runs(
     return leaders
 
 
-def _last_starts(problem: SearchProblem, end: em.EMRuns) -> Parameters:
-    """The best fit so far; and the same with its variances revived, if a coarser likelihood may have lost one.
-
-    EM never leaves a variance of zero, even where the likelihood would rise. The solver skips a repeated start.
-    """
-    for part in problem.fine:
-        if isinstance(part, CanCollapse):
-            return end.beside(replace(end, parameters=em.one_start(end.first | part.revived(end.first)))).parameters
-    return end.parameters
+def _with_restarts(problem: SearchProblem, end: em.EMRuns) -> Parameters:
+    """Starts for the last run: the best fit so far, and then what its parts propose. The solver skips repeats."""
+    parts = [part for part in problem.fine or problem.parts if isinstance(part, Restartable)]
+    fits = [end.first, *(end.first | change for part in parts for change in part.restarts(end.first))]
+    return {name: np.stack([fit[name] for fit in fits], axis=1) for name in end.parameters}
 
 
 def _searched(problem: SearchProblem, search: Search, effort: SearchOptions, tol: float) -> em.EMRuns:
@@ -256,7 +252,8 @@ def _searched(problem: SearchProblem, search: Search, effort: SearchOptions, tol
     if search.thorough or seen is not weights or not (problem.costly or search.slack):
         if problem.fine or seen is not weights:
             solver = em.EMSolver(problem.fine or problem.parts, k, weights)
-        end = solver.run_em(_last_starts(problem, end), tolerance, effort.max_iter).best()
+        last_starts = _with_restarts(problem, end) if search.thorough else end.parameters
+        end = solver.run_em(last_starts, tolerance, effort.max_iter).best()
     if search.smaller:
         nested = solver.run_em(_nested(problem, search.smaller))
         if nested.objective[0, 0] > end.objective[0, 0]:  # No start has found a use for another class.

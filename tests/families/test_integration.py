@@ -192,7 +192,8 @@ def test_a_variance_that_has_collapsed_is_revived():
     """Without the second start, EM stays where the slopes have no variance."""
     fit, solver = fitted(panel("poisson", n=100, sd=(0.7, 1.0)), "poisson", "line", 1)
     collapsed = fit.parameters | {"loadings": fit.parameters["loadings"] * [[1], [0]]}
-    revived = collapsed | GeneralisedPart.revived(collapsed)
+    (change,) = GeneralisedPart(None, n_own=2, q=2, n_zero=0, rule=FINE).restarts(collapsed)
+    revived = collapsed | change
     best, stuck, freed = (
         solver(FINE).run_em(em.one_start(start), 1e-7, 300).objective.item()
         for start in (fit.parameters, collapsed, revived)
