@@ -36,11 +36,11 @@ ds = longstab.stability(fertility, **columns, k=3, rng=0)
 ds.longstab.summary()
 
 # %% [markdown]
-# The first six lines are the finding: which partition to report, what its clusters do, what separates them, how far to
-# trust them, where the doubt comes from, and what to run next. The detail follows:
+# That is the finding: which partition to report, what its clusters do, whether the model fits, how far to trust the
+# clusters, and what to run next. `summary(details=True)` adds the rest:
 #
 # 1. **The model.** Some countries follow their curves far more closely than others, so each gets a noise level of its
-#    own. That was chosen from the data, once, and the summary says why.
+#    own. That was chosen from the data, once, and the details say why.
 # 2. **Which source dominates.** The sampling variance is how much a pair's being together moves with the sample. The
 #    representation variance is how much it moves with the choice of features. Here sampling is the larger.
 # 3. **The tables.** One has a row for each representation, whose verdict follows its weakest cluster. The next shows

@@ -204,7 +204,8 @@ class Words:
 
         Parameters
         ----------
-        name : {"k", "parameters", "classification", "baseline", "predictors", "effects", "replication"}
+        name : str
+            "k", "parameters", "classification", "survival", "hazards", "baseline", "predictors" or "effects".
             "k" is of `longstab.select_k`, "predictors" of `longstab.predictors` and "effects" of `longstab.external`.
             Ask those results for them, or pass them as in `summary`. "replication" is of `longstab.replicate`, and a
             result of `predict` has "classification" and "baseline".
@@ -212,7 +213,7 @@ class Words:
             Decimals, or significant digits where that keeps more. None leaves every number as it is.
         **options
             `representation` and `clusterer` pick another partition, and `level` is that of the intervals.
-            For "baseline", `variables` names the columns of the frame `data` to tabulate.
+            For "baseline", `variables` names the columns of the frame `data` to tabulate. "survival" takes `times`.
 
         Returns
         -------
@@ -223,7 +224,8 @@ class Words:
         --------
         >>> import longstab
         >>> visits = longstab.datasets.pbcseq()
-        >>> model = longstab.fit(visits, id="id", time="years", y="log_bili", k=2, clusterer="growth", rng=0)
+        >>> lines = {"representation": "ols", "clusterer": "growth", "family": "normal"}
+        >>> model = longstab.fit(visits, id="id", time="years", y="log_bili", k=2, **lines, rng=0)
         >>> model.longstab.table("k", digits=1)[["k", "log-likelihood", "parameters", "BIC"]]
            k  log-likelihood  parameters     BIC
         0  2         -1498.3           9  3048.4
@@ -237,9 +239,8 @@ class Words:
         if isinstance(read(self._ds), StudyResult):
             check_names("table", options, ("measures", "by", "digits"))
             return studies.table(self._ds, options.get("measures", name), by=options.get("by"), digits=digits)
-        check_names(
-            "table", options, ("representation", "clusterer", "level", "data", "variables", "digits", *EVIDENCE)
-        )
+        known = "representation", "clusterer", "level", "data", "variables", "times", "digits", *EVIDENCE
+        check_names("table", options, known)
         evidence = self._evidence(controls, select_k, external, predictors, replicate)
         return paper.table(self._ds, name, evidence, digits=digits, **options)
 

@@ -21,7 +21,6 @@ MOST_VISITS = 12_000  # Beyond these, a sample of the subjects tells the sizes w
 MOST_TIMES, N_PERIODS = 12, 8  # More distinct times than the first are pooled into so many periods.
 BEYOND_CHANCE = 3.5  # Standard errors. Some fifty means and spreads are looked at.
 FEWEST = 10  # Visits, for an SD or a shape.
-OTHER_FAMILY = "another family="
 
 # The largest misses of the scores that pass.
 LEVEL = 0.25  # Their mean.
@@ -32,13 +31,21 @@ KURTOSIS = np.log(1.25)  # The log of their kurtosis over 3.
 SERIAL = 0.15  # The correlation of successive ones.
 
 
+class Remedy(NamedTuple):
+    option: str  # Of the analysis, or of `GrowthMixture`.
+    value: str = ""  # Empty if no one value is advised.
+
+
+OTHER_FAMILY = Remedy("family")
+
+
 class Misfit(NamedTuple):
     """One way in which a model misses its data."""
 
     aspect: str  # "level", "spread", "tails" or "serial pattern"
     outcome: str
     detail: str  # What was found, such as "by 0.6 SD near time 4".
-    remedy: str
+    remedy: Remedy
     excess: float  # Its size, over the largest that passes.
 
 
@@ -76,9 +83,9 @@ def _worst(sizes: Floats, errors: Floats, limit: float) -> tuple[int, float] | N
     return (int(clear.argmax()), float(clear.max() / limit)) if clear.any() else None
 
 
-def _option(found: Residuals, text: str) -> str:
+def _option(found: Residuals, option: str, value: str) -> Remedy:
     """A remedy among the options for normal noise, if the outcome can take those."""
-    return f"clusterer=longstab.GrowthMixture({text})" if found.visits.family.from_sums else OTHER_FAMILY
+    return Remedy(option, value) if found.visits.family.from_sums else OTHER_FAMILY
 
 
 def _level(found: Residuals) -> Iterator[Misfit]:
@@ -87,7 +94,7 @@ def _level(found: Residuals) -> Iterator[Misfit]:
     cells = Moments(*np.concatenate([Moments.of(scores, weights, period) for scores, weights in each], axis=1))
     if worst := _worst(cells.mean, np.maximum(cells.sd, 1) / np.sqrt(cells.size + 1e-100), LEVEL):
         detail = f"by {abs(cells.mean[worst[0]]):.1f} SD near time {times[worst[0] % len(times)]:.3g}"
-        yield Misfit("level", found.visits.name, detail, "a more flexible representation=", worst[1])
+        yield Misfit("level", found.visits.name, detail, Remedy("representation"), worst[1])
 
 
 def _spread(found: Residuals) -> Iterator[Misfit]:
@@ -111,7 +118,7 @@ def _spread(found: Residuals) -> Iterator[Misfit]:
         errors = np.where(moments.size > FEWEST, 1 / np.sqrt(2 * moments.size + 1e-100), np.inf)
         if worst := _worst(np.log(np.maximum(moments.sd, 1e-3)), errors, SPREAD):
             detail = f"{moments.sd[worst[0]]:.1f} times the model's {places[worst[0]]}"
-            yield Misfit("spread", name, detail, _option(found, f"residual={residual!r}"), worst[1])
+            yield Misfit("spread", name, detail, _option(found, "residual", residual), worst[1])
 
 
 def _standardised(scores: Floats, weights: Floats, cells: Ints) -> Floats:
@@ -145,7 +152,7 @@ def _tails(found: Residuals) -> Iterator[Misfit]:
         yield Misfit("tails", found.visits.name, f"skewness {skewness:.1f}", OTHER_FAMILY, worst[1])
     excess, error = hermite(scores**4 - 6 * scores**2 + 3, 24)
     if not worst and (worst := _worst(np.log([max(1 + excess / 3, 1 / 3)]), error / 3, KURTOSIS)):
-        heavy = "family='t'" if found.visits.family.is_plain else _option(found, "residual='subject'")
+        heavy = Remedy("family", "t") if found.visits.family.is_plain else _option(found, "residual", "subject")
         yield Misfit(
             "tails", found.visits.name, f"excess kurtosis {excess:.1f}", heavy if excess > 0 else OTHER_FAMILY, worst[1]
         )
@@ -157,7 +164,7 @@ def _serial(found: Residuals) -> Iterator[Misfit]:
     if (pairs := weights[1:] * (np.diff(found.visits.curves.subject) == 0)).any():
         correlation = np.average(scores[1:] * scores[:-1], weights=pairs)
         if worst := _worst(np.array([correlation]), np.sqrt([np.sum(pairs**2)]) / pairs.sum(), SERIAL):
-            remedy = _option(found, "serial='ar'") if found.visits.family.from_sums else "more random effects"
+            remedy = Remedy("serial", "ar") if found.visits.family.from_sums else Remedy("random")
             detail = f"correlation {correlation:.2f} left over"
             yield Misfit("serial pattern", found.visits.name, detail, remedy, worst[1])
 

@@ -16,7 +16,7 @@ from longstab.results import terms_of
 
 # Every name that a figure may have.
 FIGURES = (
-    *("classes", "survival", "trajectories", "each_k"),
+    *("classes", "survival", "trajectories", "fit", "each_k"),
     *("agreement", "budget", "heatmaps", "flow_representations", "flow_clusterers", "subject"),
     *("select_k", "gap", "power", "external", "replication"),
 )
@@ -58,8 +58,8 @@ def _of_classes(material: ReportInputs) -> Iterator[Plot]:
         yield Plot(
             "survival",
             "Time to the event",
-            "Each class's Weibull curve, fitted together with the trajectories. The event helped to form the classes, "
-            "so a difference between them is no outside evidence.",
+            "Thick lines are each class's Weibull model, fitted together with the trajectories, and steps are "
+            "observed. The event helped to form the classes, so a difference between them is no outside evidence.",
             ds.longstab.plot_survival,
         )
     if material.subjects:
@@ -70,6 +70,14 @@ def _of_classes(material: ReportInputs) -> Iterator[Plot]:
             "Individual trajectories",
             f"Each cluster's members about its mean curve, or for a binary outcome their proportions.{doubt}{cut}",
             partial(ds.longstab.plot_trajectories, outcome=outcomes),
+        )
+    if material.subjects and material.found.residuals:  # Its extreme scores are single visits.
+        yield Plot(
+            "fit",
+            "Does the model fit?",
+            "Under a right model the scores have mean 0 and SD 1 in every class and at every time, follow the normal "
+            f"distribution, and are not correlated from one visit to the next.{cut}",
+            partial(ds.longstab.plot_fit, outcome=outcomes),
         )
     if choice is not None and "class_curve" in choice:
         ours = material.partition.representation

@@ -76,7 +76,7 @@ def write_figures(
     >>> model = longstab.fit(longstab.datasets.chickweight(), id="chick", time="day", y="weight", k=2, rng=0)
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     print([path.name for path in write_figures(model, folder, "svg")])
-    ['classes.svg', 'trajectories.svg']
+    ['classes.svg', 'trajectories.svg', 'fit.svg']
     """
     check_choice("format", format, list(UNSAID))
     every, target = plots(gather(ds, subjects, evidence)), Path(folder).expanduser()

@@ -50,7 +50,7 @@ def _trend(curves: OutcomeCurves, cluster: int, schema: Schema, in_cell: bool = 
         return "" if in_cell else "is not known"
     numbers = [_number(value, curves, cluster) for value in trend.values]
     if trend.shape == "flat" and in_cell:
-        text = f"about {_number(sum(trend.values) / 2, curves, cluster)}"
+        text = " to ".join(_number(value, curves, cluster) for value in curves.ends(cluster))
     elif in_cell:
         text = " to ".join(numbers)
     else:
@@ -138,6 +138,8 @@ def cluster_tables(found: Findings) -> Iterator[Table]:
             values = curves.curves[:, end]
             cells = ["" if np.isnan(values[c]) else _number(values[c], curves, c) for c in each_cluster]
             columns[f"{curves.outcome} at {_moment(curves.times[end], curves, schema)}"] = cells
+    for cause, counts in clusters.events.items():
+        columns[f"with {cause}"] = [f"{count:,}" for count in counts]
     if clusters.mean_posterior is not None:
         columns["mean posterior"] = ["" if np.isnan(mean) else f"{mean:.2f}" for mean in clusters.mean_posterior]
     if found.stability:

@@ -84,6 +84,7 @@ def _representations(found: Findings) -> Iterator[str]:
     if found.stability:
         each = (f"{name} for {model.shape(found.settings, name)}" for name in found.settings.representations)
         yield f"Representations are named {'; '.join(each)}."
+    yield from model.passed_over(found.settings, found.representation)
     if found.n_partitions > 1 and not found.is_given:
         yield f"The partition of {partition.name} is recommended because {partition.reason}."
 

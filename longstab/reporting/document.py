@@ -18,6 +18,11 @@ class Audience:
     has_tables: bool = False  # The paper's tables stand beside the text, which need not repeat them.
     done: frozenset[str] = frozenset()  # The evidence that they have already, by name.
 
+    @property
+    def is_public(self) -> bool:
+        """Whether this is a supplement, whose readers need no advice on options."""
+        return self.has_tables and not self.ids
+
     def typed(self, python: str, shell: str) -> str:
         return shell if self.shell else python
 

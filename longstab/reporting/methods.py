@@ -26,8 +26,8 @@ CRITERIA = {
 }
 _SHORT = {"bic": "BIC", "icl": "ICL", "lrt": "the test", "relative_stability": "stability"}
 _RULE = (
-    "was chosen by a fixed rule, which prefers one without a nearly empty cluster, with a likelihood, that repeats "
-    "well and that agrees with the others"
+    "was chosen by a fixed rule, which prefers one whose curves fit the data, without a nearly empty cluster, with a "
+    "likelihood, that repeats well and that agrees with the others"
 )
 _ENDINGS = {CONVERGED: "The fit converged.", UNCONVERGED: "The fit did not converge.", FAILED: "The fit failed."}
 

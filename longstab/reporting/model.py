@@ -17,6 +17,7 @@ from longstab.results.text import counted, figure, listed, unquoted
 from longstab.specs import Record, Spec
 
 _POLYNOMIALS = dict(zip(POLYNOMIALS, ("straight lines", "quadratic curves", "cubic curves"), strict=True))
+_FORMS = {"ols": "straight lines", "bspline": "B-splines", "fpca": "functional principal components"}
 _RIVALS = {"growth": "a growth mixture", "group_based": "a group-based model", "gmm": "a Gaussian mixture"}
 _COVARIANCES = {
     "shared": "with one covariance for all classes",
@@ -97,12 +98,21 @@ def runners_up(settings: Settings) -> Iterator[str]:
         yield f"About as good a fit came from: {'; '.join(settings.runners_up)}."
 
 
+def passed_over(settings: Settings, reported: str) -> Iterator[str]:
+    """The forms of the class curves that did not fit. A single fit keeps only their names."""
+    names = [name for name in settings.poor_curves if name != reported]
+    forms = (shape(settings, name) if name in settings.representations else _FORMS.get(name, name) for name in names)
+    if names:
+        yield f"Other class curves ({'; '.join(dict.fromkeys(forms))}) did not fit the data, and were passed over."
+
+
 def choice_of_family(settings: Settings, audience: Audience) -> Iterator[str]:
     """A paragraph with the `families`, and, if the data chose them, why and how to overrule that."""
     sentences = list(families(settings))
     if settings.family_reason:
-        option = audience.typed('family="normal"', "--family normal")
         sentences.append(f"It was chosen because {settings.family_reason}.")
+    if settings.family_reason and not audience.is_public:
+        option = audience.typed('family="normal"', "--family normal")
         sentences.append(f"With {option}, the values are taken as they are.")
     if sentences:
         yield " ".join(sentences)
@@ -191,8 +201,7 @@ def describe_model(settings: Settings, name: str) -> Iterator[str]:
     yield from adjustment(settings)
     if reasons := [reason for reason in (settings.family_reason, settings.reason) if reason]:
         yield f"This model was chosen from the data, because {', and because '.join(reasons)}."
-    if settings.poor_curves:
-        yield f"The class curves of {listed(settings.poor_curves)} did not fit the data, and were passed over."
+    yield from passed_over(settings, name)
     yield from _integration(settings)
     yield from model.search_description(settings.k)
 

@@ -8,7 +8,7 @@ from importlib import import_module
 import numpy as np
 import xarray as xr
 
-from longstab.reporting import advice, curves, model, sample, trust
+from longstab.reporting import advice, curves, misfit, model, sample, trust
 from longstab.reporting.details import details
 from longstab.reporting.document import Audience, Block, Entry, as_text
 from longstab.reporting.findings import Findings, find
@@ -43,6 +43,7 @@ def headline(found: Findings, audience: Audience) -> dict[str, str]:
     sentences = {
         "Model": _model(found),
         "Finding": list(curves.describe_clusters(found)) or ["See the table."],
+        "Fit": [misfit.sentence(found.residuals, audience, len(found.curves) > 1)] if found.residuals else [],
         "Trust": trust.trust(found),
         "Doubt": trust.doubt(found),
         "Caution": trust.caution(found, audience),
@@ -60,7 +61,7 @@ def _model(found: Findings) -> list[str]:
     method = model.method_phrase(settings, found.representation)
     method += f", adjusted for {unquoted(settings.covariates)}" if settings.covariates else ""
     method += f", with the survey weights {settings.schema.weights}" if settings.schema.weights else ""
-    sentences = [f"{lead}; {method}.", *model.families(settings)]
+    sentences = [f"{lead}; {method}.", *model.families(settings), *model.runners_up(settings)]
     if found.n_partitions > 1:
         sentences.append(f"Of {found.n_partitions} partitions that were fitted, this is the one to report.")
     if likelihood and not found.is_part:

@@ -7,6 +7,7 @@ from scipy import signal, stats
 
 import longstab
 from longstab.api.misfit import fit_check
+from longstab.reporting.document import Audience
 from longstab.reporting.misfit import sentence
 
 CALL = {"id": "id", "time": "time", "y": "y", "k": 2, "representation": "ols", "family": "normal", "rng": 0}
@@ -25,7 +26,7 @@ def check(frame, clusterer=longstab.GrowthMixture(random="intercept")):  # noqa:
 
 
 MISSES = {
-    "level": (lambda e, rng: e + 0.1 * (TIMES - 3.5) ** 2, "representation="),
+    "level": (lambda e, rng: e + 0.1 * (TIMES - 3.5) ** 2, "flexible representation"),
     "spread": (lambda e, rng: e * (0.5 + TIMES / 6), "residual='time'"),
     "tails": (lambda e, rng: rng.standard_t(4, e.shape), "family='t'"),
     "serial pattern": (lambda e, rng: signal.lfilter([1], [1, -0.6], e), "serial='ar'"),
@@ -37,7 +38,7 @@ def test_each_miss_is_named_with_its_remedy(aspect):
     noise, remedy = MISSES[aspect]
     found = check(panel(noise))
     assert found.misfits[0].aspect == aspect
-    assert remedy in sentence(found)
+    assert remedy in sentence(found, Audience())
 
 
 def test_a_right_model_passes_under_dropout_that_follows_the_last_value():

@@ -60,7 +60,7 @@ def test_the_summary_comes_first(ds, page):
     assert sections == ["finding", "clusters", "trust", "k", "subjects", "left-out", "methods", "checklist"]
     words = " ".join(html.unescape(re.sub("<.*?>", " ", text)).split())
     for line in ds.longstab.summary(details=True).splitlines():
-        assert " ".join(re.sub(r"^(Finding|Trust|Doubt|Caution|Next): ", "", line).split()) in words
+        assert " ".join(re.sub(r"^(Finding|Fit|Trust|Doubt|Caution|Next): ", "", line).split()) in words
 
 
 def test_a_fit_has_a_report_with_its_tables(tmp_path):

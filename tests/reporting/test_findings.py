@@ -94,7 +94,7 @@ def test_several_outcomes_are_described_in_a_table_under_the_clusters_names():
     frame = panel(100, 100 + 10 * TIMES).assign(z=panel(1000, 1000).y.to_numpy()[::-1])
     model = fitted(frame, y=["y", "z"]).longstab.name_clusters(["a", "b"])
     text = model.longstab.summary()
-    assert re.search(r"\n  y +0 to 8 +about 100 +100 to 180\n  z ", text)
+    assert re.search(r"\n  y +0 to 8 +100 to 100 +100 to 180\n  z ", text)
     assert "differ mainly in the rate of change of y. Their curves hardly differ in z." in text
     assert "cluster 0" not in text + model.longstab.methods() + model.longstab.checklist(standard="grolts")
 

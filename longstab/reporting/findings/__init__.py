@@ -12,14 +12,17 @@ import xarray as xr
 
 from longstab import api
 from longstab._typing import Bools, Floats, Ints
+from longstab.api.misfit import FitCheck, fit_check
 from longstab.engine.settings import Settings
+from longstab.growth.event.times import risk_intervals
 from longstab.reporting.findings.curves import OutcomeCurves, outcome_curves
 from longstab.reporting.findings.stability import RivalFit, Stability, rival_fits, stability_of
+from longstab.representations import visits_of
 from longstab.results import kinds
 from longstab.results.evidence import Evidence
 from longstab.results.frames import SURE
 from longstab.results.names import cluster_names, in_prose, named_columns
-from longstab.results.observations import visit_counts
+from longstab.results.observations import read_panel, visit_counts
 from longstab.results.partition import Reported, focus, reported
 from longstab.results.slicing import with_subjects
 from longstab.statistics.diagnostics import bic, relative_entropy
@@ -62,6 +65,7 @@ class Clusters(NamedTuple):
     shares: Floats  # As the model estimates them.
     nearly_empty: Bools
     mean_posterior: Floats | None  # Among its members.
+    events: dict[str, Ints]  # Under a joint model, the members whose follow-up each cause ended, by its name.
 
     @property
     def peels(self) -> bool:
@@ -143,6 +147,13 @@ class Findings:
         return [rival for rival in self.rivals if rival.disputes]
 
     @cached_property
+    def residuals(self) -> FitCheck | None:
+        """What they say of the model, if the result has its fit and all of its data."""
+        if self.is_given or self.settings.selected_from:
+            return None
+        return fit_check(*focus(self.reported.whole, self.representation, self.reported.partition.clusterer))
+
+    @cached_property
     def parameters(self) -> pd.DataFrame | None:
         """If the result keeps their errors, and can build its method again: it holds no code of the user's own."""
         whole, partition = self.reported.whole, self.reported.partition
@@ -168,7 +179,7 @@ def find(ds: xr.Dataset, evidence: Evidence | None = None) -> Findings:
         n_subjects=n_subjects,
         visits=visit_counts(fit, n_subjects) if has_subjects else None,
         omitted=omitted(kinds.WithFits.of(own.whole)),
-        clusters=_clusters(fit),
+        clusters=_clusters(fit, _events(own) if has_event and has_subjects else {}),
         curves=outcome_curves(fit, own.settings),
         status=int(fit["reference_status"]),
         likelihood=_likelihood(fit),
@@ -181,13 +192,23 @@ def find(ds: xr.Dataset, evidence: Evidence | None = None) -> Findings:
     )
 
 
-def _clusters(fit: xr.Dataset) -> Clusters:
+def _clusters(fit: xr.Dataset, events: dict[str, Ints]) -> Clusters:
     sizes, mean_posterior = fit["cluster_size"].values, None
     if "model_posterior" in fit and len(sizes) > 1 and fit["model_posterior"].notnull().all():
         highest = pd.Series(fit["model_posterior"].values.max(axis=1))
         mean_posterior = highest.groupby(fit["labels"].values).mean().reindex(range(len(sizes))).to_numpy()
     nearly_empty = fit["nearly_empty"].values & (len(sizes) > 1)
-    return Clusters(cluster_names(fit), in_prose(fit), sizes, fit["class_share"].values, nearly_empty, mean_posterior)
+    shares = fit["class_share"].values
+    return Clusters(cluster_names(fit), in_prose(fit), sizes, shares, nearly_empty, mean_posterior, events)
+
+
+def _events(own: Reported) -> dict[str, Ints]:
+    columns, labels = own.settings.model.event_columns, own.fit["labels"].values
+    causes = risk_intervals(visits_of(read_panel(own.whole, own.whole_settings)), columns).cause
+    codes = np.unique(causes[causes > 0])
+    names = [f"{columns[-1]} = {code:g}" for code in codes] if len(codes) > 1 else [columns[-1]] * len(codes)
+    counts = (np.bincount(labels[causes == code], minlength=own.settings.k) for code in codes)
+    return dict(zip(names, counts, strict=True))
 
 
 def _likelihood(fit: xr.Dataset) -> Likelihood | None:

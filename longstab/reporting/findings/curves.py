@@ -56,6 +56,11 @@ class OutcomeCurves(NamedTuple):
         wanted = np.fmin.reduce([*ranges, np.fmax.reduce(np.abs(own))])
         return min(overall, float(np.fmax.reduce([wanted, 10 * self.scatter[cluster], self.finest * overall])))
 
+    def ends(self, cluster: int) -> Floats:
+        """The first and the last known value of a cluster's curve."""
+        curve: Floats = self.curves[cluster]
+        return curve[~np.isnan(curve)][[0, -1]]
+
     def trend(self, cluster: int) -> Trend | None:
         """None for a cluster without a curve."""
         known = ~np.isnan(self.curves[cluster])

@@ -219,6 +219,8 @@ def _other_structures(ours: Settings, assumptions: list[str], siblings: list[Set
 def _other_forms(found: Findings, audience: Audience) -> Answer:
     settings, name = found.settings, found.representation
     forms = dict.fromkeys(model.shape(settings, each) for each in (name, *settings.representations))
+    if len(forms) < 2 and (passed_over := list(model.passed_over(settings, name))):
+        return ANSWERED, [f"We report {listed(forms)}.", *passed_over]
     if len(forms) < 2:
         how = audience.typed("Add representations= to longstab.stability", "Add --representations to longstab run")
         return MISSING, [f"Only one form was fitted, {listed(forms)}. {how}."]

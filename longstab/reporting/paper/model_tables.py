@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from longstab import api
+from longstab._typing import Floats
 from longstab.api.stored import FittedModels
 from longstab.auxiliary.dataset import shown
 from longstab.reporting import model
@@ -117,6 +118,47 @@ def parameters(own: Reported, level: float) -> pd.DataFrame:
     return captioned(frame.rename(columns=headings), "Parameters", " ".join(notes), own.partition.representation)
 
 
+def _ratios(rows: pd.DataFrame, log_heading: str, heading: str) -> dict[str, Any]:
+    """Rows of `parameters` that are logs of ratios."""
+    with np.errstate(over="ignore"):
+        ratios = {heading: np.exp(rows["estimate"]), "CI low": np.exp(rows["low"]), "CI high": np.exp(rows["high"])}
+    return {log_heading: rows["estimate"], "SE": rows["se"], **ratios, "p": rows.get("p_value"), "flag": rows["flag"]}
+
+
+def hazards(own: Reported, level: float) -> pd.DataFrame:
+    """The hazard ratios of a joint model's covariates."""
+    if not own.settings.model.hazard_formula:
+        raise ValueError("The table 'hazards' needs a model with GrowthMixture(event=, hazard=).")
+    rows = _estimates(own, level).query("part == 'hazard'")
+    columns = {"cause": rows["outcome"], "term": rows["term"], **_ratios(rows, "log hazard ratio", "hazard ratio")}
+    specific = " Each is specific to its cause." if rows["outcome"].nunique() > 1 else ""
+    note = f"Among subjects of one class, and the same in all classes.{specific} {interval_note(level)}"
+    return captioned(columns, "Hazard ratios", note, own.partition.representation)
+
+
+def survival(own: Reported, times: Any, level: float) -> pd.DataFrame:
+    """Each class's survival or, with several causes, its cumulative incidence of each."""
+    ds, name = focus(own.whole, own.partition.representation, own.partition.clusterer)
+    if times is None and "survival_time" in ds:
+        times = _round_times(ds["survival_time"].values)
+    frame, model = named_columns(api.survival(ds, times, name, level), own.fit), own.settings.model
+    *_, end, status = model.event_columns
+    title = "Cumulative incidence" if "cause" in frame else "Survival"
+    headings = {"cause": status, "time": end, "estimate": title.lower(), "low": "CI low", "high": "CI high"}
+    at_means = ", at the means of the hazard's covariates" if model.hazard_formula else ""
+    note = (
+        f"From each class's fitted Weibull hazards{at_means}. The event helped to form the classes, so a difference "
+        f"between them is no outside evidence. {interval_note(level)}"
+    )
+    return captioned(frame.rename(columns=headings | {"replicate_sd": "SD over refits"}), title, note, name)
+
+
+def _round_times(grid: Floats) -> Floats:
+    """About a quarter, a half and three quarters of the way through the follow-up."""
+    step = 10 ** np.floor(np.log10(np.ptp(grid) / 4))
+    return np.unique(np.round(np.quantile(grid, [0.25, 0.5, 0.75]) / step) * step)
+
+
 def membership(own: Reported, level: float) -> pd.DataFrame:
     """The odds ratios of covariates that helped to form the classes."""
     if not own.settings.model.membership_formula:
@@ -124,15 +166,7 @@ def membership(own: Reported, level: float) -> pd.DataFrame:
             "The table 'predictors' needs a result of longstab.predictors, or a model with GrowthMixture(membership=)."
         )
     rows = _estimates(own, level).query("part == 'membership' and term != 'Intercept'")
-    columns = {
-        **rows[["cluster", "term"]],
-        "log odds": rows["estimate"],
-        "SE": rows["se"],
-        "odds ratio": np.exp(rows["estimate"]),
-        "CI low": np.exp(rows["low"]),
-        "CI high": np.exp(rows["high"]),
-        "flag": rows["flag"],
-    }
+    columns = {**rows[["cluster", "term"]], **_ratios(rows, "log odds", "odds ratio")}
     note = f"Against {reference_name(own.fit)}, fitted together with the curves. {interval_note(level)}"
     return captioned(columns, "Predictors of the classes", note, own.partition.representation)
 

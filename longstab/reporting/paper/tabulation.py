@@ -22,6 +22,8 @@ TABLES = {
     "k": "select_k",
     "parameters": None,
     "classification": None,
+    "survival": None,
+    "hazards": None,
     "baseline": "external",
     "predictors": "predictors",
     "effects": "external",
@@ -38,6 +40,7 @@ def table(
     clusterer: str | None = None,
     data: pd.DataFrame | None = None,
     variables: Any = None,
+    times: Any = None,
     level: float = 0.95,
     digits: int | None = 3,
 ) -> pd.DataFrame:
@@ -61,7 +64,7 @@ def table(
     elif source is not None:
         frame = _of_evidence(source, name, representation, level, digits)
     elif own and name not in ("effects", "replication"):
-        frame = _of_fit(own, name, level)
+        frame = _of_fit(own, name, level, times)
     else:
         raise kinds.KINDS.get(str(TABLES[name]), kinds.WithFits).refusal(result, f"The table {name!r}")
     return frame if digits is None else _rounded(frame, digits)
@@ -79,23 +82,30 @@ def _of_evidence(
     return (outside_tables.effects if name == "effects" else outside_tables.predictors)(source, representation, level)
 
 
-def _of_fit(own: Reported, name: str, level: float) -> pd.DataFrame:
-    if name == "k":
-        return model_tables.one_k(own)
-    if name == "classification":
-        return model_tables.classification(own)
-    return (model_tables.parameters if name == "parameters" else model_tables.membership)(own, level)
+def _of_fit(own: Reported, name: str, level: float, times: Any) -> pd.DataFrame:
+    makers = {
+        "k": lambda: model_tables.one_k(own),
+        "parameters": lambda: model_tables.parameters(own, level),
+        "classification": lambda: model_tables.classification(own),
+        "survival": lambda: model_tables.survival(own, times, level),
+        "hazards": lambda: model_tables.hazards(own, level),
+        "predictors": lambda: model_tables.membership(own, level),
+    }
+    return makers[name]()
 
 
 def tables(ds: xr.Dataset, evidence: Evidence) -> dict[str, pd.DataFrame]:
     """All that a result of `stability` or `fit` and its evidence can give."""
     own = reported(ds)
+    has_estimates, model = not is_given(ds) and model_tables.has_parameters(own), own.settings.model
     applies = {
         "k": "select_k" in evidence or bool(own.fit["log_likelihood"].notnull()),
-        "parameters": not is_given(ds) and model_tables.has_parameters(own),
+        "parameters": has_estimates,
+        "survival": has_estimates and bool(model.event_columns),
+        "hazards": has_estimates and bool(model.hazard_formula),
         "classification": own.settings.k > 1 and isinstance(kinds.read(ds), kinds.WithSubjects),
         "baseline": "external" in evidence and evidence["external"].sizes["baseline"] > 0,
-        "predictors": "predictors" in evidence or bool(own.settings.k > 1 and own.settings.model.membership_formula),
+        "predictors": "predictors" in evidence or bool(own.settings.k > 1 and model.membership_formula),
         "effects": "external" in evidence,
         "replication": "replicate" in evidence,
     }

@@ -9,6 +9,7 @@ import statsmodels.formula.api as smf
 from scipy import stats
 
 import longstab
+from longstab.reporting.findings import find
 from longstab.reporting.paper import TABLES, tables
 from longstab.results.frames import write_csv
 
@@ -123,7 +124,7 @@ def test_uncorrected_effects_are_those_of_statsmodels(model, outcome, heading):
 
 def test_all_tables_are_fit_to_paste(model, evidence, tmp_path):
     found = tables(model, evidence)
-    assert list(found) == [name for name in TABLES if name != "replication"]
+    assert list(found) == [name for name in TABLES if name not in ("survival", "hazards", "replication")]
     for name, frame in found.items():
         assert all(frame.attrs[key] for key in ("title", "note"))
         assert not set("%_&#") & set("".join(frame.columns))
@@ -175,3 +176,19 @@ def test_a_standardised_difference_without_two_clusters_is_undefined():
     data = chicks.assign(x=chicks.chick.where(chicks.chick.map(model.labels.to_series()) == 0), z=chicks.chick)
     difference = model.longstab.table("baseline", data=data, variables=["x", "z"])["standardised difference"]
     assert difference.isna().tolist() == [True, False]
+
+
+@pytest.mark.slow
+def test_a_joint_model_has_tables_of_its_events():
+    visits = longstab.datasets.pbcseq()
+    joint = longstab.GrowthMixture(event=("futime", "status"), hazard="age")
+    model = longstab.fit(visits, id="id", time="years", y="log_bili", k=2, representation="ols", clusterer=joint, rng=0)
+    found, logs = tables(model, {}), model.longstab.parameters().query("part == 'hazard'")
+    assert found["hazards"]["cause"].tolist() == ["status = 1", "status = 2"]
+    np.testing.assert_allclose(found["hazards"]["hazard ratio"], np.exp(logs.estimate), rtol=1e-3)
+    assert sorted(set(found["survival"]["futime"])) == [1000, 3000, 4000]
+    incidence = model.longstab.table("survival", times=[1826], digits=None)["cumulative incidence"]
+    np.testing.assert_array_equal(incidence, model.longstab.survival([1826]).estimate)
+    counts = pd.crosstab(model.labels.to_series(), visits.groupby("id").status.first())
+    events = {cause: each.tolist() for cause, each in find(model).clusters.events.items()}
+    assert events == {f"status = {code}": counts[code].tolist() for code in (1, 2)}
