@@ -11,7 +11,6 @@ from longstab._typing import Seed
 from longstab.engine import Options, specify
 from longstab.engine.curve_choice import simplest_that_fits
 from longstab.engine.options import Modelling, takes
-from longstab.mixture.standard_errors import MAX_PARAMETERS
 from longstab.resampling.streams import entropy_of
 
 CURVES = ("ols", "bspline", "fpca")  # From simple to flexible.
@@ -74,9 +73,7 @@ def fit(data: object, *, k: int, representation: object = None, rng: Seed = None
     seed = entropy_of(rng)
     analysis, reference, poor_curves = simplest_that_fits(analysis, seed)
     (name,) = analysis.methods
-    errors = None
-    if reference.kept and reference.n_parameters <= MAX_PARAMETERS:
-        errors = analysis.errors(name, reference.kept.parameters)
+    errors = analysis.errors(name, reference.kept.parameters) if reference.kept else None
     return results.build_fit(
         analysis.panel, analysis.outlier, analysis.grid, reference, errors, analysis.settings(0, seed, poor_curves)
     )

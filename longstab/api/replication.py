@@ -26,7 +26,7 @@ from longstab.engine.analysis import check_k
 from longstab.engine.outliers import find_outliers
 from longstab.engine.runner import Samples
 from longstab.mixture.search import Search
-from longstab.mixture.standard_errors import MAX_PARAMETERS, TANGENT, SamplingDistribution
+from longstab.mixture.standard_errors import TANGENT, SamplingDistribution
 from longstab.panel import Panel
 from longstab.parameters import Parameters, renumbered, take
 from longstab.representations import Scale, visits_of
@@ -78,9 +78,7 @@ class CohortFit:
         ours, theirs = (_on_link(fit.method, grid)(fit.parameters)[0] for fit in (self, other))
         distances = np.sum(((theirs[:, None] - ours) / (ours.std(axis=(0, 2))[:, None] + 1e-300)) ** 2, axis=(2, 3))
         parameters = renumbered(self.parameters, linear_sum_assignment(distances)[1][None])
-        errors = None
-        if isinstance(model := self.method.clusterer, Mixture) and model.n_parameters(parameters) <= MAX_PARAMETERS:
-            errors = self.analysis.errors(next(iter(self.analysis.methods)), parameters)
+        errors = self.analysis.errors(next(iter(self.analysis.methods)), parameters)
         return replace(self, parameters=parameters, errors=errors)
 
     @cached_property

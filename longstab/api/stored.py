@@ -26,7 +26,7 @@ from longstab.engine.records import StoredFit
 from longstab.engine.runner import Samples, batches
 from longstab.families import Family, Normal
 from longstab.mixture.search import Search
-from longstab.mixture.standard_errors import MAX_PARAMETERS, SamplingDistribution
+from longstab.mixture.standard_errors import SamplingDistribution
 from longstab.panel import Panel
 from longstab.parameters import FAILED, Parameters, renumbered, take
 from longstab.representations import Representation, Transformer, as_representation, visits_of
@@ -232,6 +232,6 @@ class FittedModels:
         """The reference fit's sampling distribution, if it has a likelihood and not too many parameters."""
         if "error_axes" in self.ds:
             return kept.read_errors(self.ds, self.names.index(name), self.reference(name))
-        if not self.ds["n_parameters"].values[self.names.index(name)] <= MAX_PARAMETERS:
+        if np.isnan(self.ds["n_parameters"].values[self.names.index(name)]):
             return None
         return self.analysis.errors(name, self.reference(name))

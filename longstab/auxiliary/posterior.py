@@ -10,7 +10,7 @@ from scipy.special import softmax
 
 from longstab._typing import Bools, Floats, Ints
 from longstab.api.stored import FittedModels
-from longstab.mixture.standard_errors import MAX_PARAMETERS, TANGENT
+from longstab.mixture.standard_errors import TANGENT
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,14 +87,15 @@ def first_step(ds: xr.Dataset, m: int) -> Posterior:
 
 def _derivatives(ds: xr.Dataset, m: int) -> tuple[Floats, Floats] | None:
     """Of the log posteriors and the log-densities, along axes in which the fit's information is the identity."""
-    if not ds["n_parameters"].values[m] <= MAX_PARAMETERS:
+    if np.isnan(ds["n_parameters"].values[m]):
         return None
     stored = FittedModels(ds)
     try:
         analysis, fitted = stored.analysis, stored.reference(stored.names[m])
     except ValueError:  # A slice of the subjects, or an object that the result cannot build again.
         return None
-    likelihood = analysis.methods[stored.names[m]].bind(analysis.data, analysis.everyone).likelihood(fitted)
+    method = analysis.methods[stored.names[m]]
+    likelihood = method.bind(analysis.data, analysis.everyone).likelihood(fitted) if method.has_errors(fitted) else None
     if likelihood is None:
         return None
     errors, (n, k) = likelihood.errors(), ds["model_posterior"].shape[1:]

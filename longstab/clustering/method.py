@@ -17,7 +17,7 @@ from longstab.clustering.base import Clusterer, Input, Mixture, View
 from longstab.kernels.samples import first_largest
 from longstab.mixture.estimates import Estimate
 from longstab.mixture.search import Search
-from longstab.mixture.standard_errors import LogLikelihood
+from longstab.mixture.standard_errors import MAX_PARAMETERS, LogLikelihood
 from longstab.parameters import CONVERGED, FAILED, Parameters, renumbered
 from longstab.representations import Data, Encoding, Features
 
@@ -55,6 +55,10 @@ class Method:
         basis = (axes.source or axes).curves(times)
         curves = self.clusterer.responses(parameters, self, basis, basis.at(centres), times, statistic)
         return np.where(absent(parameters)[..., None, None], np.nan, curves)
+
+    def has_errors(self, parameters: Parameters) -> bool:
+        """Whether the first fit has a likelihood, and few enough parameters for its information to be computed."""
+        return isinstance(self.clusterer, Mixture) and self.clusterer.n_parameters(parameters) <= MAX_PARAMETERS
 
     def estimates(self, parameters: Parameters) -> list[Estimate]:
         return list(self.clusterer.estimates(parameters, self.input))
@@ -103,9 +107,15 @@ class Fit:
 
     @property
     def n_parameters(self) -> float:
-        """The number of free parameters in the first fit, or NaN without a likelihood."""
-        clusterer = self.method.clusterer
-        return float(clusterer.n_parameters(self.parameters)) if isinstance(clusterer, Mixture) else np.nan
+        """The number of free parameters in the first fit, or NaN without a likelihood.
+
+        Likelihoods of the visits compare across bases, so what a basis has learnt from the values counts too.
+        """
+        clusterer, regressors = self.method.clusterer, self.method.encoding.regressors
+        if not isinstance(clusterer, Mixture):
+            return np.nan
+        bases = regressors.bases if regressors and clusterer.models_visits else ()
+        return float(clusterer.n_parameters(self.parameters) + sum(basis.n_learnt for basis in bases))
 
     def renumbered(self, former: Ints) -> Fit:
         """Cluster c becomes the one that had the number ``former[fit, c]``."""

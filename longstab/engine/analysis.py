@@ -188,7 +188,9 @@ class Analysis:
         )
 
     def errors(self, name: str, parameters: Parameters) -> SamplingDistribution | None:
-        """The sampling distribution of a method's fit on all subjects, if it has a likelihood."""
+        """The sampling distribution of a method's fit on all subjects, if it `has_errors`."""
+        if not self.methods[name].has_errors(parameters):
+            return None
         likelihood = self.methods[name].bind(self.data, self.everyone).likelihood(parameters)
         return likelihood.errors(self.panel.units, self.panel.strata) if likelihood else None
 

@@ -18,6 +18,7 @@ from longstab.representations.span import MAX_COLUMNS, Functions, Span, span_of
 from longstab.representations.visits import Visits
 from longstab.splines import b_splines, breaks_of
 
+MOST_LOST = 0.2  # The share by which a smaller spline may raise the sum of squares about the mean curve.
 MOST_LEVERAGE = 1.5  # At the times themselves, it is at most 1.
 
 
@@ -33,15 +34,32 @@ class Splines(Functions):
         return b_splines(self.breaks, self.degree, scale.position(times))
 
 
-def _default_size(visits: Visits) -> int:
+def _at_quantiles(positions: Floats, size: int, degree: int = 3) -> Splines:
+    degree = min(degree, size - 1)
+    return Splines(breaks_of(positions, size, degree), degree)
+
+
+def _unexplained(visits: Visits, scale: Scale, size: int) -> float:
+    """The sum of squares about one spline through all fitted subjects' values."""
+    rows = visits.fitted[visits.curves.subject]
+    design = _at_quantiles(scale.position(visits.seen), size).at(visits.curves.time[rows], scale)
+    values = scale.standard(visits)[0, rows]
+    return float(np.sum((values - design @ np.linalg.lstsq(design, values)[0]) ** 2))
+
+
+def _default_size(visits: Visits, scale: Scale) -> int:
     """Fewer coefficients than a well-followed subject has visits, so that the spline smooths: 5 for 8 visits.
 
-    It also leaves five subjects to a coefficient, since few points in many dimensions split cleanly by chance.
+    It also leaves five subjects to a coefficient, since few points in many dimensions split cleanly by chance. That
+    gives way where so few could not follow the mean curve.
     """
     counts = visits.curves.n_visits[visits.fitted]
     typical = min(int(np.quantile(counts[counts > 0], 0.75)), len(visits.seen))
-    size = min(typical - 1, 3 + (typical + 2) // 4, len(counts) // 5, 10)
-    return min(max(size, 3), len(visits.seen))
+    most = min(max(min(typical - 1, 3 + (typical + 2) // 4, 10), 3), len(visits.seen))
+    for size in range(max(len(counts) // 5, 3), most):
+        if _unexplained(visits, scale, size) <= (1 + MOST_LOST) * _unexplained(visits, scale, most) + 1e-9:
+            return size
+    return most
 
 
 def _swings(splines: Splines, positions: Floats) -> bool:
@@ -56,15 +74,15 @@ def spline(visits: Visits, scale: Scale, df: int | None = None, degree: int = 3)
 
     Without `df`, the pieces are straight where curved ones would swing in the gaps between a few uneven times.
     """
-    size, positions = df or _default_size(visits), scale.position(visits.seen)
+    size, positions = df or _default_size(visits, scale), scale.position(visits.seen)
     if size > len(positions):
         raise ValueError(
             f"df={df} is more than the {len(positions)} distinct times of {visits.name!r} can determine. Lower df."
         )
-    degree = min(degree, size - 1)
-    splines = Splines(breaks_of(positions, size, degree), degree)
-    if not df and degree > 1 and _swings(splines, positions):
-        splines = Splines(breaks_of(positions, size, 1), 1)
+    splines = _at_quantiles(positions, size, degree)
+    if not df and splines.degree > 1 and _swings(splines, positions):
+        size = len(positions) if len(positions) == size + 1 else size
+        splines = Splines(np.quantile(positions, np.linspace(0, 1, size), method="nearest"), 1)
     return span_of(visits, scale, splines, [f"spline_{j + 1}" for j in range(size)])
 
 

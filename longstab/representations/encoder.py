@@ -40,6 +40,11 @@ class Regressor(Coordinates):
         """For each column, in ascending order: 0 for the level, 1 for the line, 2 for the rest."""
         raise NotImplementedError
 
+    @property
+    def n_learnt(self) -> int:
+        """The numbers that it takes from the values, beside a model's coefficients. They count as parameters."""
+        return 0
+
     def tabled(self, parameters: Parameters, visits: Visits) -> tuple[Floats, Floats]:
         """The basis ``[fit, distinct time, column]``, and the standard values ``[fit, row]`` that it is to explain."""
         raise NotImplementedError

@@ -69,6 +69,16 @@ class Components(Encoder, Regressor):
     def degree(self) -> Ints:
         return np.minimum(np.arange(self.d), 2)
 
+    @property
+    def n_coordinates(self) -> int:
+        """Of the curves among which the components were found."""
+        raise NotImplementedError
+
+    @property
+    def n_learnt(self) -> int:
+        """Those of a flat of d dimensions: a point, and d directions, each less the part that lies within the flat."""
+        return (self.d + 1) * max(self.n_coordinates - self.d, 0)
+
     def functions(self, parameters: Parameters, times: Floats) -> tuple[Floats, Floats]:
         """The mean curve ``[fit, time]`` and the eigenfunctions ``[fit, component, time]``, of standard values."""
         raise NotImplementedError
@@ -94,6 +104,10 @@ class Dense(Components):
     """On a common grid: the eigenvectors of the sample covariance, and scores as integrals, by the trapezoid rule."""
 
     times: Floats
+
+    @property
+    def n_coordinates(self) -> int:
+        return len(self.times)
 
     @cached_property
     def _root(self) -> Floats:
@@ -132,6 +146,10 @@ class Sparse(Components):
 
     span: Span
     metric: Floats | None = None  # `inner_product` as it was fitted, in a shared model whose range has been widened.
+
+    @property
+    def n_coordinates(self) -> int:
+        return len(self.span.degree)
 
     @property
     def inner_product(self) -> Floats:
