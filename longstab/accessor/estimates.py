@@ -32,8 +32,10 @@ class Estimates:
         -------
         pandas.DataFrame
             With ``part``, ``outcome``, ``cluster`` (missing for a shared parameter), ``term``, ``estimate``, ``se``,
-            ``low``, ``high``, and a ``flag`` that says why a number is missing. With replicates, ``replicate_sd`` is
-            the standard deviation over those that have all their clusters.
+            ``low``, ``high``, ``p_value``, and a ``flag`` that says why a number is missing. With replicates,
+            ``replicate_sd`` is the standard deviation over those that have all their clusters. ``p_value`` is Wald's,
+            against zero, for curves, covariates, membership and hazards. That of a class's curve holds only if the
+            classes are real.
 
         Examples
         --------
@@ -63,10 +65,11 @@ class Estimates:
         representation: str | None = None,
         *,
         covariates: dict[str, Any] | None = None,
+        statistic: str | None = None,
         level: float = 0.95,
         **own: Any,
     ) -> pd.DataFrame:
-        """Each class's mean curve, with a pointwise confidence band that takes k and the model as true.
+        """Each class's curve, with a pointwise confidence band that takes k and the model as true.
 
         Parameters
         ----------
@@ -75,6 +78,9 @@ class Estimates:
         covariates : dict, optional
             Values for columns in the analysis's `covariates`, such as ``{"age": 60}``. The others are at the fitted
             subjects' means, and categories in their observed shares, as in ``class_curve``.
+        statistic : {"mean", "median", "grades"}, optional
+            Of the class's values. The default is the median under a "skewed" or "bounded" family, and else the mean.
+            "grades" gives the probability of each grade of an ordinal outcome, with a column ``grade``.
         representation, level, **own
             As in `parameters`.
 
@@ -99,7 +105,78 @@ class Estimates:
         from longstab.results.names import named_columns
 
         ds, name, own = self._focus(representation, own)
-        return named_columns(curves(ds, times, name, level, covariates, **own), ds)
+        return named_columns(curves(ds, times, name, level, covariates, statistic, **own), ds)
+
+    def contrasts(
+        self,
+        times: Any = None,
+        representation: str | None = None,
+        *,
+        covariates: dict[str, Any] | None = None,
+        statistic: str | None = None,
+        level: float = 0.95,
+        **own: Any,
+    ) -> pd.DataFrame:
+        """The difference between each two classes' `curves` at each time, with a pointwise confidence interval.
+
+        The interval holds only if the classes are real. Clustering makes its clusters differ, so one that excludes
+        zero is no evidence of classes, and there is no p-value. `longstab.controls` tests that.
+
+        Parameters
+        ----------
+        times, representation, covariates, level, **own
+            As in `curves`.
+        statistic : {"mean", "median"}, optional
+            Likewise.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With the columns of `curves`, and ``against``: ``estimate`` is the curve of ``cluster`` less that one's.
+
+        Examples
+        --------
+        >>> import longstab
+        >>> visits = longstab.datasets.pbcseq()
+        >>> model = longstab.fit(visits, id="id", time="years", y="log_bili", k=2, clusterer="growth", rng=0)
+        >>> list(model.longstab.contrasts([0, 5]))
+        ['cluster', 'against', 'time', 'estimate', 'low', 'high']
+        """
+        from longstab.api.estimates import contrasts
+        from longstab.results.names import named_columns
+
+        ds, name, own = self._focus(representation, own)
+        return named_columns(
+            contrasts(ds, times, name, level, covariates, statistic, **own), ds, ["cluster", "against"]
+        )
+
+    def shares(self, representation: str | None = None, *, level: float = 0.95, **own: Any) -> pd.DataFrame:
+        """Each class's share of the population, with a confidence interval that takes k and the model as true.
+
+        Parameters
+        ----------
+        representation, level, **own
+            As in `parameters`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With ``cluster``, ``estimate``, ``low`` and ``high``, and ``replicate_sd`` with replicates. Under
+            ``membership=`` it is the mean over the subjects' covariates. A method without a likelihood has no interval.
+
+        Examples
+        --------
+        >>> import longstab
+        >>> visits = longstab.datasets.pbcseq()
+        >>> model = longstab.fit(visits, id="id", time="years", y="log_bili", k=2, clusterer="growth", rng=0)
+        >>> model.longstab.shares().eval("low < estimate < high").tolist()
+        [True, True]
+        """
+        from longstab.api.estimates import shares
+        from longstab.results.names import named_columns
+
+        ds, name, own = self._focus(representation, own)
+        return named_columns(shares(ds, name, level, **own), ds)
 
     def survival(
         self,

@@ -155,6 +155,8 @@ def add_headings(group: _ActionsContainer) -> None:
 def add_paper(parser: ArgumentParser) -> None:
     add_headings(group := parser.add_argument_group("for a paper"))
     add = group.add_argument
+    purpose = "renumber the clusters before they are named: with 1 0, cluster 1 becomes the reference, cluster 0"
+    add("--cluster-order", metavar="NUMBER", type=syntax.whole(0), help=purpose, **SEVERAL)
     add("--figures", choices=["pdf", "png", "svg"], help="also write the report's figures as files of this kind")
     add("--supplement", action="store_true", help="also write the report without ids or individual trajectories")
 

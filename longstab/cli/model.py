@@ -16,23 +16,36 @@ from longstab.cli.output import Output
 from longstab.cli.study import Study, prepare
 from longstab.plotting.canvas import offscreen
 from longstab.results.frames import write_csv
+from longstab.results.kinds import settings_of
 
-PARAMETERS, CURVES, FIGURE = "parameters.csv", "curves.csv", "classes.png"
+FRAMES = "parameters.csv", "shares.csv", "curves.csv", "contrasts.csv", "grades.csv"
+FIGURE = "classes.png"
 
 
 def fit(args: Namespace) -> None:
-    output, asked = prepare(args, args.k, PARAMETERS, CURVES, FIGURE), request(args)
+    output, asked = prepare(args, args.k, *FRAMES, FIGURE), request(args)
     progress(args, f"Fitting k = {args.k} to {len(asked.frame):,} rows ...")
     model = longstab.fit(asked.frame, k=args.k, **asked.options)
     with output.staging() as folder:
         study = Study(args, folder, model)
         study.save()
-        write_csv(study.ds.longstab.parameters(), folder / PARAMETERS, index=False)
-        write_csv(study.ds.longstab.curves(), folder / CURVES, index=False)
+        _write_frames(study.ds, folder)
         _write_figure(study.ds, folder / FIGURE)
         study.relate(asked.unselected)
         study.write_paper(asked.unselected)
     study.finish(output)
+
+
+def _write_frames(model: xr.Dataset, folder: Path) -> None:
+    """Those of `FRAMES` that this model has."""
+    estimates, settings = model.longstab, settings_of(model)
+    frames = {"parameters": estimates.parameters(), "shares": estimates.shares(), "curves": estimates.curves()}
+    if settings.k > 1:
+        frames["contrasts"] = estimates.contrasts()
+    if any(family.indicators() for family in settings.fitted_families):
+        frames["grades"] = estimates.curves(statistic="grades")
+    for name, frame in frames.items():
+        write_csv(frame, folder / f"{name}.csv", index=False)
 
 
 def _write_figure(model: xr.Dataset, path: Path) -> None:

@@ -37,9 +37,10 @@ def _options_of(step: str, args: Namespace, asked: Request) -> dict[str, Any]:
 def run(args: Namespace) -> None:
     chosen = args.k is not None and len(args.k) > 1
     k, candidates = args.k[0] if args.k and not chosen else None, args.k if chosen else args.select_k
-    if chosen and (args.select_k or args.labels or args.cluster_names):
+    if chosen and (args.select_k or args.labels or args.cluster_names or args.cluster_order):
         raise ValueError(
-            "With --select-k, --labels or --cluster-names, -k takes one number. Give the range as --select-k."
+            "With --select-k, --labels, --cluster-names or --cluster-order, -k takes one number. Give the range as "
+            "--select-k."
         )
     if given_for(args, "select_k") and not candidates:
         raise ValueError("Options for the number of clusters need a range, as -k or as --select-k.")

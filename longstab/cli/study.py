@@ -55,6 +55,8 @@ def prepare(args: Namespace, k: int | None, *more: str) -> Output:
             raise ValueError(f"The option {options[0].replace('_', '-')} is for --{step}. Add that, or leave it out.")
     if args.cluster_names and k and len(set(args.cluster_names)) != k:
         raise ValueError(f"--cluster-names needs {k} different names, one for each cluster.")
+    if args.cluster_order and sorted(args.cluster_order) != list(range(k or len(args.cluster_order))):
+        raise ValueError("--cluster-order needs each cluster's number once, counted from 0, as in 1 0.")
     if len(given_for(args, "external").keys() & {"event", "landmark"}) == 1:
         raise ValueError("An outside event needs both --external-event and --landmark.")
     output = Output(args, [args.out / name for name in (*OUTPUTS, *more)], inputs(args))
@@ -74,6 +76,8 @@ class Study:
     @judged_once()
     def save(self) -> None:
         try:
+            if self.args.cluster_order:
+                self.ds = self.ds.longstab.order_clusters(self.args.cluster_order)
             if self.args.cluster_names:
                 self.ds = self.ds.longstab.name_clusters(self.args.cluster_names)
         finally:

@@ -134,6 +134,10 @@ class Family(Spec):
         """The possible values of a state or a grade."""
         return None
 
+    def indicators(self) -> dict[float, Family]:
+        """For each grade of an ordinal outcome, the family whose `mean` is the probability of that grade."""
+        return {}
+
     @property
     def cuts(self) -> Floats | None:
         """The working values at which one of the `levels` gives way to the next."""

@@ -237,6 +237,10 @@ class Ordinal(Family):
     def cuts(self) -> Floats:
         return self._latent(np.cumsum(self.shares)[:-1])
 
+    def indicators(self) -> dict[float, Family]:
+        scores = np.eye(len(self.grades)).tolist()
+        return {grade: replace(self, grades=tuple(own)) for grade, own in zip(self.grades, scores, strict=True)}
+
     def allows(self, y: Floats) -> Bools:
         return np.isin(y, self.grades)
 

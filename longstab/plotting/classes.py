@@ -236,7 +236,7 @@ def _band(ds: xr.Dataset, m: int, level: float, own: dict[str, object]) -> tuple
     blank = np.full(ds["class_curve"].shape[1:], np.nan)
     name = str(ds["representation"].values[m])
     if ds["log_likelihood"][m].notnull() and (own or has_parameters(reported(ds, name))):
-        frame = curves(ds, None, name, level, None, **own)
+        frame = curves(ds, None, name, level, None, None, **own)
         low, high = (frame[end].to_numpy().reshape(blank.shape) for end in ("low", "high"))
         if not np.isnan(low).all():
             return low, high, CONFIDENCE.format(100 * level)

@@ -183,10 +183,10 @@ class Mclust(NormalClasses):
         means, covariances = np.zeros((len(weights), k, d)), np.zeros((len(weights), k, d, d))
         status, log_likelihood = np.full(len(weights), FAILED), np.full(len(weights), np.nan)
         for fit, found in enumerate(self.mixtures(features, weights, k, search.seeds, strict=search.thorough)):
-            drawn = features.coefficients[fit % len(features.coefficients)][weights[fit] > 0]
-            if not np.ptp(drawn, axis=0).any():
+            x = features.coefficients[fit % len(features.coefficients)]
+            if not np.ptp(x, axis=0).any():
                 # As after a mixed fit without any variance. mclust has no answer; the other mixtures give one cluster.
-                means[fit], status[fit] = drawn[0], CONVERGED
+                means[fit], status[fit] = x[0], CONVERGED
             elif found:
                 share[fit], means[fit], covariances[fit] = found.shares, found.means, found.covariances
                 structure[fit] = STRUCTURES.index((ONE_DIMENSION | ONE_CLASS).get(found.structure, found.structure))

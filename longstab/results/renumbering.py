@@ -37,7 +37,7 @@ def _renumbered_fits(rows: Floats, layout_text: str, former: Ints) -> Floats:
         return rows
     layout = Layout({name: tuple(shape) for name, shape in json.loads(layout_text)["shapes"].items()})
     places = np.arange(rows.shape[-1])
-    moved = renumbered(layout.unpack(places[None, : layout.size]), former[None])
+    moved = renumbered(layout.unpack(1.0 * places[None, : layout.size]), former[None])
     places[: layout.size] = layout.pack(moved, 1)[0]
     return rows[..., places]
 
@@ -51,7 +51,7 @@ def _renumbered(name: str, variable: xr.Variable, layouts: xr.Variable | None, f
     assert layouts is not None
     values = variable.values.copy()
     for representation in np.ndindex(layouts.shape):
-        values[representation] = _renumbered_fits(values[representation], layouts.values[representation], former)
+        values[representation] = _renumbered_fits(values[representation], str(layouts.values[representation]), former)
     return variable.copy(data=values)
 
 

@@ -42,6 +42,16 @@ def test_fit_writes_what_the_library_gives(expected, capsys):
     assert "exists already" in capsys.readouterr().err
 
 
+def test_clusters_are_ordered_and_then_named_in_every_file(expected, capsys):
+    assert main([*FIT, "--cluster-order", "1", "1"]) == 1
+    assert "number once" in capsys.readouterr().err
+    assert main([*FIT, "--cluster-order", "1", "0", "--cluster-names", "small", "large"]) == 0
+    shares, contrasts = (pd.read_csv(f"longstab-fit/{name}.csv") for name in ("shares", "contrasts"))
+    assert shares.cluster.tolist() == ["small", "large"]
+    np.testing.assert_allclose(shares.high[::-1], expected.longstab.shares().high, rtol=1e-4)
+    np.testing.assert_allclose(contrasts.low, -expected.longstab.contrasts().high, rtol=1e-3, atol=1e-3)
+
+
 def test_one_cluster_with_groups_as_json(capsys):
     assert main(["fit", *NAMED, "-k", "1", "--groups", "diet", "--clusterer", "growth", "--json"]) == 0
     found = json.loads(capsys.readouterr().out)

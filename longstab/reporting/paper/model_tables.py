@@ -10,6 +10,7 @@ import xarray as xr
 
 from longstab import api
 from longstab._typing import Floats
+from longstab.api.estimates import shares
 from longstab.api.stored import FittedModels
 from longstab.auxiliary.dataset import shown
 from longstab.reporting import model
@@ -111,8 +112,10 @@ def _estimates(own: Reported, level: float) -> pd.DataFrame:
 def parameters(own: Reported, level: float) -> pd.DataFrame:
     frame = _estimates(own, level)
     frame = frame.drop(columns="outcome") if own.fit.sizes["outcome"] == 1 else frame.fillna({"outcome": ""})
-    headings = {"se": "SE", "low": "CI low", "high": "CI high", "replicate_sd": "SD over refits"}
+    headings = {"se": "SE", "low": "CI low", "high": "CI high", "p_value": "p", "replicate_sd": "SD over refits"}
     notes = [interval_note(level), *model.scales(own.settings)]
+    if own.settings.k > 1 and frame["p_value"].notna().any():
+        notes.append("The p-values of the classes' curves hold only if the classes are real.")
     if (frame["part"] == "membership").any():
         notes.append(f"Membership is the log odds against {reference_name(own.fit)}.")
     return captioned(frame.rename(columns=headings), "Parameters", " ".join(notes), own.partition.representation)
@@ -122,7 +125,7 @@ def _ratios(rows: pd.DataFrame, log_heading: str, heading: str) -> dict[str, Any
     """Rows of `parameters` that are logs of ratios."""
     with np.errstate(over="ignore"):
         ratios = {heading: np.exp(rows["estimate"]), "CI low": np.exp(rows["low"]), "CI high": np.exp(rows["high"])}
-    return {log_heading: rows["estimate"], "SE": rows["se"], **ratios, "p": rows.get("p_value"), "flag": rows["flag"]}
+    return {log_heading: rows["estimate"], "SE": rows["se"], **ratios, "p": rows["p_value"], "flag": rows["flag"]}
 
 
 def hazards(own: Reported, level: float) -> pd.DataFrame:
@@ -171,7 +174,7 @@ def membership(own: Reported, level: float) -> pd.DataFrame:
     return captioned(columns, "Predictors of the classes", note, own.partition.representation)
 
 
-def classification(own: Reported) -> pd.DataFrame:
+def classification(own: Reported, level: float) -> pd.DataFrame:
     with_subjects(own.whole)
     fit, sizes = own.fit, own.fit["cluster_size"].values
     fitted = ~fit["outlier"].values
@@ -181,13 +184,18 @@ def classification(own: Reported) -> pd.DataFrame:
     if not np.isnan(posterior).any():
         means = pd.DataFrame(posterior).groupby(labels).mean().reindex(range(len(sizes)))
         criteria = classification_criteria(posterior, labels, fit["class_share"].values)
-        columns |= {"fitted share": fit["class_share"].values, "mean posterior": criteria["appa"]}
+        columns["fitted share"] = fit["class_share"].values
+        if has_parameters(own):
+            fitted_shares = shares(*focus(own.whole, own.partition.representation, own.partition.clusterer), level)
+            columns["fitted share"] = fitted_shares["estimate"].to_numpy()
+            columns |= {"CI low": fitted_shares["low"].to_numpy(), "CI high": fitted_shares["high"].to_numpy()}
+        columns["mean posterior"] = criteria["appa"]
         columns["odds of correct classification"] = criteria["occ"]
         columns |= {f"posterior of {name}": means[c].to_numpy() for c, name in enumerate(cluster_names(fit))}
         note = (
-            "Posteriors are means over the fitted subjects who are assigned to the row's cluster. The odds of correct "
-            "classification are the odds of the mean posterior over those of the fitted share. Relative entropy: "
-            f"{relative_entropy(posterior):.3f}."
+            f"{interval_note(level)} Posteriors are means over the fitted subjects who are assigned to the row's "
+            "cluster. The odds of correct classification are the odds of the mean posterior over those of the fitted "
+            f"share. Relative entropy: {relative_entropy(posterior):.3f}."
         )
     if "jaccard" in fit:
         columns["support (Jaccard)" if is_given(fit) else "Jaccard"] = fit["jaccard"].mean("replicate").values

@@ -86,7 +86,7 @@ def _of_fit(own: Reported, name: str, level: float, times: Any) -> pd.DataFrame:
     makers = {
         "k": lambda: model_tables.one_k(own),
         "parameters": lambda: model_tables.parameters(own, level),
-        "classification": lambda: model_tables.classification(own),
+        "classification": lambda: model_tables.classification(own, level),
         "survival": lambda: model_tables.survival(own, times, level),
         "hazards": lambda: model_tables.hazards(own, level),
         "predictors": lambda: model_tables.membership(own, level),
