@@ -127,7 +127,7 @@ def parameters(ds: xr.Dataset, representation: str | None = None, level: float =
         comparable = np.array([row.comparable for row in rows])
         sd, count = _replicate_sd(stored, name, values) if comparable.any() else (np.nan, 0)
         frame["replicate_sd"], frame.attrs["n_replicates"] = np.where(comparable, sd, np.nan), count
-    return frame
+    return frame[[not np.any(row.fixed) for row in rows]].reset_index(drop=True)
 
 
 def _followed(grid: Floats, class_curve: Floats, times: Floats) -> Bools:

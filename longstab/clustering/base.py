@@ -147,6 +147,11 @@ class Clusterer(Spec):
         """``(end, status)`` or ``(entry, end, status)`` of the event that it models. Empty if there is none."""
         return ()
 
+    @property
+    def default_representation(self) -> str | None:
+        """The one that its options call for, if they do. It serves unless the user names another."""
+        return None
+
     def without_event(self) -> Self:
         """The same model of the trajectories alone."""
         return self

@@ -116,6 +116,8 @@ class Preparation:
         specs = {} if options.representations is None else as_representations(options.representations)
         # Whichever clusterers "all" will stand for, they need no columns.
         named = [as_clusterer(each) for each in named_clusterers(options.clusterer, ["gmm"]).values()]
+        if not specs and (wanted := [name for each in named if (name := each.default_representation)]):
+            specs = as_representations(wanted[0])
         columns = covariate_columns(_covariates(options, *named), options.time)
         columns = [*columns, *columns_of([*specs.values(), *named]), *([options.exposure] if options.exposure else [])]
         columns += [options.trials] if isinstance(options.trials, str) else []

@@ -47,16 +47,16 @@ def _variance(parameters: Parameters, curves: Curveset) -> Floats:
     return np.sum(_leading(curves, parameters["loadings"]) ** 2, axis=1, keepdims=True)
 
 
-def _parametrization(parameters: Parameters, name: str, n_shared: int = 0) -> Parametrization:
-    """For coefficients ``[1, class, column]``, of which the classes share the last."""
+def _parametrization(
+    parameters: Parameters, name: str, n_shared: int = 0, free: Floats | None = None
+) -> Parametrization:
+    """For coefficients ``[1, class, column]``, of which the classes share the last. Only the `free` ones move."""
     values = parameters[name]
-    k, n_own = values.shape[1], values.shape[2] - n_shared
-
-    def move(steps: Floats) -> Parameters:
-        own, shared = steps[:, : k * n_own].reshape(len(steps), k, n_own), steps[:, None, k * n_own :]
-        return {name: values + np.concatenate([own, shared.repeat(k, axis=1)], axis=2) / 3}
-
-    return Parametrization(k * n_own + n_shared, move)
+    k, p = values.shape[1:]
+    own = (np.arange(p) < p - n_shared) * (np.ones((k, p)) if free is None else free[0])
+    shared = np.eye(p)[p - n_shared :, None].repeat(k, axis=1)
+    directions = np.concatenate([np.eye(k * p).reshape(k * p, k, p)[own.ravel() > 0], shared]) / 3
+    return Parametrization(len(directions), lambda steps: {name: values + np.tensordot(steps, directions, 1)})
 
 
 def _settled(part: GeneralisedPart, initial: Parameters, weights: Floats) -> Parameters:
@@ -169,7 +169,7 @@ class GeneralisedOutcomes(Observed):
         directions = np.eye(len(free))[free] / 3
         own = Parametrization(len(directions), lambda steps: {"extra": parameters["extra"] + steps @ directions})
         found = joined(
-            _parametrization(parameters, "class_mean", int(parameters["n_shared"][0])),
+            _parametrization(parameters, "class_mean", int(parameters["n_shared"][0]), parameters.get("class_free")),
             _parametrization(parameters, "class_zero"),
             loadings_parametrization(parameters),
             own,

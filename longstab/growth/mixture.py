@@ -15,6 +15,7 @@ from longstab._typing import Floats
 from longstab.clustering.base import Mixture, describe_search
 from longstab.families import Family
 from longstab.formulas import columns_in
+from longstab.growth import degrees as polynomials
 from longstab.growth.component import Component, Generators, Membership, Observed
 from longstab.growth.event.component import SharesAndEvent
 from longstab.growth.event.times import causes_to_fit, event_columns
@@ -29,7 +30,7 @@ from longstab.mixture.mixed_fit import fit_mixed
 from longstab.mixture.parametrization import Parametrization, joined
 from longstab.mixture.search import WIDE, Search, SearchProblem, optimise
 from longstab.parameters import Parameters
-from longstab.representations import Curveset, Data, Encoding, Regression, Regressors, Visits
+from longstab.representations import Curveset, Data, Encoding, Features, Regression, Regressors, Visits
 from longstab.representations.covariates import covariate_formula
 
 DEFAULT = "default"  # Stands for "shared" or "auto", whichever the other options call for.
@@ -73,6 +74,9 @@ class GrowthMixture(Mixture):
         on for competing events, each with its own hazard.
     hazard : str, optional
         A formula in columns that describe subjects, with proportional effects on each cause's hazard in all classes.
+    degrees : tuple of int, optional
+        The degree of each class's polynomial, from 0 to 3, as traj's ``order``. The search finds which class gets
+        which. The default representation is then the polynomial of the highest degree.
 
     Examples
     --------
@@ -103,6 +107,7 @@ class GrowthMixture(Mixture):
     membership: str | None = None
     event: tuple[str, ...] | None = None
     hazard: str | None = None
+    degrees: tuple[int, ...] | None = None
 
     def __post_init__(self) -> None:
         check_choice("random", self.random, RANDOM)
@@ -127,6 +132,8 @@ class GrowthMixture(Mixture):
                 raise ValueError(f"{ADVICE} It was given {formula!r:.200}.")
         if self.event is not None:
             object.__setattr__(self, "event", event_columns(self.event))
+        if self.degrees is not None:
+            object.__setattr__(self, "degrees", polynomials.checked(self.degrees))
         if self.hazard and not self.event:
             raise ValueError("hazard gives covariates of an event. Name its columns too, as in event=('end', 'died').")
         if self.hazard and (own := set(columns_in(self.hazard, ADVICE)) & set(self.event_columns[-2:])):
@@ -141,6 +148,8 @@ class GrowthMixture(Mixture):
         noise = by[self.residual]
         phrases = [effects, f"{noise} residual variance"] if self.from_sums else [effects]
         phrases += dict.fromkeys(family.describe() for family in self.families)
+        if self.degrees:
+            phrases.append(f"degrees {', '.join(map(str, self.degrees))}")
         if self.serial:
             phrases.append("serial correlation")
         if self.by_class:
@@ -206,6 +215,10 @@ class GrowthMixture(Mixture):
     def event_columns(self) -> tuple[str, ...]:
         return self.event or ()
 
+    @property
+    def default_representation(self) -> str | None:
+        return polynomials.REPRESENTATIONS[max(self.degrees)] if self.degrees else None
+
     def without_event(self) -> Self:
         return replace(self, event=None, hazard=None)
 
@@ -214,6 +227,9 @@ class GrowthMixture(Mixture):
         return describe_search(k, self.n_starts, self.tol, self.max_iter, costly)
 
     def assumptions(self) -> Iterator[str]:
+        if self.degrees:
+            degrees = ", ".join(map(str, self.degrees))
+            yield f"The classes' polynomials had the degrees {degrees}, and the likelihood decided which had which."
         for component in self.observed:
             yield from component.assumptions()
         if self.by_class:
@@ -292,7 +308,17 @@ class GrowthMixture(Mixture):
                 f"{option} needs the values with their level, which 'slope' and center=True take off. Leave those "
                 "representations out."
             )
+        if self.degrees:
+            polynomials.check_basis(self.degrees, encoding.regressors)
         return replace(encoding.regressors, by_class=self.by_class)
+
+    def resolve(self, features: Sequence[Features], weights: Floats, k: int) -> tuple[Self, str | None]:
+        if self.degrees and len(self.degrees) != k:
+            raise ValueError(
+                f"degrees={self.degrees} is for {len(self.degrees)} classes, not for k={k}. Give one for each class. "
+                "To choose k, leave degrees out, and use a polynomial of the highest degree as the representation."
+            )
+        return self, None
 
     def confuses(self, first: Regression, second: Regression, weights: Floats) -> bool:
         """On two bases with the same span, a fit of one class takes the same steps to the same likelihood."""
@@ -306,6 +332,10 @@ class GrowthMixture(Mixture):
 
     def fit(self, features: Regression, weights: Floats, k: int, search: Search) -> Parameters:
         starts = [component.start(features, weights, k, search) for component in self.components]
+        if self.degrees:
+            starts[1] = polynomials.restricted(starts[1], polynomials.free_columns(self.degrees, features, k))
+            search = replace(search, smaller=None)  # A smaller fit is no special case of this one.
+        unequal = "class_free" if k > 1 and len(set(self.degrees or ())) > 1 else None
         initial = {name: values for start in starts for name, values in start.initial.items()}
         constants = {name: values for start in starts for name, values in start.constants.items()}
         spaces = [space for start in starts for space in start.spaces]
@@ -317,7 +347,7 @@ class GrowthMixture(Mixture):
             # A step costs the cube of the number of random effects, and so many absorb any class that a move proposes.
             spaces = [*spaces, spaces[0]]
             search = replace(search, most_starts=search.most_starts or (10 if search.thorough else 4))
-        problem = SearchProblem(parts, k, weights, initial, spaces, 3, rough, fine, costly, other)
+        problem = SearchProblem(parts, k, weights, initial, spaces, 3, rough, fine, costly, other, unequal)
         found = optimise(problem, search, self) | constants
         for component in self.components:
             found |= component.findings(found, features, weights)
@@ -381,14 +411,16 @@ class GrowthMixture(Mixture):
 
     def n_parameters(self, parameters: Parameters) -> int:
         learnt = sum(family.n_learnt for family in self.families)
-        return learnt + sum(component.n_parameters(parameters) for component in self.components)
+        held = np.count_nonzero(parameters["class_free"][0] == 0) if self.degrees else 0
+        return learnt + sum(component.n_parameters(parameters) for component in self.components) - int(held)
 
     def parametrization(self, parameters: Parameters) -> Parametrization:
         return joined(*(component.parametrization(parameters) for component in self.components))
 
     def estimates(self, parameters: Parameters, input: Regressors) -> Iterator[Estimate]:
         found = (each for component in self.components for each in component.estimates(parameters, input))
-        return iter(sorted(found, key=lambda each: PARTS.index(each.part)))
+        rows = polynomials.marked(found, parameters["class_free"], input) if self.degrees else found
+        return iter(sorted(rows, key=lambda each: PARTS.index(each.part)))
 
     def simulate(self, parameters: Parameters, features: Regression, generators: Generators) -> Regression:
         classes = self.prior.classes(parameters, features, generators)
