@@ -20,8 +20,8 @@ from longstab.clustering.method import Method, absent
 from longstab.families.discrete import Binomial
 from longstab.growth import GrowthMixture
 from longstab.growth.event.weibull import Hazards, at_bounds
+from longstab.growth.shares import LogitPart
 from longstab.mixture.estimates import PARTS, Estimate
-from longstab.mixture.logit import LogitPart
 from longstab.mixture.standard_errors import MAX_PARAMETERS, SamplingDistribution
 from longstab.panel.times import scaled_times
 from longstab.parameters import Parameters

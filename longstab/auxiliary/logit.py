@@ -10,6 +10,7 @@ from scipy.special import log_softmax
 from longstab._typing import Floats, Ints
 from longstab.auxiliary.posterior import Posterior
 from longstab.auxiliary.regression import TwoStepRegression
+from longstab.growth.shares import logit_information
 
 
 @dataclass(eq=False)
@@ -54,13 +55,11 @@ class FirthLogit(TwoStepRegression):
 
 
 def _firth(x: Floats, chance: Floats, counts: Floats) -> tuple[float, Floats]:
-    """Half the log-determinant of Σ count (diag p − pp′) ⊗ xx′, and its gradient."""
+    """Half the log-determinant of the information, and its gradient."""
     (n, m), p = chance.shape, x.shape[1]
     spread = (chance[:, :, None] * x[:, None]).reshape(n, -1)
-    counted, levels = counts[:, None] * spread, np.arange(m)
-    information = -(counted.T @ spread).reshape(m, p, m, p)
-    information[levels, :, levels] += (counted.T @ x).reshape(m, p, p)
-    sizes, directions = np.linalg.eigh(information.reshape(m * p, -1))
+    levels = np.arange(m)
+    sizes, directions = np.linalg.eigh(logit_information(x, chance, counts))
     sizes = np.maximum(sizes, 1e-12)  # A line search may try chances that round to 0.
     inverse = directions / sizes @ directions.T
     # With h[a, b] = x′ inverse[a, b] x, a row adds tr(h (diag p − pp′)) to the trace that is differentiated.

@@ -16,9 +16,9 @@ from scipy.special import expit
 
 from longstab._typing import Bools, Floats
 from longstab.growth.event.times import RiskIntervals
+from longstab.growth.shares import LogitPart
 from longstab.kernels import em, parts
 from longstab.kernels.weibull import LEAST_SLOPE, MOST_EXPONENT, MOST_SLOPE, weibull
-from longstab.mixture.logit import LogitPart
 from longstab.mixture.parametrization import Parametrization
 from longstab.parameters import Parameters, Shapes
 
