@@ -28,7 +28,7 @@ class Start:
     constants: Parameters = field(default_factory=dict)  # What the search leaves alone, and the fit keeps.
     spaces: Sequence[Floats] = ()  # Points for the subjects, among which k-means proposes partitions.
     rough: em.Part | None = None  # A cheaper part for the short runs.
-    fine: em.Part | None = None  # A more exact one for the last climb.
+    fine: em.Part | None = None  # A more exact one for the last run of EM.
     costly: bool = False  # See `Landscape`, as for the next.
     other: Parameters = field(default_factory=dict)
 

@@ -142,7 +142,7 @@ class GeneralisedOutcomes(Observed):
             initial = _settled(rough, initial, search.start_weights(weights, k))
         initial |= {name: initial[name].repeat(k, axis=1) for name in ("class_mean", "class_zero")}
         spaces = start_spaces(full, sums, weights)
-        # A class's many zeros may be extra ones or those of a low rate, and no climb leads from one to the other.
+        # A class's many zeros may be extra ones or those of a low rate, and no EM run leads from one to the other.
         other = {"class_zero": -MIRROR * initial["class_zero"]} if zero_curves else {}
         if not q:
             return Start(plain, initial, constants, spaces, other=other)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -15,9 +15,12 @@ from scipy.special import ndtri
 
 from longstab._typing import Floats, Ints
 from longstab.api import survival
+from longstab.api.stored import FittedModels
 from longstab.auxiliary.external.dataset import in_shape
+from longstab.growth import GrowthMixture
 from longstab.growth.event.observed import n_at_risk, observed_incidence
 from longstab.growth.event.times import RiskIntervals, risk_intervals
+from longstab.growth.event.weibull import Hazards
 from longstab.plotting.canvas import Canvas, across, chosen, title
 from longstab.plotting.classes import CONFIDENCE
 from longstab.plotting.partition import cluster_labels, shown
@@ -26,6 +29,7 @@ from longstab.representations import visits_of
 from longstab.results import panel_of, read, settings_of
 from longstab.results.kinds import ExternalResult, WithSubjects
 
+MOST_AVERAGED = 2000  # Subjects of a class.
 ROW = 11  # Points for a row of numbers at risk,
 BELOW = 34  # and from the axis down to their heading.
 
@@ -43,7 +47,8 @@ def plot_survival(ds: xr.Dataset, representation: str | None, level: float, ax: 
         return _plot_external(in_shape(ds), representation, ax)
     has_subjects = isinstance(read(ds), WithSubjects)
     own_ds, (m, *_), note = shown(ds, representation)
-    curves = survival(own_ds, None, str(own_ds["representation"].values[m]), level, None, **own)
+    name = str(own_ds["representation"].values[m])
+    curves = survival(own_ds, None, name, level, None, **own)
     model, subjects, notes = settings_of(own_ds).model, None, [note]
     *_, end, status = model.event_columns
     if has_subjects:
@@ -51,14 +56,17 @@ def plot_survival(ds: xr.Dataset, representation: str | None, level: float, ax: 
         labels = np.where(data[0].fitted, own_ds["labels"].values[m], -1)
         subjects = _Subjects(risk_intervals(data, model.event_columns), labels, data[0].weights)
         notes.append("Observed curves are of the assigned subjects, whose events helped to assign them.")
-    if model.hazard_formula:
-        notes.append("The model's curves are at the covariates' means.")
     if (vague := _is_vague(curves, level)).any():
         curves.loc[vague, ["low", "high"]] = np.nan
         notes.append("A curve that rests on about one event or fewer has no band.")
     causes = curves["cause"].unique().tolist() if "cause" in curves else [1]
     canvas = _draw(ax, cluster_labels(own_ds), (end, status), causes, curves, subjects)
-    keys = [*_keys(cluster_labels(own_ds)), line("model", INK, linewidth=2)]
+    at_means = ", at the\ncovariates' means" if model.hazard_formula else ""
+    keys = [*_keys(cluster_labels(own_ds)), line(f"model{at_means}", INK, linewidth=2)]
+    if subjects and model.hazard_formula:
+        hazards = cast(GrowthMixture, model).event_model.hazards(FittedModels(own_ds, **own).reference(name), data)
+        _draw_averages(canvas, hazards, subjects, own_ds["survival_time"].values)
+        keys.append(line("model, averaged over\nthe assigned subjects", INK, linewidth=1.2, linestyle="--"))
     keys += [line(_estimator(causes), INK, linewidth=0.9)] if subjects else []
     keys.append(Patch(color=GREY, alpha=0.25, linewidth=0, label=CONFIDENCE.format(100 * level)))
     canvas.legend(keys, *notes)
@@ -130,6 +138,20 @@ def _draw_model(ax: Axes, curves: pd.DataFrame) -> None:
         own, colour = curves[curves["cluster"] == name], cluster_colour(cluster)
         ax.fill_between(own["time"], own["low"], own["high"], color=colour, alpha=0.18, linewidth=0, label="band")
         ax.plot(own["time"], own["estimate"], color=colour, label=f"cluster {cluster}", linewidth=2)
+
+
+def _draw_averages(canvas: Canvas, hazards: Hazards, subjects: _Subjects, times: Floats) -> None:
+    """Each class's curve with its own subjects' covariates, which is what the observed curve estimates."""
+    for cluster in np.unique(subjects.labels[subjects.labels >= 0]):
+        members = np.flatnonzero(subjects.labels == cluster)
+        members = members[:: 1 + len(members) // MOST_AVERAGED]
+        own = Hazards(hazards.axis, hazards.level[:, members, cluster, None], hazards.slope[:, :, cluster, None])
+        each = np.array([own.incidence(times[0], time)[0, :, 0] for time in times])  # time, subject, cause
+        incidence = np.average(each, axis=1, weights=subjects.weights[members])
+        for panel, values in zip(
+            canvas.axes.flat, (incidence if canvas.axes.size > 1 else 1 - incidence).T, strict=True
+        ):
+            panel.plot(times, values, "--", color=cluster_colour(cluster), linewidth=1.2, label="averaged")
 
 
 def _draw_observed(canvas: Canvas, subjects: _Subjects, causes: list[int], k: int, linewidth: float) -> None:

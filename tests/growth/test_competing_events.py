@@ -16,6 +16,7 @@ from longstab.cli import main
 from longstab.growth.event.observed import observed_incidence
 from longstab.growth.event.times import RiskIntervals
 from longstab.growth.event.weibull import Hazards
+from longstab.plotting.canvas import offscreen
 
 PBC = longstab.datasets.pbcseq().eval("end = futime / 365.25")
 CALL = {"id": "id", "time": "years", "y": "log_bili", "family": "normal", "screen_outliers": False, "rng": 0}
@@ -124,6 +125,17 @@ def test_incidences_and_survival_add_up_and_follow_the_covariates(tmp_path):
         shared.survival(covariates={"age": 50})
     with pytest.raises(ValueError, match=r"'status' of event is 3 .* knows only 0 and 1"):
         shared.predict(PBC.assign(status=PBC.status + 1), use_event=True)
+
+
+@pytest.mark.slow
+def test_the_plot_averages_each_class_over_its_own_subjects():
+    model = fit()
+    stored, labels = FittedModels(model), model.labels.values.ravel()
+    each = stored.clusterer.incidence(stored.reference("ols"), stored.analysis.data, 0, PBC.end.max())[0]
+    with offscreen():
+        axes = model.longstab.plot_survival()
+    drawn = [[line.get_ydata()[-1] for line in ax.lines if line.get_label() == "averaged"] for ax in axes]
+    np.testing.assert_allclose(np.transpose(drawn), [each[labels == c, c].mean(axis=0) for c in (0, 1)])
 
 
 @pytest.mark.slow
