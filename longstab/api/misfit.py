@@ -16,6 +16,7 @@ from longstab._typing import Floats, Ints
 from longstab.api.residuals import Residuals, residuals_of
 from longstab.api.stored import FittedModels
 from longstab.clustering import Mixture
+from longstab.results.text import figure
 
 MOST_VISITS = 12_000  # Beyond these, a sample of the subjects tells the sizes well enough.
 MOST_TIMES, N_PERIODS = 12, 8  # More distinct times than the first are pooled into so many periods.
@@ -83,6 +84,11 @@ def _worst(sizes: Floats, errors: Floats, limit: float) -> tuple[int, float] | N
     return (int(clear.argmax()), float(clear.max() / limit)) if clear.any() else None
 
 
+def _time(time: float) -> str:
+    """To three digits, but a year in full."""
+    return f"{time:.0f}" if abs(time) >= 100 else figure(time)
+
+
 def _option(found: Residuals, option: str, value: str) -> Remedy:
     """A remedy among the options for normal noise, if the outcome can take those."""
     return Remedy(option, value) if found.visits.family.from_sums else OTHER_FAMILY
@@ -93,7 +99,7 @@ def _level(found: Residuals) -> Iterator[Misfit]:
     each = [(found.overall, found.membership.sum(axis=0)), *zip(found.by_class, found.membership, strict=True)]
     cells = Moments(*np.concatenate([Moments.of(scores, weights, period) for scores, weights in each], axis=1))
     if worst := _worst(cells.mean, np.maximum(cells.sd, 1) / np.sqrt(cells.size + 1e-100), LEVEL):
-        detail = f"by {abs(cells.mean[worst[0]]):.1f} SD near time {times[worst[0] % len(times)]:.3g}"
+        detail = f"by {abs(cells.mean[worst[0]]):.1f} SD near time {_time(times[worst[0] % len(times)])}"
         yield Misfit("level", found.visits.name, detail, Remedy("representation"), worst[1])
 
 
@@ -108,7 +114,7 @@ def _spread(found: Residuals) -> Iterator[Misfit]:
         yield Misfit("spread", name, detail, OTHER_FAMILY, worst[1])
     classes = np.repeat(np.arange(len(found.by_class)), len(period))
     for moments, places, residual in (
-        (Moments.of(found.overall, weights, period), [f"near time {time:.3g}" for time in times], "time"),
+        (Moments.of(found.overall, weights, period), [f"near time {_time(time)}" for time in times], "time"),
         (
             Moments.of(found.by_class.ravel(), found.membership.ravel(), classes),
             ["in one class"] * len(found.by_class),
@@ -206,6 +212,8 @@ def fit_check(ds: xr.Dataset, representation: str) -> FitCheck | None:
     stored = FittedModels(results.with_subjects(ds))
     if not stored.is_ready(representation):
         return None
-    return FitCheck.of(
-        sampled_residuals(stored, representation), isinstance(stored.method(representation).clusterer, Mixture)
-    )
+    clusterer = stored.method(representation).clusterer
+    check = FitCheck.of(sampled_residuals(stored, representation), isinstance(clusterer, Mixture))
+    in_use = Remedy("residual", clusterer.noise_model or "")  # It is no remedy if the model has it already.
+    misfits = [each._replace(remedy=OTHER_FAMILY) if each.remedy == in_use else each for each in check.misfits]
+    return check._replace(misfits=misfits)

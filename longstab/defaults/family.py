@@ -162,5 +162,5 @@ class FamilySearch:
             reason = None if candidates[0].is_plain else f"{self.name} takes {support.n_values} values"
             return FamilyChoice(candidates[0], reason)
         best, runner_up = self.comparison.plainest({family: self._bic(family) for family in candidates})
-        reason = f"of {len(candidates)} models that the values of {self.name} allow, it is the plainest that fits"
+        reason = f"it is the plainest that fits, of {len(candidates)} models that the values of {self.name} allow"
         return FamilyChoice(best, None if best.is_plain else reason, runner_up)

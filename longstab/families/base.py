@@ -184,7 +184,7 @@ class Family(Spec):
 
     def quantity(self, name: str) -> str:
         """What a class's curve of the outcome with this name shows, in words."""
-        return f"mean of {name}" + (f" per {self.per}" if self.per else "")
+        return f"{self.statistic} of {name}" + (f" per {self.per}" if self.per else "")
 
     # The link.
 

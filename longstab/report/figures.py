@@ -48,10 +48,10 @@ def _of_classes(material: ReportInputs) -> Iterator[Plot]:
     classes = {"outcome": outcomes, "min_subjects": 1 if material.subjects else FEWEST_PUBLISHED}
     yield Plot(
         "classes",
-        "Mean trajectories",
-        "Lines are the clusters' mean curves, and points the means of those who were seen. Where they part, the curve "
-        f"is too stiff, or those who stayed differ from those who left. A percentage is the class's estimated "
-        f"share, and n the number assigned to it.{cut}",
+        "Class curves",
+        "Lines are the clusters' means, or medians for a skewed or bounded outcome, and points the same of those who "
+        "were seen. Where they part, the curve is too stiff, or those who stayed differ from those who left. A "
+        f"percentage is the class's estimated share, and n the number assigned to it.{cut}",
         partial(ds.longstab.plot_classes, **classes),
     )
     if "survival_time" in ds and ds["class_survival"].sel(material.partition.index).notnull().any():
@@ -68,7 +68,7 @@ def _of_classes(material: ReportInputs) -> Iterator[Plot]:
         yield Plot(
             "trajectories",
             "Individual trajectories",
-            f"Each cluster's members about its mean curve, or for a binary outcome their proportions.{doubt}{cut}",
+            f"Each cluster's members about its curve, or for a binary outcome their proportions.{doubt}{cut}",
             partial(ds.longstab.plot_trajectories, outcome=outcomes),
         )
     if material.subjects and material.found.residuals:  # Its extreme scores are single visits.

@@ -89,9 +89,9 @@ def _difference(curves: OutcomeCurves, names: list[str]) -> str:
     if curves.are_close and curves.differ_in_noise:
         extremes = np.nanargmax(curves.scatter), np.nanargmin(curves.scatter)
         sds = listed(f"{figure(curves.scatter[c])} in {names[c]}" for c in extremes)
-        return f"differ in noise, hardly in their mean curves: the SD around the curve is {sds}"
+        return f"differ in noise, hardly in their curves: the SD around the curve is {sds}"
     if curves.are_close:
-        return f"hardly differ: their mean curves lie within {curves.separation:.1f} SDs of the values around them"
+        return f"hardly differ: their curves lie within {curves.separation:.1f} SDs of the values around them"
     if not curves.differences:
         return "differ in when they were observed, so their curves cannot be compared over all that time"
     main, *others = (_DIFFERENCES[way] for way in curves.differences)

@@ -219,3 +219,8 @@ def _unsteady(from_restarts):
     run.replicates.labels[:] = rng.integers(0, 2, run.replicates.labels.shape)
     run.restarts.labels[:] ^= from_restarts * rng.integers(0, 2, run.restarts.labels.shape, np.int8)
     return build(run)
+
+
+def test_a_median_is_not_called_a_mean():
+    frame = panel(1, 3).assign(y=lambda frame: np.exp(frame.y))
+    assert find(fitted(frame, **LINES | {"family": "skewed"})).curves[0].what == "the fitted median of y"

@@ -48,12 +48,16 @@ class OutcomeCurves(NamedTuple):
         """
         known = self.curves[~np.isnan(self.curves)]
         overall = float(np.ptp(known) or np.abs(known).max() or 1)
-        if cluster is None or len(self.curves) < 2:
+        if cluster is None:
             return overall
         own = self.curves[cluster]
-        pairs = np.hstack([np.delete(self.curves, cluster, axis=0), np.tile(own, (len(self.curves) - 1, 1))])
-        ranges = np.fmax.reduce(pairs, axis=1) - np.fmin.reduce(pairs, axis=1)
-        wanted = np.fmin.reduce([*ranges, np.fmax.reduce(np.abs(own))])
+        level = np.fmax.reduce(np.abs(own))
+        if not level > self.finest * overall / 10:  # It is zero, or has no curve.
+            return overall
+        others = [each for c, each in enumerate(self.curves) if c != cluster and not np.isnan(each).all()]
+        if not others:
+            return overall
+        wanted = min(level, *(np.nanmax([own, other]) - np.nanmin([own, other]) for other in others))
         return min(overall, float(np.fmax.reduce([wanted, 10 * self.scatter[cluster], self.finest * overall])))
 
     def ends(self, cluster: int) -> Floats:

@@ -294,7 +294,7 @@ def _solution(found: Findings, audience: Audience) -> dict[str, Answer]:
         "13": (NOT_APPLICABLE, ["There are no posterior probabilities of several classes."])
         if np.isnan(entropy)
         else (ANSWERED, [f"The relative entropy is {entropy:.2f}. The classification table has the mean posteriors."]),
-        "14a": _figure("Mean trajectories", "plot_classes()", audience),
+        "14a": _figure("Class curves", "plot_classes()", audience),
         "14c": _individuals(found, audience),
         "15": (ANSWERED, numbers),
         "16": (YOURS, [f"Publish your script. It needs the seed, {found.settings.rng}, and the versions in item 5."]),
