@@ -16,7 +16,6 @@ from longstab.cli.derived import given_for, parameters
 from longstab.cli.files import given
 from longstab.clustering import Clusterer, Function
 from longstab.defaults.clusterer import SHORT, suited
-from longstab.growth import GrowthMixture
 from longstab.representations.covariates import covariate_columns
 from longstab.representations.names import DEFAULT, as_representations
 
@@ -84,7 +83,7 @@ def _columns(args: Namespace, options: dict[str, Any], clusterers: list[object])
     columns += [options["trials"]] if isinstance(options.get("trials"), str) else []
     columns += getattr(args, "baseline", None) or []
     formulas = [options.get("covariates"), getattr(args, "predictors", None), outside.get("covariates")]
-    formulas += [each.by_class for each in clusterers if isinstance(each, GrowthMixture)]
+    formulas += [each.by_class_formula for each in clusterers if isinstance(each, Clusterer)]
     columns += [name for formula in formulas for name in covariate_columns(formula, options.get("time"))]
     return columns + [name for each in clusterers if isinstance(each, Clusterer) for name in each.traits]
 

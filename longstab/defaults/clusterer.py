@@ -91,15 +91,13 @@ def suited(representations: Collection[Representation], needs_model: bool) -> li
     """The members of "all" that apply. Without a basis in time, a mixture on features stands in for the models."""
     if not all(spec.has_basis and not spec.feature_weights for spec in representations):
         return ["gmm", "kmeans"]
-    return [name for name in ALL if isinstance(SHORT[name], GrowthMixture) or not needs_model]
+    return [name for name in ALL if SHORT[name].models_visits or not needs_model]
 
 
 def short_name(clusterer: Clusterer) -> str:
-    if isinstance(clusterer, GrowthMixture) and clusterer.random == "none":
-        return "group_based"
     if isinstance(clusterer, Estimator):
         return type(clusterer.estimator).__name__
-    return clusterer.label if isinstance(clusterer, Function) else clusterer.name
+    return clusterer.label if isinstance(clusterer, Function) else clusterer.short_name
 
 
 def named_clusterers(given: object, everything: Sequence[str]) -> dict[str, object]:

@@ -10,6 +10,9 @@ from scipy import optimize, special, stats
 
 import longstab
 from longstab import GrowthMixture
+from longstab.growth.event.times import RiskIntervals
+from longstab.growth.event.weibull import WeibullPart, without_early_deaths
+from longstab.growth.shares import LogitPart
 
 PBC = bundled("pbcseq").eval("end = futime / 365.25").eval("died = status == 2")
 EVENT = ("end", "died")
@@ -122,6 +125,16 @@ def test_a_late_class_without_events_cannot_hide_them_before_entry(seed):
     assert found.flag.tolist().count("on a boundary") == 2
     assert found[found.flag != ""][["estimate", "se"]].isna().all(axis=None)
     assert model.longstab.survival([80]).estimate.max() == 1
+
+
+@pytest.mark.parametrize(("n", "has_events"), [(100, False), (5000, True)])
+def test_a_shape_of_zero_keeps_its_hazard_if_it_accounts_for_events(n, has_events):
+    """Each subject expects 0.001 events under it."""
+    intervals = RiskIntervals(np.ones(n), np.full(n, np.e), np.zeros(n))
+    part = WeibullPart(LogitPart(np.ones((n, 1))), intervals, [1], np.empty((n, 0)), np.array([0.0, 1, 0, 1]))
+    fitted = {"class_event_level": np.zeros((1, 1)), "class_event_slope": np.full((1, 1), 1e-3)}
+    fitted |= {"class_logit": np.zeros((1, 1, 1)), "event_axis": part.axis[None]}
+    assert (without_early_deaths(fitted, part, np.ones((1, n)))["class_event_level"] == 0).item() == has_events
 
 
 def test_a_score_test_with_nothing_left_to_test_is_undefined():

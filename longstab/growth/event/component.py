@@ -63,7 +63,7 @@ class SharesAndEvent(Membership):
         return WeibullPart(shares, self.intervals(data), self.causes, design, parameters["event_axis"][0])
 
     def findings(self, parameters: Parameters, view: Regression, weights: Floats) -> Parameters:
-        settled = weibull.without_early_deaths(parameters) if self.intervals(view.data).entry.all() else {}
+        settled = weibull.without_early_deaths(parameters, self.part(parameters, view), weights)
         return settled | self.shares.findings(parameters | settled, view, weights)
 
     def log_constant(self, parameters: Parameters, view: Regression) -> Floats:
@@ -87,7 +87,7 @@ class SharesAndEvent(Membership):
             for c in range(scale.shape[1]):
                 no_shape = eventless[:, c, j] | extreme[:, c, j]
                 no_scale = no_shape & ~(shape[:, c, j] > 1)  # The steepest shape still says when the events fall.
-                yield Estimate("event", name, c, "scale", scale[:, c, j], True, no_scale)
+                yield Estimate("event", name, c, "scale", np.where(no_scale, np.nan, scale[:, c, j]), True, no_scale)
                 yield Estimate("event", name, c, "shape", shape[:, c, j], True, no_shape)
             for term, row in zip(self.terms.names[1:], self.terms.whitener[1:, 1:], strict=True):
                 yield Estimate("hazard", name, None, term, parameters["event_effects"][:, j] @ row)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 from longstab._typing import Bools, Floats
 from longstab.growth.event.times import RiskIntervals
@@ -23,6 +23,7 @@ from longstab.mixture.parametrization import Parametrization
 from longstab.parameters import Parameters, Shapes
 
 NO_HAZARD = 1e-4  # A class has no events if it expects fewer than this of a member who is followed to the very end.
+FEWEST_EVENTS = 0.2  # Under a shape of zero, it has none if it expects fewer than this of all its members.
 
 # The tanh-sinh rule on (0, 1) (Takahasi and Mori 1974), which a hazard that is infinite at time zero does not disturb.
 _STEPS = np.linspace(-3, 3, 61)
@@ -135,18 +136,23 @@ def at_bounds(parameters: Parameters) -> tuple[Bools, Bools]:
     return eventless, (slope < 1.01 * LEAST_SLOPE) | (slope > MOST_SLOPE / 1.01)
 
 
-def without_early_deaths(parameters: Parameters) -> Parameters:
-    """Where everyone entered late, the same fits with no hazard at all in the classes that have no events.
+def without_early_deaths(parameters: Parameters, part: WeibullPart, weights: Floats) -> Parameters:
+    """The same fits, with no hazard at all in the classes that have no events. It returns what that changes.
 
-    Such a class can also escape its events by a shape of zero: some die at once, before anyone could enter, and the
-    others never. That is the same likelihood as a smaller class at time zero, in which nobody dies.
+    Where everyone entered late, such a class can also escape its events by a shape of zero: some die at once, before
+    anyone could enter, and the others never. That is the same likelihood as a smaller class at time zero in which
+    nobody dies, unless covariates choose who dies at once.
     """
-    level, slope = _by_cause(parameters["class_event_level"]), _by_cause(parameters["class_event_slope"])
-    at_once = (slope < 1.01 * LEAST_SLOPE) & (level < np.log(10))  # Any more would leave events during follow-up.
+    hazards, (entry, end, _) = Hazards.of(parameters), part.intervals
+    at_once = hazards.slope[:, 0] < 1.01 * LEAST_SLOPE
+    if not (at_once.any() and entry.all()) or part.design.size:
+        return {}
+    entering = softmax(part.shares.log_shares(parameters) - hazards.cumulative(entry).sum(axis=3), axis=2)
+    at_once &= np.einsum("fi,fic,ficj->fcj", weights, entering, hazards.between(entry, end)) < FEWEST_EVENTS
     logit = parameters["class_logit"].copy()
-    logit[..., 0] -= np.sum(np.exp(np.where(at_once, level, -np.inf)), axis=2)
-    level = np.where(at_once, -MOST_EXPONENT, level).reshape(parameters["class_event_level"].shape)
-    return {"class_logit": logit, "class_event_level": level}
+    logit[..., 0] -= np.sum(np.exp(np.where(at_once, hazards.level[:, 0], -np.inf)), axis=2)
+    level = np.where(at_once, -MOST_EXPONENT, hazards.level[:, 0])
+    return {"class_logit": logit, "class_event_level": level.reshape(parameters["class_event_level"].shape)}
 
 
 def parametrization(parameters: Parameters) -> Parametrization:
