@@ -47,10 +47,10 @@ class Estimates:
         0  Intercept    251.41  6.63
         1       time     10.47  1.50
         """
-        from longstab.results import kind
+        from longstab.results.kinds import PredictorsResult, read
         from longstab.results.names import named_columns
 
-        if kind(self._ds) == "predictors":
+        if isinstance(read(self._ds), PredictorsResult):
             from longstab.auxiliary.predictors import parameters as log_odds
 
             return log_odds(self._ds, representation, level)

@@ -21,7 +21,8 @@ from longstab.plotting.curves import draw_means, means_key, means_of, name_times
 from longstab.plotting.partition import cluster_labels, shown
 from longstab.plotting.style import GREY, SMALL, cluster_colour, cluster_marker, line, plain
 from longstab.reporting.paper.model_tables import has_parameters
-from longstab.results import kind, settings_of, with_subjects
+from longstab.results import settings_of, with_subjects
+from longstab.results.kinds import WithSubjects, read
 from longstab.results.means import Means
 from longstab.results.partition import reported
 from longstab.results.text import percent
@@ -59,7 +60,7 @@ def plot_classes(
     **own: object,
 ) -> Any:
     """One partition's class curves and bands, with a panel for each outcome."""
-    has_data = kind(ds) != "model"
+    has_data = isinstance(read(ds), WithSubjects)
     ds, (m, *_), note = shown(with_subjects(ds) if has_data else ds, representation)
     settings, name, panels = settings_of(ds), str(ds["representation"].values[m]), chosen(ds, "outcome", outcomes)
     low, high, meaning = _band(ds, m, level, own)

@@ -219,7 +219,9 @@ def standard_errors(fit: xr.Dataset, settings: Settings) -> Iterator[str]:
         return
     given = "and are conditional on the model and the number of classes"
     if np.isinf(df):
-        yield f"Standard errors come from the observed information, {given}."
+        is_t = any(family.has_t_noise for family in settings.fitted_families)
+        or_scores = " (or from the outer product of the scores, where no smooth rule is exact)" if is_t else ""
+        yield f"Standard errors come from the observed information{or_scores}, {given}."
     elif not np.isnan(df):
         units = f"groups ({groups})" if groups else "subjects"
         units = f"{units} within strata ({strata})" if strata else f"{int(df) + 1:,} {units}"

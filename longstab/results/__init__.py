@@ -7,7 +7,6 @@ from longstab.results.members import by_clusterer, matched_labels, needs_model, 
 from longstab.results.runs import panel_of, replicates_of, run_of, runs_of
 from longstab.results.slicing import (
     current,
-    kind,
     select,
     terms_of,
     with_fits,
@@ -24,7 +23,6 @@ __all__ = [
     "consensus",
     "current",
     "identity",
-    "kind",
     "load",
     "matched_labels",
     "needs_model",

@@ -21,7 +21,6 @@ from longstab.results.kinds import (
     StabilityResult,
     WithFits,
     WithSubjects,
-    read,
     settings,
     settings_of,
     sign,
@@ -36,11 +35,6 @@ SLICEABLE = {"clusterer": 1, "representation": 1, "subject": 2, "replicate": 1} 
 PADDED = ("parameter", "axis", "rival")
 PAIRED = tuple(f"{dimension}_{side}" for dimension in ("subject", "representation", "clusterer") for side in "ij")
 HOW_TO_SLICE = "Start from the whole result, and use ds.longstab.select() or ds.sel()."
-
-
-def kind(ds: xr.Dataset) -> str:
-    """The name of the function that made a result, such as "stability" or "controls"."""
-    return read(ds).kind
 
 
 def terms_of(ds: xr.Dataset) -> tuple[str, ...]:

@@ -85,3 +85,17 @@ def test_a_frame_passes_itself_on():
     columns = {"id": "id", "time": "time", "y": "y"}
     assert PANEL.longstab.stability(k=2, representations=["ols", "bspline"], n_boot=12, rng=0, **columns).equals(run())
     assert PANEL.longstab.represent(**columns).equals(longstab.represent(PANEL, **columns))
+
+
+@pytest.mark.slow
+def test_a_replication_is_evidence_for_its_first_cohort_alone(tmp_path):
+    ds, other = run(clusterer="growth", representations="ols"), longstab.simulate.classes(n=50, separation=6, rng=1)
+    again = longstab.replicate(ds, other.assign(id=other.id + 1000), rng=0)
+    own, page = ds.longstab, tmp_path / "report.html"
+    report = own.report(page, replicate=again).read_text("utf-8")
+    texts = own.summary(replicate=again), own.checklist(replicate=again), report
+    assert all("In another cohort of 50 subjects" in text for text in texts)
+    assert "second cohort of 50 subjects" in own.methods(replicate=again)
+    assert len(own.table("replication", replicate=again)) == 2
+    with pytest.raises(ValueError, match="replicate= was run on other data"):
+        run(other, clusterer="growth", representations="ols").longstab.summary(replicate=again)
