@@ -1,7 +1,7 @@
 """How often the overall tests of `longstab.predictors` and `longstab.external` reject when the classes do not differ.
 
 It prints the second table of docs/validation/three-step.md.
-Usage: python benchmarks/overall_tests.py [--panels 600]
+Usage: python benchmarks/overall_tests.py [--panels 600] [--first-seed 0] [--entropies 0.6 0.9] [--predictors-only]
 
 Every panel has 500 subjects in three equal classes that differ in level, and is fitted by a growth mixture with k = 3.
 The outcomes' p-values come from the function that `external` calls for them, without its cross-validation.
@@ -38,7 +38,7 @@ def separation_at(entropy: float) -> float:
     return brentq(lambda separation: relative_entropy(separation) - entropy, 0.1, 10)
 
 
-def one_panel(separation: float, seed: list[int]) -> dict[str, float]:
+def one_panel(separation: float, seed: list[int], predictors_only: bool) -> dict[str, float]:
     rng = np.random.default_rng(seed)
     group = rng.integers(K, size=N)
     level = separation * LEVEL_SD * group + rng.normal(size=N)
@@ -54,6 +54,8 @@ def one_panel(separation: float, seed: list[int]) -> dict[str, float]:
         "predictor, continuous": odds["overall_p_value"].sel(predictor="age").item(),
         "predictor, three arms": odds["overall_p_value"].sel(predictor="arm").item(),
     }
+    if predictors_only:
+        return found
 
     ends = np.array([rng.exponential(2, N), rng.exponential(np.exp(-0.3 * related)), rng.exponential(3, N)])
     continuous = DistalOutcome("z", "continuous", related + rng.exponential(size=N), ("z",))
@@ -72,13 +74,18 @@ def one_panel(separation: float, seed: list[int]) -> dict[str, float]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--panels", type=int, default=600)
-    panels, columns = parser.parse_args().panels, []
-    for entropy in 0.6, 0.9:
+    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--entropies", type=float, nargs="+", default=[0.6, 0.9])
+    parser.add_argument("--predictors-only", action="store_true")
+    args, columns = parser.parse_args(), []
+    for entropy in args.entropies:
         separation = separation_at(entropy)
-        p_values = pd.DataFrame([one_panel(separation, [seed, round(100 * entropy)]) for seed in range(panels)])
+        seeds = ([args.first_seed + panel, round(100 * entropy)] for panel in range(args.panels))
+        p_values = pd.DataFrame([one_panel(separation, seed, args.predictors_only) for seed in seeds])
         assert p_values.notna().all(axis=None), "every panel must count"
         rejects = 100.0 * (p_values <= 0.05)
         columns.append(rejects.apply(lambda own: f"{own.mean():.1f} ({own.sem():.1f})"))
-    print("| test | entropy 0.6 | entropy 0.9 |\n|---|---|---|")
+    print("| test |", *(f"entropy {entropy} |" for entropy in args.entropies))
+    print("|---" * (1 + len(columns)) + "|")
     for case, cells in pd.concat(columns, axis=1).iterrows():
         print(f"| {case} | {' | '.join(cells)} |")
