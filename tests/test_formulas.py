@@ -115,6 +115,7 @@ def test_any_text_can_be_quoted_as_a_name(name):
     np.testing.assert_array_equal(matrix(f"0 + {quoted(name)}", DATA | {name: DATA["age"]})[:, 0], DATA["age"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["Treatment", "class", "dose_µg"])
 def test_every_option_that_takes_a_formula_takes_any_name(name):
     frame = longstab.simulate.classes(n=60, rng=0).assign(x=lambda f: f.id % 3)

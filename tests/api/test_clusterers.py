@@ -74,6 +74,7 @@ def test_a_slice_is_the_run_of_that_clusterer_alone(grid, name):
         pd.testing.assert_frame_equal(getattr(longstab.api, frame)(grid, clusterer=name), expected)
 
 
+@pytest.mark.slow
 def test_a_slice_at_two_clusterers_is_their_run(grid):
     both, part = (
         run(**CHICKS, clusterer=["kmeans", "growth"]),
@@ -170,6 +171,7 @@ def test_an_identical_problem_is_fitted_once(monkeypatch):
     pd.testing.assert_frame_equal(both.longstab.parameters(), alone.longstab.parameters())
 
 
+@pytest.mark.slow
 def test_threads_checkpoints_and_extending_change_nothing(grid, tmp_path):
     for _ in range(2):
         xr.testing.assert_identical(run(**CHICKS, n_jobs=2, checkpoint=tmp_path), grid)
@@ -178,6 +180,7 @@ def test_threads_checkpoints_and_extending_change_nothing(grid, tmp_path):
     xr.testing.assert_identical(run(**CHICKS, n_boot=3).longstab.extend(5), grid)
 
 
+@pytest.mark.slow
 def test_a_function_beside_built_in_clusterers_is_passed_again_to_extend(tmp_path):
     def unreliable(frame, k, seed):
         if seed % 3 == 0 and len(frame.drop(columns="id").drop_duplicates()) < len(frame):

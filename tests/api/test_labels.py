@@ -37,6 +37,7 @@ def test_the_labels_are_the_reference_and_borrow_no_model(given):
             refused()
 
 
+@pytest.mark.slow
 def test_curves_are_the_groups_means_in_the_sample_and_in_each_draw():
     chicks = CHICKS["data"].groupby("chick").filter(lambda rows: len(rows) == 12)
     table = chicks.pivot(index="chick", columns="day", values="weight")
@@ -63,6 +64,7 @@ def test_support_is_agreement_with_the_replicates_of_the_clusterer(given):
     np.testing.assert_allclose(given.label_frequency[..., 1], (given.boot_labels == 1).mean("replicate"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["group_based", "kmeans"])
 def test_the_method_that_made_the_labels_is_found(name):
     model = longstab.fit(**CHICKS, k=3, representation="bspline", clusterer=name, rng=1)
@@ -123,6 +125,7 @@ def test_labels_survive_files_checkpoints_and_several_clusterers(given, tmp_path
     xr.testing.assert_identical(run(labels=THEIRS, clusterer="all", n_boot=2).longstab.extend(4), several)
 
 
+@pytest.mark.slow
 def test_rivals_are_what_the_other_members_of_all_find():
     ds, grid = run(**CHICKS, k=2), run(**CHICKS, k=2, clusterer="all", n_boot=1)
     assert ds.rival.values.tolist() == ["group_based", "kmeans"]

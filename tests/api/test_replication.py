@@ -52,6 +52,7 @@ def test_classes_are_matched_whatever_their_shares_and_a_shared_model_does_as_we
     assert longstab.replicate(shared(model, tmp_path), other, rng=0).p_value == pytest.approx(found.p_value.item())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [{"clusterer": "growth"}, {"clusterer": "kmeans"}, {"clusterer": "gmm", "representation": "fpca"}],

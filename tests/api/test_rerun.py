@@ -70,6 +70,7 @@ def test_another_clusterer_is_noticed():
         ds.longstab.predict(frame, clusterer=longstab.KMeans())
 
 
+@pytest.mark.slow
 def test_another_outside_estimator_is_noticed_by_its_labels():
     frame = classes("shape", separation=8, rng=0)
     ds = run(frame, clusterer=GaussianMixture())

@@ -25,6 +25,7 @@ def model(request, tmp_path_factory):
     return longstab.load(path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("column", "change"), [(name, each) for name in WRONG for each in WRONG[name]])
 def test_other_units_are_refused_by_name_unless_the_check_is_off(model, column, change):
     new = NEW.eval(f"{column} = {change}")
@@ -48,6 +49,7 @@ def test_one_subject_in_other_units_is_flagged(model):
         assert "No class fits 1 subject" in predicted.longstab.summary()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options", [{"clusterer": "growth", "covariates": "age"}, {"clusterer": longstab.GrowthMixture(membership="age")}]
 )
@@ -68,6 +70,7 @@ def test_an_event_counts_only_when_it_is_asked_for():
         longstab.fit(OLD, **CALL, clusterer="growth").longstab.predict(NEW, use_event=True)
 
 
+@pytest.mark.slow
 def test_the_command_line_refuses_and_goes_on(model, tmp_path, capsys):
     model.longstab.save(tmp_path / "model.nc")
     NEW.eval("albumin = albumin * 10").to_csv(tmp_path / "new.csv", index=False)

@@ -57,6 +57,7 @@ def test_units_and_origins_change_nothing(frame, clusterer):
         np.testing.assert_array_equal(other[name], ds[name])
 
 
+@pytest.mark.slow
 def test_the_seed_is_recorded_and_decides_the_result():
     frame = continuum(rng=0)
     first, second = run(frame, rng=None), run(frame, rng=None)
@@ -109,6 +110,7 @@ def test_given_weights_and_names():
     assert ds.representation_weight.to_series().to_dict() == {"bspline": 0.5, "bspline_2": 0.25, specs[2]: 0.25}
 
 
+@pytest.mark.slow
 def test_outcome_weights_decide_what_k_means_follows():
     first, second = classes(separation=15, rng=0), classes(separation=15, rng=1)
     frame = first.assign(z=1000 * second.y, other=second.group)
@@ -117,6 +119,7 @@ def test_outcome_weights_decide_what_k_means_follows():
         assert (ds.recovery == 1).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("clusterer", ["gmm", "growth", "kmeans"])
 def test_awkward_subjects_all_stay(clusterer):
     frame = classes(n=60, separation=12, rng=0)
@@ -152,6 +155,7 @@ def test_more_columns_than_subjects():
     assert adjusted_rand_score(ds.labels[0], truth) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -25,6 +25,7 @@ def fit(frame=SURVEY, k=2, clusterer="growth", **options):
     return longstab.fit(frame, k=k, clusterer=clusterer, rng=0, **COLUMNS | options)
 
 
+@pytest.mark.slow
 @settings(max_examples=3, deadline=None, derandomize=True)
 @given(st.integers(0, 10**6))
 @pytest.mark.parametrize("options", [{}, {"membership": "x", "event": ("end", "died")}])
@@ -112,6 +113,7 @@ def test_select_k_weights_its_criteria():
     assert "pseudo-likelihood" in ds.longstab.summary()
 
 
+@pytest.mark.slow
 def test_a_wide_frame_the_estimator_and_the_command_line_take_them(tmp_path):
     expected = fit(weights="w").log_likelihood.item()
     wide = SURVEY.pivot_table(index=["id", "w"], columns="time", values="y").reset_index()

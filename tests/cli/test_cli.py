@@ -82,6 +82,7 @@ def test_the_summary_goes_to_stdout_and_progress_to_stderr(no_figures, capsys):
     assert capsys.readouterr() == ("", "")
 
 
+@pytest.mark.slow
 def test_json_is_strict_and_holds_the_figures(no_figures, expected, capsys):
     assert call(*RUN, "--json") == 0
     found = json.loads(capsys.readouterr().out, parse_constant=pytest.fail)
@@ -91,6 +92,7 @@ def test_json_is_strict_and_holds_the_figures(no_figures, expected, capsys):
     assert all(Path(path).is_file() for path in found["files"].values())
 
 
+@pytest.mark.slow
 def test_options_reach_the_reader_and_the_analysis(no_figures):
     panel = longstab.simulate.classes(n=40, visits=4, sites=8, rng=0).round(3)
     panel["z"] = panel["y"].to_numpy()[::-1]
@@ -173,6 +175,7 @@ def test_an_input_is_never_replaced(no_work, capsys):
     assert "is an input" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_failed_run_leaves_the_earlier_result(finished, capsys):
     before = {path: path.read_bytes() for path in finished.iterdir()}
     assert call(*RUN, "-k", 60, "--out", finished, "--overwrite") == 1
@@ -269,6 +272,7 @@ def test_predict_labels_new_subjects_and_counts_those_left_out(finished, expecte
     np.testing.assert_allclose(found[["frequency_ols_0", "frequency_ols_1"]], fitted["label_frequency"])
 
 
+@pytest.mark.slow
 def test_a_wide_file_is_analysed_and_predicted(no_figures, expected):
     longstab.datasets.chickweight().pivot(index="chick", columns="day", values="weight").to_csv("wide.csv")
     assert call("run", "wide.csv", "--id", "chick", *RUN[8:], "--out", "out") == 0

@@ -41,6 +41,7 @@ def test_codes_are_refused_declared_or_called_real(capsys):
     assert predicted() == ds.labels[0].values.tolist()
 
 
+@pytest.mark.slow
 def test_a_file_without_a_header_or_an_id_with_times_by_hand(capsys):
     np.savetxt("data.csv", SCORES, "%6.1f")
     assert main(["run", "data.csv", *QUICK]) == 1

@@ -28,6 +28,7 @@ def expected():
     return longstab.fit(longstab.datasets.chickweight(), id="chick", time="day", y="weight", k=2, **options)
 
 
+@pytest.mark.slow
 def test_fit_writes_what_the_library_gives(expected, capsys):
     assert main([*FIT, "--details"]) == 0
     printed = capsys.readouterr().out
@@ -59,6 +60,7 @@ def test_one_cluster_with_groups_as_json(capsys):
     assert [row["cluster"] for row in found["parameters"]] == [0, 0, None, None, None, None]
 
 
+@pytest.mark.slow
 def test_predict_takes_a_fit_and_its_shared_model(expected):
     assert main([*FIT, "-q"]) == main(["share", "longstab-fit"]) == 0
     assert "subject" not in longstab.load("model.nc").dims
@@ -84,6 +86,7 @@ def test_a_folder_never_mixes_a_fit_with_a_run(first, second, capsys):
     assert f"holds the output of longstab {first[0]}" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_family_and_an_exposure_reach_the_fit_and_its_predictions():
     (frame := rising("count")).to_csv("counts.csv", index=False)
     named = ["counts.csv", "--id", "id", "--time", "time", "--y", "y", "-k", "2"]

@@ -63,6 +63,7 @@ def test_it_finds_clear_classes_and_assigns_the_undrawn(spec):
     np.testing.assert_allclose(curves(result)[0, :, 0, 0], means, atol=0.1)
 
 
+@pytest.mark.slow
 def test_a_fit_depends_on_its_own_draw_and_seed_alone(spec):
     batch, alone = fit(spec, frame=NOISE), fit(spec, slice(3, 4), frame=NOISE)
     np.testing.assert_array_equal(batch.labels[3], alone.labels[0])

@@ -44,6 +44,7 @@ def test_a_transformer_that_works_in_place_changes_nothing():
     np.testing.assert_array_equal(*ds.boot_class_curve)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "clusterer",
     [

@@ -61,6 +61,7 @@ def test_it_gets_the_users_rows_with_a_new_id_for_each_copy():
     pd.testing.assert_frame_equal(frame, expected.drop(columns="who"), check_like=True)
 
 
+@pytest.mark.slow
 def test_several_outcomes_share_their_visits():
     panel = PANEL.assign(z=PANEL.y**2)
     panel.loc[[1, 10], "y"], panel.loc[[2, 20], "z"] = np.nan, np.nan

@@ -181,6 +181,7 @@ def test_samples_from_a_fit_give_that_fit_back(clusterer):
     np.testing.assert_allclose(np.sort(again.shares).mean(axis=0), np.sort(fit.shares[0]), atol=0.02)
 
 
+@pytest.mark.slow
 def test_two_outcomes_with_nothing_in_common_add_their_likelihoods():
     frame = continuum(rng=0, **RAGGED)
     frame["z"] = 500 * frame.y.sample(frac=1, random_state=0).to_numpy()
@@ -191,6 +192,7 @@ def test_two_outcomes_with_nothing_in_common_add_their_likelihoods():
     assert alone < separate <= both < separate + 10  # Four more covariances, which are zero: χ²(4)/2.
 
 
+@pytest.mark.slow
 def test_defaults_find_a_weak_difference_in_shape():
     for seed in range(5):
         frame = hidden_curvature(rng=seed)

@@ -17,6 +17,7 @@ def frame_of(mean, times=(0, 1, 2, 3, 4, 5), n=200, link=np.asarray):
     return pd.DataFrame({"id": np.arange(n).repeat(len(times)), "time": np.tile(times, n), "y": y.ravel()})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("clusterer", ["auto", "growth", "kmeans"])
 @pytest.mark.parametrize(("mean", "straight"), [(lambda t: 2 * t, True), (lambda t: 8 - 8 * np.exp(-t), False)])
 def test_fit_takes_the_simplest_curve_that_suffices_and_stability_agrees(mean, straight, clusterer):

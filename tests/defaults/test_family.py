@@ -42,6 +42,7 @@ def family(frame, **options):
     return analysis(frame, **options).data[0].family.name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", OUTCOMES)
 def test_each_kind_of_outcome_gets_its_family_and_a_reason(name):
     found = analysis(panel(OUTCOMES[name]))
@@ -49,6 +50,7 @@ def test_each_kind_of_outcome_gets_its_family_and_a_reason(name):
     assert (found.family_reason is None) == (found.clusterer.name == "gmm") == (name == "normal")
 
 
+@pytest.mark.slow
 def test_a_score_that_stops_at_zero_is_no_count():
     assert family(panel(lambda eta, rng: rng.normal(6 * eta, 3).round().clip(0))) == "censored"
 
@@ -145,6 +147,7 @@ def test_a_link_finds_the_origin_of_a_log_normal_outcome(side):
     assert np.corrcoef(link.working(frame.y.to_numpy()), side * np.log(side * (frame.y - 50)))[0, 1] > 0.999
 
 
+@pytest.mark.slow
 def test_a_detection_limit_is_censored_on_the_links_scale():
     frame = panel(lambda eta, rng: rng.lognormal(eta, 0.4).clip(0.5))
     link, above = analysis(frame).data[0].family, frame.y[frame.y > 0.5].to_numpy()
@@ -160,6 +163,7 @@ def test_large_counts_are_counts():
     assert family(panel(lambda eta, rng: rng.poisson(np.exp(3.5 + 0.6 * eta)))) == "poisson"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["skewed", "bounded"])
 def test_a_link_follows_the_outcomes_units_and_tells_no_extreme_value(name):
     frame = panel(OUTCOMES[name])
@@ -172,6 +176,7 @@ def test_a_link_follows_the_outcomes_units_and_tells_no_extreme_value(name):
     np.testing.assert_allclose(places, places.round(), atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("option", [{"covariance": "proportional"}, {"residual": "class"}, {"serial": "ar"}])
 @pytest.mark.parametrize("name", ["binomial", "ordinal", "poisson", "censored"])
 def test_an_option_never_changes_the_kind_of_outcome(name, option):

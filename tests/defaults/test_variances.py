@@ -29,6 +29,7 @@ def test_plain_classes_share_their_covariance():
     assert model(frame_of()).covariance == "EEE"
 
 
+@pytest.mark.slow
 def test_classes_that_scatter_differently_get_their_own_covariance():
     frame = frame_of(sds=((1.5, 0.05), (0.3, 0.5)))
     assert model(frame).covariance == model(frame, family="normal").covariance == "class"

@@ -87,6 +87,7 @@ def _logit(y):
     return logit((y + 1) / 12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "log_density"),
     [

@@ -94,6 +94,7 @@ def test_a_run_em_comes_to_rest_where_a_coarse_rule_would_gain_by_turning_the_ra
     np.testing.assert_allclose(early["loadings"], late["loadings"], atol=2e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["binomial", "ordinal", "censored"])
 def test_far_classes_at_a_bound_are_found_in_every_draw(family):
     frame = longstab.simulate.classes(n=600, separation=6, family=family, rng=1)
@@ -202,6 +203,7 @@ def test_a_variance_that_has_collapsed_is_revived():
     assert stuck < best - 1e-3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", [ROUGH, PLAIN, FINE])
 @pytest.mark.parametrize("family", ["poisson", "negative_binomial", "zip", "binomial", "ordinal"])
 def test_wild_parameters_never_seem_better_than_the_fit(family, rule):

@@ -155,6 +155,7 @@ def test_a_class_of_zeros_has_finite_flagged_estimates(family):
     assert model.longstab.curves().query("cluster == @zeros").estimate.between(0, 1e-3).all()
 
 
+@pytest.mark.slow
 def test_outcomes_of_two_families_that_go_together_are_one_class():
     rng, time = np.random.default_rng(0), np.linspace(0, 1, 6)
     level = rng.normal(size=(300, 1)) + time
@@ -168,6 +169,7 @@ def test_outcomes_of_two_families_that_go_together_are_one_class():
     assert estimates(one)["cov(count: Intercept, state: Intercept)"] == pytest.approx(0.7 * 1.5, abs=0.35)
 
 
+@pytest.mark.slow
 def test_a_replicate_does_not_depend_on_its_batch_and_extends():
     frame, call = panel("poisson", n=50, apart=2), {**COLUMNS, "k": 2, "representations": ["ols", "fpca"], "rng": 0}
     whole = longstab.stability(frame, **call, n_boot=3)

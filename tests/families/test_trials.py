@@ -39,6 +39,7 @@ def test_a_number_is_a_constant_column_whose_curves_count_successes():
     assert adjusted_rand_score(np.arange(100) % 2, number.labels) > 0.9
 
 
+@pytest.mark.slow
 def test_the_command_line_fits_and_a_shared_model_predicts(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (frame := successes()).to_csv("items.csv", index=False)

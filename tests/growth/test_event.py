@@ -73,6 +73,7 @@ def test_it_equals_jointlcmm(k):
         np.testing.assert_allclose(abs(power) * estimate ** (power - 1) * se, expected[:, 1], rtol=1e-2)
 
 
+@pytest.mark.slow
 @settings(max_examples=4, deadline=None, derandomize=True)
 @given(st.integers(0, 10**6))
 def test_delayed_entry_maximises_the_likelihood_given_survival_to_entry(seed):
@@ -95,12 +96,14 @@ def test_delayed_entry_maximises_the_likelihood_given_survival_to_entry(seed):
     assert -better.fun < model.log_likelihood + 1e-3
 
 
+@pytest.mark.slow
 def test_the_unit_of_the_events_time_changes_only_the_scale():
     years, days = fit(PBC), fit(PBC, event=("futime", "died"))
     np.testing.assert_allclose(days.model_posterior, years.model_posterior, atol=1e-6)
     assert (years.log_likelihood - days.log_likelihood).item() == pytest.approx(140 * np.log(365.25))
 
 
+@pytest.mark.slow
 def test_entry_at_zero_is_no_delay():
     assert fit(PBC.assign(entry=0), event=("entry", *EVENT)).log_likelihood == fit(PBC).log_likelihood
 
@@ -137,10 +140,12 @@ def test_a_shape_of_zero_keeps_its_hazard_if_it_accounts_for_events(n, has_event
     assert (without_early_deaths(fitted, part, np.ones((1, n)))["class_event_level"] == 0).item() == has_events
 
 
+@pytest.mark.slow
 def test_a_score_test_with_nothing_left_to_test_is_undefined():
     assert np.isnan(fit(PBC[PBC.id < 6], k=1).event_p_value).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("event", "change", "message"),
     [
@@ -165,6 +170,7 @@ def test_bad_times_and_codes_are_named(event, change, message):
         fit(PBC.assign(**change), event=event)
 
 
+@pytest.mark.slow
 def test_a_saved_result_predicts_with_or_without_the_event(tmp_path):
     ds = run(PBC, n_boot=3, clusterer=GrowthMixture(event=list(EVENT)), representations="ols")
     ds.longstab.save(tmp_path / "result.nc")

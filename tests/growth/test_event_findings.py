@@ -16,6 +16,7 @@ def fit(frame, k=2, clusterer=JOINT, **options):
     return longstab.fit(frame, k=k, clusterer=clusterer, rng=0, **COLUMNS | options)
 
 
+@pytest.mark.slow
 def test_survival_is_the_weibull_of_the_parameters_from_the_first_entry():
     frame = PBC.eval("end = age + end")
     model = fit(frame, clusterer=longstab.GrowthMixture(event=("age", "end", "died")))
@@ -27,6 +28,7 @@ def test_survival_is_the_weibull_of_the_parameters_from_the_first_entry():
     assert model.longstab.survival([1, 200]).estimate.isna().all()
 
 
+@pytest.mark.slow
 def test_at_the_scale_the_band_follows_from_the_scales_error():
     """There the cumulative hazard is 1, and its log has the error shape × se(log scale)."""
     model = fit(PBC, k=1)
@@ -69,6 +71,7 @@ def test_copies_of_a_subject_in_one_group_are_no_more_evidence():
     np.testing.assert_allclose(fit(twice, 1, groups="family").event_statistic, fit(frame, 1).event_statistic, rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_classes_that_the_event_made_are_not_claimed():
     frame, options = dying(0, n=600, link=1.5), {"clusterer": JOINT, "representations": "ols"}
     choice = longstab.select_k(frame, k=2, n_boot=2, n_lrt=19, n_panels=1, rng=0, n_jobs=1, **COLUMNS, **options)
@@ -86,6 +89,7 @@ def test_real_classes_are_not_doubted():
     assert "not claimed" not in fit(dying(0, apart=4)).longstab.summary()
 
 
+@pytest.mark.slow
 def test_the_findings_survive_extending_saving_and_sharing(tmp_path):
     options = {"clusterer": JOINT, "representations": ["ols", "fpca"]}
     ds = run(PBC, n_boot=2, **options)
@@ -98,6 +102,7 @@ def test_the_findings_survive_extending_saving_and_sharing(tmp_path):
         fit(PBC, clusterer="growth").longstab.survival()
 
 
+@pytest.mark.slow
 def test_the_command_line_predicts_with_or_without_the_event(tmp_path, capsys):
     fit(PBC).longstab.save(tmp_path / "result.nc")
     command = ["predict", str(tmp_path), str(tmp_path / "new.csv"), "--out", str(tmp_path / "out.csv"), "--overwrite"]

@@ -64,6 +64,7 @@ def filtered(model):
     return filter_of(stored, stored.names[0], stored.panel, "This").observe_all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", OPTIONS.values(), ids=OPTIONS)
 def test_normal_predictions_multiply_to_the_fitted_posterior(options):
     model = longstab.fit(panel(normal), **CALL | {"k": 2, "clusterer": "growth", "family": "normal"} | options)
@@ -82,6 +83,7 @@ def test_any_familys_predictions_multiply_to_its_likelihood(family):
     assert logsumexp(found.log_weight, axis=0).sum() == pytest.approx(model.log_likelihood.item(), abs=1.5)
 
 
+@pytest.mark.slow
 def test_normal_quantiles_are_cholesky_residuals():
     frame = panel(normal).sort_values(["id", "time"])
     model = longstab.fit(frame, **CALL, k=1, family="normal", clusterer=GrowthMixture(random="intercept", serial="ar"))

@@ -43,6 +43,7 @@ def test_it_reaches_the_optimum_that_lcmm_finds_only_from_a_good_start():
     np.testing.assert_allclose(curves.se, [0.05287, 0.01974, 0.1209, 0.03029], rtol=0.02)
 
 
+@pytest.mark.slow
 @settings(max_examples=6, deadline=None, derandomize=True)
 @given(st.integers(0, 10**6), st.integers(2, 3))
 def test_evident_classes_give_the_logit_of_statsmodels(seed, k):
@@ -56,12 +57,14 @@ def test_evident_classes_give_the_logit_of_statsmodels(seed, k):
     assert not odds(model).flag.any()
 
 
+@pytest.mark.slow
 def test_the_units_of_a_covariate_change_only_its_coefficient():
     years, seconds = fit(PBC, "age"), fit(PBC.assign(age=2e9 + 3e7 * PBC.age), "age")
     np.testing.assert_allclose(seconds.model_posterior, years.model_posterior, atol=1e-6)
     assert 3e7 * odds(seconds).estimate[1, "age"] == pytest.approx(odds(years).estimate[1, "age"], rel=1e-4)
 
 
+@pytest.mark.slow
 def test_an_empty_cell_gives_a_finite_flagged_estimate_and_leaves_the_others_their_errors():
     frame = evident(k=2).query("not (site == 'c' and group == 1)")
     found = odds(fit(frame, "site + age")).loc[1]
@@ -71,6 +74,7 @@ def test_an_empty_cell_gives_a_finite_flagged_estimate_and_leaves_the_others_the
     np.testing.assert_allclose(found.se.dropna(), rest.se, rtol=1e-2)
 
 
+@pytest.mark.slow
 def test_complete_separation_is_flagged():
     frame = evident(k=2).eval("marker = group + age / 100")
     found = odds(fit(frame, "marker"))
@@ -78,6 +82,7 @@ def test_complete_separation_is_flagged():
     assert found.flag[1, "marker"] == "on a boundary"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("membership", "message"),
     [
@@ -97,6 +102,7 @@ def test_a_bad_covariate_is_named(membership, message):
         fit(PBC.assign(months=12 * PBC.age, one=1, country="US"), membership)
 
 
+@pytest.mark.slow
 def test_a_value_may_stand_on_one_row_and_subjects_without_one_are_counted():
     first = PBC.assign(age=PBC.age.where(PBC.time == 0), sex=PBC.sex.where(PBC.time == 0))
     assert fit(first, "age + sex").log_likelihood == fit(PBC, "age + sex").log_likelihood
@@ -105,6 +111,7 @@ def test_a_value_may_stand_on_one_row_and_subjects_without_one_are_counted():
     assert model.n_unused_rows == np.sum(PBC.id <= 3)
 
 
+@pytest.mark.slow
 def test_a_saved_result_predicts_and_extends_with_the_terms_that_it_learnt(tmp_path):
     options = {"clusterer": GrowthMixture(membership="center(age) + sex"), "representations": "ols"}
     ds = run(PBC, n_boot=4, **options)
@@ -117,6 +124,7 @@ def test_a_saved_result_predicts_and_extends_with_the_terms_that_it_learnt(tmp_p
     assert "center(age) + sex" in loaded.longstab.methods()
 
 
+@pytest.mark.slow
 def test_the_likelihood_ratio_test_finds_evident_classes_and_more_never_fit_worse():
     options = {"clusterer": GrowthMixture(membership="age"), "representations": "ols", "n_jobs": 1}
     ds = longstab.select_k(evident(n=90, k=2), k=4, n_boot=2, n_lrt=19, n_panels=0, rng=0, **COLUMNS, **options)

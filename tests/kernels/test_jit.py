@@ -135,6 +135,7 @@ def test_editing_a_helper_recompiles_the_kernels_in_other_files(tmp_path):
         assert python("import caller; print(caller.f())", cwd=tmp_path, check=True).stdout.strip() == answer
 
 
+@pytest.mark.slow
 def test_running_without_the_compiler_is_refused_by_name():
     ended = python("import longstab.kernels.jit", env=os.environ | {"NUMBA_DISABLE_JIT": "1"})
     assert ended.stderr.splitlines()[-1].startswith("ImportError: longstab cannot run with NUMBA_DISABLE_JIT")

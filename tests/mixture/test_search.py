@@ -86,6 +86,7 @@ def test_a_run_em_is_the_same_however_often_it_pauses(monkeypatch):
     np.testing.assert_array_equal(searched(problem, [0, 1]).first["class_mean"], whole.first["class_mean"])
 
 
+@pytest.mark.slow
 def test_many_outcomes_on_a_ragged_panel_give_their_classes():
     frame, rng = (
         longstab.simulate.classes(n=60, separation=12, keep=(6, 8), jitter=0.3, rng=0),

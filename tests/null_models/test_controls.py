@@ -67,6 +67,7 @@ def test_the_panels_that_power_needs_do_not_move_the_p_value():
     xr.testing.assert_equal(quick["representation_p_value"], whole["representation_p_value"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [{"kind": "lognormal", "along": "mix"}, {"floor": 0.4}, {"max_score": 4, **RAGGED}])
 def test_skew_floors_and_scores_do_not_pass_for_classes(kind):
     assert run(simulate.continuum(**kind, rng=0), p_value_only=True)["p_value"] > 0.05

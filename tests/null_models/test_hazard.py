@@ -31,6 +31,7 @@ def test_scores_stay_in_their_groups():
     assert sorted(held) == list(range(41)) != list(held)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("link", [0, 1.5])
 def test_panels_keep_the_link_between_the_curves_and_the_event(link):
     frame = dying(0, n=800, link=link)

@@ -102,6 +102,7 @@ def test_the_curves_below_a_floor_are_recovered():
     np.testing.assert_allclose(covariance, COVARIANCE, atol=0.025)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("design", [{}, RAGGED])
 def test_a_score_keeps_its_levels_and_their_frequencies(design):
     frame = simulate.continuum(n=600, max_score=10, **design, rng=0)

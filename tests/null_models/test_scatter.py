@@ -77,6 +77,7 @@ def test_counts_follow_their_exposure():
     assert controls[:, exposure == 10].mean() / controls[:, exposure == 1].mean() == pytest.approx(10, rel=0.15)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["binomial", "poisson", "skewed"])
 def test_a_covariate_acts_on_the_scale_of_the_link(family):
     treated = np.arange(N) % 2
@@ -87,6 +88,7 @@ def test_a_covariate_acts_on_the_scale_of_the_link(family):
     assert family == "skewed" or np.array_equal(controls, controls.round())
 
 
+@pytest.mark.slow
 def test_outcomes_of_different_families_stay_correlated():
     frame = panel("poisson").assign(z=panel("censored")["y"])
     y, z = controls_of(frame, y=["y", "z"], family={"y": "poisson", "z": "censored"})

@@ -25,6 +25,7 @@ def given():
     return run(CHICKS, k=None, labels=labels, representations=["ols", "quadratic"])
 
 
+@pytest.mark.slow
 def test_the_budget_and_the_heatmaps_have_all_four_terms(grid):
     overall = grid.longstab.plot_budget("overall")
     assert [bars[0].get_width() for bars in overall.containers] == pytest.approx(
@@ -42,6 +43,7 @@ def test_the_budget_and_the_heatmaps_have_all_four_terms(grid):
     np.testing.assert_allclose(alone, expected[order][:, order])
 
 
+@pytest.mark.slow
 def test_a_colour_means_the_recommended_clusterers_cluster_in_every_plot(grid):
     own = grid.sel(clusterer="kmeans", representation="quadratic")
     assert own["matched_cluster"].values.tolist() != [0, 1, 2]
@@ -77,6 +79,7 @@ def test_one_representation_leaves_the_clusterers_term_its_colour(grid):
     assert drawn == {term: TERM_COLOURS[term] for term in ("sampling", "clusterer")}
 
 
+@pytest.mark.slow
 def test_given_labels_show_their_groups_means_and_their_support(given):
     ax = given.longstab.plot_classes()
     heavy = CHICKS[CHICKS.groupby("id").y.transform("last") > 200]

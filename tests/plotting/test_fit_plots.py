@@ -65,6 +65,7 @@ def test_a_slice_of_subjects_cannot_give_errors_and_shows_the_replicates_instead
     assert "not a confidence band" in legend(ds.longstab.select(subjects=range(20)).longstab.plot_classes())
 
 
+@pytest.mark.slow
 def test_each_outcome_has_a_panel():
     both = PANEL.assign(z=100 - PANEL.y + np.random.default_rng(0).normal(size=len(PANEL)))
     model = longstab.fit(both, **COLUMNS | {"y": ["y", "z"]})

@@ -173,6 +173,7 @@ def test_a_slice_is_plotted_as_the_slice(ds):
     assert [bar.get_width() for bar in bars] == pytest.approx([ds["sampling_instability"].values[1]] * 2)
 
 
+@pytest.mark.slow
 def test_a_term_that_was_not_assessed_is_not_drawn_as_zero(ds):
     one = ds.sel(representation=["ols"])
     assert [ax.get_title() for ax in one.longstab.plot_heatmaps()] == ["co-clustering", "sampling variance"]

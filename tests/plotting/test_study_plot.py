@@ -28,6 +28,7 @@ def test_four_parameters_make_a_map_in_panels(ds):
     axes[0, 0].figure.savefig(io.BytesIO())
 
 
+@pytest.mark.slow
 def test_curves_run_along_the_sorted_parameter(ds):
     part = ds.sel(n=20, noise=0.1, cost=["free"])
     ax = plot_study(part, "recovery", ax=Figure().subplots())

@@ -54,6 +54,7 @@ def cells(text):
     return json.loads(gzip.decompress(base64.b64decode(re.search('data-cells="(.*?)"', text)[1])))
 
 
+@pytest.mark.slow
 def test_the_summary_comes_first(ds, page):
     text = page.read_text("utf-8")
     sections = re.findall('<section id="(.*?)"', text)

@@ -45,6 +45,7 @@ def test_the_median_ari_is_called_so(ds):
     assert f" {ds.ari.sel(representation='ols').median():.2f} (" in row
 
 
+@pytest.mark.slow
 def test_outcomes_share_their_visits():
     frame = PANEL.assign(y=PANEL.y.mask(PANEL.time == PANEL.time.min()), z=PANEL.y**2)
     both, n = longstab.stability(frame, representations="ols", **OPTIONS | {"y": ["y", "z"]}), PANEL.time.nunique()

@@ -106,6 +106,7 @@ def test_the_checklist_marks_what_is_missing_and_nothing_else(options, also):
     assert text.count("MISSING") == sum(map(len, expected.values()))
 
 
+@pytest.mark.slow
 def test_the_accessors_load_no_compiler():
     code = "import sys, longstab, xarray; xarray.Dataset().longstab; print('numba' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

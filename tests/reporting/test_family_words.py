@@ -56,6 +56,7 @@ def test_the_report_gives_the_family(binary, tmp_path):
     assert f"{STATED} {REMEDY}" in html.unescape(binary.longstab.report(tmp_path / "report.html").read_text("utf-8"))
 
 
+@pytest.mark.slow
 def test_a_named_family_needs_no_reason_and_each_outcome_is_named():
     frame = rising("skewed").assign(z=np.random.default_rng(1).normal(size=360))
     options = COLUMNS | {"y": ["y", "z"], "k": 2, "clusterer": "gmm", "rng": 0}

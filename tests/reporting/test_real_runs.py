@@ -61,6 +61,7 @@ def test_predictions_are_summarised_and_saved(tmp_path):
     assert "bspline" not in predicted.sel(representation="ols").longstab.summary(details=True)
 
 
+@pytest.mark.slow
 def test_checklist_and_methods_take_in_the_evidence():
     ds, options = run(), {"id": "id", "time": "time", "y": "y", "k": 2, "representations": ["ols"], "rng": 3}
     evidence = {

@@ -42,6 +42,7 @@ def estimates(model, *parts, **options):
     return table[table.part.isin(parts or ["curve", "covariate"])].set_index("term")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("formula", [FORMULA, "drug * time + C(site)", "bs(age, df=3) + I(age > 60):dose"])
 def test_one_class_has_the_names_and_estimates_of_statsmodels(formula):
     theirs = smf.mixedlm(f"y ~ time + {formula}", FRAME, groups="id", re_formula="1").fit(reml=False)
@@ -54,6 +55,7 @@ def test_one_class_has_the_names_and_estimates_of_statsmodels(formula):
     np.testing.assert_allclose(ours.se, theirs.bse_fe[ours.index], rtol=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("clusterer", ["growth", "kmeans"])
 def test_curves_are_at_the_given_covariates_and_else_at_the_means(clusterer):
     model, times = fit(clusterer=clusterer), np.array([0, 1.5, 4])
@@ -70,6 +72,7 @@ def test_curves_are_at_the_given_covariates_and_else_at_the_means(clusterer):
     np.testing.assert_allclose(given.estimate, line(45, 1, 0, means[3]))
 
 
+@pytest.mark.slow
 def test_the_band_at_zero_is_the_interval_of_the_intercept():
     model = fit()
     band = model.longstab.curves([0], covariates={"age": 0, "dose": 0})
@@ -78,6 +81,7 @@ def test_the_band_at_zero_is_the_interval_of_the_intercept():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("clusterer", ["auto", "gmm", "kmeans", AgglomerativeClustering()])
 def test_every_method_finds_the_classes_behind_the_covariates(clusterer):
     names = ["ols", "bspline", "fpca", "mixed", "slope", *([] if clusterer == "auto" else ["raw", PCA(2)])]
@@ -113,6 +117,7 @@ def test_a_mixture_of_features_gives_no_errors_that_ignore_the_adjustment():
     assert table.se.isna().all()
 
 
+@pytest.mark.slow
 def test_classes_that_differ_only_in_an_effect():
     frame = FRAME.assign(y=FRAME.y + 3 * FRAME.group * FRAME.dose)
     model = fit(frame, "age + drug:time", k=2, clusterer=GrowthMixture(by_class="dose"))
@@ -132,6 +137,7 @@ def test_several_outcomes_have_effects_of_their_own():
         np.testing.assert_allclose(both[both.outcome == outcome].estimate, alone.estimate, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_time_means_the_analysis_time_and_may_be_taken_as_categories():
     model = fit(FRAME.rename(columns={"time": "week"}).assign(time="noon"), time="week")
     assert model.log_likelihood.item() == pytest.approx(fit().log_likelihood.item())
@@ -140,6 +146,7 @@ def test_time_means_the_analysis_time_and_may_be_taken_as_categories():
     assert model.longstab.curves([2], covariates={"drug": "b"}).estimate.item() == pytest.approx(cell)
 
 
+@pytest.mark.slow
 def test_categories_keep_their_order_and_new_subjects_need_not_have_them_all(tmp_path):
     frame = CLASSES.assign(drug=pd.Categorical(CLASSES.drug, ["c", "b", "a"]), band=pd.cut(CLASSES.age, [0, 60, 200]))
     fit(frame, FORMULA + " + band", k=2).longstab.save(tmp_path / "model.nc")
@@ -164,6 +171,7 @@ def test_added_noise_is_what_the_covariates_leave():
     assert settings(ds)["protocol"]["noise"] == pytest.approx(0.5, rel=0.15)
 
 
+@pytest.mark.slow
 def test_the_controls_find_effects_on_the_links_scale_and_leave_the_values():
     frame = FRAME.assign(y=np.exp(FRAME.y / 5))
     data = specified(frame, covariates=FORMULA, family="skewed", representations="ols", **COLUMNS).data
@@ -176,6 +184,7 @@ def test_the_controls_find_effects_on_the_links_scale_and_leave_the_values():
     assert not rows.added.any()
 
 
+@pytest.mark.slow
 def test_missing_covariates_are_counted():
     frame = FRAME.assign(age=FRAME.age.where(FRAME.id > 1), dose=FRAME.dose.where(FRAME.index != 99))
     model = fit(frame)
@@ -184,6 +193,7 @@ def test_missing_covariates_are_counted():
     assert "11 rows (missing covariate: 11)" in run(frame, covariates=FORMULA, representations="ols").longstab.summary()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("formula", "message"),
     [
@@ -205,6 +215,7 @@ def test_a_covariate_that_cannot_be_used_is_named(formula, message):
         fit(frame, formula)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("given", "message"),
     [
@@ -235,6 +246,7 @@ def test_the_mixed_representation_takes_any_columns_and_drops_those_that_add_not
         fit(representation=Mixed(covariates="age"))
 
 
+@pytest.mark.slow
 def test_the_controls_and_the_choice_of_k_see_through_the_covariates():
     options = {"covariates": FORMULA, "representations": "ols", "rng": 0, "n_jobs": 1, **COLUMNS}
     for frame, k in (FRAME, 1), (CLASSES, 2):

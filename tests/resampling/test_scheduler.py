@@ -42,6 +42,7 @@ def test_an_interrupted_run_does_only_what_is_left_and_ends_the_same(function, t
     assert len(written) == len(set(written)) + 1
 
 
+@pytest.mark.slow
 def test_a_checkpoint_serves_a_longer_run_but_no_other_data_or_function(tmp_path):
     run("select_k", rng=0, checkpoint=tmp_path)
     more = {"rng": 0, "n_lrt": 39, "n_boot": 8, "k": [3]}

@@ -167,6 +167,7 @@ def test_lazy_variables_index_like_arrays(monkeypatch, evaluate, key):
     xr.testing.assert_allclose(lazy[names].isel(key).load(), eager[names].isel(key), atol=1e-12)
 
 
+@pytest.mark.slow
 def test_a_large_result_never_builds_the_square_unasked(tmp_path):
     ds = build(made_up_run(n=20_000, n_boot=10, m=2))
     ds.longstab.save(tmp_path / "r.nc")

@@ -61,6 +61,7 @@ def test_damage_does_not_pass_a_new_file_off_as_an_old_one(saved):
     assert_refused_unparsed(flipped(content[:-DIGEST_SIZE], len(content) // 2, 64), saved.parent)
 
 
+@pytest.mark.slow
 def test_xarray_opens_the_file_and_its_copy_loads(ds, saved, tmp_path):
     opened = xr.load_dataset(saved)
     xr.testing.assert_equal(opened.boot_labels, ds.boot_labels)

@@ -50,6 +50,7 @@ def test_estimates_follow_the_recommendation(ds):
         ds.longstab.curves(representation="cubic")
 
 
+@pytest.mark.slow
 def test_names_last_and_hold_the_partition(ds, panel, tmp_path):
     named = ds.longstab.name_clusters({1: "über", 0: "=low"}, "fpca")
     named.longstab.save(tmp_path / "whole.nc")

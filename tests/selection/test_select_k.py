@@ -90,6 +90,7 @@ def test_stability_is_that_of_stability(panel, two):
     np.testing.assert_allclose(two["mean_value"].sel(k=1)[0, 0, 0, :8], panel.groupby("time")["y"].mean())
 
 
+@pytest.mark.slow
 def test_by_default_only_an_open_verdict_gets_all_replicates_and_panels(panel):
     lean, full = (run(panel, k=4, n_lrt=0, n_boot=b, n_panels=p) for b, p in [(None, None), (100, 10)])
     xr.testing.assert_equal(lean["best_k"], full["best_k"])

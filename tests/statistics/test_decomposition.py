@@ -72,6 +72,7 @@ def crossed(seed, c, m, b, n, k):
     return labels.reshape(c, m, b, n), w / w.sum(), v / v.sum(), rng
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("masked", [False, True])
 @given(c=st.integers(1, 3), **shapes | {"m": st.integers(1, 3), "n": st.integers(8, 14)})
 def test_the_four_terms_and_their_bias_match_brute_force(masked, seed, c, m, b, n, k):
@@ -165,6 +166,7 @@ def paired_refits(rng, b, chances):
     return (np.where(rng.random(own.shape) < 0.7, shared, own) < chances[:, None]).astype(np.int8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("masked", [False, True])
 def test_bias_and_standard_errors_by_simulation(masked):
     rng = np.random.default_rng(0)

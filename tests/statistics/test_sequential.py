@@ -31,6 +31,7 @@ def test_stopping_changes_no_decision_and_no_p_value_that_rejects(most, chance, 
     assert p == full if full <= 0.05 else p > 0.05
 
 
+@pytest.mark.slow
 def test_with_several_representations_every_panel_of_a_pool_in_turn_holds_the_level():
     rng, found = np.random.default_rng(0), []
     for _ in range(5):

@@ -82,6 +82,7 @@ def test_the_backend_changes_nothing(ds, backend):
         xr.testing.assert_identical(quick(hidden_curvature, GRID, seeds=3, n_jobs=2), ds)
 
 
+@pytest.mark.slow
 def test_on_dask_each_run_is_one_task(ds):
     distributed = require("distributed")
     with (
@@ -219,6 +220,7 @@ def test_mistakes_are_refused_before_any_run(tmp_path, change, message):
     assert not (tmp_path / "runs").exists()
 
 
+@pytest.mark.slow
 def test_several_clusterers_give_each_one_its_own_measures_and_the_four_terms(tmp_path):
     design = longstab.simulate.classes, {"separation": [1, 4], "n": 30}
     options = {"clusterer": ["kmeans", longstab.GrowthMixture("none")], "n_boot": 4, "seeds": 2}

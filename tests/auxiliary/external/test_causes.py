@@ -30,6 +30,7 @@ def apart():
     return fitted(400, 20)
 
 
+@pytest.mark.slow
 def test_each_cause_has_the_hazard_ratio_of_coxph(apart, tmp_path):
     model, people = apart
     people.to_csv(tmp_path / "people.csv")

@@ -64,6 +64,7 @@ def test_classes_that_drive_an_outcome_are_preferred(classes, kind):
     assert f"with a {kind} outcome" in " ".join(found.longstab.summary().split())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_severity_score_cut_in_two_is_not_subtypes(continuum, kind):
     ds, people = continuum
@@ -91,6 +92,7 @@ def test_classes_with_unequal_covariances_are_set_apart():
     assert external(ds, **drawn(people.group, "continuous")).preferred == "classes"
 
 
+@pytest.mark.slow
 def test_labels_that_cannot_be_told_from_their_own_axis_decide_nothing():
     ds, people = analysed(simulate.classes(separation=40, rng=0), representations="ols")
     found = [external(ds, 1.5 * people.group + each) for each in np.random.default_rng(3).normal(size=(10, 150))]
@@ -123,6 +125,7 @@ def test_covariates_explain_away_what_they_carry(classes):
     assert adjusted.gain.max() < 0.02
 
 
+@pytest.mark.slow
 def test_effects_match_statsmodels_formulas(continuum):
     ds, people = continuum
     survival = drawn(people.score, "survival")
@@ -190,6 +193,7 @@ def test_folds_keep_groups_whole():
         external(ds, of_site.where(people.site < 4))
 
 
+@pytest.mark.slow
 def test_the_landmark_rule():
     visits = longstab.datasets.pbcseq().assign(end=lambda d: d.futime / 365.25, died=lambda d: d.status == 2)
     options = {"id": "id", "time": "years", "y": "log_bili", "k": 2, "representations": ["ols"], "n_boot": 4, "rng": 0}

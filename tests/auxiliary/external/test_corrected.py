@@ -34,6 +34,7 @@ def words(result):
     return " ".join(result.longstab.summary().split())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_the_correction_undoes_what_misclassification_takes(overlapping, name):
     model, people = overlapping

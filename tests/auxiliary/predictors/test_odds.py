@@ -153,6 +153,7 @@ def test_whole_weights_repeat_subjects_and_get_a_sandwich(apart):
     assert np.all((0.98 * expected.bse.values < table.se) & (table.se < 1.15 * expected.bse.values))
 
 
+@pytest.mark.slow
 def test_variables_that_made_the_classes_are_refused():
     panel, rng = simulate.classes(rng=0), np.random.default_rng(0)
     own = {"age": rng.uniform(20, 80, 150), "end": 1 + rng.exponential(size=150), "died": rng.integers(2, size=150)}
