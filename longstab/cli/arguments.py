@@ -9,7 +9,7 @@ import longstab
 from longstab.cli import syntax
 from longstab.cli.derived import SEVERAL, Entry, Settings, add_options, entries, parameters
 
-EVIDENCE = "select_k", "controls", "predictors", "external"
+EVIDENCE = "select_k", "controls", "predictors", "external", "replicate"
 READING = "names", "sheet", "sep", "decimal", "dayfirst", "na_values", "encoding"
 # Options of an analysis that are typed otherwise, or that only a program can give.
 APART = "id", "time", "y", "k", "na_values", "rng", "progress", "draws", "screen_outliers"
