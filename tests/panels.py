@@ -11,6 +11,7 @@ from longstab.mixture.search import Search
 
 COLUMNS = {"id": "id", "time": "time", "y": "y"}
 RAGGED = {"keep": (2, 8), "jitter": 0.3}
+LINES = {"representation": "ols", "family": "normal"}  # The model of lcmm, whatever the data would choose.
 
 
 def bundled(name):

@@ -31,7 +31,7 @@ MOST_SUBJECTS, MOST_ROWS = 1000, 8000
 SLACK = 0.01  # A fit stops once its log-likelihood gains less than this in three steps.
 SUBJECTS_PER_CLASS = 10
 CLEAR = 10.0  # A difference in BIC that counts as very strong evidence (Kass and Raftery 1995).
-CLEAR_PER_ROW = 0.01  # Real data depart from any model, so among many rows a gain must also be large enough to matter.
+CLEAR_PER_ROW = 0.02  # Real data depart from any model, so among many rows a gain must also be large enough to matter.
 
 SPLINE = BSpline()  # A curve so flexible that no link can gain by straightening the mean.
 RANDOM_LINE = GrowthMixture("line")  # Every family can have these random effects.

@@ -159,7 +159,8 @@ class FamilySearch:
         elif self.limits.rows and self.limits.heavy_tails and candidates[0].is_plain and self._has_uneven_noise():
             candidates.append(Student())  # Stray values make some subjects look noisier than others.
         if len(candidates) == 1:
-            reason = None if candidates[0].is_plain else f"{self.name} takes {support.n_values} values"
+            count = "two" if support.n_values == 2 else support.n_values
+            reason = None if candidates[0].is_plain else f"{self.name} takes {count} values"
             return FamilyChoice(candidates[0], reason)
         best, runner_up = self.comparison.plainest({family: self._bic(family) for family in candidates})
         reason = f"it is the plainest that fits, of {len(candidates)} models that the values of {self.name} allow"

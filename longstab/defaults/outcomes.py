@@ -17,7 +17,7 @@ from longstab.defaults.variances import VarianceChoice, choose_variances
 from longstab.families import Family, Normal
 from longstab.growth import GrowthMixture
 from longstab.panel import Panel
-from longstab.representations import Representation, Visits, visits_of
+from longstab.representations import Representation, Scale, Visits, visits_of
 
 
 class Outcomes(NamedTuple):
@@ -101,6 +101,7 @@ def decide_outcomes(
 
     found = []
     for outcome, visits in enumerate(data):
+        Scale.of(visits)  # It refuses units in which nothing could be computed.
         has_level = all(spec.has_level(visits) for spec in specs)
         limits = Limits(exposure, has_level, rows=not model.needs_normal, heavy_tails=len(data) == 1)
         alone = comparison.of_outcome(outcome)

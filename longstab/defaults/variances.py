@@ -9,8 +9,11 @@ from typing import NamedTuple
 from longstab.defaults.comparison import NOISE_MODELS, RANDOM_LINE, Comparison, Score
 from longstab.families import Family
 from longstab.growth import GrowthMixture
+from longstab.representations import Scale
+from longstab.representations.bspline import residual_sd
 
 MOST_CLASSES = 6  # One class with a wide covariance can stand in for several, so those that share one get more.
+LEAST_NOISE = 1e-3  # Its SD, over the outcome's.
 
 REASONS = {
     "time": "the noise differs between times",
@@ -20,7 +23,7 @@ REASONS = {
 
 
 class VarianceChoice(NamedTuple):
-    model: GrowthMixture  # With nothing left open.
+    model: GrowthMixture  # An option that is still "auto" stands for "shared".
     reasons: list[str]  # For each departure from shared variances.
     runners_up: list[str]  # Options that came close, as a user would type them.
 
@@ -40,6 +43,9 @@ def _noise_scores(
 
 def choose_variances(comparison: Comparison, families: Sequence[Family], model: GrowthMixture) -> VarianceChoice:
     """Fill in those of the model's `residual` and `covariance` that are "auto"."""
+    # Values that lie exactly on their subjects' curves make every likelihood unbounded, so there is nothing to compare.
+    if any(residual_sd(visits) < LEAST_NOISE * Scale.of(visits).sd for visits in comparison.data(families)):
+        return VarianceChoice(model, [], [])
     scores, runners_up = _noise_scores(comparison, families, model), []
     best, close = comparison.plainest({each: score.bic for each, score in scores.items()})
     chosen = {"residual": best.residual} if model.residual == "auto" else {}

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from longstab.clustering import Mixture
 from longstab.defaults.comparison import Comparison
 from longstab.defaults.curve import TOLERABLE, classes_bend, misfit, too_far
 from longstab.engine.analysis import Analysis
@@ -28,10 +27,14 @@ def _is_straight(encoding: Encoding) -> bool:
 
 
 def _too_straight(analysis: Analysis) -> list[str]:
-    """The straight lines, if a mixture's classes clearly bend and some other representation can follow them."""
+    """The straight lines, if the classes clearly bend and some other representation can follow them.
+
+    That is judged by growth mixtures, so it applies to those and to the mixture that "auto" takes in their place.
+    """
     judged, method_set = _judged(analysis), analysis.method_set
     straight = [name for name in judged if _is_straight(method_set.encodings[name])]
-    if not isinstance(analysis.clusterer, Mixture) or not 0 < len(straight) < len(judged):
+    is_automatic = analysis.general.reason is not None
+    if not (analysis.clusterer.models_visits or is_automatic) or not 0 < len(straight) < len(judged):
         return []
     fitted = analysis.panel.take(np.flatnonzero(~analysis.outlier))
     comparison = Comparison.of(fitted, method_set.covariates, analysis.clusterer.by_class_formula)

@@ -54,7 +54,8 @@ def test_clusters_are_ordered_and_then_named_in_every_file(expected, capsys):
 
 
 def test_one_cluster_with_groups_as_json(capsys):
-    assert main(["fit", *NAMED, "-k", "1", "--groups", "diet", "--clusterer", "growth", "--json"]) == 0
+    lines = "--representation", "ols"
+    assert main(["fit", *NAMED, "-k", "1", "--groups", "diet", "--clusterer", "growth", *lines, "--json"]) == 0
     found = json.loads(capsys.readouterr().out)
     assert (found["k"], found["n_subjects"], found["entropy"], found["error_freedom"]) == (1, 50, None, 3)
     assert [row["cluster"] for row in found["parameters"]] == [0, 0, None, None, None, None]

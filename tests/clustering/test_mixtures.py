@@ -204,7 +204,7 @@ def test_auto_takes_the_growth_mixture_only_where_precision_differs():
         return specified(frame, **COLUMNS).clusterer
 
     balanced = continuum(rng=0)
-    assert chosen(balanced) == GaussianMixture("VVV")
+    assert chosen(balanced) == GaussianMixture("EEE")
     assert chosen(continuum(n=18, rng=0)) == GaussianMixture("EEE")
     assert all(chosen(balanced.drop(index=row)).name == "gmm" for row in range(8))
     assert chosen(continuum(dropout=0.5, dropout_after=2, rng=0)) == GrowthMixture()

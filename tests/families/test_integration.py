@@ -81,7 +81,7 @@ def test_subjects_held_in_classes_give_each_its_own_regression():
 @pytest.mark.parametrize("family", ["binomial", "zip", "ordinal", "censored"])
 def test_the_product_over_thousands_of_visits_does_not_underflow(family):
     frame = panel(family, n=3, sd=(0, 0), apart=3, visits=3000)
-    model = longstab.fit(frame, **COLUMNS, k=1, family=family, clusterer="group_based", rng=0)
+    model = longstab.fit(frame, **COLUMNS, k=1, representation="ols", family=family, clusterer="group_based", rng=0)
     found = model.longstab.parameters().set_index("term").estimate.to_dict()
     found["zero: Intercept"] = found.get("zero: Intercept", 0) + found.get("zero: time", 0) * frame.time
     expected = log_density(family, frame.y.to_numpy(), found["Intercept"] + found["time"] * frame.time, found)

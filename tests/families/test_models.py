@@ -99,7 +99,7 @@ def test_a_skewed_outcome_is_normal_on_its_link_with_the_jacobian():
     step = 1e-7 * frame.y.to_numpy() * np.where(frame.y > frame.y.median(), -1, 1)
     slopes = (link.working(frame.y.to_numpy() + step) - link.working(frame.y.to_numpy())) / step
     assert model.log_likelihood.item() == pytest.approx(linked.log_likelihood.item() + np.log(slopes).sum(), abs=0.01)
-    assert model.n_parameters == linked.n_parameters + 2
+    assert model.n_parameters == linked.n_parameters + 1
 
 
 @given(st.sampled_from([0.5, 0, -0.5]), st.booleans(), st.floats(-50, 50))

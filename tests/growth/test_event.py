@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from panels import COLUMNS, bundled, run
+from panels import COLUMNS, LINES, bundled, run
 from scipy import optimize, special, stats
 
 import longstab
@@ -42,7 +42,7 @@ LCMM = {
 
 
 def fit(frame, k=2, event=EVENT, **options):
-    return longstab.fit(frame, k=k, clusterer=GrowthMixture(event=event, **options), rng=0, **COLUMNS)
+    return longstab.fit(frame, k=k, clusterer=GrowthMixture(event=event, **options), rng=0, **COLUMNS | LINES)
 
 
 def table(model):

@@ -6,7 +6,7 @@ import pytest
 import statsmodels.api as sm
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from panels import COLUMNS, bundled, run
+from panels import COLUMNS, LINES, bundled, run
 
 import longstab
 from longstab import GrowthMixture
@@ -15,7 +15,7 @@ PBC = bundled("pbcseq")
 
 
 def fit(frame, membership, k=2, **options):
-    return longstab.fit(frame, k=k, clusterer=GrowthMixture(membership=membership), rng=0, **COLUMNS | options)
+    return longstab.fit(frame, k=k, clusterer=GrowthMixture(membership=membership), rng=0, **COLUMNS | LINES | options)
 
 
 def odds(model):

@@ -6,7 +6,7 @@ import pytest
 import statsmodels.formula.api as smf
 from hypothesis import given
 from hypothesis import strategies as st
-from panels import COLUMNS, RAGGED, bundled, run
+from panels import COLUMNS, LINES, RAGGED, bundled, run
 from scipy.stats import t as student
 
 import longstab
@@ -40,7 +40,7 @@ HLME = {
 
 
 def fit(frame, k=1, clusterer=PLAIN, **options):
-    return longstab.fit(frame, **COLUMNS | options, k=k, clusterer=clusterer, rng=0)
+    return longstab.fit(frame, **COLUMNS | LINES | options, k=k, clusterer=clusterer, rng=0)
 
 
 def part(model, name):
@@ -154,10 +154,10 @@ def test_more_classes_never_fit_worse_even_with_a_poor_search(clusterer):
 
 
 def test_the_k_table_and_the_final_fit_are_one_model():
-    frame, options = classes(n=45, separation=3, rng=0), {**COLUMNS, "rng": 0}
+    frame, options = classes(n=45, separation=3, rng=0), {**COLUMNS, "clusterer": "gmm", "rng": 0}
     table = longstab.select_k(frame, **options, k=6, representations="ols", n_boot=1, n_lrt=0, n_panels=0)
     assert len(set(table.structure.values)) == 2
     for k in 2, 6:
-        for found in longstab.fit(frame, **options, k=k), run(frame, k=k, representations="ols", n_boot=1):
+        for found in longstab.fit(frame, **options, k=k, representation="ols"), run(frame, k=k, clusterer="gmm", representations="ols", n_boot=1):
             assert found.log_likelihood.item() == table.log_likelihood.sel(k=k).item()
             np.testing.assert_array_equal(found.labels.squeeze(), table.labels.sel(k=k).squeeze())

@@ -173,10 +173,10 @@ def test_bad_options_are_named(panel, bad):
 
 def test_each_k_has_the_model_of_stability_and_the_summary_says_where_they_differ(two):
     frame = simulate.classes(n=24, separation=5, rng=0)
-    ds = run(frame, **BARE).sel(representation=["ols"])
+    ds = run(frame, clusterer="gmm", **BARE).sel(representation=["ols"])
     assert ds["structure"].values.tolist() == [f"Gaussian mixture ({name})" for name in ("VVV", "VVV", "EEE")]
     for k in 2, 3:
-        alone = longstab.stability(frame, **COLUMNS, k=k, representations="ols", n_boot=1, rng=0)
+        alone = longstab.stability(frame, **COLUMNS, k=k, clusterer="gmm", representations="ols", n_boot=1, rng=0)
         for name in "labels", "log_likelihood", "n_parameters":
             np.testing.assert_array_equal(ds[name].sel(k=k), alone[name])
     shared = run(frame, clusterer=longstab.GaussianMixture("EEE"), **BARE)

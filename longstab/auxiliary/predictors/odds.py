@@ -84,7 +84,8 @@ def predictors(
     --------
     >>> import longstab
     >>> visits = longstab.datasets.pbcseq()
-    >>> model = longstab.fit(visits, id="id", time="years", y="log_bili", k=2, clusterer="growth", rng=0)
+    >>> lines = {"clusterer": "growth", "representation": "ols", "family": "normal"}
+    >>> model = longstab.fit(visits, id="id", time="years", y="log_bili", k=2, **lines, rng=0)
     >>> table = longstab.predictors(model, "age + sex", data=visits).longstab.parameters()
     >>> table[["cluster", "term", "estimate", "se"]].round(2)
        cluster       term  estimate    se
