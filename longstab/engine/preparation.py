@@ -98,7 +98,7 @@ class Preparation:
     outlier: Bools
     k: int
     partition: Given | None = None  # If the user brought one.
-    _lineups: list[MethodSet] = field(default_factory=list)
+    _method_sets: list[MethodSet] = field(default_factory=list)
 
     @classmethod
     def of(
@@ -165,7 +165,7 @@ class Preparation:
         """All representations or `only` some, learnt from outcomes of these families. The default is normal."""
         families = list(families) or [Normal()] * len(self.panel.outcomes)
         covariates, others = covariates or _covariates(self.options), set(self.specs) - set(only or self.specs)
-        for made in self._lineups:
+        for made in self._method_sets:
             if made.covariates == covariates and [visits.family for visits in made.data] == families:
                 return made.without(others) if others else made
         is_plain = all(family.is_plain for family in families)
@@ -173,7 +173,7 @@ class Preparation:
         method_set = MethodSet.of(
             data, {n: s for n, s in self.specs.items() if n not in others}, self.shares, covariates
         )
-        self._lineups.extend([] if others else [method_set])
+        self._method_sets.extend([] if others else [method_set])
         return method_set
 
     def analysis(self, given: object, beside_a_model: bool = False) -> Analysis:

@@ -172,7 +172,7 @@ def controls(
         stability = _stability(simulator, scheduler, labels, budget, n_panels)
         for part in stability, _discrete(simulator, scheduler, control_gaps, n_panels, **grid):
             arrays |= part | {count: arrays[count] + part[count] for count in COUNTS}
-    scales = [str(measurement) for measurement in simulator.population.rows.instruments]
+    scales = [str(measurement) for measurement in simulator.population.rows.measurements]
     sizes = {"n_controls": int(n_controls), "n_boot": budget.most, "n_panels": int(n_panels)}
     ds = assemble("controls", analysis, MEANINGS, arrays, coordinates, **sizes, scales=scales, rng=scheduler.seed)
     return ds.assign_attrs(verdict=verdict(ds))

@@ -53,9 +53,9 @@ class Hazard:
     stretch: float = 1.0
 
     @classmethod
-    def fit(cls, latent: Latent, spells: RiskIntervals, kept: Bools) -> Hazard:
+    def fit(cls, latent: Latent, spells: RiskIntervals, is_fitted: Bools) -> Hazard:
         """By the joint likelihood, which integrates over what the visits leave open of the one score that matters."""
-        (means, covariances), own = _posterior(latent), spells.take(kept)
+        (means, covariances), own = _posterior(latent), spells.take(is_fitted)
         one, (nodes, masses) = weibull.one_class(own), roots_hermitenorm(NODES)
 
         def baseline(level: float, log_slope: float) -> Hazards:

@@ -1,8 +1,8 @@
 """The curves behind the recorded values: a mixed model for interval-censored rows, fitted by stochastic EM.
 
-`models.mixed` does not serve here, even where nothing is censored. Subjects have more coefficients than visits, so the
-likelihood can peak where there is no noise and some rows have a huge variance. Plain EM from a diagonal start stops
-well short of that.
+The mixed model of `longstab.mixture` does not serve here, even where nothing is censored. Subjects have more
+coefficients than visits, so the likelihood can peak where there is no noise and some rows have a huge variance. Plain
+EM from a diagonal start stops well short of that.
 
 Rows whose noise is not normal with one variance enter as the weighted normal values that their `Scatter` gives.
 """
@@ -43,20 +43,20 @@ class Latent:
     mean: Floats  # row
     axes: Floats  # coefficient, axis: in SDs of the outcome
     noise: Floats  # row
-    scores: Floats  # kept subject, axis
-    likelihood: Likelihood | None  # Of the kept subjects. None on a complete grid, which leaves little open.
+    scores: Floats  # fitted subject, axis
+    likelihood: Likelihood | None  # Of the fitted subjects. None on a complete grid, which leaves little open.
 
 
 def fit_latent(rows: PanelRows, generator: np.random.Generator) -> Latent:
-    """Fit the model to the kept subjects."""
-    kept, design = rows.kept, rows.design
-    used = kept[rows.subject]
+    """Fit the model to the fitted subjects."""
+    is_fitted, design = rows.is_fitted, rows.design
+    used = is_fitted[rows.subject]
     centre = np.concatenate([np.full(len(y), np.median(y)) for y in np.split(rows.linked, rows.ends[:-1])])
     y, low, high = ((values - centre) / rows.unit for values in (rows.linked, *rows.intervals()))
 
     weight = np.ones(len(y))
     if rows.exact:  # The values are the coefficients, and their covariance includes the noise.
-        coefficients = (design.T @ y).reshape(len(kept), -1)[kept]
+        coefficients = (design.T @ y).reshape(len(is_fitted), -1)[is_fitted]
         mean = rows.basis @ coefficients.mean(axis=0)
         span, coefficients, left = _leading_part(coefficients - coefficients.mean(axis=0))
         axes, inverse = _principal_axes(np.atleast_2d(np.cov(coefficients.T)), np.ones(span.shape[1]))
@@ -73,8 +73,8 @@ def fit_latent(rows: PanelRows, generator: np.random.Generator) -> Latent:
     axes, likelihood = axes * signs, None
     if not rows.complete:
         weighted = design.T @ sparse.diags_array(weight / np.where(noise > 0, noise, np.inf))
-        information = (weighted @ rows.basis).toarray().reshape(len(kept), len(axes), -1)[kept]
-        evidence = (weighted @ (y - mean)).reshape(len(kept), -1)[kept]
+        information = (weighted @ rows.basis).toarray().reshape(len(is_fitted), len(axes), -1)[is_fitted]
+        evidence = (weighted @ (y - mean)).reshape(len(is_fitted), -1)[is_fitted]
         likelihood = _of_leading(Likelihood(evidence @ axes, axes.T @ information @ axes))
     return Latent(centre + rows.unit * mean, axes, rows.unit * np.sqrt(noise), scores * signs, likelihood)
 
@@ -138,9 +138,9 @@ def _stochastic_em(
     Each step is an exact EM step on the completed values `y`, which a Gibbs sweep then draws anew, in place. Any
     scatter then renews its rows' `y` and `weight`, likewise.
     """
-    kept, design = rows.kept, rows.design
-    n, q = len(kept), rows.basis.shape[1]
-    used = kept[rows.subject]
+    is_fitted, design = rows.is_fitted, rows.design
+    n, q = len(is_fitted), rows.basis.shape[1]
+    used = is_fitted[rows.subject]
     censored = np.flatnonzero(low < high)
     measures = [own[used[own]] for own in rows.measures]
     grams = _grams(rows, weight)
@@ -170,7 +170,8 @@ def _stochastic_em(
         for _, own, scatter in rows.scattered:
             start[own] = y[own] if isinstance(scatter, FamilyScatter) else start[own]
         _reweigh(rows, y, weight, centre, variances, start, np.zeros(len(y)), pace=1)
-    counts = kept.sum(keepdims=True) if rows.complete else 1.0 * kept  # The subjects for whom each Gram matrix stands.
+    # The subjects for whom each Gram matrix stands.
+    counts = is_fitted.sum(keepdims=True) if rows.complete else 1.0 * is_fitted
     n_steps, n_averaged = (CENSORED_STEPS, CENSORED_STEPS // 2) if len(censored) else (STEPS, 1)
     mean_sum, covariance_sum = np.zeros(len(y)), np.zeros((q, q))
 
@@ -193,8 +194,9 @@ def _stochastic_em(
         squares = np.array([(weight * residual)[own] @ residual[own] for own in measures]) + extra
         held = has_scatter if step < STEPS // 2 else is_count
         variances = np.where(held, variances, np.clip(squares / [len(own) for own in measures], LEAST_NOISE, most))
-        covariance = np.atleast_2d(np.cov(expected[kept].T, ddof=0)) + np.tensordot(counts, uncertain, 1) / kept.sum()
-        shift = rows.basis @ expected[kept].mean(axis=0)
+        covariance = np.atleast_2d(np.cov(expected[is_fitted].T, ddof=0))
+        covariance = covariance + np.tensordot(counts, uncertain, 1) / is_fitted.sum()
+        shift = rows.basis @ expected[is_fitted].mean(axis=0)
         shift += rows.mean_basis @ (smoother @ (mean_basis.T @ (weight * residual)[used]))
         for effect in rows.effects:
             # Its size on the latent scale, by generalised least squares: an EM step would leave it to the curves.
@@ -221,7 +223,7 @@ def _stochastic_em(
 
     if not len(censored):
         scores = _drawn(scores, uncertainty, generator)
-    return mean_sum / n_averaged, covariance_sum / n_averaged, noise, scores[kept] @ axes.T
+    return mean_sum / n_averaged, covariance_sum / n_averaged, noise, scores[is_fitted] @ axes.T
 
 
 def _weighted(basis: sparse.csr_array, weight: Floats) -> sparse.csr_array:
@@ -259,7 +261,7 @@ def _reweigh(
 
 def _grams(rows: PanelRows, weight: Floats) -> Floats:
     """Z′WZ for each subject, with a block for each measure. On a complete panel the first one stands for all."""
-    n, q = len(rows.kept), rows.basis.shape[1]
+    n, q = len(rows.is_fitted), rows.basis.shape[1]
     subjects = 1 if rows.complete else n
     if (size := subjects * q * q) > MAX_PRODUCTS:
         raise ValueError(

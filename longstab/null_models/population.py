@@ -51,9 +51,9 @@ class Population:
         shapes |= {"skewed": SkewedShape.fit(scores, rotation), "flat": Flat.fit(scores, rotation)}
         if curved := Curved.fit(scores, latent.likelihood):
             shapes["curved"] = curved
-        units = np.arange(len(rows.kept)) if groups is None else groups
-        hazard = Hazard.fit(latent, spells, rows.kept) if spells else None
-        return cls(rows, latent, shapes, groups, *_variance_components(latent.scores, units[rows.kept]), hazard)
+        units = np.arange(len(rows.is_fitted)) if groups is None else groups
+        hazard = Hazard.fit(latent, spells, rows.is_fitted) if spells else None
+        return cls(rows, latent, shapes, groups, *_variance_components(latent.scores, units[rows.is_fitted]), hazard)
 
     def continuous(self, shape: str, generators: Generators) -> Values:
         """Draw panels with no classes."""
@@ -78,7 +78,7 @@ class Population:
         return scores[order], order
 
     def _normal(self, generators: Generators) -> Floats:
-        own = _standard_normal(generators, len(self.rows.kept), len(self.within))
+        own = _standard_normal(generators, len(self.rows.is_fitted), len(self.within))
         if self.groups is None:
             return own
         shared = _standard_normal(generators, self.groups.max() + 1, len(self.between)) @ self.between

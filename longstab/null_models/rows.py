@@ -27,7 +27,7 @@ LEAST_FIXED = 10  # Equal values at one time that make it a constant, such as a 
 class PanelRows:
     """The rows of all outcomes, one outcome after another.
 
-    A *measure* has one instrument and one noise variance: an outcome, or a column of a narrow array. Rows at which
+    A *measure* has one `Measurement` and one noise variance: an outcome, or a column of a narrow array. Rows at which
     every subject has the same value are ``fixed``; they belong to no measure and their rows of the bases are zero.
     """
 
@@ -38,11 +38,11 @@ class PanelRows:
     offset: Floats  # row: the log of a count's exposure. Centred.
     subject: Ints
     ends: Ints  # outcome: one past its last row
-    kept: Bools  # subject: those that the controls imitate
+    is_fitted: Bools  # subject: those that the controls imitate
     unit: Floats  # row: the SD of its outcome, on the link's scale
     fixed: Bools
     measures: tuple[Ints, ...]  # the rows of each
-    instruments: tuple[Measurement, ...]  # measure
+    measurements: tuple[Measurement, ...]  # measure
     scatters: tuple[Scatter | None, ...]  # measure: None for normal noise with one variance
     basis: sparse.csr_array  # row, coefficient
     mean_basis: sparse.csr_array  # row, coefficient
@@ -51,11 +51,11 @@ class PanelRows:
 
     @classmethod
     def of(cls, data: Data, covariates: str | None = None, noise_model: str | None = None) -> PanelRows:
-        """Lay out the outcomes. Only the fitted subjects say what their instruments are.
+        """Lay out the outcomes. Only the fitted subjects show how values are rounded and bounded.
 
         The noise differs between subjects, or between times, if it does under this `Clusterer.noise_model`.
         """
-        kept = data[0].fitted
+        is_fitted = data[0].fitted
         columns = data[0].schema.time_kind == "position" and len(data[0].times) <= MOST_TIMES
         on_grid = all(visits.curves.grid is not None for visits in data)
         if on_grid and noise_model == "time":  # The covariance between times holds that already.
@@ -68,9 +68,9 @@ class PanelRows:
         linked = np.concatenate([visits.family.at_rows(visits.curves).working(visits.curves.y) for visits in data])
         subject = np.concatenate([visits.curves.subject for visits in data])
         ends = np.cumsum([len(visits.index) for visits in data])
-        used, fixed = kept[subject], np.concatenate([_constant(visits) for visits in data])
+        used, fixed = is_fitted[subject], np.concatenate([_constant(visits) for visits in data])
         unit, added, offset = np.zeros((3, len(y)))
-        measures, instruments, scatters, effects = [], [], [], []
+        measures, measurements, scatters, effects = [], [], [], []
         for j, (visits, rows) in enumerate(zip(data, np.split(np.arange(len(y)), ends[:-1]), strict=True)):
             unit[rows] = linked[rows[used[rows]]].std() or 1.0
             offset[rows] = visits.family.offset(visits.curves)
@@ -85,18 +85,18 @@ class PanelRows:
                 own = rows[measure == code]
                 measures.append(own)
                 family, scatter = visits.family.at_rows(visits.curves, own - rows[0]), by_outcome[j]
-                instruments.append(Measurement.under(family, y[own[used[own]]]))
+                measurements.append(Measurement.under(family, y[own[used[own]]]))
                 if isinstance(scatter, TimeScatter):
                     scatter = replace(scatter, ratio=scatter.ratio[own - rows[0]])
                 scatters.append(replace(scatter, family=family) if isinstance(scatter, FamilyScatter) else scatter)
-        exact = complete and not effects and not any(measurement.is_bounded for measurement in instruments)
+        exact = complete and not effects and not any(measurement.is_bounded for measurement in measurements)
         sizes = (len(y), 1) if exact else (MOST_TIMES, 1) if complete or columns else (SUBJECT_DF, MEAN_DF)
         varying = sparse.diags_array((~fixed).astype(float))
         basis, mean_basis = (
             sparse.csr_array(varying @ sparse.block_diag([_basis(visits, df) for visits in data])) for df in sizes
         )
-        values, layout = (y, linked, added, tuple(effects), offset), (subject, ends, kept, unit, fixed)
-        by_measure = tuple(measures), tuple(instruments), tuple(scatters)
+        values, layout = (y, linked, added, tuple(effects), offset), (subject, ends, is_fitted, unit, fixed)
+        by_measure = tuple(measures), tuple(measurements), tuple(scatters)
         return cls(*values, *layout, *by_measure, basis, mean_basis, complete, exact)
 
     @cached_property
@@ -111,12 +111,12 @@ class PanelRows:
         basis = self.basis
         rows, q = basis.shape
         columns = basis.indices + q * np.repeat(self.subject.astype(np.int64), np.diff(basis.indptr))
-        return sparse.csr_array((basis.data, columns, basis.indptr), shape=(rows, len(self.kept) * q))
+        return sparse.csr_array((basis.data, columns, basis.indptr), shape=(rows, len(self.is_fitted) * q))
 
     def intervals(self) -> tuple[Floats, Floats]:
         """The least and the greatest latent value of each row."""
         low, high = self.linked.copy(), self.linked.copy()
-        for rows, measurement in zip(self.measures, self.instruments, strict=True):
+        for rows, measurement in zip(self.measures, self.measurements, strict=True):
             low[rows], high[rows] = measurement.intervals(self.y[rows])
         return low, high
 
@@ -129,10 +129,10 @@ class PanelRows:
             if normal.any():
                 panel += normal * generator.standard_normal(len(panel))
             if self.scattered:
-                level = generator.standard_normal(len(self.kept))[self.subject]
+                level = generator.standard_normal(len(self.is_fitted))[self.subject]
                 for _, rows, own in self.scattered:
                     panel[rows] = own.draw(panel[rows], sd[rows], level[rows], generator)
-        for rows, measurement, scatter in zip(self.measures, self.instruments, self.scatters, strict=True):
+        for rows, measurement, scatter in zip(self.measures, self.measurements, self.scatters, strict=True):
             if (measurement.is_bounded or measurement.family.has_link) and not isinstance(scatter, FamilyScatter):
                 curves[:, rows] = measurement.record(curves[:, rows])
         curves[:, self.fixed] = self.y[self.fixed]

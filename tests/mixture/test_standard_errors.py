@@ -158,6 +158,9 @@ def test_the_k_table_and_the_final_fit_are_one_model():
     table = longstab.select_k(frame, **options, k=6, representations="ols", n_boot=1, n_lrt=0, n_panels=0)
     assert len(set(table.structure.values)) == 2
     for k in 2, 6:
-        for found in longstab.fit(frame, **options, k=k, representation="ols"), run(frame, k=k, clusterer="gmm", representations="ols", n_boot=1):
+        for found in (
+            longstab.fit(frame, **options, k=k, representation="ols"),
+            run(frame, k=k, clusterer="gmm", representations="ols", n_boot=1),
+        ):
             assert found.log_likelihood.item() == table.log_likelihood.sel(k=k).item()
             np.testing.assert_array_equal(found.labels.squeeze(), table.labels.sel(k=k).squeeze())

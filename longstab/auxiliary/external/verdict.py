@@ -27,6 +27,7 @@ VERDICTS = {
 
 
 def verdict(reason: str, settings: ExternalSettings) -> str:
-    outcome = "the outcome" if settings.outcome == "outcome" else settings.outcome
+    name = settings.event or settings.outcome
+    outcome = f"the {name}" if name in ("outcome", "event") else name  # Those of values that came without a name.
     repeated = ", under the labels of most replicates too" if settings.n_boot else ""
     return VERDICTS[reason].format(outcome=outcome, repeated=repeated)
