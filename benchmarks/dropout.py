@@ -14,7 +14,7 @@ import longstab
 from longstab.statistics import adjusted_rand
 
 TIMES = np.arange(8)
-COLUMNS = {"id": "id", "time": "time", "y": "y"}
+COLUMNS = {"id": "id", "time": "time", "y": "y", "family": "normal"}
 JOINT = longstab.GrowthMixture(event=("end", "died"))
 WITHHELD = "not claimed"
 
@@ -43,7 +43,8 @@ def curve_error(model, apart):
 
 def two_classes(seed, n, apart):
     frame, group = panel(seed, n, apart=apart)
-    plain, joint = (longstab.fit(frame, k=2, clusterer=each, rng=seed, **COLUMNS) for each in ("growth", JOINT))
+    options = {"k": 2, "representation": "ols", "rng": seed, **COLUMNS}
+    plain, joint = (longstab.fit(frame, clusterer=each, **options) for each in ("growth", JOINT))
     errors = [curve_error(each, apart) for each in (plain, joint)]
     aris = [float(adjusted_rand(each["labels"].values[None], group)[0]) for each in (plain, joint)]
     return {
@@ -62,7 +63,8 @@ def one_class(seed, n, link):
     frame, _ = panel(seed, n, link=link)
     options = {"clusterer": JOINT, "rng": seed, **COLUMNS}
     choice = longstab.select_k(frame, k=3, representations="ols", n_boot=1, n_lrt=0, n_panels=0, n_jobs=1, **options)
-    k, model = int(choice["best_k"].sel(criterion="bic").item()), longstab.fit(frame, k=2, **options)
+    k = int(choice["best_k"].sel(criterion="bic").item())
+    model = longstab.fit(frame, k=2, representation="ols", **options)
     said = "".join(line for line in choice.longstab.summary().splitlines() if line.startswith(f"At k = {k}:"))
     return {
         "BIC chooses classes": k > 1,

@@ -43,6 +43,7 @@ def _coarse_parameters(parameters: Parameters, fitted: Encoding, shared: Encodin
         stretch = shared.regressors.bases[0].scale.duration / fitted.regressors.bases[0].scale.duration
         changed["serial"] = parameters["serial"] + [0, np.log(stretch)]
     if "noise_waves_0" in parameters and fitted.regressors and shared.regressors:  # Its curve spans the follow-up.
+        changed["noise_design"] = 0 * parameters["noise_design"]  # It would tell the first and the last time.
         changed["noise_ratio"] = ratios = parameters["noise_ratio"].copy()
         before, after = (variance_curves(parameters, each) for each in (fitted.regressors, shared.regressors))
         for (old, own), (new, _) in zip(before, after, strict=True):

@@ -119,7 +119,8 @@ def test_the_command_line_predicts_with_or_without_the_event(tmp_path, capsys):
 def test_it_combines_with_covariates_of_the_trajectory():
     """A shift of the outcome that a covariate takes up changes neither the likelihood nor the test."""
     clusterer = longstab.GrowthMixture(event=("end", "died"), membership="sex", by_class="trt")
-    model, shifted = (fit(each, 2, clusterer, covariates="age") for each in (PBC, PBC.eval("y = y + age / 50")))
+    options = {"covariates": "age", "family": "normal", "representation": "ols"}
+    model, shifted = (fit(each, 2, clusterer, **options) for each in (PBC, PBC.eval("y = y + age / 50")))
     np.testing.assert_allclose(shifted.log_likelihood, model.log_likelihood, atol=1e-3)
     np.testing.assert_allclose(shifted.event_statistic, model.event_statistic, rtol=1e-2)
     assert model.event_freedom == 2
