@@ -20,7 +20,6 @@ from longstab.clustering.method import Method
 from longstab.defaults import Choice, MethodSet
 from longstab.defaults.duplicates import Duplicates, shared_weights
 from longstab.engine.settings import Settings
-from longstab.families import Normal
 from longstab.mixture.standard_errors import SamplingDistribution
 from longstab.panel import Curves, Panel
 from longstab.parameters import Parameters
@@ -170,7 +169,7 @@ class Analysis:
             clusterer=Record.of(self.clusterer),
             reason=self.choice.reason,
             covariates=self.method_set.covariates,
-            families={visits.name: Record.of(visits.family) for visits in self.data if visits.family != Normal()},
+            families={visits.name: Record.of(visits.family) for visits in self.data if not visits.family.is_plain},
             family_reason=self.family_reason,
             runners_up=list(self.runners_up),
             poor_curves=list(poor_curves),

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from longstab.families import FAMILIES, Successes
+
 ROOT = Path(__file__).parents[2]
 CHECK = """
 import numpy as np
@@ -37,3 +39,10 @@ def test_the_manuals_new_family_fits_as_in_statsmodels(tmp_path):
         assert source.count(before) == 1
         (tmp_path / name).write_text(source.replace(before, "".join(line[1:] for line in lines)), encoding="utf-8")
     subprocess.run([sys.executable, "-c", CHECK], cwd=tmp_path, check=True)
+
+
+def test_no_code_outside_the_families_asks_which_one_it_has():
+    names = "|".join(kind.__name__ for kind in (*FAMILIES.values(), Successes))
+    asks = re.compile(rf"isinstance\([^)]*\b({names})\b|[=!]= ({names})\(|family\.(name|code|type) (==|!=|in )")
+    sources = [path for path in (ROOT / "longstab").rglob("*.py") if path.parent.name != "families"]
+    assert [path.name for path in sources if asks.search(path.read_text(encoding="utf-8"))] == []
