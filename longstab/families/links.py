@@ -19,8 +19,24 @@ from longstab.families.continuous import NormalOnLink
 BLUR = 2**0.25  # The ends of a link's range tell the extreme values' distances from its origin to within this factor.
 
 
+@dataclass(frozen=True, kw_only=True)
+class FittedLink(NormalOnLink, named=False):
+    """What skewed and bounded outcomes share: a link, and perhaps a pile of values at either end."""
+
+    has_link = True
+    floor: float | None = None
+    ceiling: float | None = None
+
+    @property
+    def piles(self) -> tuple[float | None, float | None]:
+        return self.floor, self.ceiling
+
+    def uncensored(self) -> Family:
+        return replace(self, floor=None, ceiling=None, step=0.0)
+
+
 @dataclass(frozen=True)
-class Skewed(NormalOnLink):
+class Skewed(FittedLink):
     """Normal noise after a power or the logarithm of the distance from an origin (Box and Cox 1964).
 
     The origin lies below all values for a long upper tail, and above them for a long lower one. Below `low` and above
@@ -28,14 +44,11 @@ class Skewed(NormalOnLink):
     """
 
     name = "skewed"
-    has_link = True
     n_learnt = 1
     origin: float
     power: float
     low: float
     high: float
-    floor: float | None = None
-    ceiling: float | None = None
     statistic: str = field(default="median", kw_only=True)  # type: ignore[misc]  # Older results hold mean curves.
 
     @classmethod
@@ -48,18 +61,11 @@ class Skewed(NormalOnLink):
         nearest = unit * BLUR ** math.floor(math.log(distances.min() / unit, BLUR))
         farthest = unit * BLUR ** math.ceil(math.log(distances.max() / unit, BLUR))
         low, high = sorted([origin + side * nearest, origin + side * farthest])
-        return cls(float(origin), float(power), float(low), float(high), floor, ceiling)
+        return cls(float(origin), float(power), float(low), float(high), floor=floor, ceiling=ceiling)
 
     @classmethod
     def example(cls, curves: Floats, middle: float, noise: float) -> tuple[Family, Floats, list[float]]:
         return cls(origin=0, power=0, low=1e-100, high=1e100), curves, [math.log(noise)]
-
-    @property
-    def piles(self) -> tuple[float | None, float | None]:
-        return self.floor, self.ceiling
-
-    def uncensored(self) -> Family:
-        return replace(self, floor=None, ceiling=None, step=0.0)
 
     @property
     def _side(self) -> float:
@@ -95,7 +101,7 @@ class Skewed(NormalOnLink):
 
 
 @dataclass(frozen=True)
-class Bounded(NormalOnLink):
+class Bounded(FittedLink):
     """Normal noise after the logit of a value's place between two bounds, which lie beyond all values.
 
     Within `margin` of a bound, as a share of the range, the link goes on in a straight line, so that it takes any new
@@ -103,13 +109,10 @@ class Bounded(NormalOnLink):
     """
 
     name = "bounded"
-    has_link = True
     statistic = "median"
     n_learnt = 2
     lower: float
     upper: float
-    floor: float | None = None
-    ceiling: float | None = None
     margin: float = 1e-9
 
     @classmethod
@@ -118,18 +121,12 @@ class Bounded(NormalOnLink):
     ) -> Self:
         """The link between these bounds, with a margin well clear of the values."""
         nearest = min(y.min() - lower, upper - y.max()) / (upper - lower)
-        return cls(float(lower), float(upper), floor, ceiling, 2.0 ** math.floor(math.log2(nearest / 2)))
+        margin = 2.0 ** math.floor(math.log2(nearest / 2))
+        return cls(float(lower), float(upper), margin, floor=floor, ceiling=ceiling)
 
     @classmethod
     def example(cls, curves: Floats, middle: float, noise: float) -> tuple[Family, Floats, list[float]]:
         return cls(0.0, 1.0), 2 * (curves - middle), [math.log(2 * noise)]
-
-    @property
-    def piles(self) -> tuple[float | None, float | None]:
-        return self.floor, self.ceiling
-
-    def uncensored(self) -> Family:
-        return replace(self, floor=None, ceiling=None, step=0.0)
 
     @property
     def bounds(self) -> tuple[float, float]:
