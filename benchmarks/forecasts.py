@@ -49,7 +49,7 @@ def cohort(family, n, rng):
     """Two classes that differ in slope, with two competing events whose hazards follow the class and `x`."""
     group, x = rng.random((n, 1)) < 0.4, rng.normal(size=(n, 1))
     eta = rng.normal(size=(n, 1)) + rng.normal(0.7 * (group - 0.4), 0.15) * (TIMES - 2)
-    ends = np.hstack([rng.weibull(1.5, (n, 1)) * 14 * np.exp(-group - x / 3), rng.exponential(25, (n, 1))])
+    ends = np.hstack([rng.weibull(1.5, (n, 1)) * 14 * np.exp(-x / 3 - group), rng.exponential(25, (n, 1))])
     columns = {"id": np.arange(n)[:, None], "time": TIMES, "y": DRAWS[family](eta, rng), "x": x}
     columns |= {
         "z": rng.normal(size=(n, 1)) + rng.normal(group * TIMES / 4, 1),

@@ -44,7 +44,7 @@ def cohort(rng, n=300, share=0.4, times=range(6), apart=4, tilt=0.0, bend=0.0):
     return pd.DataFrame({"id": np.arange(n).repeat(len(times)), "time": np.tile(times, n), "y": y.ravel()})
 
 
-def main(n_pairs=200):
+def main(n_pairs):
     for number, (name, (both, second)) in enumerate(DESIGNS.items()):
         rows = []
         for seed in range(n_pairs):
@@ -60,5 +60,19 @@ def main(n_pairs=200):
         print(f"{name}: {'; '.join(cells)}", flush=True)
 
 
+def halves(n_pairs):
+    """Random halves of a real cohort are one population, but no model of it is right."""
+    visits = longstab.datasets.pbcseq().rename(columns={"years": "time"})
+    for outcome in "log_bili", "albumin":
+        rejected = []
+        for seed in range(n_pairs):
+            first = visits.id.isin(np.random.default_rng(seed).permutation(visits.id.unique())[::2])
+            model = longstab.fit(visits[first], **CALL | {"y": outcome}, rng=seed)
+            rejected.append(longstab.replicate(model, visits[~first], rng=seed).p_value <= 0.05)
+        print(f"halves of pbcseq, {outcome}: rejects {100 * np.mean(rejected):.1f} % of {n_pairs}")
+
+
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    n_pairs = int(sys.argv[1]) if sys.argv[1:] else 200
+    main(n_pairs)
+    halves(n_pairs // 2)

@@ -13,7 +13,7 @@ from scipy.special import expit, logit, ndtri, softmax
 
 from longstab._checks import check_level, check_names
 from longstab._typing import Floats, Ints
-from longstab.api.prediction import READING, check_new, read_new
+from longstab.api.prediction import READING, checked, read_new
 from longstab.api.residuals import visit_filter
 from longstab.api.stored import FittedModels
 from longstab.clustering.base import View
@@ -49,13 +49,16 @@ def _rows(panel: Panel) -> pd.DataFrame:
     return rows[~rows.index.duplicated()]
 
 
-def _with_blank_rows(stored: FittedModels, new_data: object, new: Panel, use_event: bool, columns: Any) -> Panel:
+def _with_blank_rows(
+    stored: FittedModels, new_data: object, new: Panel, use_event: bool, columns: dict[str, Any]
+) -> Panel:
     """The subjects with their rows that hold no value yet, which only a long frame has."""
     if not isinstance(new_data, pd.DataFrame) or new.schema.layout != "long":
         return new
     names = as_names(columns.get("y") or list(new.schema.y))
     filled = new_data.copy()
-    filled[list(names)] = 0.0
+    for name in names:
+        filled[name] = 0.0
     return read_new([stored], filled, use_event, **columns | {"na_values": [], "allow_repeats": True})
 
 
@@ -117,7 +120,7 @@ def forecast(
     check_level(level)
     stored = FittedModels(ds)
     new = read_new([stored], new_data, use_event, **columns)
-    check_new([stored], new, check)
+    new = checked([stored], new, check)
     known = filter_of(stored, representation, new, "forecast").observe_all()
     needs_blanks = times is None or new.schema.covariates
     with_blanks = _with_blank_rows(stored, new_data, new, use_event, columns) if needs_blanks else new
@@ -164,7 +167,7 @@ def risk(
             f"landmark must be a time from 0 on, and horizon one above 0, not {landmark!r} and {horizon!r}."
         )
     new = read_new([stored], new_data, min_visits=1, **columns).between(-np.inf, landmark)
-    check_new([stored], new, check)
+    new = checked([stored], new, check)
     data = visits_of(new, None, stored.families)
     view = method.input.view(fitted, data)
 

@@ -21,7 +21,9 @@ from longstab.api.stored import FittedModels
 from longstab.clustering import Clusterer, Mixture
 from longstab.defaults import MethodSet
 from longstab.engine.runner import with_noise
+from longstab.families import Family
 from longstab.panel import Panel, Schema, make_panel
+from longstab.panel.model import Curves
 from longstab.parameters import n_fits
 from longstab.representations import Data, visits_of
 from longstab.resampling.parallel import map_tasks
@@ -80,14 +82,23 @@ def read_new(members: Sequence[FittedModels], new_data: object, use_event: bool 
     return make_panel(new_data, like=schema if use_event else without_event(schema, clusterers), **columns)
 
 
-def check_new(members: Sequence[FittedModels], new: Panel, check: bool) -> None:
-    """Refuse values that a family cannot give, and if `check` a batch that the models plainly do not describe."""
+def _on_known_grades(curves: Curves, family: Family) -> Curves:
+    """The fitted sample may lack a rare grade, so a whole number counts as the nearest grade that it has."""
+    if family.levels is None or family.is_binary or np.any(family.levels % 1):
+        return curves
+    return replace(curves, y=np.where(curves.y % 1, curves.y, family.nearest(curves.y)))
+
+
+def checked(members: Sequence[FittedModels], new: Panel, check: bool) -> Panel:
+    """The panel as the models can take it. With `check`, a batch that they plainly do not describe is refused."""
     if check:
         data, known = visits_of(new), scopes(members[0])
         refuse_mismatches(list(dict.fromkeys(each for stored in members for each in mismatches(stored, data, known))))
     for stored in members:
+        new = replace(new, outcomes=tuple(map(_on_known_grades, new.outcomes, stored.families)))
         for family, curves, name in zip(stored.families, new.outcomes, new.schema.y, strict=True):
             family.at_rows(curves).check(curves.y, name)
+    return new
 
 
 def predict(
@@ -108,17 +119,21 @@ def predict(
     members = list(FittedModels.each(whole := results.with_fits(ds), representations, clusterer).values())
     first, new = members[0], read_new(members, new_data, use_event, **columns)
     with blaming_the_file():
-        check_new(members, new, check)
+        usable = checked(members, new, check)
     # Threads pay only where fits have to be repeated, or subjects are many.
     jobs = 1 if all(stored.keeps_all for stored in members) and new.n_subjects < 1000 else n_jobs
     tasks = product(range(len(members)), first.names)
-    parts = list(map_tasks(partial(_assigned, members, visits_of(new)), tasks, jobs, progress))
+    parts = list(map_tasks(partial(_assigned, members, visits_of(usable)), tasks, jobs, progress))
     grid = whole["reference_status"].shape
-    arrays = {name: np.reshape([part[name] for part in parts], grid + own.shape) for name, own in parts[0].items()} | {
+    arrays: dict[str, Any] = {
+        name: np.reshape([part[name] for part in parts], grid + own.shape) for name, own in parts[0].items()
+    } | {
         **panel_arrays(new),
         **{name: whole[name].values for name in ("grid_time", "class_curve", "class_share")},
         "event_used": use_event if any(stored.clusterer.event_columns for stored in members) else None,
     }
+    for given, taken in zip(new.outcomes, usable.outcomes, strict=True):
+        arrays["fits_no_class"][..., given.subject[given.y != taken.y]] = True
     coordinates = {
         **{factor: whole[factor].values for factor in whole["reference_status"].dims},
         "subject": plain_index(new.ids),

@@ -15,7 +15,7 @@ from scipy.special import chdtrc, fdtrc
 from longstab import results
 from longstab._checks import check_names
 from longstab._typing import Bools, Floats, Ints, Seed
-from longstab.api.prediction import READING, check_new, read_new
+from longstab.api.prediction import READING, checked, read_new
 from longstab.api.scope import mismatches, scopes
 from longstab.api.stored import FittedModels
 from longstab.clustering import Mixture
@@ -325,7 +325,8 @@ def replicate(
     stored, seed = FittedModels(ds), entropy_of(rng)
     generator, has_data = np.random.default_rng(seed), "observed_value" in ds
     whole = read_new([stored], other, bool(stored.clusterer.event_columns), **columns)
-    check_new([stored], whole, check=False)
+    unlike = "; ".join(mismatches(stored, visits_of(whole), scopes(stored)))
+    whole = checked([stored], whole, check=False)
 
     # A line through a slight curve depends on its window, so both cohorts are cut to the times that they share.
     known, times = stored.ds["grid_time"].values, np.concatenate([each.time for each in whole.outcomes])
@@ -378,7 +379,6 @@ def replicate(
         "outcome": list(whole.schema.y),
         "subject": plain_index(panel.ids),
     }
-    unlike = "; ".join(mismatches(stored, visits_of(whole), scopes(stored)))
     settings = recorded.as_json(replace(stored.settings.of_representations([name]), rng=seed))
     found = Replication.write(variables, coordinates, settings, results.read(ds).fingerprint, mismatch=unlike)
     return named_like(found, ds)

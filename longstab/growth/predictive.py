@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from longstab._typing import Floats, Ints
+from longstab._typing import Bools, Floats, Ints
 from longstab.families import Family
 from longstab.panel.model import Curves
 from longstab.representations import Regression
@@ -238,7 +238,7 @@ class Filter:
         # The filter sums up early visits before it has seen the later ones, and errs if those contradict them.
         proposal, todo = self.covariance, np.ones(self.n_subjects, bool)
         for _ in range(MOST_REFINEMENTS):
-            log_weight, mean, covariance = self._integrated(proposal)
+            log_weight, mean, covariance = self._integrated(proposal, todo)
             shift = mean - self.mean
             has_moved = np.any(shift**2 > SETTLED**2 * np.einsum("csii->csi", covariance), axis=2)
             self.log_weight[:, todo], self.mean[:, todo] = log_weight[:, todo], mean[:, todo]
@@ -249,16 +249,18 @@ class Filter:
             proposal = self.covariance + shift[..., None] * shift[..., None, :]
         return self
 
-    def _integrated(self, proposal: Floats) -> tuple[Floats, Floats, Floats]:
-        """The log weights, mean and covariance from all visits at once, by a Gauss-Hermite rule of this covariance."""
+    def _integrated(self, proposal: Floats, wanted: Bools) -> tuple[Floats, Floats, Floats]:
+        """The `wanted` subjects' log weights, mean and covariance, by a Gauss-Hermite rule of this covariance."""
         q = self.mean.shape[2]
-        nodes, weights = (np.array(list(product(each, repeat=q))) for each in np.polynomial.hermite_e.hermegauss(7))
+        nodes, weights = (np.array(list(product(each, repeat=q))) for each in np.polynomial.hermite_e.hermegauss(5))
         root = np.linalg.cholesky(proposal + 1e-12 * np.eye(q))
         latent = self.mean + np.einsum("csij,nj->ncsi", root, nodes)
         terms = np.sum(np.log(weights / np.sqrt(2 * np.pi)) + nodes**2 / 2, axis=1)[:, None, None]
         terms = terms + np.linalg.slogdet(root).logabsdet - np.sum(latent**2, axis=3) / 2
-        for j, rows, subjects in self.model.steps():
-            outcome = self.model.outcomes[j]
+        for j, every_row, everyone in self.model.steps():
+            outcome, rows, subjects = self.model.outcomes[j], every_row[wanted[everyone]], everyone[wanted[everyone]]
+            if not len(rows):
+                continue
             eta = outcome.mean[:, rows] + np.einsum("ncri,cri->ncr", latent[:, :, subjects], outcome.loading[:, rows])
             family = family_at(outcome.family, outcome.curves, rows)
             log_density = family.log_density(outcome.curves.y[rows], eta, outcome.extras[..., rows])

@@ -9,7 +9,7 @@ import xarray as xr
 from matplotlib.patches import Patch
 
 from longstab.api.forecasting import filter_of, forecast
-from longstab.api.prediction import read_new
+from longstab.api.prediction import checked, read_new
 from longstab.api.stored import FittedModels
 from longstab.panel.times import scaled_times
 from longstab.plotting.canvas import Canvas, across, chosen
@@ -59,7 +59,7 @@ def plot_forecast(
     new, settings = read_new([stored], new_data, use_event, **columns), stored.settings
     if new.n_subjects != 1:
         raise ValueError(f"plot_forecast shows one subject, and these data hold {new.n_subjects:,}. Select its rows.")
-    known = filter_of(stored, representation, new, "plot_forecast").observe_all()
+    known = filter_of(stored, representation, checked([stored], new, check=False), "plot_forecast").observe_all()
     grid, curves = stored.ds["grid_time"].values, stored.ds["class_curve"].values[stored.names.index(representation)]
     if times is None and new.unused_rows.get("missing outcome", 0) == 0:
         times = known.time[0] + np.linspace(0, np.ptp(grid) / 3, 25)

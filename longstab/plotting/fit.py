@@ -40,7 +40,8 @@ def _over_time(level: Axes, spread: Axes, found: Residuals) -> None:
         level.errorbar(at, mean, 1.96 * sd / np.sqrt(count), linewidth=1, elinewidth=0.6, **style)
         spread.errorbar(at, sd, 1.96 * sd / np.sqrt(2 * count), linewidth=1, elinewidth=0.6, **style)
     _target(level, -LEVEL, 0, LEVEL)
-    _target(spread, np.exp(-SPREAD), 1, np.exp(SPREAD))
+    if found.predicted is not None:
+        _target(spread, np.exp(-SPREAD), 1, np.exp(SPREAD))
     for ax, label in (level, "mean score"), (spread, "SD of the scores"):
         ax.set(xlabel=across(ax, found.visits.schema.time_label), ylabel=label)
         name_times(ax, found.visits.schema, times)
@@ -69,7 +70,8 @@ def _serial(ax: Axes, found: Residuals) -> None:
                 lags.append(lag)
                 correlations.append(both / np.sqrt(earlier * later + 1e-100))
         ax.plot(lags, correlations, color=cluster_colour(cluster), marker=cluster_marker(cluster), markersize=3.5)
-    _target(ax, -SERIAL, 0, SERIAL)
+    if found.predicted is not None:
+        _target(ax, -SERIAL, 0, SERIAL)
     ax.set(xlabel="visits apart", ylabel="correlation of scores", xticks=range(1, MOST_LAG + 1))
 
 

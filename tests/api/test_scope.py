@@ -79,3 +79,11 @@ def test_the_command_line_refuses_and_goes_on(model, tmp_path, capsys):
     assert "--no-check" in capsys.readouterr().err
     assert not main([*command, "--no-check"])
     assert pd.read_csv(tmp_path / "out.csv").fits_no_class.all()
+
+
+def test_a_grade_that_the_fitted_data_lack_counts_as_the_nearest_and_is_flagged():
+    options = CALL | {"y": "stage", "family": "ordinal", "clusterer": "group_based"}
+    graded, new = longstab.fit(OLD.assign(stage=OLD.stage.clip(upper=3)), **options), NEW[NEW.id < 30]
+    found, expected = (graded.longstab.predict(each) for each in (new, new.assign(stage=new.stage.clip(upper=3))))
+    np.testing.assert_array_equal(found.model_posterior, expected.model_posterior)
+    assert found.fits_no_class[new.groupby("id").stage.max().values == 4].all()

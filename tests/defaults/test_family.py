@@ -136,8 +136,8 @@ def test_what_does_not_combine_is_refused_by_name(name, options, message):
 def test_new_subjects_must_have_values_that_the_family_can_give():
     frame = panel(OUTCOMES["ordinal"], 60)
     model = longstab.fit(frame, **COLUMNS, k=1, clusterer="group_based")
-    with pytest.raises(ValueError, match=r"cannot give the values 4"):
-        model.longstab.predict(frame.eval("y = y + 1"))
+    with pytest.raises(ValueError, match=r"cannot give the values 0.5"):
+        model.longstab.predict(frame.eval("y = y + 0.5"))
 
 
 @pytest.mark.parametrize("side", [1, -1])
