@@ -47,9 +47,13 @@ class Estimates:
         0  Intercept    251.41  6.63
         1       time     10.47  1.50
         """
-        from longstab.results.kinds import PredictorsResult, read
+        from longstab.results.kinds import ContinuumResult, PredictorsResult, read
         from longstab.results.names import named_columns
 
+        if isinstance(result := read(self._ds), ContinuumResult):
+            from longstab.api import continuum
+
+            return continuum.parameters(result)
         if isinstance(read(self._ds), PredictorsResult):
             from longstab.auxiliary.predictors import parameters as log_odds
 
@@ -89,7 +93,7 @@ class Estimates:
         pandas.DataFrame
             With ``cluster``, ``time``, ``estimate``, ``low`` and ``high``; ``outcome`` if there are several, and
             ``replicate_sd`` with replicates. A curve is NaN beyond its class's follow-up, and a method without a
-            likelihood has no band.
+            likelihood has no band. A continuum has ``percentile`` in place of ``cluster``, and no band.
 
         Examples
         --------
@@ -101,9 +105,14 @@ class Estimates:
         0        0     0     251.4  238.4  264.4
         1        0     9     345.6  317.7  373.5
         """
-        from longstab.api import curves
+        from longstab.api import continuum, curves
+        from longstab.results.kinds import ContinuumResult, read
         from longstab.results.names import named_columns
 
+        if isinstance(result := read(self._ds), ContinuumResult):
+            if covariates or statistic:
+                raise ValueError("A continuum keeps only its default curves. Leave out covariates= and statistic=.")
+            return continuum.curves(result, times)
         ds, name, own = self._focus(representation, own)
         return named_columns(curves(ds, times, name, level, covariates, statistic, **own), ds)
 

@@ -248,6 +248,12 @@ class Figures:
 
         return plot_subject(self._ds, subject, other, representations, outcome, ax)
 
+    def plot_continuum(self, *, outcome: Any = None, ax: Any = None) -> Any:
+        """On a result of ``fit(k="continuum")``: the curves at three percentiles, and the subjects' positions."""
+        from longstab.plotting.continuum import plot_continuum
+
+        return plot_continuum(self._ds, outcome, ax)
+
     def plot_select_k(self, *, ax: Any = None) -> Any:
         """On a result of `longstab.select_k`: BIC, ICL, and stability beside the controls', over k."""
         from longstab.plotting.select_k import plot_select_k

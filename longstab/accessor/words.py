@@ -164,10 +164,14 @@ class Words:
             "flipping" (between representations) or "clusterer-dependent", or else "nearly empty cluster" or "not
             evaluated". With ``labels=`` it is "supported", "uncertain" or "contradicted". Then come the
             terms, and for each representation the reference label and its frequency over replicates, which is not a
-            posterior probability. A result of `longstab.fit` or `predict` has no status.
+            posterior probability. A result of `longstab.fit` or `predict` has no status. A continuum has positions.
         """
+        from longstab.api import continuum
         from longstab.results import subjects
+        from longstab.results.kinds import ContinuumResult, read
 
+        if isinstance(result := read(self._ds), ContinuumResult):
+            return continuum.subjects(result)
         return subjects(self._ds)
 
     def pairs(self, top: int | None = None, by: str = "total") -> pd.DataFrame:
@@ -297,7 +301,11 @@ class Words:
         """A methods paragraph: the model, the criteria for k, the checks, versions and seed. See `summary`."""
         from longstab.reporting.findings import find
         from longstab.reporting.methods import methods
+        from longstab.reporting.summaries import continuum
         from longstab.results import with_subjects
+        from longstab.results.kinds import ContinuumResult, read
 
+        if isinstance(result := read(self._ds), ContinuumResult):
+            return continuum.methods(result)
         evidence = self._evidence(controls, select_k, external, predictors, replicate)
         return methods(find(with_subjects(self._ds), evidence))

@@ -7,7 +7,9 @@ from typing import Any
 import xarray as xr
 
 from longstab import results
+from longstab._checks import check_choice
 from longstab._typing import Seed
+from longstab.api import continuum
 from longstab.engine import Options, specify
 from longstab.engine.curve_choice import simplest_that_fits
 from longstab.engine.options import Modelling, takes
@@ -17,7 +19,7 @@ CURVES = ("ols", "bspline", "fpca")  # From simple to flexible.
 
 
 @takes(Modelling)
-def fit(data: object, *, k: int, representation: object = None, rng: Seed = None, **options: Any) -> xr.Dataset:
+def fit(data: object, *, k: int | str, representation: object = None, rng: Seed = None, **options: Any) -> xr.Dataset:
     """Fit one model to all subjects, with standard errors where it has a likelihood.
 
     It is the reference fit that `longstab.stability` makes with the same options and `rng`.
@@ -28,8 +30,9 @@ def fit(data: object, *, k: int, representation: object = None, rng: Seed = None
         As for `longstab.stability`.
     allow_repeats
         As for `longstab.stability`.
-    k : int
-        The number of clusters, from 1 to 100.
+    k : int or "continuum"
+        The number of clusters, from 1 to 100. With "continuum", subjects lie along one path and form no classes. The
+        result then has ``position``, each subject's percentile along that path, and `curves` by percentile.
     representation : str or object, optional
         One of the `representations` of `longstab.stability`. By default it is the line, "ols", unless the classes
         clearly bend or their lines miss the members. Then it is "bspline", and failing that "fpca". For an array it is
@@ -69,6 +72,9 @@ def fit(data: object, *, k: int, representation: object = None, rng: Seed = None
     """
     if isinstance(representation, list | tuple | dict) and len(representation) != 1:
         raise ValueError(f"fit takes one representation, not {representation!r}. longstab.stability compares several.")
+    if isinstance(k, str):
+        check_choice("k, unless it is a number,", k, ("continuum",))
+        return continuum.fit(data, Options(representations=representation, **options), CURVES, entropy_of(rng))
     analysis = specify(data, Options(representations=representation, **options), k, least_k=1, default=CURVES)
     seed = entropy_of(rng)
     analysis, reference, poor_curves = simplest_that_fits(analysis, seed)

@@ -139,7 +139,7 @@ def add_outside(parser: ArgumentParser) -> None:
         group,
         function,
         entries(function),
-        omit=["data", "baseline", "na_values", "rng", "representation", "clusterer"],
+        omit=["data", "baseline", "na_values", "rng", "representation", "clusterer", "position"],
         special={"event": {"metavar": "COLUMN"}, "covariates": {"metavar": "FORMULA"}},
         step="external",
         ambiguous=["event", "kind", "covariates", "n_boot"],

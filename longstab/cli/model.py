@@ -12,18 +12,26 @@ import longstab
 from longstab.cli import files
 from longstab.cli.analysis import request
 from longstab.cli.console import finish, progress
+from longstab.cli.facts import facts
 from longstab.cli.output import Output
-from longstab.cli.study import Study, prepare
+from longstab.cli.study import METHODS, Study, prepare
 from longstab.plotting.canvas import offscreen
+from longstab.reporting.document import SHELL
+from longstab.reporting.summary import summary
 from longstab.results.frames import write_csv
 from longstab.results.kinds import settings_of
 
 FRAMES = "parameters.csv", "shares.csv", "curves.csv", "contrasts.csv", "grades.csv"
 FIGURE = "classes.png"
+OF_CONTINUUM = "table-continuum.csv", "continuum.png"
+NEED_CLUSTERS = "baseline", "predictors", "external", "cluster_names", "cluster_order", "figures", "supplement"
 
 
 def fit(args: Namespace) -> None:
-    output, asked = prepare(args, args.k, *FRAMES, FIGURE), request(args)
+    if args.k == "continuum":
+        _fit_continuum(args)
+        return
+    output, asked = prepare(args, args.k, *FRAMES, FIGURE, *OF_CONTINUUM), request(args)
     progress(args, f"Fitting k = {args.k} to {len(asked.frame):,} rows ...")
     model = longstab.fit(asked.frame, k=args.k, **asked.options)
     with output.staging() as folder:
@@ -34,6 +42,25 @@ def fit(args: Namespace) -> None:
         study.relate(asked.unselected)
         study.write_paper(asked.unselected)
     study.finish(output)
+
+
+def _fit_continuum(args: Namespace) -> None:
+    if option := next((name for name in NEED_CLUSTERS if getattr(args, name)), None):
+        raise ValueError(f"--{option.replace('_', '-')} is about clusters, and a continuum has none. Leave it out.")
+    output, asked = prepare(args, None, *FRAMES, FIGURE, *OF_CONTINUUM), request(args)
+    progress(args, f"Fitting a continuum to {len(asked.frame):,} rows ...")
+    model = longstab.fit(asked.frame, k="continuum", **asked.options)
+    own, (table, figure) = model.longstab, OF_CONTINUUM
+    with output.staging() as folder, offscreen():
+        own.save(folder / files.RESULT)
+        write_csv(own.subjects(), folder / files.SUBJECTS)
+        for name, frame in {"parameters.csv": own.parameters(), "curves.csv": own.curves(), table: own.table()}.items():
+            write_csv(frame, folder / name, index=False)
+        (folder / METHODS).write_text(f"{own.methods()}\n", "utf-8")
+        own.plot_continuum()[0].figure.savefig(folder / figure, dpi=200)
+    written = {each.name: output.folder / each.name for each in output.targets if (output.folder / each.name).exists()}
+    text = f"{summary(model, {}, SHELL)}\n\nWrote {', '.join(written)} in {output.folder}."
+    finish(args, text, facts(model) | {"files": written})
 
 
 def _write_frames(model: xr.Dataset, folder: Path) -> None:

@@ -34,7 +34,7 @@ def _run(parser: argparse.ArgumentParser) -> None:
 
 def _fit(parser: argparse.ArgumentParser) -> None:
     add_file(parser, first=True)
-    k = {"required": True, "type": syntax.whole(1), "help": "the number of clusters, from 1"}
+    k = {"required": True, "type": syntax.classes, "help": "the number of clusters, from 1, or continuum"}
     arguments.add_analysis(parser, longstab.fit, k)
     arguments.add_model(parser)
     arguments.add_outside(parser)

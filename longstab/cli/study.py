@@ -27,6 +27,7 @@ from longstab.results.evidence import given_evidence
 from longstab.results.frames import write_csv
 from longstab.results.partition import judged_once
 
+COMMANDS = {"stability": "run", "fit": "fit", "continuum": "fit"}  # By the kind of result that they write.
 METHODS, CHECKLIST = "methods.txt", "checklist.txt"
 TABLES = {name: f"table-{name}.csv" for name in paper.TABLES}
 # All belong to one result: a later command must not leave an earlier one's controls or tables beside its own.
@@ -41,7 +42,7 @@ OUTPUTS = (
 def _refuse_other_command(command: str, folder: Path) -> None:
     """``run`` and ``fit`` write different files, so replacing one's result would leave its others beside the new."""
     try:
-        found = {"stability": "run", "fit": "fit"}.get(read(longstab.load(folder / RESULT)).kind, command)
+        found = COMMANDS.get(read(longstab.load(folder / RESULT)).kind, command)
     except (ValueError, OSError):
         return
     if found != command:

@@ -17,6 +17,11 @@ def whole(least: int) -> Callable[[str], int]:
     return parse
 
 
+def classes(text: str) -> int | str:
+    """A number of classes, or "continuum"."""
+    return text if text == "continuum" else whole(1)(text)
+
+
 def candidates(text: str) -> list[int]:
     """3, 1-6, 1:6, 1..6 or 2,4,8. A range includes both ends."""
     found: set[int] = set()

@@ -200,6 +200,15 @@ class FitResult(WithSubjects):
     limitation = "This needs replicates, and one fit has none. Run longstab.stability with the same options."
 
 
+class ContinuumResult(OfAnalysis):
+    kind = "continuum"
+    function = "longstab.fit(k='continuum')"
+    limitation = (
+        "A continuum has no clusters. It has summary, methods, curves, table, subjects, parameters and plot_continuum, "
+        "and longstab.external takes it as position=."
+    )
+
+
 class SharedModel(WithFits):
     kind = "model"
     function = "save(data=False)"

@@ -39,6 +39,7 @@ class ExternalSettings:
     n_boot: int  # 0 for a result of `fit`.
     n_groups: int | None = None
     event: str | None = None  # With a time to an event, the name of its status. `outcome` is that of its time.
+    has_position: bool = False  # A continuum's position was among the scores.
 
     @property
     def name(self) -> str:

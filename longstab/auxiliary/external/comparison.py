@@ -26,6 +26,7 @@ from longstab.panel.codes import NaValues
 from longstab.panel.columns import as_names
 from longstab.parameters import FAILED
 from longstab.resampling.streams import entropy_of
+from longstab.results.kinds import ContinuumResult, read
 from longstab.results.options import ExternalSettings
 
 FEWEST_GROUPS = 5
@@ -45,6 +46,7 @@ def external(
     na_values: NaValues = None,
     representation: str | None = None,
     clusterer: str | None = None,
+    position: xr.Dataset | None = None,
     n_boot: int = 50,
     rng: Seed = 0,
 ) -> xr.Dataset:
@@ -80,6 +82,8 @@ def external(
     representation, clusterer : str, optional
         The partition that the summary and tables show. The default is ``ds.longstab.recommended()``. The result has
         figures for every representation of that clusterer.
+    position : xarray.Dataset, optional
+        A result of ``longstab.fit(k="continuum")`` on the same data. Its ``position`` becomes the first of the scores.
     n_boot : int
         The most replicates of `ds` whose labels are carried through. A fit has none.
     rng : int or numpy.random.Generator, optional
@@ -109,6 +113,7 @@ def external(
             "longstab.external does not take a result with survey weights, which its comparison would ignore. Fit "
             "without weights=, and add the variables that make them to covariates=."
         )
+    along = _position(position, ds)
     variables = Variables(ds, data)
     schema, k = variables.schema, ds.sizes["cluster"]
     events = None if event is None else variables.unseen(variables.read(event, "event"))
@@ -138,14 +143,15 @@ def external(
     with threadpool_limits(1):
         for m, own in enumerate(labels[:, used]):
             components = scores.components(ds["features"].values[m, used], ds["feature_curve"].values[m])
+            rivals = np.hstack([along[used], components])
             boot_loss = np.full(fitted.shape[1], np.nan)
             boot_loss[fitted[m]], boot_effect = cross_validation.relabel(carried[m][:, used])
             evidence.append(
                 Evidence(
-                    loss=cross_validation.losses(components, own),
+                    loss=cross_validation.losses(rivals, own),
                     boot_loss=boot_loss,
                     has_gap=has_gap(components, own, np.random.default_rng(seed)),
-                    labels_p_value=cross_validation.labels_add(components, own, units),
+                    labels_p_value=cross_validation.labels_add(rivals, own, units),
                 )
             )
             plain = effects.cluster_effects(target, own, k, adjust, groups)
@@ -189,6 +195,7 @@ def external(
         n_groups=None if groups is None else int(groups.max()) + 1,
         n_boot=fitted.shape[1],
         rng=seed,
+        has_position=position is not None,
     )
     words = {"verdict": verdict(reason, settings), "best_labels": str(ds["representation"].values[champion(evidence)])}
     arrays |= {"preferred": preferred, **counts, **table, "fold": fold}
@@ -197,6 +204,16 @@ def external(
         arrays["time_at_risk"][used], arrays["event"][used] = target.values, target.event
         arrays["labels"] = labels
     return assemble(ds, shown, "external", settings, MEANINGS, arrays, coordinates).assign_attrs(words)
+
+
+def _position(continuum: xr.Dataset | None, ds: xr.Dataset) -> Floats:
+    """``[subject, 1]``: the positions on a continuum, from 0 to 1. Without one, there is no column."""
+    if continuum is None:
+        return np.empty((ds.sizes["subject"], 0))
+    is_ours = ContinuumResult.of(continuum, "position=").fingerprint == read(ds).fingerprint
+    if not is_ours or not ds.indexes["subject"].isin(continuum.indexes["subject"]).all():
+        raise ValueError("position= was fitted to other data than this result. Fit the continuum to the same data.")
+    return continuum["position"].sel(subject=ds["subject"]).values[:, None] / 100
 
 
 def _replicates(ds: xr.Dataset, most: int) -> tuple[Ints, Ints, Bools]:

@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from longstab._checks import check_choice, check_count, check_level
-from longstab.api import as_fit
+from longstab.api import as_fit, continuum
 from longstab.reporting.paper import model_tables, outside_tables
 from longstab.reporting.summaries import replicate
 from longstab.results import kinds
@@ -47,13 +47,16 @@ def table(
     """See ``ds.longstab.table``."""
     result = kinds.read(ds)
     name = "replication" if name is None and isinstance(result, kinds.Replication) else name
+    if digits is not None:
+        check_count("digits", digits, 0, 15)
+    if isinstance(result, kinds.ContinuumResult) and name in (None, "continuum"):
+        frame = continuum.table(result, times)
+        return frame if digits is None else _rounded(frame, digits)
     check_choice("name", name, TABLES)
     assert name is not None
     if isinstance(result, kinds.Prediction) and name in ("classification", "baseline"):
         result, clusterer = kinds.read(as_fit(ds, representation, clusterer)), None
     check_level(level)
-    if digits is not None:
-        check_count("digits", digits, 0, 15)
     own = reported(result.ds, representation, clusterer) if isinstance(result, kinds.WithFits) else None
     source = ds if result.kind == TABLES[name] else evidence.get(str(TABLES[name]))
     if own and source is not None and own.partition.representation in np.ravel(source["representation"]):

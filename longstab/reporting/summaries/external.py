@@ -35,6 +35,8 @@ def describe(external: ExternalResult, audience: Audience) -> Iterator[Block]:
     clusters = f"the clusters of {name}" if result.sizes["representation"] > 1 else "the clusters"
     yield result.attrs["verdict"] + _whose(result, own)
     yield _who(result, options)
+    if options.has_position:
+        yield "The continuous scores include each subject's position on the continuum."
     if "overall_p_value" in own:
         how = "corrected for misclassification" if own["corrected"] else "with the labels taken as true"
         test = p_phrase(own["overall_p_value"].item())
