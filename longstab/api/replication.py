@@ -148,13 +148,13 @@ def _test_points(fits: list[CohortFit], grid: Floats) -> Ints:
     return np.linspace(N_GRID - 1, 0, min(count, MOST_POINTS)).round().astype(int)
 
 
-class Test(NamedTuple):
+class CurveTest(NamedTuple):
     statistic: float
     df: int
     p_value: float
 
     @classmethod
-    def of(cls, difference: Floats, deviations: Floats, error_df: float) -> Test:
+    def of(cls, difference: Floats, deviations: Floats, error_df: float) -> CurveTest:
         """That a difference is zero: by chi-squared, or by Hotelling's test if `error_df` is finite."""
         deviations = deviations.reshape(len(deviations), -1)
         se = np.linalg.norm(deviations, axis=0) + 1e-300
@@ -230,7 +230,7 @@ def _one_step(first: CohortFit, second: CohortFit, curves: Function) -> tuple[Fl
     return np.tensordot(left.sum(axis=0), deviations, 1), deviations
 
 
-def _comparison(fits: list[CohortFit], methods: list[Method], grid: Floats) -> tuple[Floats, Floats, Test]:
+def _comparison(fits: list[CohortFit], methods: list[Method], grid: Floats) -> tuple[Floats, Floats, CurveTest]:
     """The second cohort's curves less the first's, the `deviations` of that, and the test that it is zero.
 
     Where classes overlap, two fits may lie far apart on one flat ridge of the likelihood, each with small errors. So a
@@ -245,10 +245,10 @@ def _comparison(fits: list[CohortFit], methods: list[Method], grid: Floats) -> t
     else:  # Without its data, the first fit's error follows from the second's and from the classes' sizes.
         earlier = later * np.sqrt(second.sizes / np.maximum(first.sizes, 1))[:, None, None]
     difference, deviations = theirs(second.parameters)[0] - ours(first.parameters)[0], np.concatenate([earlier, later])
-    wald = Test.of(difference[..., points], deviations[..., points], df)
+    wald = CurveTest.of(difference[..., points], deviations[..., points], df)
     if first.trusts_errors:
         step, later = _one_step(first, second, ours)
-        score = Test.of(step[..., points], np.concatenate([earlier, later])[..., points], df)
+        score = CurveTest.of(step[..., points], np.concatenate([earlier, later])[..., points], df)
         if 0 < score.statistic < wald.statistic:
             return difference, deviations * np.sqrt(wald.statistic / score.statistic), score
     return difference, deviations, wald

@@ -100,7 +100,9 @@ def test_a_prediction_is_plotted_and_tabulated_as_its_fit_is():
     model = longstab.fit(frame, **COLUMNS, k=2, representation="ols", clusterer="growth", rng=0)
     predicted = model.longstab.predict(frame)
     for name, options in ("classification", {}), ("baseline", {"data": frame, "variables": ["x"]}):
-        pd.testing.assert_frame_equal(*(each.longstab.table(name, **options) for each in (predicted, model)))
+        ours, theirs = (each.longstab.table(name, **options) for each in (predicted, model))
+        assert all("CI" in column for column in theirs.columns.difference(ours.columns))  # Of the fitted shares.
+        pd.testing.assert_frame_equal(ours, theirs[ours.columns])
     for ours, theirs in zip(*(each.longstab.plot_classes().lines for each in (predicted, model)), strict=True):
         np.testing.assert_allclose(ours.get_ydata(), theirs.get_ydata())
 
