@@ -18,6 +18,7 @@ from longstab.cli.output import Output
 from longstab.panel import Schema
 from longstab.reporting.document import SHELL
 from longstab.reporting.summaries.predict import cautions
+from longstab.reporting.summary import summary
 from longstab.results import settings_of, with_fits
 from longstab.results.frames import posterior_columns, write_csv
 from longstab.results.observations import subject_index
@@ -69,9 +70,9 @@ def forecast(args: Namespace) -> None:
 def replicate(args: Namespace) -> None:
     output, ds, frame, reading = _inputs(args, use_event=True)
     found = longstab.replicate(ds, frame, rng=args.rng, **reading)
-    target, summary = output.write(found.longstab.save), found.longstab.summary()
+    target, text = output.write(found.longstab.save), summary(found, {}, SHELL)
     figures = {name: found[name].values.tolist() for name in ("ari", "p_value", "difference", "missing")}
-    finish(args, f"{summary}\n\nWrote {target}", {"file": target, "summary": summary, **figures})
+    finish(args, f"{text}\n\nWrote {target}", {"file": target, "summary": text, **figures})
 
 
 def _fitted_columns(schema: Schema) -> dict[str, Any]:
