@@ -25,8 +25,8 @@ from longstab.mixture.estimates import PARTS, Estimate
 from longstab.mixture.standard_errors import MAX_PARAMETERS, SamplingDistribution
 from longstab.panel.times import scaled_times
 from longstab.parameters import Parameters
-from longstab.results.kept import blaming_the_file
 from longstab.results.members import needs_model
+from longstab.results.stored_fits import blaming_the_file
 
 BOUNDARY, UNDETERMINED = "on a boundary", "not determined"
 NO_LIKELIHOOD, TOO_LARGE = "no likelihood", f"over {MAX_PARAMETERS} parameters"

@@ -29,10 +29,10 @@ from longstab.representations import Data, visits_of
 from longstab.resampling.parallel import map_tasks
 from longstab.results import recorded
 from longstab.results.fingerprints import data_fingerprint
-from longstab.results.kept import blaming_the_file
 from longstab.results.kinds import FitResult, Prediction
 from longstab.results.measures import SETTLED
 from longstab.results.observations import covariate_variables, panel_arrays, read_panel
+from longstab.results.stored_fits import blaming_the_file
 from longstab.results.values import plain_index
 from longstab.results.variables import labelled
 from longstab.statistics import label_frequency

@@ -21,7 +21,7 @@ from longstab.growth.noise import variance_curves
 from longstab.growth.traits import Terms
 from longstab.parameters import Layout, Parameters
 from longstab.representations import Data, Encoding, visits_of
-from longstab.results import kept, recorded
+from longstab.results import recorded, stored_fits
 from longstab.results.assembly import crossed, padded_coordinates
 from longstab.results.kinds import SharedModel
 from longstab.results.totals import with_totals
@@ -72,9 +72,9 @@ def _fit_arrays(stored: FittedModels, data: Data) -> dict[str, Any]:
         if "replicate" in stored.ds.dims:
             batches = (_coarse_parameters(batch, encoding, shared) for batch in stored.replicates(name))
             replicates.append(np.concatenate([Layout.of(parameters).pack(b, len(b["class_size"])) for b in batches]))
-    arrays = kept.kept_arrays(fits, np.tile(np.arange(stored.settings.k), (len(fits), 1)))
+    arrays = stored_fits.fit_arrays(fits, np.tile(np.arange(stored.settings.k), (len(fits), 1)))
     width = arrays["fit_parameters"].shape[1]
-    arrays |= kept.error_arrays([fit.parameters for fit in fits], errors, width)
+    arrays |= stored_fits.error_arrays([fit.parameters for fit in fits], errors, width)
     if replicates:
         arrays["boot_parameters"] = side_by_side(replicates, width)
     return arrays
@@ -138,7 +138,9 @@ def without_data(ds: xr.Dataset) -> xr.Dataset:
     members, data = list(FittedModels.each(whole).values()), visits_of(results.panel_of(whole))
     arrays = crossed([_fit_arrays(stored, data) for stored in members])
     # An outside method's message may quote the data.
-    model = whole.drop_vars([*kept.KEPT, *kept.ERRORS, "parameter", "axis", "first_failure"], errors="ignore")
+    model = whole.drop_vars(
+        [*stored_fits.FITS, *stored_fits.ERRORS, "parameter", "axis", "first_failure"], errors="ignore"
+    )
     model = model.drop_dims(PERSONAL, errors="ignore")
     model = model.assign(labelled(arrays)).assign_coords(padded_coordinates(arrays))
     model = model.assign(labelled({name: rough(values) for name, values in typical_sizes(whole).items()}))

@@ -32,7 +32,7 @@ from longstab.parameters import FAILED, Parameters, renumbered, take
 from longstab.representations import Representation, Transformer, as_representation, visits_of
 from longstab.representations.adjusted import encoding_of
 from longstab.resampling import streams
-from longstab.results import kept
+from longstab.results import stored_fits
 from longstab.results.slicing import fits_of
 from longstab.specs import Record, Spec
 from longstab.statistics import align
@@ -118,7 +118,7 @@ class FittedModels:
 
     def _kept(self, name: str) -> StoredFit | None:
         try:
-            return kept.read_kept(self.ds, self.names.index(name))
+            return stored_fits.read_fit(self.ds, self.names.index(name))
         except LookupError as error:
             raise ValueError(f"This result was made with {error.args[0]}. Define or import that class first.") from None
 
@@ -206,7 +206,7 @@ class FittedModels:
     def replicates(self, name: str, n_subjects: int = 1) -> Iterator[Parameters]:
         """The replicates' fits, in order, in batches that suit so many subjects."""
         m, count = self.names.index(name), self.ds.sizes.get("replicate", 0)
-        if stored := kept.read_replicates(self.ds, m, self._kept(name)):
+        if stored := stored_fits.read_replicates(self.ds, m, self._kept(name)):
             size = max(BATCH_LABELS // n_subjects // 16, 1)
             yield from (take(stored, slice(start, start + size)) for start in range(0, count, size))
             return
@@ -231,7 +231,7 @@ class FittedModels:
     def errors(self, name: str) -> SamplingDistribution | None:
         """The reference fit's sampling distribution, if it has a likelihood and not too many parameters."""
         if "error_axes" in self.ds:
-            return kept.read_errors(self.ds, self.names.index(name), self.reference(name))
+            return stored_fits.read_errors(self.ds, self.names.index(name), self.reference(name))
         if np.isnan(self.ds["n_parameters"].values[self.names.index(name)]):
             return None
         return self.analysis.errors(name, self.reference(name))

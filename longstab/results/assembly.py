@@ -16,13 +16,13 @@ from longstab.engine.records import Reference, Rival, Run, side_by_side
 from longstab.engine.settings import Settings
 from longstab.mixture.standard_errors import SamplingDistribution
 from longstab.panel import Panel
-from longstab.results import kept, recorded
-from longstab.results.event import event_arrays
+from longstab.results import recorded, stored_fits
 from longstab.results.fingerprints import data_fingerprint
 from longstab.results.kinds import FORMAT_VERSION, FitResult, StabilityResult, stamp
 from longstab.results.measures import measures
 from longstab.results.names import NAMES
 from longstab.results.observations import covariate_variables, panel_arrays
+from longstab.results.stored_fits import event_arrays
 from longstab.results.values import plain_index
 from longstab.results.variables import is_by_method, labelled
 from longstab.statistics import align, align_references
@@ -81,7 +81,7 @@ def _run_arrays(run: Run) -> dict[str, Any]:
     references = _reference_arrays(list(run.references.values()), k)
     for m, (reference, fit) in enumerate(zip(references["labels"], run.references.values(), strict=True)):
         order = np.arange(boot.labels.shape[1])[:, None], align(boot.labels[m], reference, k)
-        kept.renumber_rows(boot.parameters[m], fit.kept, order[1])
+        stored_fits.renumber_rows(boot.parameters[m], fit.kept, order[1])
         boot.class_curves[m], boot.class_shares[m] = boot.class_curves[m][order], boot.class_shares[m][order]
         if run.restarts.labels.size:
             align(run.restarts.labels[m], reference, k)
@@ -138,7 +138,7 @@ def build_fit(
     arrays["cluster_size"] = np.bincount(fit.labels, minlength=settings.k)[None]
     arrays["nearly_empty"] = nearly_empty(arrays["cluster_size"])
     if fit.kept:
-        arrays |= kept.error_arrays([fit.kept.parameters], [errors], arrays["fit_parameters"].shape[1])
+        arrays |= stored_fits.error_arrays([fit.kept.parameters], [errors], arrays["fit_parameters"].shape[1])
     variables = labelled(arrays) | covariate_variables(panel)
     coordinates = _coordinates(panel, settings) | padded_coordinates(arrays)
     ds = FitResult.write(variables, coordinates, recorded.as_json(settings), data_fingerprint(panel))
@@ -190,6 +190,6 @@ def _reference_arrays(fits: list[Reference], k: int) -> dict[str, Any]:
         "penalised": np.stack([each.penalised for each in portraits]),
         "mean_curve": np.stack([each.mean_curve for each in portraits]),
         "feature_curve": _padded([each.feature_curves for each in portraits]),
-        **kept.kept_arrays([fit.kept for fit in fits], former),
+        **stored_fits.fit_arrays([fit.kept for fit in fits], former),
         **event_arrays([fit.event for fit in fits], former),
     }

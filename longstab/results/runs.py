@@ -10,13 +10,12 @@ import xarray as xr
 from longstab.defaults.methods import FittedCurves
 from longstab.engine.records import Reference, Replicates, Rival, Run
 from longstab.panel.model import Panel
-from longstab.results.event import read_event
-from longstab.results.kept import read_kept
 from longstab.results.kinds import WithSubjects, settings_of
 from longstab.results.measures import by_method
 from longstab.results.members import one_clusterer
 from longstab.results.observations import read_panel
 from longstab.results.slicing import current, fits_of, with_fits
+from longstab.results.stored_fits import read_event, read_fit
 
 
 def _of_all_subjects(ds: xr.Dataset) -> xr.Dataset:
@@ -111,6 +110,6 @@ def _reference(ds: xr.Dataset, m: int) -> Reference:
         posterior=None if np.isnan(posterior).all() else posterior,
         log_likelihood=float(ds["log_likelihood"].values[m]),
         n_parameters=float(ds["n_parameters"].values[m]),
-        kept=read_kept(ds, m),
+        kept=read_fit(ds, m),
         event=read_event(ds, m),
     )

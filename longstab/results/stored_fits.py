@@ -17,16 +17,18 @@ from numba import TypingError
 
 from longstab._typing import Floats, Ints
 from longstab.engine.records import StoredFit, side_by_side
+from longstab.growth.event.findings import EventFindings, ScoreTest
 from longstab.mixture.standard_errors import SamplingDistribution
 from longstab.parameters import Layout, Parameters, renumbered
 from longstab.representations import Encoding
 from longstab.specs import from_record
 
-KEPT = ("fit_layout", "fit_parameters", "boot_parameters")
+FITS = ("fit_layout", "fit_parameters", "boot_parameters")
 ERRORS = ("error_axes", "error_determined", "error_freedom")
+EVENT_TEST = ("event_statistic", "event_freedom", "event_p_value")
 
 
-def kept_arrays(fits: Sequence[StoredFit | None], former: Ints) -> dict[str, Any]:
+def fit_arrays(fits: Sequence[StoredFit | None], former: Ints) -> dict[str, Any]:
     """Of the fits on all subjects, whose clusters had the numbers ``former[representation]``."""
     layouts, rows = [], []
     for fit, numbers in zip(fits, former, strict=True):
@@ -61,7 +63,7 @@ def blaming_the_file(*more: type[Exception]) -> Iterator[None]:
         raise changed(repr(error)) from error
 
 
-def read_kept(ds: xr.Dataset, m: int) -> StoredFit | None:
+def read_fit(ds: xr.Dataset, m: int) -> StoredFit | None:
     """One representation's fit on all subjects. Raises LookupError if a class of the user's own is not defined."""
     if "fit_layout" not in ds or not (text := str(ds["fit_layout"].values[m])):
         return None
@@ -117,3 +119,22 @@ def read_errors(ds: xr.Dataset, m: int, parameters: Parameters) -> SamplingDistr
     used = ~np.isnan(rows[:, 0])
     axes = {name: values for name, values in Layout.of(parameters).unpack(rows[used]).items() if values.any()}
     return SamplingDistribution(axes, ds["error_determined"].values[m, used].astype(bool), float(df))
+
+
+def event_arrays(findings: Sequence[EventFindings | None], former: Ints) -> dict[str, Floats]:
+    """A joint model's findings, for fits on all subjects whose clusters had the numbers ``former[representation]``."""
+    if not (found := [each for each in findings if each]):
+        return {}
+    return {
+        "survival_time": found[0].times,
+        "class_survival": np.stack([each.survival[old] for each, old in zip(found, former, strict=True)]),
+        "bic_gain_without_event": np.array([each.gain_without for each in found]),
+        **dict(zip(EVENT_TEST, np.transpose([each.test for each in found]), strict=True)),
+    }
+
+
+def read_event(ds: xr.Dataset, m: int) -> EventFindings | None:
+    if "class_survival" not in ds:
+        return None
+    test, gain = ScoreTest(*(ds[name].values[m] for name in EVENT_TEST)), ds["bic_gain_without_event"].values[m]
+    return EventFindings(ds["survival_time"].values, ds["class_survival"].values[m], test, gain)
