@@ -12,11 +12,12 @@ from longstab.clustering import Clusterer
 from longstab.defaults.comparison import RANDOM_LINE, SPLINE, Comparison
 from longstab.families import Family
 from longstab.growth import GrowthMixture
+from longstab.panel import Curves
 from longstab.representations import OLS, Visits
 
 N_STRETCHES = 12
 LEAST_MEMBERS = 5  # A mean of fewer says little.
-FRINGE = 0.01  # Of a class's visits.
+SOME_FOLLOWED, MOST_FOLLOWED = 0.1, 0.7  # Of a class.
 TOLERABLE = 0.15  # A misfit, in SDs of the outcome.
 
 
@@ -40,35 +41,47 @@ def _stretches(time: Floats) -> Ints:
     return codes if len(times) <= N_STRETCHES else pd.qcut(time, N_STRETCHES, labels=False, duplicates="drop")
 
 
+def _followed(curves: Curves, shares: Floats, times: Floats) -> Floats:
+    """At each time, the summed ``shares[subject]`` of those who have entered and not yet left, over the most at any."""
+    seen = curves.n_visits > 0
+    first, last = curves.time[curves.offsets[:-1][seen]], curves.time[curves.offsets[1:][seen] - 1]
+    entered = np.bincount(np.searchsorted(times, first, "right").clip(1) - 1, shares[seen], len(times))
+    leaving = np.bincount(np.searchsorted(times, last).clip(max=len(times) - 1), shares[seen], len(times))
+    present = np.cumsum(entered) - np.cumsum(leaving) + leaving
+    return present / max(present.max(), 1e-300)
+
+
+def _largest_mean(values: Floats, weights: Floats, cells: Ints) -> float:
+    """In size and over the cells, less two standard errors."""
+    sizes, sums, squares = (np.bincount(cells, weights * values**power) for power in range(3))
+    sizes, sums, squares = (each[sizes >= LEAST_MEMBERS] for each in (sizes, sums, squares))
+    means = sums / sizes
+    errors = np.sqrt(np.maximum(squares / sizes - means**2, 0) / sizes)
+    return float(np.max(np.abs(means) - 2 * errors, initial=0))
+
+
 def misfit(visits: Visits, grid: Floats, class_curves: Floats, membership: Floats) -> float:
     """The farthest that the ``class_curves[cluster, grid]`` of one outcome stray from their members, in SDs of it.
 
-    The members, weighted by ``membership[subject, cluster]``, are averaged over each stretch of time, and two standard
-    errors are allowed. Each subject's own level is taken off, so that it matters little who drops out. A curve that
-    passes beyond all values while its class is followed strays by that much.
+    The members, weighted by ``membership[subject, cluster]``, are averaged over each stretch of time, once each one's
+    own level is taken off. Dropout rightly parts a curve from those who are left, so a time counts only while most of
+    the class is followed. A curve that passes beyond all values strays by that much.
     """
-    family, curves = visits.family, visits.curves
+    family, curves, subject = visits.family, visits.curves, visits.curves.subject
     values = curves.y / family.at_risk(curves)
-    fitted = visits.weights[curves.subject] > 0
-    low, high = values[fitted].min(), values[fitted].max()
-    scale = family.working if family.statistic == "median" else np.asarray  # Medians are means on the link's scale.
+    fitted = values[visits.fitted[subject]]
+    on_scale = family.working if family.statistic == "median" else np.asarray  # Medians are means on the link's scale.
     stretch, worst = _stretches(curves.time), 0.0
-    for curve, shares in zip(class_curves, membership.T, strict=True):
+    for curve, shares in zip(class_curves, membership.T * visits.fitted, strict=True):
         if not (known := np.isfinite(curve)).any():
             continue
-        at_visits = np.interp(curves.time, grid[known], curve[known])
-        gaps = scale(values) - scale(at_visits)
-        gaps = (gaps - visits.subject_means(gaps[None])[0]) / scale(values[fitted]).std()
-        weights = (shares * (visits.weights > 0))[curves.subject]
-        sizes, sums, squares = (np.bincount(stretch, weights * gaps**power) for power in range(3))
-        sizes, sums, squares = (each[sizes >= LEAST_MEMBERS] for each in (sizes, sums, squares))
-        means = sums / sizes
-        errors = np.sqrt(np.maximum(squares / sizes - means**2, 0) / sizes)
-        # The class is followed from its first to its last visit, but for the outermost few.
-        ends = np.quantile(curves.time, [FRINGE, 1 - FRINGE], weights=weights + 1e-300, method="inverted_cdf")
-        followed = curve[known & (ends[0] <= grid) & (grid <= ends[1])]
-        beyond = np.maximum(low - followed, followed - high).max(initial=0) / values[fitted].std()
-        worst = max(worst, beyond, np.max(np.abs(means) - 2 * errors, initial=0))
+        followed = _followed(curves, shares, grid)
+        beyond = np.maximum(fitted.min() - curve, curve - fitted.max())[known & (followed > SOME_FOLLOWED)]
+        gaps = on_scale(values) - on_scale(np.interp(curves.time, grid[known], curve[known]))
+        counts = np.interp(curves.time, grid, followed) > MOST_FOLLOWED
+        levels = np.bincount(subject, counts * gaps) / np.maximum(np.bincount(subject, counts), 1)
+        missed = _largest_mean(gaps - levels[subject], counts * shares[subject], stretch)
+        worst = max(worst, beyond.max(initial=0) / (fitted.std() or 1), missed / (on_scale(fitted).std() or 1))
     return float(worst)
 
 

@@ -29,7 +29,7 @@ def joint():
 def test_one_class_gives_lme4s_conditional_means():
     """coef(lmer(Reaction ~ Days + (Days | Subject), sleepstudy, REML = FALSE)), for subjects 308 and 309."""
     one = longstab.fit(SLEEP, id="subject", time="days", y="reaction", k=1, clusterer="growth", **LINES)
-    expected = np.array([[254.2209, 19.54279], [211.3572, 1.823161]]) @ [[1, 1], [0, 12]]
+    expected = np.array([[254.22089, 19.542793], [211.35725, 1.823134]]) @ [[1, 1], [0, 12]]
     np.testing.assert_allclose(one.longstab.forecast(SLEEP, [0, 12]).estimate[:4], expected.ravel(), atol=0.02)
 
 
