@@ -32,6 +32,7 @@ model.longstab.summary()
 # %% [markdown]
 # The classes order the patients by severity on all three markers. The summary does not claim that they are distinct
 # types: within a class, the risk still follows a patient's own markers. A paper should present them as a description.
+# No patient of the mild class had a transplant, so that hazard has no estimate, which is the summary's first caution.
 
 # %% tags=["hide-cell"]
 at_one_year = model.longstab.curves([1]).groupby("outcome")["estimate"]
@@ -39,6 +40,7 @@ assert at_one_year.get_group("log_bili").is_monotonic_increasing
 assert at_one_year.get_group("albumin").is_monotonic_decreasing
 assert at_one_year.get_group("protime").is_monotonic_increasing
 assert model.event_p_value < 0.05
+assert not visits.query("status == 1")["id"].isin(model.subject[model.labels == 0].values).any()
 
 # %% [markdown]
 # ## Figures
@@ -50,8 +52,8 @@ axes = model.longstab.plot_classes()
 axes = model.longstab.plot_survival()
 
 # %% [markdown]
-# The model's curves are for a patient of average age, and the steps for the patients as they are. Transplants went to
-# the young, so the steps for `status = 1` lie above the curve. The summary's line on the fit points to this figure:
+# The solid curves are for a patient of average age. Transplants went to the young, so it is the dashed curves, averaged
+# over each class's patients, that should follow the observed steps. The summary's line on the fit points to this:
 
 # %%
 axes = model.longstab.plot_fit()

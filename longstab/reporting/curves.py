@@ -148,7 +148,7 @@ def cluster_tables(found: Findings) -> Iterator[Table]:
     yield Table(columns)
     if len(found.curves) > 1:
         columns = {
-            "outcome": [curves.outcome for curves in found.curves],
+            "outcome": [curves.outcome + " (median)" * curves.is_median for curves in found.curves],
             f"over {_time_label(schema)}": [_span(curves, schema) for curves in found.curves],
         }
         for c, name in enumerate(clusters.in_prose):

@@ -34,6 +34,7 @@ class OutcomeCurves(NamedTuple):
 
     outcome: str
     what: str  # Such as "the fitted mean of weight".
+    is_median: bool
     times: Floats
     curves: Floats  # cluster, time: NaN beyond a small cluster's follow-up
     scatter: Floats  # cluster: the SD of its values around its curve, or NaN where that is no measure of noise
@@ -140,11 +141,13 @@ def _of_outcome(fit: xr.Dataset, settings: Settings, j: int) -> OutcomeCurves | 
     family = settings.fitted_families[j]
     what = f"the {'adjusted' if settings.covariates else 'fitted'} {family.quantity(outcome)}"
     what = f"the {family.quantity(outcome)}" if family.is_binary and family.bounds == (0, 1) else what
+    is_median = family.statistic == "median"
     scatter, seen = np.full(len(sizes), np.nan), (np.nan, np.nan)
     if "observation" in fit.dims:
         visits = _visits(fit, j)
         if shaped or np.isnan(curves).all():
             curves, what = _observed_curves(visits, grid, len(sizes)), f"the observed mean of {outcome}"
+            is_median = False
         elif not family.per:
             seen = visits["value"].min(), visits["value"].max()
         followed = _followed(visits, len(sizes))
@@ -161,7 +164,9 @@ def _of_outcome(fit: xr.Dataset, settings: Settings, j: int) -> OutcomeCurves | 
         slack = FOLLOWED * (end - start)
         curves[(times < followed[:, :1] - slack) | (times > followed[:, 1:] + slack)] = np.nan
     finest = 1e-3 if family.levels is None else 1.0  # States and grades have one scale for all.
-    return None if np.isnan(curves).all() else OutcomeCurves(outcome, what, times, curves, scatter, seen, finest)
+    if np.isnan(curves).all():
+        return None
+    return OutcomeCurves(outcome, what, is_median, times, curves, scatter, seen, finest)
 
 
 def _visits(fit: xr.Dataset, j: int) -> pd.DataFrame:
