@@ -115,7 +115,8 @@ def decide_outcomes(
     _refuse_conflicts(families, model, specs, adds_noise)
 
     reasons = [each.reason for each in found if each.reason]
-    runners_up = [each.runner_up.describe() for each in found if each.runner_up]
+    whose = [f"{visits.name} as " if len(data) > 1 else "" for visits in data]
+    runners_up = [name + each.runner_up.describe() for name, each in zip(whose, found, strict=True) if each.runner_up]
     is_plain = all(each.is_plain for each in families)
     if isinstance(model, GrowthMixture) and models_values:
         keeps_noise = adds_noise or all(name == "normal" for name in asked)

@@ -53,7 +53,7 @@ def test_it_opens_whole_is_summarised_and_is_saved_again(name, path):
     again = saved_again(ds, path)
     xr.testing.assert_identical(again, ds)
     assert again.longstab.summary() == ds.longstab.summary()
-    assert all(each in ds.longstab.summary() for each in np.ravel(raw.get("representation", [])))
+    assert all(each in ds.longstab.summary(details=True) for each in np.ravel(raw.get("representation", [])))
 
 
 @pytest.mark.parametrize("name", PREDICTIONS)
