@@ -121,10 +121,10 @@ errors = pd.DataFrame({t: {name: run[f"mean_{t}_variance_se"].item() for name, r
 terms.map("{:.3f}".format) + errors.map(" ± {:.3f}".format)
 
 # %% [markdown]
-# The ± is the Monte Carlo standard error. In every panel the sample matters most, and the clusterer comes next, well
+# The ± is the Monte Carlo standard error. In every panel the sample and the clusterer matter most, well
 # ahead of the representation. So if you can afford one check beyond the bootstrap, try another clusterer.
 
 # %% tags=["hide-cell"]
-assert (terms.idxmax(axis=1) == "sampling").all()
-assert (terms.drop(columns="sampling").idxmax(axis=1) == "clusterer").all()
+assert (terms[["sampling", "clusterer"]].min(axis=1) > terms.interaction).all()
+assert (terms.sampling > 2 * terms.representation).all()
 assert (terms.clusterer > 2 * terms.representation).all()

@@ -220,7 +220,8 @@ class Estimates:
         >>> import longstab
         >>> visits = longstab.datasets.pbcseq().eval("died = status == 2")
         >>> joint = longstab.GrowthMixture(event=("futime", "died"))
-        >>> model = longstab.fit(visits, id="id", time="years", y="log_bili", k=2, clusterer=joint, rng=0)
+        >>> lines = {"representation": "ols", "clusterer": joint, "family": "normal"}
+        >>> model = longstab.fit(visits, id="id", time="years", y="log_bili", k=2, **lines, rng=0)
         >>> model.longstab.survival([1826]).round(2)
            cluster  time  estimate   low  high
         0        0  1826      0.97  0.93  0.99

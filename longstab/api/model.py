@@ -62,7 +62,8 @@ def fit(data: object, *, k: int | str, representation: object = None, rng: Seed 
     --------
     >>> import longstab
     >>> visits = longstab.datasets.pbcseq()
-    >>> model = longstab.fit(visits, id="id", time="years", y="log_bili", k=2, clusterer="growth", rng=0)
+    >>> lines = {"representation": "ols", "clusterer": "growth", "family": "normal"}
+    >>> model = longstab.fit(visits, id="id", time="years", y="log_bili", k=2, **lines, rng=0)
     >>> round(model.log_likelihood.item(), 2), model.n_parameters.item()
     (-1498.35, 9.0)
     >>> model.longstab.parameters().query("term == 'time'")[["cluster", "estimate", "se"]].round(3)

@@ -56,7 +56,6 @@ class GrowthMixture(Mixture):
         Whether they share the residual variance. With "subject", each subject has its own, from one log-normal
         distribution for all classes. With "time", each time has its own, as in Mplus; where times are ragged, its
         logarithm is a quadratic in time.
-
         With "auto", the data choose `covariance` or `residual` as they do under ``clusterer="auto"``. Both are "shared"
         by default. But `membership` or `event` alone add to the default's model, so then both are "auto".
     n_starts, tol, max_iter

@@ -127,7 +127,7 @@ def test_class_curves_are_the_outcomes_means_and_new_subjects_get_their_labels(f
     model = fit(frame, family, "intercept", 2)
     assert adjusted_rand_score(frame.groupby("id").group.first(), model.labels) > 0.6
     observed = frame.groupby([model.labels.to_series()[frame.id].to_numpy(), "time"]).y.agg(["mean", "sem"])
-    curves = model.longstab.curves(np.unique(frame.time))
+    curves = model.longstab.curves(np.unique(frame.time), statistic="mean")
     assert np.mean(np.abs(curves.estimate - observed["mean"].to_numpy()) < 3 * observed["sem"].to_numpy() + 0.03) > 0.85
     assert curves.low.lt(curves.estimate).all()
     assert family in ("t", "skewed") or curves.low.min() >= 0

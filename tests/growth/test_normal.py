@@ -109,7 +109,7 @@ LCMM = [
 @pytest.mark.slow
 @pytest.mark.parametrize(("k", "clusterer", "covariates", "log_likelihood", "n_parameters", "estimates"), LCMM)
 def test_it_equals_lcmm_on_pbcseq(k, clusterer, covariates, log_likelihood, n_parameters, estimates):
-    model = fit(bundled("pbcseq"), clusterer, k, covariates=covariates)
+    model = fit(bundled("pbcseq"), clusterer, k, covariates=covariates, representation="ols")
     assert model.log_likelihood.item() == pytest.approx(log_likelihood, abs=0.01)
     assert model.n_parameters == n_parameters
     table = model.longstab.parameters().drop_duplicates("term").set_index("term")

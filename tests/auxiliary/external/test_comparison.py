@@ -250,7 +250,7 @@ def test_missing_values_are_counted_and_the_result_is_saved(classes, tmp_path):
         ({"outcome": "age", "kind": "categorical"}, "150 categories"),
         ({"outcome": "age", "event": "group"}, "needs landmark="),
         ({"outcome": "age", "landmark": 1}, "needs event="),
-        ({"outcome": "age", "event": "noise", "landmark": 1}, "must be 1 or True"),
+        ({"outcome": "age", "event": "noise", "landmark": 1}, "1 or True where it happened"),
         ({"outcome": "age", "covariates": "height"}, "no column 'height'"),
         ({"outcome": "age", "covariates": "age ~ sex"}, "right side"),
         ({"outcome": "age", "covariates": "np.log(noise)"}, "not finite"),

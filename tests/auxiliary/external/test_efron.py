@@ -41,7 +41,9 @@ def test_a_residual_is_the_score_s_derivative_in_the_subject_s_weight(seed, n_ti
 def test_effects_and_errors_are_those_of_coxph(tmp_path):
     rscript, rng, n, n_sites = require_r("survival"), np.random.default_rng(0), 200, 20
     panel = longstab.simulate.classes(n=n, separation=6, rng=0)
-    ds = run(panel.assign(site=panel.id % n_sites), k=3, n_boot=2, representations="ols", groups="site")
+    ds = run(
+        panel.assign(site=panel.id % n_sites), k=3, n_boot=2, clusterer="gmm", representations="ols", groups="site"
+    )
     people = pd.DataFrame({"id": ds.subject, "label": ds.labels[0], "site": ds.subject % n_sites})
     wait = 2 + rng.geometric(0.2 + 0.1 * people.label + 0.3 * rng.random(n_sites)[people.site])
     leaves = rng.integers(2, 8, n)  # Some before the first event.
