@@ -222,11 +222,7 @@ class Analysis:
 
 def _subject_hashes(panel: Panel) -> list[Any]:
     """For each outcome, a number per subject that is equal where trajectories are."""
-    hashes = []
-    for curves in panel.outcomes:
-        rows = pd.util.hash_array(pd.util.hash_array(curves.time + 0.0) ^ (curves.y + 0.0).view(np.uint64))
-        hashes.append(np.diff(np.append(np.uint64(0), np.cumsum(rows))[curves.offsets]))
-    return hashes
+    return [curves.hashes(curves.y[None])[0] for curves in panel.outcomes]
 
 
 def check_k(k: Any, panel: Panel, outlier: Bools, least: int = 2) -> int:

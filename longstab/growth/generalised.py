@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -101,6 +102,7 @@ class GeneralisedOutcomes(Observed):
 
     def _table(self, view: Regression, noise: Floats) -> RowTable:
         outcomes, extras = [], self._extras(noise, self._has_zero_curves(view.input))
+        kinds: Ints = np.zeros((1, view.n_subjects), np.uint64)
         for basis, visits, own, (offset, design) in zip(
             view.input.bases, view.data, extras, linear_predictors(view), strict=True
         ):
@@ -109,7 +111,8 @@ class GeneralisedOutcomes(Observed):
             if family.has_noise:  # A far mean would cost digits.
                 factors = [each._replace(y=each.y - basis.scale.mean, origin=basis.scale.mean) for each in factors]
             outcomes.append(OutcomeRows(factors, offset, design, visits.curves.offsets, own))
-        return RowTable.of(outcomes, all(family.has_unit_noise for family in self.families))
+            kinds = 3 * kinds + visits.remember("kinds", partial(visits.curves.hashes, visits.y, with_covariates=True))
+        return RowTable.of(outcomes, all(family.has_unit_noise for family in self.families), kinds)
 
     def _part(self, view: Regression, table: RowTable, rule: Rule) -> GeneralisedPart:
         n_zero = view.n_basis * self._has_zero_curves(view.input)

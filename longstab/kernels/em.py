@@ -38,12 +38,12 @@ PATIENCE = 3
 class BlockLayout:
     """Lays out each part's data in blocks, for the subjects with a positive ``weights[fit or 1, subject]``.
 
-    ``lengths[subject]`` is the number of rows, if any part works on rows. See `samples.Drawn`.
+    `lengths` and `kinds` are as for `samples.Drawn`.
     """
 
-    def __init__(self, weights: Floats, lengths: Ints | None = None) -> None:
-        self.drawn = Drawn(weights, lengths)
-        self.n_fits = len(weights)
+    def __init__(self, weights: Floats, lengths: Ints | None = None, kinds: Ints | None = None) -> None:
+        self.drawn = Drawn(weights, lengths, kinds)
+        self.n_fits = len(self.drawn.weights)
         # The number of runs that have begun. When it changes, a part drops what it remembers from earlier steps.
         self.runs = np.zeros(1, np.int64)
 
@@ -62,7 +62,8 @@ class BlockLayout:
 class Part(Protocol):
     """A term of a mixture's log-density, with its data, as Python sees it.
 
-    One that works on rows also has the attribute ``lengths[subject]``, the number of rows.
+    One that works on rows also has the attribute ``lengths[subject]``, the number of rows. If all parts have
+    ``kinds[fit or 1, subject]``, hashes of their data, subjects who agree in those are computed once.
     """
 
     def shapes(self, k: int) -> Shapes:
@@ -303,7 +304,9 @@ class EMSolver:
         self._layout = Layout({name: shape for part in parts for name, shape in part.shapes(k).items()})
         theta = np.zeros(self._layout.size)
         lengths = [own for part in parts if (own := getattr(part, "lengths", None)) is not None]
-        blocks = BlockLayout(weights, np.sum(lengths, axis=0) if lengths else None)
+        kinds = [own for part in parts if (own := getattr(part, "kinds", None)) is not None]
+        all_kinds = reduce(np.add, kinds) if len(kinds) == len(parts) else None
+        blocks = BlockLayout(weights, np.sum(lengths, axis=0) if lengths else None, all_kinds)
         self.parts = [part.compiled(self._layout.unpack(theta), blocks) for part in parts]
         self.k = k
         self.n_fits = blocks.n_fits
@@ -387,7 +390,7 @@ class EMSolver:
 
     def _in_blocks(self, labels: Floats) -> Floats:
         """``labels[fit, start, subject]`` as ``[fit, start, block, lane]``."""
-        if padding := self._n_blocks * LANES - labels.shape[2]:
+        if (padding := self._n_blocks * LANES - labels.shape[2]) > 0:
             labels = np.concatenate([labels, np.zeros((*labels.shape[:2], padding))], axis=2)
         if self._drawn.order is not None and labels.size:
             labels = np.take_along_axis(labels, self._own(self._drawn.order)[:, None], axis=2)
@@ -412,7 +415,7 @@ class EMSolver:
         subjects = by_subject(outputs, self._n_blocks * LANES)
         weights = self._own(self._mixture.weights).reshape(-1, subjects.shape[1])
         log_prior = objective * weights.sum(axis=1) - np.vecdot(subjects[..., -1], weights)
-        if self._drawn.order is not None:
+        if self._drawn.lane is not None:
             subjects = subjects[np.arange(len(subjects))[:, None], self._own(self._drawn.lane)]
         return Evaluation(subjects[..., -1], subjects[..., :-1], log_prior)
 

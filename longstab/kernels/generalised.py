@@ -30,6 +30,7 @@ from longstab.kernels.quadrature import (
     LEVEL,
     LOAD,
     OFFSET,
+    PLACES,
     PRESENT,
     SLOPE,
     SLOPE_A,
@@ -40,7 +41,18 @@ from longstab.kernels.quadrature import (
     Quadrature,
     integrate,
 )
-from longstab.kernels.simd import LANES, add_product, clear, filled, lanes, running_sums, summed, vectors, where_less
+from longstab.kernels.simd import (
+    LANES,
+    add_product,
+    clear,
+    filled,
+    lanes,
+    running_sums,
+    summed,
+    vectors,
+    where_equal,
+    where_less,
+)
 
 EXACT = 1e-6  # Modes of this precision are found afresh at each step, so that no climb's path can show in its end.
 LONGEST_STEP = 1.0  # Of any parameter.
@@ -61,6 +73,7 @@ class Extras(NamedTuple):
     low: Floats
     high: Floats
     rises: Floats  # 1 where it must exceed the one before.
+    of_outcome: Ints  # outcome, 2: where its own begin and end
 
 
 class GeneralisedKernel(NamedTuple):
@@ -88,7 +101,7 @@ class GeneralisedKernel(NamedTuple):
     products: Floats  # column, column, lane
     running: Floats  # class × total, folded lane
     scale_information: Floats  # 1 or none, folded lane: if all outcomes are grades
-    by_extra: Floats  # 2, extra: sums of derivatives, and of their squares
+    by_extra: Floats  # extra × 2, folded lane: sums of derivatives, and of their squares
     system: Floats  # 2, parameter and one more, parameter
 
 
@@ -158,8 +171,9 @@ def generalised_mixed(
         has_t_noise=bool(STUDENT in families),
         has_only_t_noise=families.tolist() == [STUDENT],
         precision=precision,
+        # Scratch space has an odd number of variables, or all rows would compete for the same places in the cache.
         row=lanes(depth, 9),
-        points=lanes(2, depth, 4),
+        points=lanes(2, depth, 5),
     )
     return GeneralisedKernel(
         slots,
@@ -179,12 +193,12 @@ def generalised_mixed(
         guesses=lanes(first.shape[1], k + 1, 5 if d else 0),
         table=np.zeros((len(levels.value), 4)),
         curves=lanes(k + 1, 2, width),
-        means=lanes(k + 1, depth, 8),
+        means=lanes(k + 1, depth, 9),
         moments=lanes(k + 1, 3, 3),
         products=lanes(width, width),
         running=running_sums(k * n_totals),
         scale_information=running_sums(int(has_unit_noise)),
-        by_extra=np.zeros((2, len(extra))),
+        by_extra=running_sums(2 * len(extra)),
         system=np.zeros((2, size + 1, size)),
     )
 
@@ -196,7 +210,6 @@ def _begin(part: GeneralisedKernel, fit: int, held: bool) -> float:
         inside = part.extras.low[j] - 1 < extra[j] < part.extras.high[j] + 1
         if not inside or (part.extras.rises[j] and not extra[j] > extra[j - 1]):
             return -math.inf
-        part.by_extra[0, j] = part.by_extra[1, j] = 0.0
     for level in range(len(table)):
         family, value = levels.family[level], levels.value[level]
         a, b = extra[levels.extras[level, 0]], extra[levels.extras[level, 1]]
@@ -214,6 +227,7 @@ def _begin(part: GeneralisedKernel, fit: int, held: bool) -> float:
                 guesses[block, c, j] = filled(0.0)
     part.state[0], part.state[1] = part.runs[0], held
     clear(part.running)
+    clear(part.by_extra)
     clear(part.scale_information)
     return 0.0
 
@@ -302,11 +316,15 @@ def _accumulate(part: GeneralisedKernel, fit: int, block: int, members: Any) -> 
             # That of a normal value, and more where an offset stays behind.
             most = 2.0 + slots[slot, OFFSET] * slots[slot, OFFSET]
             add_product(part.scale_information, 0, members[c] * slots[slot, PRESENT], most)
-    for slot in range(first[0], first[-1] if work.has_extras else 0):
-        for lane in range(LANES):
-            level = int(part.slots[slot, LEVEL, lane])
-            for j in range(4):
-                part.by_extra[j // 2, part.levels.extras[level, j % 2]] += work.points[0, slot - first[0], j, lane]
+    for outcome in range(len(first) - 1):
+        for extra in range(part.extras.of_outcome[outcome, 0], part.extras.of_outcome[outcome, 1]):
+            slopes = squares = filled(0.0)
+            for slot in range(first[outcome], first[outcome + 1]):
+                for j in range(2):  # The parameter may be a row's a, its b, or neither.
+                    slopes += where_equal(slots[slot, PLACES + j], extra, pooled[slot - first[0], j])
+                    squares += where_equal(slots[slot, PLACES + j], extra, pooled[slot - first[0], 2 + j])
+            add_product(part.by_extra, 2 * extra, slopes, filled(1.0))
+            add_product(part.by_extra, 2 * extra + 1, squares, filled(1.0))
 
 
 @inlined
@@ -428,7 +446,7 @@ def _stretch(part: GeneralisedKernel) -> float:
         return 1.0
     score, n_totals = 0.0, len(part.running) // len(part.mean)
     for j in range(len(part.extra)):
-        score += part.extra[j] * part.by_extra[0, j]
+        score += part.extra[j] * summed(part.by_extra, 2 * j)
     for c in range(len(part.mean)):
         for i in range(len(part.term)):
             column, factor = part.term[i, 0], part.term[i, 1]
@@ -455,7 +473,8 @@ def _update(part: GeneralisedKernel, fit: int, sizes: Floats) -> float:
     _multiply(part.loadings, stretch)
     extra, extras = part.extra, part.extras
     for j in range(len(extra)):
-        value = stretch * (extra[j] + _clipped(DAMPING * part.by_extra[0, j] / (part.by_extra[1, j] + 1e-12)))
+        score, information = summed(part.by_extra, 2 * j), summed(part.by_extra, 2 * j + 1) + 1e-12
+        value = stretch * (extra[j] + _clipped(DAMPING * score / information))
         low = extra[j - 1] + 1e-6 if extras.rises[j] else extras.low[j]
         value = value if value > low else low
         extra[j] = value if value < extras.high[j] else extras.high[j]

@@ -17,10 +17,12 @@ from longstab.kernels.families import MOST_FACTORS, STUDENT, terms
 from longstab.kernels.jit import helper, inlined
 from longstab.kernels.simd import exp, filled, log, sqrt, total, vectors, where_less
 
-VALUE, OFFSET, LEVEL, PRESENT, DESIGN = range(5)  # A row's data. An absent one has zeros, and a level.
+# A row's data. Its two places say which of the families' parameters are its a and b.
+# An absent row has zeros, and a level.
+VALUE, OFFSET, LEVEL, PLACES, PRESENT, DESIGN = 0, 1, 2, 3, 5, 6
 # For a row: its two loadings l; its family's a and b; its constant's derivative in a; in the current class, η and a;
-# the posterior SD of l'u; and the point at which it is evaluated.
-LOAD, A, B, BY_A, ETA, OWN_A, SPREAD, AT = 0, *range(2, 9)
+# and the posterior SD of l'u.
+LOAD, A, B, BY_A, ETA, OWN_A, SPREAD = 0, *range(2, 8)
 # For a row at one point, or as means over u: the derivative in η and its curvature; those in a and b, with their
 # squares; and the first times each u.
 SLOPE, BEND, SLOPE_A, SLOPE_B, SQUARE_A, SQUARE_B, SLOPE_U = range(7)
@@ -56,16 +58,20 @@ class Quadrature(NamedTuple):
 
 
 @helper
-def _evaluate(families: Ints, first: Ints, slots: Any, row: Any, point: Any) -> Any:
-    """The block's log-density where its rows are `AT`. It leaves each row's derivatives in `point`."""
-    height, product = filled(0.0), filled(1.0)
+def _evaluate(families: Ints, first: Ints, slots: Any, row: Any, u: Any, v: Any, side: float, point: Any) -> Any:
+    """The log of the integrand at (u, v), with each row moved by `side` times its posterior SD.
+
+    It leaves each row's derivatives in `point`.
+    """
+    height, product = -0.5 * (u * u + v * v), filled(1.0)
     for outcome in range(len(families)):
         family = families[outcome]
         for slot in range(first[outcome], first[outcome + 1]):
             r, present = slot - first[0], slots[slot, PRESENT]
-            own, factor, slope, bend, by_a, by_b = terms(
-                family, slots[slot, VALUE], row[r, AT], row[r, OWN_A], row[r, B]
-            )
+            eta = row[r, ETA] + row[r, LOAD] * u + row[r, LOAD + 1] * v
+            if side:
+                eta += side * row[r, SPREAD]
+            own, factor, slope, bend, by_a, by_b = terms(family, slots[slot, VALUE], eta, row[r, OWN_A], row[r, B])
             point[r, SLOPE], point[r, BEND], point[r, SLOPE_A], point[r, SLOPE_B] = slope, bend, by_a, by_b
             height += present * own
             product *= where_less(present, 0.5, 1.0, factor)
@@ -76,11 +82,8 @@ def _evaluate(families: Ints, first: Ints, slots: Any, row: Any, point: Any) -> 
 
 @inlined
 def _at(work: Quadrature, first: Ints, slots: Any, u: Any, v: Any, side: float, point: Any) -> Any:
-    """The log of the integrand, with each row moved by `side` times its posterior SD."""
-    row = vectors(work.row)
-    for r in range(first[-1] - first[0]):
-        row[r, AT] = row[r, ETA] + row[r, LOAD] * u + row[r, LOAD + 1] * v + side * row[r, SPREAD]
-    return _evaluate(work.families, first, slots, row, point) - 0.5 * (u * u + v * v)
+    """`_evaluate` on the current rows."""
+    return _evaluate(work.families, first, slots, vectors(work.row), u, v, side, point)
 
 
 @inlined
@@ -147,8 +150,12 @@ def _as_normal(work: Quadrature, depth: int, guess: Any, du: Any, dv: Any, means
         means[r, SLOPE], means[r, BEND] = slope, bend
         means[r, SLOPE_U] = slope * u - bend * (guess[UU] * one + guess[UV] * two)
         means[r, SLOPE_U + 1] = slope * v - bend * (guess[UV] * one + guess[VV] * two)
-    for side in range(2 * work.has_extras):
-        _add_extras(row, points[side], means, filled(0.5), depth)
+    for r in range(depth if work.has_extras else 0):
+        for what in range(SLOPE_A, SLOPE_B + 1):
+            constant = row[r, BY_A] if what == SLOPE_A else filled(0.0)
+            left, right = points[0, r, what] + constant, points[1, r, what] + constant
+            means[r, what] = 0.5 * (left + right)
+            means[r, what - SLOPE_A + SQUARE_A] = 0.5 * (left * left + right * right)
     moments[0, 0], moments[1, 0], moments[2, 0] = filled(1.0), u, v
     moments[1, 1], moments[2, 1], moments[2, 2] = u * u + guess[UU], u * v + guess[UV], v * v + guess[VV]
 
@@ -264,18 +271,16 @@ def integrate(work: Quadrature, first: Ints, slots: Any, curves: Any, guess: Any
             eta += slots[slot, DESIGN + j] * curves[0, j]
         for j in range(work.n_zero):
             a += slots[slot, DESIGN + j] * curves[1, j]
-        row[r, ETA if work.n_dimensions else AT], row[r, OWN_A] = eta, a
+        row[r, ETA], row[r, OWN_A] = eta, a
     if not work.n_dimensions:
         moments[0, 0] = filled(1.0)
-        height = _evaluate(work.families, first, slots, row, means)
+        height = _at(work, first, slots, filled(0.0), filled(0.0), 0.0, means)
         for r in range(depth if work.has_extras else 0):
             means[r, SLOPE_A] += row[r, BY_A]
             means[r, SQUARE_A] = means[r, SLOPE_A] * means[r, SLOPE_A]
             means[r, SQUARE_B] = means[r, SLOPE_B] * means[r, SLOPE_B]
         return height
 
-    for r in range(depth if work.has_extras else 0):
-        means[r, SLOPE_A] = means[r, SLOPE_B] = means[r, SQUARE_A] = means[r, SQUARE_B] = filled(0.0)
     peak = du = dv = uu = uv = vv = filled(0.0)
     # The searches are numbered: the tempered ones up to −1; 0 for the mode; 1 for the rough rule's normal posterior.
     is_fresh = total(guess[UU]) == 0

@@ -6,7 +6,7 @@ out of its blocks. No fit's result depends on the others in its batch.
 
 from __future__ import annotations
 
-from functools import cached_property
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -59,31 +59,44 @@ class Drawn:
     """Where the subjects with a positive ``weights[fit or 1, subject]`` lie in blocks.
 
     They keep their order, unless ``lengths[subject]`` gives their numbers of rows. A block of rows costs as much as its
-    longest subject, so they are then sorted by length. ``order[fit or 1, position]`` says which subject lies at each
-    position, counting only those with a weight. It is None if they are not sorted.
+    longest subject, so they are then sorted by length. Those with equal ``kinds[fit or 1, subject]`` have the same
+    data, and then share one position, with the sum of their weights.
+
+    ``order[fit or 1, position]`` says which subject lies at each position, counting only those with a weight, and
+    ``lane[fit or 1, subject with a weight]`` is each one's position. Both are None if the subjects are not sorted.
     """
 
-    def __init__(self, weights: Floats, lengths: Ints | None = None) -> None:
+    def __init__(self, weights: Floats, lengths: Ints | None = None, kinds: Ints | None = None) -> None:
+        if kinds is not None:
+            shape = np.broadcast_shapes(weights.shape, kinds.shape)
+            weights, kinds = np.broadcast_to(weights, shape), np.broadcast_to(kinds, shape)
         self._subjects = np.empty(weights.shape, np.int64)
         self._counts = np.empty(len(weights), np.int64)
         _select(plain(weights), self._subjects, self._counts)
+        self.order: Ints | None = None
+        self.lane: Ints | None = None
+        if lengths is not None:
+            weights = self._sort(weights, lengths, kinds)
         self.n_blocks = (self._counts + LANES - 1) // LANES  # fit or 1
         self._width = int(self.n_blocks.max())
-        self.order = None if lengths is None else self._sort(lengths)
         self.weights = self.blocks(weights[..., None])[:, :, 0]  # fit or 1, block, lane
 
-    def _sort(self, lengths: Ints) -> Ints:
-        """Sort each fit's subjects by length, in place, and return their `order`."""
-        keys = np.full((len(self._counts), self._width * LANES), np.inf)
-        for subjects, count, own in zip(self._subjects, self._counts, keys, strict=True):
-            own[:count] = lengths[subjects[:count]]
-            subjects[:count] = subjects[np.argsort(own[:count], kind="stable")]
-        return np.argsort(keys, kind="stable")
-
-    @cached_property
-    def lane(self) -> Ints:
-        """``[fit or 1, subject with a weight]``: its position. This is the inverse of `order`."""
-        return np.argsort(np.asarray(self.order))
+    def _sort(self, weights: Floats, lengths: Ints, kinds: Ints | None) -> Floats:
+        """Keep the first subject of each kind, and sort those by length. Returns the new `weights`."""
+        order, lane = np.zeros((2, len(weights), math.ceil(self._counts.max() / LANES) * LANES), np.int64)
+        merged = np.zeros(weights.shape)
+        for fit, count in enumerate(self._counts):
+            subjects = self._subjects[fit, :count]
+            own = subjects if kinds is None else kinds[fit, subjects]
+            _, firsts, kind = np.unique(own, return_index=True, return_inverse=True)
+            by_length = np.lexsort((firsts, lengths[subjects[firsts]]))
+            order[fit, : len(firsts)] = firsts[by_length]
+            lane[fit, :count] = np.argsort(by_length)[kind]
+            merged[fit, subjects[firsts]] = np.bincount(kind, weights[fit, subjects])
+            subjects[: len(firsts)] = subjects[firsts[by_length]]
+            self._counts[fit] = len(firsts)
+        self.order, self.lane = order[:, : math.ceil(self._counts.max() / LANES) * LANES], lane
+        return merged
 
     def blocks(self, values: Floats) -> Floats:
         """``values[fit or 1, subject, variable]`` as ``[fit or 1, block, variable, lane]``."""

@@ -12,7 +12,7 @@ from longstab._typing import Bools, Floats, Ints
 from longstab.families.base import Coded, Extra
 from longstab.kernels import em, generalised
 from longstab.kernels.families import STUDENT
-from longstab.kernels.quadrature import DESIGN, LEVEL, OFFSET, PRESENT, VALUE
+from longstab.kernels.quadrature import DESIGN, LEVEL, OFFSET, PLACES, PRESENT, VALUE
 from longstab.mixture.mixed_parametrization import NO_VARIANCE, loading_directions
 from longstab.mixture.parametrization import Parametrization
 from longstab.mixture.rules import Rule
@@ -31,11 +31,12 @@ class OutcomeRows(NamedTuple):
     offsets: Ints  # subject and one more: the first row
     extras: Sequence[Extra]
 
-    def values(self, factor: Coded, first_level: int, n_fits: int) -> Floats:
+    def values(self, factor: Coded, first_level: int, places: Ints, n_fits: int) -> Floats:
         """One factor's ``[fit, row, variable]``. A row without that factor has nothing but a level."""
         values = np.zeros((n_fits, self.offsets[-1], DESIGN + self.design.shape[2]))
         values[..., VALUE] = factor.y
         values[..., OFFSET] = self.offset - factor.origin
+        values[..., PLACES : PLACES + 2] = places[factor.level]
         values[..., PRESENT] = 1
         values[..., DESIGN:] = self.design
         values[~np.broadcast_to(factor.present, values.shape[:2])] = 0
@@ -52,27 +53,31 @@ class RowTable:
     families: Ints  # factor: the code of its log-density
     levels: generalised.ValueLevels
     extras: list[Extra]  # The first stands in for an a or b that a family does not have.
+    own_extras: Ints  # factor, 2: where those of its family begin and end
     has_unit_noise: bool  # Of all families.
+    kinds: Ints  # fit or 1, subject: equal for subjects who have the same rows
 
     @classmethod
-    def of(cls, outcomes: Sequence[OutcomeRows], has_unit_noise: bool) -> RowTable:
+    def of(cls, outcomes: Sequence[OutcomeRows], has_unit_noise: bool, kinds: Ints) -> RowTable:
         n_fits = max(len(array) for each in outcomes for array in (each.factors[0].y, each.offset, each.design))
-        values, offsets, codes, levels, extras = [], [], [], [], [Extra.fixed(0)]
+        values, offsets, codes, levels, own_extras, extras = [], [], [], [], [], [Extra.fixed(0)]
         n_rows = n_levels = 0
         for outcome in outcomes:
             for factor in outcome.factors:
-                values.append(outcome.values(factor, n_levels, n_fits))
                 offsets.append(n_rows + outcome.offsets)
                 codes.append(factor.code)
                 places = np.broadcast_to(factor.extras, (len(factor.values), 2))
                 places = np.where(places < len(outcome.extras), len(extras) + places, 0)
+                values.append(outcome.values(factor, n_levels, places, n_fits))
+                own_extras.append((len(extras), len(extras) + len(outcome.extras)))
                 levels.append((np.full(len(places), factor.code), factor.values, places))
                 n_rows += outcome.offsets[-1]
                 n_levels += len(places)
             extras += outcome.extras
         joined = generalised.ValueLevels(*(np.concatenate(each) for each in zip(*levels, strict=True)))
         joined = joined._replace(extras=np.ascontiguousarray(joined.extras))
-        return cls(np.concatenate(values, axis=1), np.array(offsets), np.array(codes), joined, extras, has_unit_noise)
+        rows, bounds = np.concatenate(values, axis=1), np.array(own_extras)
+        return cls(rows, np.array(offsets), np.array(codes), joined, extras, bounds, has_unit_noise, kinds)
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +104,10 @@ class GeneralisedPart:
         travelled = np.append(0, np.cumsum(np.abs(np.diff(self.table.values[0, :, VALUE], append=0))))
         jumps = np.sum(travelled[np.maximum(offsets[:, 1:] - 1, offsets[:, :-1])] - travelled[offsets[:, :-1]], axis=0)
         return counts + jumps / (2 * jumps.max() or 1)
+
+    @property
+    def kinds(self) -> Ints:
+        return self.table.kinds
 
     def shapes(self, k: int) -> Shapes:
         shapes: Shapes = {
@@ -135,7 +144,7 @@ class GeneralisedPart:
             free=parameters.get("class_free"),
             n_own=self.n_own,
             levels=table.levels,
-            extras=generalised.Extras(low, high, rises),
+            extras=generalised.Extras(low, high, rises, table.own_extras),
             nodes=nodes,
             stages=stages,
             agreement=rule.agreement,

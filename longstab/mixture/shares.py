@@ -15,6 +15,8 @@ NO_SHARE = 1e-15
 class SharesPart:
     """Its parameter is ``class_share``."""
 
+    kinds = np.zeros((1, 1), np.uint64)  # It tells no subjects apart. See `em.Part`.
+
     def shapes(self, k: int) -> Shapes:
         return {"class_share": (k,)}
 

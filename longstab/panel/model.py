@@ -75,6 +75,14 @@ class Curves:
         starts = np.append(True, np.diff(times) > TIME_TOLERANCE * np.ptp(self.time[used]))
         return times[starts], (np.cumsum(starts) - 1).astype(np.int32)[codes]
 
+    def hashes(self, y: Floats, with_covariates: bool = False) -> Ints:
+        """``[fit, subject]``: numbers that are equal for subjects with the same times and the same ``y[fit, row]``."""
+        rows: Ints = pd.util.hash_array(self.time + 0.0)
+        if with_covariates and self.covariates is not None:
+            rows = pd.util.hash_array(rows ^ pd.util.hash_pandas_object(self.covariates, index=False).to_numpy())
+        rows = pd.util.hash_array((rows ^ (y + 0.0).view(np.uint64)).ravel()).reshape(y.shape)
+        return np.diff(np.pad(rows.cumsum(axis=1), [(0, 0), (1, 0)])[:, self.offsets])
+
     def rows(self, subjects: Ints) -> Ints:
         """The rows of the subjects at these positions."""
         sizes = self.n_visits[subjects]
