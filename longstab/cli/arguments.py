@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 
 import longstab
 from longstab.cli import syntax
-from longstab.cli.derived import SEVERAL, Entry, Settings, add_options, entries, parameters
+from longstab.cli.derived import SEVERAL, ParameterDoc, Settings, add_options, entries, parameters
 
 EVIDENCE = "select_k", "controls", "predictors", "external", "replicate"
 READING = "names", "sheet", "sep", "decimal", "dayfirst", "na_values", "encoding"
@@ -109,7 +109,10 @@ def add_model(parser: ArgumentParser) -> None:
         "event": {"help": "END CAUSE or ENTRY END CAUSE: a Weibull hazard for each cause; 0 is censored"},
         "hazard": {"metavar": "FORMULA"},
         # A Gaussian mixture has other names for it.
-        "covariance": {"choices": None, "metavar": f"{{{','.join(described.get('covariance', Entry()).choices)}}}"},
+        "covariance": {
+            "choices": None,
+            "metavar": f"{{{','.join(described.get('covariance', ParameterDoc()).choices)}}}",
+        },
     }
     add_options(group, model.__init__, described, special=special, step="model")
 

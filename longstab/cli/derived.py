@@ -27,7 +27,7 @@ BY_TYPE: dict[str, Settings] = {
 }
 
 
-class Entry(NamedTuple):
+class ParameterDoc(NamedTuple):
     """What a docstring says of a parameter."""
 
     kind: str = ""
@@ -44,14 +44,14 @@ class Entry(NamedTuple):
         return printable(re.sub(r"^[A-Z](?![A-Z])", lambda first: first[0].lower(), sentence))
 
 
-def entries(*sources: object) -> dict[str, Entry]:
+def entries(*sources: object) -> dict[str, ParameterDoc]:
     """The numpydoc Parameters of these objects, by name. An entry that only points elsewhere yields to a later one."""
-    found: dict[str, Entry] = {}
+    found: dict[str, ParameterDoc] = {}
     for source in reversed(sources):
         section = (inspect.getdoc(source) or "").partition("Parameters\n----------\n")[2].partition("\n\n")[0]
         for names, kind, text in re.findall(r"^(\w[\w, ]*?)(?: : (.*))?$((?:\n    .*)*)", section, re.MULTILINE):
             if kind:
-                found |= dict.fromkeys(names.split(", "), Entry(kind, " ".join(text.split())))
+                found |= dict.fromkeys(names.split(", "), ParameterDoc(kind, " ".join(text.split())))
     return found
 
 
@@ -64,7 +64,7 @@ def parameters(source: Callable[..., object]) -> dict[str, str]:
 def add_options(
     group: _ActionsContainer,
     source: Callable[..., object],
-    described: Mapping[str, Entry],
+    described: Mapping[str, ParameterDoc],
     *,
     omit: Collection[str] = (),
     special: Mapping[str, Settings] | None = None,
@@ -79,7 +79,7 @@ def add_options(
     for name, kind in parameters(source).items():
         if name in omit:
             continue
-        entry, default = described.get(name, Entry()), defaults[name].default
+        entry, default = described.get(name, ParameterDoc()), defaults[name].default
         stated = re.search(r"default (\S+)", entry.kind)
         default = " ".join(map(str, default)) if isinstance(default, tuple) else default
         default = stated[1].strip('",') if stated else default

@@ -30,7 +30,7 @@ def _blocks(factors: Floats, block: Floats) -> Floats:
     return (factors[:, None, :, None] * block.reshape(-1, size, 1, size)).reshape(len(factors) * size, -1)
 
 
-class OutcomeModel(ABC):
+class OutcomeLikelihood(ABC):
     """A likelihood for one outcome. Coefficients are (predictor × column); categories and causes have several."""
 
     penalty: Floats = np.eye(1)
@@ -83,7 +83,7 @@ class OutcomeModel(ABC):
         return self.loss(eta)
 
 
-class Linear(OutcomeModel):
+class Linear(OutcomeLikelihood):
     """Least squares. The loss is the squared error over the outcome's variance."""
 
     def __init__(self, y: Floats) -> None:
@@ -101,7 +101,7 @@ class Linear(OutcomeModel):
         return (eta - self.y)[:, 0] ** 2
 
 
-class Logistic(OutcomeModel):
+class Logistic(OutcomeLikelihood):
     """Multinomial logistic regression against the first level. The loss is the negative log probability."""
 
     def __init__(self, codes: Floats, n_levels: int) -> None:
@@ -125,7 +125,7 @@ class Logistic(OutcomeModel):
         return self._log_total(eta) - np.sum(self.y * eta, axis=1)
 
 
-class Cox(OutcomeModel):
+class Cox(OutcomeLikelihood):
     """Proportional hazards for each cause, with Breslow's ties. ``causes[cause, subject]`` is 1 for an event.
 
     A subject's loss is its negative log-likelihood under the held-out linear predictors of all subjects and the
@@ -164,7 +164,7 @@ class Cox(OutcomeModel):
         return np.sum([self._breslow(cause, eta, np.arange(len(eta)))[0] for cause in range(len(self.causes))], axis=0)
 
 
-def model_for(outcome: DistalOutcome) -> OutcomeModel:
+def model_for(outcome: DistalOutcome) -> OutcomeLikelihood:
     if outcome.event is not None:
         return Cox(outcome.values, outcome.causes)
     return Logistic(outcome.values, len(outcome.levels)) if outcome.discrete else Linear(outcome.values)
@@ -185,7 +185,7 @@ def deal_folds(outcome: DistalOutcome, groups: Ints | None, rng: np.random.Gener
 class CrossValidation:
     """What all rival models share: the outcome's likelihood, the covariates and the folds."""
 
-    model: OutcomeModel
+    model: OutcomeLikelihood
     adjust: Floats
     folds: Ints
     k: int
