@@ -127,9 +127,10 @@ class FamilySearch:
         counts = self._counts() if support.is_count else []
         if counts and support.top_repeats:
             counts.append(Successes(int(support.greatest)))
-        grades: list[Family] = [Ordinal.of(self.curves, self.name)] if support.n_values <= MOST_GRADES else []
+        has_grades = support.repeats and support.n_values <= MOST_GRADES
+        grades: list[Family] = [Ordinal.of(self.curves, self.name)] if has_grades else []
         if support.n_values <= FEW_VALUES:
-            return grades + counts
+            return grades + counts or [Normal()]
         normal, *others = self._measurements()
         # Whole numbers that reach zero are more likely counts, and others rounded measurements.
         return [normal, *counts, *others, *grades] if support.least == 0 else [normal, *others, *counts, *grades]

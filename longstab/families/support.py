@@ -11,7 +11,7 @@ from longstab.families.base import Family
 from longstab.panel import Curves
 
 LEAST_FIXED = 10  # Subjects.
-LEAST_PILE, LEAST_PILE_SHARE = 3, 0.005  # Of the values.
+LEAST_SUBJECTS, LEAST_SHARE = 3, 0.005  # Of a pile: the subjects in it, and its share of the values.
 
 
 def informative(curves: Curves) -> Bools:
@@ -23,10 +23,14 @@ def informative(curves: Curves) -> Bools:
     return rows
 
 
-def _is_pile(counts: Ints) -> bool:
-    """Whether the first of these frequencies, of values in order from one end, stands out from a tail that thins."""
-    is_many = counts[0] >= max(LEAST_PILE, LEAST_PILE_SHARE * counts.sum())
-    return bool(is_many and len(counts) > 1 and counts[0] > counts[1:4].mean() / 2)
+def _is_common(curves: Curves, value: float) -> bool:
+    """Whether several subjects have this value, apart from a fixed first visit."""
+    return len(np.unique(curves.subject[informative(curves) & (curves.y == value)])) >= LEAST_SUBJECTS
+
+
+def _stands_out(counts: Ints) -> bool:
+    """Whether the first of these frequencies, of values in order from one end, is more than a tail that thins has."""
+    return bool(len(counts) > 1 and counts[0] >= LEAST_SHARE * counts.sum() and counts[0] > counts[1:4].mean() / 2)
 
 
 @dataclass(frozen=True)
@@ -38,21 +42,23 @@ class Support:
     greatest: float
     step: float  # The least distance between two values. Each value stands for an interval of this width.
     n_values: int  # Distinct ones.
+    repeats: bool  # Most of those occur more than once, as grades do.
     is_rounded: bool  # All are multiples of the step, which is so coarse that most of them repeat.
     is_count: bool  # Whole numbers from 0.
     floor: float | None  # The least value, if values pile up there.
     ceiling: float | None
     piled: float  # The share of the values at these two.
-    top_repeats: bool  # Whether several values are the greatest, as if it were the most that a test can give.
+    top_repeats: bool  # Several subjects have the greatest value, as if it were the most that a test can give.
 
     @classmethod
     def of(cls, curves: Curves) -> Support:
         values = np.unique(curves.y)
-        varying, counts = np.unique(curves.y[informative(curves)], return_counts=True)
+        _, counts = np.unique(curves.y[informative(curves)], return_counts=True)
         extent = values[-1] - values[0] or 1.0
         step = max(np.diff(values).min(initial=extent), 1e-9 * extent)
-        floor = float(values[0]) if varying[0] == values[0] and _is_pile(counts) else None
-        ceiling = float(values[-1]) if varying[-1] == values[-1] and _is_pile(counts[::-1]) else None
+        top_repeats = _is_common(curves, values[-1])
+        floor = float(values[0]) if _is_common(curves, values[0]) and _stands_out(counts) else None
+        ceiling = float(values[-1]) if top_repeats and _stands_out(counts[::-1]) else None
         return cls(
             least=float(values[0]),
             median=float(np.median(curves.y)),
@@ -61,12 +67,13 @@ class Support:
             greatest=float(values[-1]),
             step=float(f"{step:.9g}"),
             n_values=len(values),
+            repeats=bool(np.median(counts) > 1),
             is_rounded=bool(extent / step < len(curves.y) and np.allclose(values / step, np.round(values / step))),
             is_count=bool(values[0] >= 0 and np.all(values == values.round())),
             floor=floor,
             ceiling=ceiling,
             piled=float(((floor is not None) * counts[0] + (ceiling is not None) * counts[-1]) / counts.sum()),
-            top_repeats=bool(counts[-1] >= LEAST_PILE),
+            top_repeats=top_repeats,
         )
 
     def censor(self, family: Family) -> Family:

@@ -188,3 +188,15 @@ def test_a_curve_without_a_level_gets_no_link():
     frame = panel(lambda eta, rng: 100 * (rng.lognormal(eta * TIME, 0.1) - 1) * (TIME > 0))
     model = longstab.fit(frame, **COLUMNS, k=2, representation="0 + time", rng=0)
     np.testing.assert_allclose(model.longstab.curves([0]).estimate, 0, atol=1e-9)
+
+
+def test_a_few_distinct_amounts_are_no_grades():
+    rare = panel(lambda eta, rng: rng.lognormal(eta) * (rng.random(eta.shape) < 0.01))
+    assert rare.y.nunique() <= 30
+    assert family(rare, screen_outliers=False) != "ordinal"
+
+
+def test_one_subject_makes_no_pile():
+    frame = panel(OUTCOMES["normal"], 60)
+    frame.loc[frame.id == 0, "y"] = frame.y.min()
+    assert not analysis(frame).data[0].family.is_censored
