@@ -14,7 +14,7 @@ from longstab.results.verdicts import verdicts
 
 # Variables along these dimensions are too long to print, and are in the saved file.
 _SHORT = {"representation", "representation_i", "representation_j", "cluster", "k", "criterion", "control", "engine"}
-_SHORT |= {"share", "separation", "clusterer", "clusterer_i", "clusterer_j", "rival"}
+_SHORT |= {"share", "separation", "clusterer", "clusterer_i", "clusterer_j", "rival", "continuum"}
 
 
 def facts(ds: xr.Dataset) -> dict[str, Any]:
@@ -22,6 +22,7 @@ def facts(ds: xr.Dataset) -> dict[str, Any]:
     result = read(ds)
     shown = (with_totals(ds) if isinstance(result, FitResult) else ds).drop_vars("fit_layout", errors="ignore")
     found = {str(name): _nested(values) for name, values in shown.items() if set(values.dims) <= _SHORT}
+    found |= {name: value for name, value in ds.attrs.items() if name.startswith("recommended_")}
     if isinstance(result, FitResult):
         found |= {"k": ds.sizes["cluster"], "parameters": ds.longstab.parameters().to_dict("records")}
     if isinstance(result, StabilityResult):

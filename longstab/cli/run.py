@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 import longstab
@@ -29,8 +28,6 @@ def _options_of(step: str, args: Namespace, asked: Request) -> dict[str, Any]:
         options["clusterer"] = next(iter(clusterers.values()))
     if args.checkpoint:
         options["checkpoint"] = args.checkpoint / step
-    if args.weights and step == "select_k":
-        options |= {"n_lrt": 0, "n_panels": 0}  # Simulations cannot take weights.
     return options | given_for(args, step)
 
 
@@ -72,21 +69,16 @@ def run(args: Namespace) -> None:
 
 
 def choose_k(selection: xr.Dataset, candidates: list[int]) -> tuple[int, str]:
-    """The k to go on with, and why: the commonest choice of BIC or, without a likelihood, of stability."""
-    name, criterion = (
-        ("BIC", "bic") if selection["bic"].notnull().any() else ("relative stability", "relative_stability")
-    )
-    best = selection["best_k"].sel(criterion=criterion).values
-    votes = np.bincount(best[~np.isnan(best)].astype(int), minlength=2)
-    k = int(votes.argmax())
+    """The k to go on with, and why."""
+    name = "BIC" if selection["bic"].notnull().any() else "relative stability"
+    k = int(selection.attrs.get("recommended_k", 1))
     if k < 2:
         k = min(candidate for candidate in candidates if candidate > 1)
         return k, (
             f"By {name}, one cluster may be enough. Since that is always stable, the analysis goes on with k = {k}, "
             "the smallest other candidate."
         )
-    where = f" in {votes[k]} of {len(best)} representations" * (len(best) > 1)
-    return k, f"The analysis goes on with k = {k}, which {name} chose{where}. For another, give -k one number."
+    return k, f"The analysis goes on with k = {k}, which {name} chose. For another, give -k one number."
 
 
 @contextmanager

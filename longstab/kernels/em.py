@@ -256,6 +256,16 @@ class EMRuns:
         order = np.argsort(1e-9 * np.arange(self.objective.shape[1]) - self.objective, axis=1, kind="stable")
         return self.only((np.arange(len(order))[:, None], order[:, :count]))
 
+    def without_repeats(self, within: float) -> EMRuns:
+        """The same, but a run that ended `within` so much below another counts as failed, and cannot be continued."""
+        runs = self.best(self.objective.shape[1])
+        is_repeat = np.zeros(runs.objective.shape, bool)
+        is_repeat[:, 1:] = runs.objective[:, 1:] >= runs.objective[:, :-1] - within
+        runs.objective[is_repeat] = -np.inf
+        for values in runs.parameters.values():
+            values[is_repeat] = np.nan
+        return runs
+
     def only(self, index: Ints | tuple[Ints, Ints]) -> EMRuns:
         """The runs at an index of fits, or at a pair of indices of fits and starts."""
         parameters = {name: values[index] for name, values in self.parameters.items()}
@@ -412,12 +422,17 @@ class EMSolver:
         progress, outputs = self._run(thetas, plan, len(thetas), updating=False)
         objective = progress.objective[:, 0]
         outputs[np.isinf(objective), :, -1] = np.nan
-        subjects = by_subject(outputs, self._n_blocks * LANES)
-        weights = self._own(self._mixture.weights).reshape(-1, subjects.shape[1])
-        log_prior = objective * weights.sum(axis=1) - np.vecdot(subjects[..., -1], weights)
-        if self._drawn.lane is not None:
-            subjects = subjects[np.arange(len(subjects))[:, None], self._own(self._drawn.lane)]
+        weights = self._own(self._mixture.weights)
+        log_prior = objective * weights.sum(axis=(1, 2)) - np.sum(outputs[:, :, -1] * weights, axis=(1, 2))
+        subjects = self.by_subject(outputs)
         return Evaluation(subjects[..., -1], subjects[..., :-1], log_prior)
+
+    def by_subject(self, blocks: Floats) -> Floats:
+        """A kernel's ``[fit, block, variable, lane]`` as ``[fit, subject, variable]``."""
+        values = by_subject(blocks, self._n_blocks * LANES)
+        if self._drawn.lane is None:
+            return values
+        return values[np.arange(len(values))[:, None], self._own(self._drawn.lane)]
 
 
 def evaluate(parts: Sequence[Part], parameters: Parameters, k: int, n_subjects: int) -> Evaluation:

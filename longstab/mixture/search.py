@@ -23,6 +23,7 @@ SHORT_TOLERANCE, SHORT_STEPS = 3e-4, 60
 WIDE = 32  # With more features, or half as many random effects, steps are costly.
 LARGE = 1000  # Among more subjects, optima that owe their height to a few of them hardly matter.
 MOST_FOR_TRIPLES = 6  # With more classes, they trade their models only in pairs.
+LOOSER = 10  # A replicate's tolerance is so many times wider where its likelihood is integrated numerically.
 LOOKAHEAD = 10  # A short run ends if so many cycles like its last would leave it below the best so far.
 
 
@@ -186,13 +187,19 @@ def _short_runs(
     """The best short runs. Each fit goes on from round to round while its best optimum is in doubt."""
     k, spaces, doubtful = problem.k, problem.spaces, np.arange(len(seen))
     stopping = em.EarlyStopping.new(len(seen), budget.alike, LOOKAHEAD)
+
+    def leading(runs: em.EMRuns) -> em.EMRuns:
+        """After a rough likelihood, finishing is dear, so a replicate finishes no optimum twice."""
+        distinct = runs.without_repeats(budget.alike / 5) if problem.rough and not search.thorough else runs
+        return distinct.best(budget.leaders)
+
     # Whitened features more often give the best optimum, and the sooner that is known, the sooner other runs end.
     labels = starts.k_means(spaces[::-1] if budget.k_means > 1 else spaces, seen, search.picks(budget.k_means, k))
     leaders = problem.run_em_from(labels, rough_solver, *short, stopping)
     if search.smaller:
         labels = starts.splits(em.evaluate(problem.parts, search.smaller, k - 1, seen.shape[1]), spaces, seen)
         leaders = leaders.beside(problem.run_em_from(labels, rough_solver, *short, stopping))
-    leaders = leaders.best(budget.leaders)
+    leaders = leading(leaders)
     if budget.most == budget.k_means:
         return leaders
 
@@ -202,7 +209,7 @@ def _short_runs(
         some, best = rough_solver.only(doubtful), leaders.only(doubtful)
         labels, clear = moves.of(some.evaluate(best.first).posterior, doubtful, turns)
         before = stopping.best.copy()
-        leaders.put(doubtful, best.beside(problem.run_em_from(labels, some, *short, stopping)).best(budget.leaders))
+        leaders.put(doubtful, leading(best.beside(problem.run_em_from(labels, some, *short, stopping))))
         left = stopping.n_found < stopping.n_wanted
         if turns[-1] + 1 >= budget.if_clear:  # Moves seldom lead back to clear classes, but would soon beat them.
             left &= (stopping.best > before + budget.alike) | ~(large | clear)
@@ -233,7 +240,8 @@ def _searched(problem: SearchProblem, search: Search, effort: SearchOptions, tol
     def finish(leaders: em.EMRuns) -> em.EMRuns:
         # With a finer likelihood to come, this one is too rough for the last digits.
         steps = short[1] if problem.fine else effort.max_iter
-        stopping = em.EarlyStopping.new(len(seen), tol, LOOKAHEAD**2)
+        lookahead = LOOKAHEAD if problem.fine and not search.thorough else LOOKAHEAD**2
+        stopping = em.EarlyStopping.new(len(seen), tol, lookahead)
         leaders = solver.run_em(leaders.parameters, tol, steps, stopping=stopping)
         if search.thorough and not problem.fine:  # Of so many, only the best need the last digits.
             leaders = solver.run_em(leaders.best(2).parameters, tolerance, steps)
@@ -286,7 +294,8 @@ def _from_labels(problem: SearchProblem, labels: Ints, effort: SearchOptions, to
 
 def optimise(problem: SearchProblem, search: Search, effort: SearchOptions) -> Parameters:
     """The best parameters that the search finds, with their ``status``."""
-    tol = max(effort.tol, search.slack / problem.weights.shape[1])
+    tol = effort.tol * (LOOSER if problem.rough and not search.thorough else 1)
+    tol = max(tol, search.slack / problem.weights.shape[1])
     if search.labels is None:
         end = _searched(problem, search, effort, tol)
     else:

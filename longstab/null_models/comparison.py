@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import product
 from typing import Any
 
@@ -11,12 +11,14 @@ import numpy as np
 import xarray as xr
 
 from longstab._checks import check_count, check_number
-from longstab._typing import Floats, Ints, Seed
+from longstab._typing import Ints, Seed
 from longstab.engine import Options, fit_references, repeatability, specify
+from longstab.engine.curve_choice import poor_curves
 from longstab.engine.options import takes
 from longstab.engine.records import side_by_side
 from longstab.engine.repeatability import Budget, Candidate
 from longstab.engine.runner import jobs
+from longstab.null_models import likelihood
 from longstab.null_models.dataset import assemble
 from longstab.null_models.panels import (
     CONTROL_REPLICATES,
@@ -24,11 +26,12 @@ from longstab.null_models.panels import (
     RECOVERY,
     STABILITY,
     ControlSimulator,
+    Judge,
     PanelKey,
     gaps_of,
     panel_keys,
 )
-from longstab.null_models.significance import POWER_CONTROLS, against, rejections
+from longstab.null_models.significance import POWER_CONTROLS, against, by_gap, rejections
 from longstab.null_models.verdict import verdict
 from longstab.resampling.scheduler import Arrays, Scheduler
 from longstab.results import identity
@@ -40,7 +43,15 @@ MAX_SEPARATION = 100
 SCORES, COUNTS = ("ari", "jaccard"), ("n_fits", "n_failed")
 
 MEANINGS = {
-    "": {"p_value": "against the least favourable unimodal control, corrected for trying several representations"},
+    "": {
+        "p_value": "of classes against the least favourable unimodal control: by likelihood, or else by the gap",
+        "gap_p_value": "of the gap, against the least favourable control, corrected for trying several representations",
+    },
+    "continuum": {
+        "continuum_gain": "log-likelihood of the classes, less that of this continuum",
+        "continuum_p_value": "against this continuum; NaN once another has not been rejected",
+        "continuum_drawn": "panels that were drawn from this continuum",
+    },
     "control": {
         "control_p_value": "against this control, corrected for trying several representations",
         "n_drawn": "panels of this control whose gap was measured",
@@ -94,7 +105,7 @@ def controls(
     checkpoint: str | os.PathLike[str] | None = None,
     **options: Any,
 ) -> xr.Dataset:
-    """Run the pipeline on simulated panels with and without classes, and test for a gap in density.
+    """Run the pipeline on simulated panels with and without classes, and test classes against a continuum.
 
     The panels keep the data's visits, mean curve, covariance, family, noise, bounds, ties and groups.
 
@@ -134,24 +145,31 @@ def controls(
     check_count("n_panels", n_panels, 1, MAX_PANELS)
     grid = {"share": _grid("shares", shares, 0.5), "separation": _grid("separations", separations, MAX_SEPARATION)}
     analysis = specify(data, Options(**options), k)
-    remedy = "Its simulated panels are simple random samples. Without weights, it tests the sample as it was drawn."
-    analysis.panel.schema.refuse_weights("longstab.controls", remedy)
+    if not likelihood.can_test(analysis):
+        who = "With groups, an event or no basis in time, longstab.controls"
+        analysis.panel.schema.refuse_weights(who, "Without weights, it tests the sample as it was drawn.")
     budget = Budget.of_replicates(analysis, n_boot)
     n_jobs = jobs([analysis], n_jobs)
     scheduler = Scheduler.start(
         rng, n_jobs, progress, checkpoint, lambda: identity(analysis) | {"function": "controls"}
     )
     simulator = ControlSimulator.of({analysis.k: analysis}, scheduler.seed)
-    labels = np.array([fit.labels for fit in fit_references(analysis, scheduler.seed, n_jobs).values()])
+    references = fit_references(analysis, scheduler.seed, n_jobs)
+    labels = np.array([fit.labels for fit in references.values()])
+    test = None
+    if likelihood.decides(analysis):
+        specs, poor = analysis.method_set.representations, poor_curves(analysis, references)
+        curve = min(specs, key=lambda name: (not specs[name].keeps_values, name in poor))
+        test = likelihood.ContinuumTest.of(analysis, curve, [analysis.k], scheduler.seed)
 
     # Set the data's gap against those of each population without classes.
     gap, position, component = map(np.concatenate, zip(*gaps_of(analysis), strict=True))
     names = list(simulator.population.shapes)
-    least = 0 if p_value_only else min(POWER_CONTROLS, n_controls)
+    least = 0 if p_value_only or test else min(POWER_CONTROLS, n_controls)
     tests = {name: against(simulator, name, gap, Budget(least, n_controls)) for name in names}
     adjusted, control_gaps = zip(*scheduler.run(simulator.perform, tests).values(), strict=True)
     arrays = {
-        "p_value": np.min(adjusted, axis=1).max(),
+        **dict.fromkeys(["p_value", "gap_p_value"], np.min(adjusted, axis=1).max()),
         "control_p_value": np.min(adjusted, axis=1),
         "representation_p_value": np.max(adjusted, axis=0),
         "n_drawn": np.array([len(each) for each in control_gaps]),
@@ -165,16 +183,26 @@ def controls(
     }
     arrays["position"][:, ~analysis.outlier] = position
 
+    coordinates: dict[str, Any] = {"control": names}
+
+    # Set the classes' likelihood against that of each fitted continuum.
+    if test:
+        arrays |= test.run(n_controls, scheduler)
+        coordinates["continuum"] = list(test.gains)
+
     # Run the pipeline on the data, and on panels without and with classes.
-    coordinates = {"control": names}
     if not p_value_only:
         coordinates |= grid
         stability = _stability(simulator, scheduler, labels, budget, n_panels)
-        for part in stability, _discrete(simulator, scheduler, control_gaps, n_panels, **grid):
+        judge, perform = (
+            test.judge(simulator, scheduler) if test else (by_gap(simulator, control_gaps), simulator.perform)
+        )
+        for part in stability, _discrete(simulator, scheduler, judge, perform, n_panels, **grid):
             arrays |= part | {count: arrays[count] + part[count] for count in COUNTS}
     scales = [str(measurement) for measurement in simulator.population.rows.measurements]
     sizes = {"n_controls": int(n_controls), "n_boot": budget.most, "n_panels": int(n_panels)}
     ds = assemble("controls", analysis, MEANINGS, arrays, coordinates, **sizes, scales=scales, rng=scheduler.seed)
+    ds.attrs |= {"tested_representation": test.representation} if test else {}
     return ds.assign_attrs(verdict=verdict(ds))
 
 
@@ -222,15 +250,15 @@ def _stability(
 def _discrete(
     simulator: ControlSimulator,
     scheduler: Scheduler,
-    control_gaps: Sequence[Floats],
+    judge: Judge,
+    perform: Callable[[Any], Arrays],
     n_panels: int,
     share: Any,
     separation: Any,
 ) -> Arrays:
     """What the test and the clusterer make of panels with two classes."""
     sources, shape = [pair[::-1] for pair in product(share, separation)], (len(share), len(separation))
-    plan = rejections(simulator, sources, control_gaps, n_panels)
-    found = scheduler.run(simulator.perform, {"power": plan})["power"]
+    found = scheduler.run(perform, {"power": rejections(judge, sources, n_panels)})["power"]
     power, size = np.nanmean(found, axis=1).reshape(shape), np.isfinite(found).sum(axis=1).reshape(shape)
     fits = _clustered(simulator, scheduler, panel_keys(RECOVERY, sources, range(n_panels)), n_boot=1)
     return {

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
@@ -41,6 +41,9 @@ class PanelKey(NamedTuple):
     number: int
 
 
+Judge = Callable[[Sequence[PanelKey]], Plan[Sequence[bool]]]  # Whether a test rejects each of some panels.
+
+
 def panel_keys(stage: int, sources: Sequence[Source], numbers: range) -> list[PanelKey]:
     """These panels of each source in turn."""
     return [PanelKey(stage, place, source, number) for place, source in enumerate(sources) for number in numbers]
@@ -77,36 +80,38 @@ class ControlSimulator:
 
     def gaps(self, panels: Sequence[PanelKey]) -> Plan[Floats]:
         """``[panel, representation]``."""
-        pieces = yield [(batch, None, 0) for batch in self._batches(panels, 1)]
+        pieces = yield [(batch, None, 0) for batch in self.batches(panels, 1)]
         return joined(pieces)["gap"]
 
     def fits(self, panels: Sequence[PanelKey], candidate: Candidate, n_boot: int = CONTROL_REPLICATES) -> Plan[Arrays]:
         """ari, jaccard, recovery, n_fits and n_failed of each panel."""
-        pieces = yield [(batch, candidate, n_boot) for batch in self._batches(panels, n_boot)]
+        pieces = yield [(batch, candidate, n_boot) for batch in self.batches(panels, n_boot)]
         return joined(pieces)
 
-    def _batches(self, panels: Sequence[PanelKey], fits_each: int) -> list[tuple[PanelKey, ...]]:
+    def batches(self, panels: Sequence[PanelKey], fits_each: int) -> list[tuple[PanelKey, ...]]:
         size = max(len(batches(self.analysis, range(len(panels) * fits_each))[0]) // fits_each, 1)
         return [tuple(panels[start : start + size]) for start in range(0, len(panels), size)]
 
     def perform(self, task: tuple[Sequence[PanelKey], Candidate | None, int]) -> Arrays:
         """Simulate a batch of panels. Cluster them and their replicates or, without a candidate, find their gaps."""
         panels, candidate, n_boot = task
-        seeds = [streams.child(self.seed, panel.stage, panel.place, panel.number) for panel in panels]
-        values, classes = self._simulated(panels, seeds)
+        values, classes = self.simulated(panels)
         if candidate is None:
             return {"gap": np.stack([found.gap for found in gaps_of(self.analysis, values)], axis=1)}
         most_starts = STARTS if panels[0].stage == RECOVERY else FEW_STARTS
         found = repeatability.on_panels(
-            self.analyses[candidate.k], candidate.representation, values, seeds, n_boot, most_starts
+            self.analyses[candidate.k], candidate.representation, values, self.seeds(panels), n_boot, most_starts
         )
         found["recovery"] = adjusted_rand(found.pop("labels"), classes)
         return found
 
-    def _simulated(self, panels: Sequence[PanelKey], seeds: Sequence[Entropy]) -> tuple[Values, Ints]:
+    def seeds(self, panels: Sequence[PanelKey]) -> list[Entropy]:
+        return [streams.child(self.seed, panel.stage, panel.place, panel.number) for panel in panels]
+
+    def simulated(self, panels: Sequence[PanelKey]) -> tuple[Values, Ints]:
         """The panels' values, and their subjects' classes."""
         values, classes = [], []
-        for source, own in groupby(zip(panels, seeds, strict=True), lambda pair: pair[0].source):
+        for source, own in groupby(zip(panels, self.seeds(panels), strict=True), lambda pair: pair[0].source):
             generators = [streams.generator(seed, POPULATION) for _, seed in own]
             if isinstance(source, str):
                 values.append(self.population.continuous(source, generators))

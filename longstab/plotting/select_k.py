@@ -18,6 +18,7 @@ LOOKS: dict[str, dict[str, Any]] = {
     "icl": {"color": GREY, "marker": "s", "linestyle": "--"},
     "ari": {"color": REPRESENTATION, "marker": "D"},
 }
+CONTINUUM: dict[str, Any] = {"color": INK, "linestyle": ":", "linewidth": 1.2}
 RING: dict[str, Any] = {"markersize": 10, "markerfacecolor": "none", "linestyle": ""}
 
 
@@ -30,6 +31,8 @@ def plot_select_k(ds: xr.Dataset, ax: Any) -> Any:
     for m, column in enumerate(canvas.axes.T):
         own = ds.isel(representation=m)
         if likelihood:
+            if "continuum_bic" in own and own["continuum_bic"].notnull():
+                column[0].axhline((own["continuum_bic"] - own["bic"].min()).item(), label="continuum", **CONTINUUM)
             for criterion in "bic", "icl":
                 _draw(column[0], own[criterion] - own[criterion].min(), own["best_k"].sel(criterion=criterion).item())
         _draw(column[-1], own["ari"], own["best_k"].sel(criterion="relative_stability").item())
@@ -46,6 +49,7 @@ def plot_select_k(ds: xr.Dataset, ax: Any) -> Any:
     canvas.axes[-1, 0].set_ylabel("mean ARI")
     shown = {"BIC": "bic", "ICL": "icl", "stability": "ari"} if likelihood else {"stability": "ari"}
     keys: list[Any] = [line(label, markersize=4, **LOOKS[name]) for label, name in shown.items()]
+    keys += [line("BIC of the continuum", **CONTINUUM)] if "continuum_bic" in ds and ds["continuum_bic"].count() else []
     keys += [Patch(color=PALE, label="range of panels without classes")] if controlled else []
     canvas.legend([*keys, dot("the criterion's choice", **RING)])
     return canvas.result()

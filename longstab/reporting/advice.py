@@ -52,7 +52,7 @@ def next_step(found: Findings) -> Step:
     settings, stability, done = found.settings, found.stability, found.evidence
     preferred = Counter(sorted(found.preferred_k.values()))
     is_small = bool(found.clusters.too_small) or found.clusters.peels
-    can_simulate = settings.schema.weights is None
+    is_unweighted = settings.schema.weights is None
     if found.is_given:
         return Step("own method")
     if settings.k == 1:
@@ -70,11 +70,11 @@ def next_step(found: Findings) -> Step:
         return Step("other clusterers")
     if is_weak and "select_k" not in done:
         return Step("select_k")
-    if "controls" not in done and can_simulate:
+    if "controls" not in done and (is_unweighted or not (settings.schema.groups or settings.model.event_columns)):
         return Step("controls", settings.k)
     if "select_k" not in done:
         return Step("select_k")
-    if "external" not in done and can_simulate and not settings.model.event_columns:
+    if "external" not in done and is_unweighted and not settings.model.event_columns:
         return Step("external")
     return Step(WRITE_UP)
 
@@ -84,13 +84,12 @@ def advice(found: Findings, step: Step, audience: Audience) -> str:
         return audience.typed(*_WHOLE_SENTENCES[step.name]).format(n=step.number)
     # The dots stand for the data and the options of this run.
     own = f', clusterer="{name}"' if (name := found.reported.partition.clusterer) else ""
-    unsimulated = ", n_lrt=0, n_panels=0" if found.settings.schema.weights else ""
     k = step.number
     at_k = (f"stability(..., k={k})", f"run -k {k}") if k > 1 else (f"fit(...{own}, k=1)", "fit -k 1")
     python, shell = {
         "stability": at_k,
         "other k": at_k,
-        "select_k": (f"select_k(...{own}{unsimulated})", "run --select-k 1-6"),
+        "select_k": (f"select_k(...{own})", "run --select-k 1-6"),
         "controls": (f"controls(...{own}, k={k})", "run --controls"),
         "other clusterers": (
             f"stability(..., {with_rivals(found.settings, Audience())})",

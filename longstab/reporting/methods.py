@@ -100,6 +100,11 @@ def choice_of_k(found: Findings) -> Iterator[str]:
         yield f"{named[0].upper()}{named[1:]} chose {k}{', which we report' if k == ours.k else ''}."
     if ours.k not in best.values():
         yield f"No criterion chose the {counted(ours.k, 'cluster')} that we report."
+    if (p_value := float(selection.ds.get("p_value", np.nan))) <= 1 and selection.ds.attrs["recommended_k"] > 1:
+        yield (
+            "A Monte Carlo test of classes against unimodal continua, which allowed for the choice of their number, "
+            f"gave p = {p_value:.3g}."
+        )
     at: dict[str, list[int]] = {}
     for k, structure in zip(tried, selection.ds["structure"].values.ravel().tolist(), strict=True):
         at.setdefault(structure, []).append(k)
@@ -161,6 +166,13 @@ def _controls(ours: Settings, controls: ControlsResult) -> str:
     differences = "" if theirs.clusterer == ours.clusterer else f" with {other}"
     differences += _other_representations(ours, theirs)
     pipeline = f"Another pipeline,{differences}, was" if differences else "The pipeline was also"
+    if "continuum" in ds.dims:
+        return (
+            f"{pipeline} run on simulated panels without classes. We compared the log-likelihood of {theirs.k} classes "
+            f"with those of {ds.sizes['continuum']} fitted unimodal continua, and calibrated each difference on up to "
+            f"{controls.options.n_controls:,} panels drawn from that continuum, stopping by Besag and Clifford's rule. "
+            f"The least favourable gave a Monte Carlo p = {ds['p_value'].item():.3g}."
+        )
     up_to, rule = ("up to ", ", stopping by Besag and Clifford's rule") if "n_drawn" in ds else ("", "")
     corrected = " and corrected for trying several representations" if ds["representation"].size > 1 else ""
     return (

@@ -44,10 +44,12 @@ def trust(found: Findings) -> Iterator[str]:
         yield from _support(found, stability)
     else:
         yield from _repeatability(found, stability)
-    if found.gap_p_value is not None:
-        gap = "A gap" if found.gap_p_value <= LEVEL else "No gap"
-        test = p_phrase(found.gap_p_value)
-        yield f"{gap} parts the clusters more clearly than in populations without classes ({test})."
+    if (test := found.classes_test) and test.is_of_gap:
+        gap = "A gap" if test.p_value <= LEVEL else "No gap"
+        yield f"{gap} parts the clusters more clearly than in populations without classes ({p_phrase(test.p_value)})."
+    elif test:
+        verdict = "The data show" if test.p_value <= LEVEL else "There is no evidence"
+        yield f"{verdict} that groups are more than cuts of a continuum ({p_phrase(test.p_value)})."
     elif stability and stability.repeats:
         yield "That does not prove distinct types."
     if found.outside_preference in _OUTSIDE:

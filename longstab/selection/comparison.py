@@ -18,19 +18,24 @@ from longstab.engine import Analysis, Options, repeatability, specify
 from longstab.engine.options import takes
 from longstab.engine.repeatability import Budget, Candidate
 from longstab.engine.runner import jobs
+from longstab.null_models import likelihood
 from longstab.null_models.dataset import assemble
 from longstab.null_models.panels import MAX_PANELS, STABILITY, ControlSimulator, panel_keys
+from longstab.null_models.significance import classes_test
 from longstab.resampling.parallel import map_tasks
 from longstab.resampling.scheduler import Arrays, Plan, Scheduler
+from longstab.resampling.streams import Entropy
 from longstab.results import identity
 from longstab.results.measures import percentiles
 from longstab.selection.candidates import fit_candidates
 from longstab.selection.criteria import CRITERIA, best_k
 from longstab.selection.likelihood_ratio import Hypothesis, bootstrap_tests
+from longstab.selection.recommendation import continuum_row, recommended
 from longstab.selection.variables import ALONE, COUNTS, MEANINGS, laid_out
 from longstab.statistics.diagnostics import FAIRLY_STABLE
 
 LEAST_SAMPLES = 19  # With fewer, no p-value reaches 0.05.
+N_SAMPLES = 99  # For each likelihood-ratio test by default, and of each control behind the p-value.
 LOOKS = 2, 5, 10  # Panels of each control, by default, for as long as a k may still be chosen.
 
 Table = dict[Candidate, Arrays]  # The measures of each candidate, by name.
@@ -42,7 +47,7 @@ def select_k(
     *,
     k: int | Iterable[int] = range(1, 7),
     n_boot: int | None = None,
-    n_lrt: int = 99,
+    n_lrt: int | None = None,
     n_panels: int | None = None,
     rng: Seed = None,
     n_jobs: int | None = None,
@@ -60,35 +65,40 @@ def select_k(
         The candidates. One number means 1 up to it.
     n_boot : int, optional
         Replicates for the data's stability. By default 100, or 25 where those settle whether the clusters repeat.
-    n_lrt : int, default 99
-        The most simulated samples for each likelihood-ratio test. 0 leaves the test out.
+    n_lrt : int, optional
+        The most simulated samples for each likelihood-ratio test. 0 leaves the test out. By default 99, or 0 with
+        survey weights, which that test cannot take.
     n_panels : int, optional
         Panels of each control without classes. By default 2, and up to 10 for a k that relative stability may still
-        choose. 0 leaves the controls out.
+        choose. 0 leaves the controls out, and ``p_value`` with them.
     **options
         The other options of `longstab.stability`, such as `groups` and `na_values`, but not `truth`.
 
     Returns
     -------
     xarray.Dataset
-        With ``bic(representation, k)``, where lower is better, and more. Start with ``ds.longstab.summary()``.
+        ``attrs["recommended_k"]`` and ``attrs["recommended_representation"]`` are the best description as groups, and
+        ``p_value`` says whether groups beat a continuum. It also has ``bic(representation, k)``, where lower is better,
+        ``continuum_bic``, and more. Start with ``ds.longstab.summary()``.
 
     Examples
     --------
     >>> import longstab
     >>> panel = longstab.simulate.classes(separation=8, rng=0)
     >>> ds = longstab.select_k(panel, id="id", time="time", y="y", k=3, representations="ols", rng=0)
-    >>> ds.best_k.sel(criterion="bic").item()
-    2.0
+    >>> ds.attrs["recommended_k"], ds.p_value.item()
+    (2, 0.01)
     """
     ks = _candidates(k)
+    if n_lrt is None:
+        n_lrt = N_SAMPLES if options.get("weights") is None else 0
     check_count("n_lrt, unless it is 0,", n_lrt, LEAST_SAMPLES if n_lrt else 0, MAX_PANELS)
     looks = LOOKS if n_panels is None else (n_panels,)
     check_count("n_panels", looks[-1], 0, MAX_PANELS)
     analysis = specify(data, Options(**options), ks[-1])
-    if n_lrt or looks[-1]:
-        who = "The likelihood-ratio test" if n_lrt else "The comparison with controls"
-        analysis.panel.schema.refuse_weights(who, "It simulates simple random samples. Pass n_lrt=0 and n_panels=0.")
+    if n_lrt:
+        remedy = "It simulates simple random samples. Leave n_lrt out."
+        analysis.panel.schema.refuse_weights("The likelihood-ratio test", remedy)
     analyses = {size: analysis.at(size) for size in ks[:-1]} | {analysis.k: analysis}
     budget = Budget.of_replicates(analysis, n_boot)
     n_jobs = jobs([analysis], n_jobs)
@@ -109,16 +119,35 @@ def select_k(
     for candidate, found in repeatability.on_data(analyses, references, budget, scheduler, in_full=True).items():
         (low,), (high,) = percentiles(found.pop("curves")[None], 0.025, 0.975)
         _add(table[candidate], found | {"class_curve_low": low, "class_curve_high": high})
-    controls = _compare_with_controls(table, analyses, looks, scheduler) if looks[-1] else []
+    simulator = ControlSimulator.of(analyses, scheduler.seed) if looks[-1] else None
+    controls = _compare_with_controls(table, simulator, looks, scheduler) if simulator else []
 
     rows = [[table[Candidate(name, size)] for size in ks] for name in analysis.fitted_as.values()]
     arrays = laid_out(rows, analysis, len(controls), looks[-1])
+    arrays |= _continua(table, analysis, scheduler.seed)
     arrays["structure"] = np.array([each.clusterer.describe() for each in analyses.values()])
     coordinates = {"k": ks, "cluster": np.arange(ks[-1]), "outcome": np.array(analysis.panel.schema.y, str)}
     coordinates |= {"control": np.array(controls, str), "criterion": list(CRITERIA)}
     sizes = {"k": ks, "n_boot": budget.most, "n_lrt": int(n_lrt), "n_panels": int(looks[-1])}
     ds = assemble("select_k", analysis, MEANINGS, arrays, coordinates, **sizes, rng=scheduler.seed)
-    return ds.assign(best_k=(("criterion", "representation"), best_k(ds), {"long_name": "the criterion's choice"}))
+    ds["best_k"] = ("criterion", "representation"), best_k(ds), {"long_name": "the criterion's choice"}
+
+    # Name the best description as groups, and ask whether groups beat a continuum.
+    p_value = np.nan
+    if best := recommended(ds, analyses, scheduler.seed):
+        ds.attrs["recommended_k"], ds.attrs["recommended_representation"] = best
+        if simulator and (analysis.panel.weights is None or likelihood.can_test(analysis)):
+            p_value = classes_test(analysis, best[1], ks[1:], N_SAMPLES, scheduler, simulator) if best[0] > 1 else 1.0
+    return ds.assign(
+        p_value=((), p_value, {"long_name": "of classes against a continuum, allowing for the choice of k"})
+    )
+
+
+def _continua(table: Table, analysis: Analysis, seed: Entropy) -> Arrays:
+    """The continuum's figures, each ``[representation]``."""
+    names = analysis.fitted_as.values()
+    rows = {name: continuum_row(analysis, name, seed, table[Candidate(name, 1)]) for name in dict.fromkeys(names)}
+    return {figure: np.array([rows[name][figure] for name in names]) for figure in next(iter(rows.values()))}
 
 
 def _candidates(k: Any) -> list[int]:
@@ -154,10 +183,9 @@ def _likelihoods(analyses: Mapping[int, Analysis], n_lrt: int, scheduler: Schedu
 
 
 def _compare_with_controls(
-    table: Table, analyses: Mapping[int, Analysis], looks: tuple[int, ...], scheduler: Scheduler
+    table: Table, simulator: ControlSimulator, looks: tuple[int, ...], scheduler: Scheduler
 ) -> list[str]:
     """Add the controls' stability to the table, and give their names."""
-    simulator = ControlSimulator.of(analyses, scheduler.seed)
     # A flat control is the worst case of a test, and no description of the data.
     names = [name for name in simulator.population.shapes if name != "flat"]
 

@@ -31,6 +31,7 @@ PER_FIT = {
 }
 COUNTS = {"n_fits": "fits of the clusterer", "n_failed": "fits of the clusterer that failed"}
 ALONE = ("log_likelihood", "bic", "icl", "lrt_p_value", "entropy", "smallest_class")
+OF_CONTINUUM = "log_likelihood", "n_parameters", "bic"
 EVENT = {
     "event_p_value": "score test of a link between the event and the random effects within classes",
     **{f"{name}_without_event": f"{PER_FIT[name]}; of the trajectories alone" for name in ALONE},
@@ -55,6 +56,7 @@ PER_CELL = {
     "control panel": {"control_ari": "mean adjusted Rand index in a panel without classes"},
 }
 MEANINGS = {
+    "representation": {f"continuum_{name}": f"{PER_FIT[name]}; of the continuum" for name in OF_CONTINUUM},
     "k": {"structure": "the model with this many clusters"},
     "outcome grid": {"grid_time": variables.MEANINGS["grid_time"]},
     **{f"representation k {more}": names for more, names in PER_CELL.items()},

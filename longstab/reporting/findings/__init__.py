@@ -85,6 +85,13 @@ class Likelihood(NamedTuple):
     share_sure: float  # Of the subjects, those with a posterior of at least SURE. NaN without the data.
 
 
+class ClassesTest(NamedTuple):
+    """Of classes against a continuum."""
+
+    p_value: float
+    is_of_gap: bool = False  # It is the test of `controls` for a gap.
+
+
 class EventCheck(NamedTuple):
     """Whether the classes of a joint model could be the work of its event. Either finding withholds them."""
 
@@ -117,7 +124,7 @@ class Findings:
     stability: Stability | None  # None without replicates.
     rivals: list[RivalFit]
     preferred_k: dict[str, int]  # By criterion of `select_k`.
-    gap_p_value: float | None  # From `controls`.
+    classes_test: ClassesTest | None
     outside_preference: str | None  # From `external`.
 
     @property
@@ -187,7 +194,7 @@ def find(ds: xr.Dataset, evidence: Evidence | None = None) -> Findings:
         stability=stability_of(own, n_subjects) if own.verdict else None,
         rivals=rival_fits(fit),
         preferred_k=_preferred_k(evidence["select_k"], own.partition.representation) if "select_k" in evidence else {},
-        gap_p_value=evidence["controls"]["p_value"].item() if "controls" in evidence else None,
+        classes_test=_classes_test(evidence),
         outside_preference=evidence["external"]["preferred"].item() if "external" in evidence else None,
     )
 
@@ -221,6 +228,14 @@ def _likelihood(fit: xr.Dataset) -> Likelihood | None:
     criterion = bic(fit["log_likelihood"].values, fit["n_parameters"].values, int(fitted.sum()))
     entropy, share_sure = relative_entropy(posterior[fitted]), np.mean(posterior.max(axis=1) >= SURE)
     return Likelihood(log_likelihood, n_parameters, float(criterion), float(entropy), float(share_sure))
+
+
+def _classes_test(evidence: Evidence) -> ClassesTest | None:
+    """That of `controls`, which is at the result's own k, or else that of `select_k`."""
+    if "controls" in evidence:
+        return ClassesTest(evidence["controls"]["p_value"].item(), "continuum" not in evidence["controls"].dims)
+    p_value = float(evidence["select_k"].get("p_value", np.nan)) if "select_k" in evidence else np.nan
+    return None if np.isnan(p_value) else ClassesTest(p_value)
 
 
 def _preferred_k(selection: xr.Dataset, representation: str) -> dict[str, int]:

@@ -249,7 +249,7 @@ def _selection(found: Findings, audience: Audience) -> dict[str, Answer]:
         return dict.fromkeys(("10", "11", "12", "14b"), (MISSING, [f"Only k = {found.settings.k} was fitted.", select]))
     selection = found.evidence["select_k"]
     shown = found.representation if found.representation in selection["representation"].values else None
-    sizes = k_table(selection, shown).set_index("k")["sizes"]
+    sizes = k_table(selection, shown).set_index("k")["sizes"].dropna()  # The continuum has none.
     fitted = f"{counted(len(sizes), 'value')} of k, from {sizes.index.min()} to {sizes.index.max()}"
     return {
         "10": (ANSWERED, [*methods.choice_of_k(found), "The table of fit by k has the figures."])

@@ -76,11 +76,23 @@ def _by_k(fits: xr.Dataset, n: int, name: str, method: str) -> pd.DataFrame:
 
 
 def k_table(selection: xr.Dataset, representation: str | None) -> pd.DataFrame:
-    name = shown(selection, representation)
+    best = selection.attrs.get("recommended_representation")
+    name = shown(selection, representation or (best if best in selection["representation"].values else None))
     fits = selection.sel(representation=name) if "representation" in selection.dims else selection
     fits = fits.drop_vars(["labels", "control_ari", "best_k"], errors="ignore")
     fits = fits if "k" in fits.dims else fits.expand_dims("k")
-    return _by_k(fits, int((~selection["outlier"]).sum()), name, model.method_phrase(settings_of(selection), name))
+    n = int((~selection["outlier"]).sum())
+    frame = _by_k(fits, n, name, model.method_phrase(settings_of(selection), name))
+    return _with_continuum(frame, fits, n) if "continuum_bic" in fits and fits["continuum_bic"].count() else frame
+
+
+def _with_continuum(frame: pd.DataFrame, fits: xr.Dataset, n: int) -> pd.DataFrame:
+    figures = {name: fits[f"continuum_{name}"].item() for name in ("log_likelihood", "n_parameters")}
+    figures |= information_criteria(figures["log_likelihood"], figures["n_parameters"], n)
+    row = pd.DataFrame([{"k": "continuum"} | {_FIGURES[name]: value for name, value in figures.items()}])
+    both = pd.concat([frame, row.astype({"parameters": "Int64"})], ignore_index=True)
+    both.attrs = frame.attrs | {"note": f"{frame.attrs['note']} The continuum is one path with a unimodal density."}
+    return both
 
 
 def one_k(own: Reported) -> pd.DataFrame:

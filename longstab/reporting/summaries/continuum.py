@@ -14,6 +14,11 @@ from longstab.results.kinds import ContinuumResult
 from longstab.results.text import Text, counted, figure, percent, unquoted
 
 
+def fit_continuum(audience: Audience) -> str:
+    """The advice to fit one."""
+    return audience.typed('run longstab.fit(..., k="continuum")', "use longstab fit -k continuum")
+
+
 def _model(result: ContinuumResult) -> str:
     settings = result.settings
     curves = model.method_phrase(settings, result.ds["representation"].item()).removeprefix(result.model.title)

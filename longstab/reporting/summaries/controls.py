@@ -11,6 +11,7 @@ from longstab._typing import Floats
 from longstab.null_models.verdict import are_repeatable, is_assessed, names_where, repeatability, verdict
 from longstab.reporting.document import Audience, Block, Table
 from longstab.reporting.sample import simulation_notes
+from longstab.reporting.summaries.continuum import fit_continuum
 from longstab.results.kinds import ControlsResult
 from longstab.results.text import counted, listed, percent
 from longstab.results.verdicts import overlap
@@ -30,7 +31,8 @@ def describe(result: ControlsResult, audience: Audience) -> Iterator[Block]:
     yield f"The controls ({controls}) have no classes, and keep the data's {listed(_kept(result))}."
     yield Table(_columns(ds))
     yield f"1. A repeatable segmentation: {' '.join(_segmentation(ds))}"
-    yield f"2. Density structure beyond the controls: {' '.join(_density(ds))}"
+    density = _likelihood(ds, audience) if "continuum" in ds.dims else _density(ds)
+    yield f"2. Density structure beyond the controls: {' '.join(density)}"
     see = "" if "external" in audience.done else f": see {audience.typed('longstab.external', '--external')}"
     yield (
         "3. Latent classes: these data alone cannot show them, since recruitment or a second instrument also makes "
@@ -71,7 +73,10 @@ def _columns(ds: xr.Dataset) -> dict[str, list[str]]:
         for control in ds["control"].values:
             low, high = _usual(ds["control_jaccard"].sel(control=control))
             columns[control] = [f"{a:.2f}-{b:.2f}" for a, b in zip(low, high, strict=True)]
-    return columns | {"gap": cells(ds["gap"], 1), "p": cells(ds["representation_p_value"], 3)}
+    if "weight" in ds:  # The gap is that of the sample, and not of the population.
+        return columns
+    p = "p of the gap" if "continuum" in ds.dims else "p"
+    return columns | {"gap": cells(ds["gap"], 1), p: cells(ds["representation_p_value"], 3)}
 
 
 def _segmentation(ds: xr.Dataset) -> Iterator[str]:
@@ -86,6 +91,22 @@ def _segmentation(ds: xr.Dataset) -> Iterator[str]:
     matched = repeatable & (ds["jaccard"] <= _usual(ds["control_jaccard"])[1].max(axis=0))
     if matched.any():
         yield f"Populations without classes can be as repeatable in {names_where(matched)}."
+
+
+def _likelihood(ds: xr.Dataset, audience: Audience) -> Iterator[str]:
+    p_value, gains = ds["p_value"].item(), ds["continuum_gain"].to_series()
+    yield (
+        f"{'yes' if p_value <= LEVEL else 'no evidence'}. p = {p_value:.3g} by the likelihood of the classes, on "
+        f"{ds.attrs['tested_representation']}, against the least favourable of {len(gains)} fitted continua. Over the "
+        f"closest, they gain {gains.min():z.1f} in log-likelihood."
+    )
+    if p_value <= LEVEL:
+        return
+    if ds["gap_p_value"] <= LEVEL and "weight" not in ds:
+        yield f"The test for a gap among the features disagrees (p = {ds['gap_p_value'].item():.3g})."
+    if "power" in ds:
+        yield from _power(ds)
+    yield f"To describe the subjects without classes, {fit_continuum(audience)}."
 
 
 def _density(ds: xr.Dataset) -> Iterator[str]:

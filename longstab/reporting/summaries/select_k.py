@@ -1,4 +1,4 @@
-"""The result of `select_k` in words. Where criteria disagree it says so, and takes no vote."""
+"""The result of `select_k` in words: one answer, and then each criterion's own."""
 
 from __future__ import annotations
 
@@ -12,10 +12,12 @@ from longstab.reporting import model, trust
 from longstab.reporting.document import Audience, Block, Items, Table
 from longstab.reporting.findings import EventCheck
 from longstab.reporting.sample import simulation_notes
+from longstab.reporting.summaries.continuum import fit_continuum
 from longstab.results.kinds import SelectKResult
-from longstab.results.text import counted, figure, listed
+from longstab.results.text import counted, figure, listed, p_phrase
 from longstab.results.verdicts import overlap
 from longstab.selection.criteria import CRITERIA, likelihood_choices
+from longstab.statistics.sequential import LEVEL
 
 NAMES = {"bic": "BIC", "icl": "ICL", "lrt": "the likelihood-ratio test", "relative_stability": "relative stability"}
 COLUMNS = {
@@ -34,12 +36,13 @@ COLUMNS = {
 
 
 def describe(result: SelectKResult, audience: Audience) -> Iterator[Block]:
-    """Each criterion's choice, whether they agree, and the figures."""
+    """The answer, each criterion's choice, whether they agree, and the figures."""
     result.require_whole()
     ds, at = result.ds, dict[str, list[int]]()
     for k, structure in zip(ds["k"].values.tolist(), ds["structure"].values.tolist(), strict=True):
         at.setdefault(structure, []).append(k)
     structure = "the model changes with k" if len(at) > 1 else result.settings.clusterer.description
+    yield from _answer(ds, audience)
     yield f"{counted(ds.sizes['subject'], 'subject')}, k = {listed(ds['k'].values)}; {structure}."
     yield from model.choice_of_family(result.settings, audience)
     if len(at) > 1:
@@ -57,9 +60,33 @@ def describe(result: SelectKResult, audience: Audience) -> Iterator[Block]:
         "classes."
     )
     run = audience.typed("Run longstab.controls", "Use --controls")
-    advice = "" if "controls" in audience.done else f" {run} at the chosen k before speaking of classes."
+    advice = (
+        "" if "controls" in audience.done or _is_tested(ds) else f" {run} at the chosen k before speaking of classes."
+    )
     yield f"Likelihood criteria count normal components, and a skewed continuum needs several.{advice}"
     yield from simulation_notes(result)
+
+
+def _is_tested(ds: xr.Dataset) -> bool:
+    return "p_value" in ds and bool(ds["p_value"].notnull())
+
+
+def _answer(ds: xr.Dataset, audience: Audience) -> Iterator[str]:
+    """A file of format 2 has none, and nor has a result in which no criterion was computed."""
+    if "recommended_k" not in ds.attrs:
+        return
+    k, name, p_value = ds.attrs["recommended_k"], ds.attrs["recommended_representation"], ds["p_value"].item()
+    otherwise = f"To describe the subjects without classes, {fit_continuum(audience)}."
+    if k == 1:
+        yield f"Report k = 1 on {name}: no split into groups describes the data better. {otherwise}"
+        return
+    lead = f"As groups, report k = {k} on {name}."
+    if not _is_tested(ds):
+        yield f"{lead} Whether they are more than cuts of a continuum was not tested."
+    elif p_value <= LEVEL:
+        yield f"{lead} They are more than cuts of a continuum ({p_phrase(p_value)})."
+    else:
+        yield f"{lead} There is no evidence that they are more than cuts of a continuum ({p_phrase(p_value)}). {otherwise}"
 
 
 def _choices(ds: xr.Dataset) -> Iterator[Block]:
@@ -118,6 +145,10 @@ def _columns(ds: xr.Dataset) -> dict[str, list[str]]:
         if values.notnull().any():
             cells = zip(values.values.flat, (best[:, None] == ds["k"].values).flat, strict=True)
             columns[heading] = [_cell(name, value, form) + "*" * int(m) for value, m in cells]
+    for m in np.flatnonzero(ds["continuum_bic"].notnull())[::-1] if "continuum_bic" in ds else ():
+        row = {"representation": "", "k": "continuum", "BIC": f"{ds['continuum_bic'].values[m]:.1f}"}
+        for heading, column in columns.items():
+            column.insert((m + 1) * ds.sizes["k"], row.get(heading, "-"))
     return columns
 
 
