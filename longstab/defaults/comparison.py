@@ -14,7 +14,7 @@ from typing import Generic, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from longstab._typing import Bools, Floats
+from longstab._typing import Bools, Floats, Ints
 from longstab.clustering.method import BoundMethod, Fit, Method
 from longstab.families import Family
 from longstab.growth import GrowthMixture
@@ -43,6 +43,7 @@ class Score(NamedTuple):
 
     bic: float
     k: int
+    labels: Ints | None = None  # 1, subject
 
 
 class Verdict(NamedTuple, Generic[Candidate]):
@@ -58,7 +59,8 @@ class Comparison:
     covariates: str | None = None
     by_class: str | None = None
     _data: dict[tuple[Family, ...], Data] = field(default_factory=dict, init=False)
-    _bics: dict[Hashable, float] = field(default_factory=dict, init=False)
+    _bound: dict[Hashable, BoundMethod] = field(default_factory=dict, init=False)
+    _scores: dict[Hashable, Score] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, panel: Panel, covariates: str | None = None, by_class: str | None = None) -> Comparison:
@@ -104,6 +106,12 @@ class Comparison:
             encoding = replace(encoding, adjustments=tuple(adjustments))
         return Method(encoding, replace(model, by_class=self.by_class).learn(data))
 
+    def bound(self, families: Sequence[Family], model: GrowthMixture, curve: Representation = SPLINE) -> BoundMethod:
+        if (key := (*families, curve, model)) not in self._bound:
+            everyone = np.ones((1, self.panel.n_subjects))
+            self._bound[key] = self.method(families, curve, model).bind(self.data(families), everyone)
+        return self._bound[key]
+
     def bic(self, fit: Fit) -> Floats:
         """``[fit]``, infinite where a fit failed."""
         bic = fit.n_parameters * math.log(self.panel.n_subjects) - 2 * fit.log_likelihood
@@ -113,14 +121,14 @@ class Comparison:
         self, families: Sequence[Family], model: GrowthMixture, ks: Iterable[int] = (), curve: Representation = SPLINE
     ) -> Score:
         """The best BIC over `ks`, by default from one class to three. It stops where another class does not help."""
-        method, best = self.method(families, curve, model), Score(math.inf, 1)
-        bound = method.bind(self.data(families), np.ones((1, self.panel.n_subjects)))
+        best = Score(math.inf, 1)
         for k in ks or self.class_counts():
-            if (key := (*families, curve, model, k)) not in self._bics:
-                self._bics[key] = float(self.bic(rough_fit(bound, k))[0])
-            if self._bics[key] >= best.bic:
+            if (key := (*families, curve, model, k)) not in self._scores:
+                fit = rough_fit(self.bound(families, model, curve), k)
+                self._scores[key] = Score(float(self.bic(fit)[0]), k, fit.labels)
+            if self._scores[key].bic >= best.bic:
                 break
-            best = Score(self._bics[key], k)
+            best = self._scores[key]
         return best
 
     def noise_scores(self, families: Sequence[Family], model: GrowthMixture) -> dict[GrowthMixture, Score]:
@@ -147,6 +155,6 @@ class Comparison:
         return Verdict(best, min(close, key=close.__getitem__, default=None))
 
 
-def rough_fit(bound: BoundMethod, k: int) -> Fit:
-    """By a replicate's search, from the same seed for every candidate."""
-    return bound.fit(k, Search(np.zeros(len(bound.weights), np.uint64), slack=SLACK))
+def rough_fit(bound: BoundMethod, k: int, labels: Ints | None = None) -> Fit:
+    """By a replicate's search from the same seed for every candidate, or by one run from the partition `labels`."""
+    return bound.fit(k, Search(np.zeros(len(bound.weights), np.uint64), labels=labels, slack=SLACK))

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -27,7 +27,7 @@ STEPS, MOST_MOVES = (1.0, 0.5, 0.25), 4  # Of the search from there, and the mov
 LEAST_GAIN = 0.5  # In BIC. Rough fits differ by that much.
 
 
-class Gaps(NamedTuple):
+class LinkGaps(NamedTuple):
     """Each origin's log distance from the nearest value, in units of that value's distance from the median."""
 
     lower: float = math.inf
@@ -41,7 +41,7 @@ class Gaps(NamedTuple):
         """The lower and the upper one."""
         return _origin(support, support.least, self.lower), _origin(support, support.greatest, self.upper)
 
-    def neighbours(self, step: float) -> list[Gaps]:
+    def neighbours(self, step: float) -> list[LinkGaps]:
         """Itself, and the links with one finite gap changed by a step."""
         finite = [name for name, gap in self._asdict().items() if np.isfinite(gap)]
         moved = [self._replace(**{name: getattr(self, name) + move}) for name in finite for move in (-step, step)]
@@ -83,7 +83,7 @@ class LinkSearch:
         piles = [bound for bound in (self.support.floor, self.support.ceiling) if bound is not None]
         return self.whole.of_rows(~np.isin(self.whole.panel.outcomes[0].y, piles)) if piles else self.whole
 
-    def _bics(self, links: Sequence[Gaps], model: GrowthMixture, k: int) -> dict[Gaps, float]:
+    def _bics(self, links: Sequence[LinkGaps], model: GrowthMixture, k: int) -> dict[LinkGaps, float]:
         """All links are fitted in one batch, as normal outcomes at the same visits."""
         comparison = self._comparison
         data = comparison.data([Normal()])
@@ -99,26 +99,26 @@ class LinkSearch:
         return dict(zip(links, (comparison.bic(fits) - 2 * log_jacobians + penalties).tolist(), strict=True))
 
     @cached_property
-    def _coarse(self) -> dict[Gaps, float]:
+    def _coarse(self) -> dict[LinkGaps, float]:
         """The BIC of no link, and of links on a grid, with the most classes that are tried."""
-        links = [Gaps()]
+        links = [LinkGaps()]
         for gap in FIRST_GAPS:
-            links += [Gaps(lower=gap), Gaps(upper=gap), Gaps(gap, gap)]
+            links += [LinkGaps(lower=gap), LinkGaps(upper=gap), LinkGaps(gap, gap)]
         return self._bics(links, RANDOM_LINE, self._comparison.class_counts()[-1])
 
     @property
     def is_promising(self) -> bool:
         """Whether any link on the grid does better than none."""
-        return min(self._coarse, key=self._coarse.__getitem__) != Gaps()
+        return min(self._coarse, key=self._coarse.__getitem__) != LinkGaps()
 
-    def _family(self, link: Gaps) -> Family:
+    def _family(self, link: LinkGaps) -> Family:
         lower, upper = link.origins(self.support)
         values = np.append(self.whole.panel.outcomes[0].y, [self.support.least, self.support.greatest])
         if link.n_origins == 2:
             return Bounded.around(values, lower, upper)
         return Skewed.around(values, lower if np.isfinite(lower) else upper, power=0)
 
-    def _starts(self) -> tuple[Gaps, Gaps]:
+    def _starts(self) -> tuple[LinkGaps, LinkGaps]:
         """The best links on the grid with one origin, and with two."""
         ranked = sorted(self._coarse, key=self._coarse.__getitem__)
         one, two = (next(link for link in ranked if link.n_origins == count) for count in (1, 2))
@@ -132,24 +132,31 @@ class LinkSearch:
         model, score = self._comparison.best_noise([start], RANDOM_LINE)
         bics = partial(self._bics, model=model, k=score.k)
         one = _pattern_search([one], bics)
-        beside = [Gaps(*np.where(np.isinf(one), gap, one).tolist()) for gap in FIRST_GAPS]
+        beside = [LinkGaps(*np.where(np.isinf(one), gap, one).tolist()) for gap in FIRST_GAPS]
         return [self._family(one), self._family(_pattern_search([two, *beside], bics))]
 
     def censored(self) -> list[Family]:
         """The same with the piles censored. Leaving them out would draw the origins in, so each fit has all rows."""
 
-        def family(link: Gaps) -> Family:
+        def family(link: LinkGaps) -> Family:
             return self.support.censor(self._family(link))
 
-        def bics(links: Sequence[Gaps]) -> dict[Gaps, float]:
-            return {link: self.whole.score([family(link)], RANDOM_LINE, [k]).bic for link in links}
-
         one, two = self._starts()
-        k = min((self.whole.score([family(link)], RANDOM_LINE) for link in (one, two)), key=attrgetter("bic")).k
-        return [family(_pattern_search([link], bics)) for link in (one, two)]
+        start = min((self.whole.score([family(link)], RANDOM_LINE) for link in (one, two)), key=attrgetter("bic"))
+
+        @cache
+        def bic(link: LinkGaps) -> float:
+            fit = rough_fit(self.whole.bound([family(link)], RANDOM_LINE), start.k, start.labels)
+            return float(self.whole.bic(fit)[0])
+
+        return [
+            family(_pattern_search([link], lambda links: {each: bic(each) for each in links})) for link in (one, two)
+        ]
 
 
-def _pattern_search(starts: Sequence[Gaps], bics_of: Callable[[Sequence[Gaps]], dict[Gaps, float]]) -> Gaps:
+def _pattern_search(
+    starts: Sequence[LinkGaps], bics_of: Callable[[Sequence[LinkGaps]], dict[LinkGaps, float]]
+) -> LinkGaps:
     """From the best of the `starts`, move to a neighbour while one is better, with ever shorter steps."""
     bics = bics_of(starts)
     best = min(bics, key=bics.__getitem__)

@@ -242,6 +242,8 @@ class TwoPart(Family):
     name = "two_part"
     centre: float  # The mean of the logarithms of the values above zero,
     spread: float  # and their SD.
+    # The likely sign of b. Zeros go with small costs, but with high rates, since small populations have both.
+    direction: float = -1.0
 
     @classmethod
     def of(cls, curves: Curves, name: str) -> Self:
@@ -251,7 +253,12 @@ class TwoPart(Family):
                 f"A two-part outcome has zeros, and amounts above zero that vary. {shown(name)} does not. Use "
                 "family='skewed' for amounts alone, or 'binomial' for two values."
             )
-        return cls(float(np.log(positive).mean()), float(np.log(positive).std()))
+        logs, zero_shares = (
+            np.log(positive),
+            np.bincount(curves.subject, curves.y <= 0, curves.n_subjects) / curves.n_visits.clip(1),
+        )
+        covariance = (logs - logs.mean()) @ zero_shares[curves.subject[curves.y > 0]]
+        return cls(float(logs.mean()), float(logs.std()), 1.0 if covariance > 0 else -1.0)
 
     @classmethod
     def example(cls, curves: Floats, middle: float, noise: float) -> tuple[Family, Floats, list[float]]:
@@ -271,14 +278,15 @@ class TwoPart(Family):
         return y <= 0
 
     def working(self, y: Floats) -> Floats:
-        """A zero stands for a small amount."""
-        return np.where(y > 0, np.log(np.where(y > 0, y, 1)), self.centre - 2 * self.spread)
+        """A zero stands for an amount at that end of the scale where zeros are likeliest."""
+        return np.where(y > 0, np.log(np.where(y > 0, y, 1)), self.centre + 2 * self.direction * self.spread)
 
     def inverse(self, working: Floats) -> Floats:
         return np.exp(np.minimum(working, self.centre + LARGEST_LOG))
 
     def extras(self, noise: float) -> list[Extra]:
-        odds = [Extra(term, -1.0, -STEEPEST_ODDS, STEEPEST_ODDS) for term in ("zero: Intercept", "zero: curve")]
+        starts = {"zero: Intercept": -1.0, "zero: curve": self.direction}
+        odds = [Extra(term, start, -STEEPEST_ODDS, STEEPEST_ODDS) for term, start in starts.items()]
         return [*odds, _log_scale("sd", noise)]
 
     def coded(self, y: Floats) -> list[Coded]:

@@ -14,14 +14,14 @@ from longstab.clustering.method import BoundMethod
 from longstab.growth.component import Generators
 from longstab.growth.mixture import GrowthMixture
 from longstab.kernels import em
-from longstab.mixture.continuum import N_POINTS, Path, Shape, TiedFit, TiedSolver
+from longstab.mixture.continuum import N_POINTS, Path, Shape, TiedEffort, TiedFit, TiedSolver
 from longstab.mixture.search import Search
 from longstab.parameters import Parameters, renumbered
 from longstab.representations import Data, Regressors
 
 PATH = Path()
 START_KS = 2, 3  # The path starts from the fits of so many classes.
-STEPS, TOLERANCE = 200, 0.005
+EFFORT = TiedEffort(max_steps=200, tolerance=0.005)
 AXIS_POINTS = 100  # Along the axis of a normal cloud.
 CLEAR_GAIN = 2  # In log-likelihood for each coefficient of its arms, by which a path must beat one class.
 
@@ -93,7 +93,7 @@ class Continuum:
 
         def through(k: int) -> TiedFit:
             classes = model.fit(bound.view, bound.weights, k, Search(seeds))
-            return tied_solver(bound, classes).fit(PATH, [classes], STEPS, TOLERANCE)
+            return tied_solver(bound, classes).fit(PATH, [classes], EFFORT)
 
         tied = max(map(through, START_KS), key=lambda each: each.log_likelihood[0])
         vertices = tied.vertices[0]

@@ -189,6 +189,12 @@ class TiedFit(NamedTuple):
         return TiedFit(parameters, self.vertices[fits], self.log_likelihood[fits])
 
 
+class TiedEffort(NamedTuple):
+    max_steps: int
+    tolerance: float  # For the gain in log-likelihood over `PATIENCE` steps.
+    goal: Floats | None = None  # sample: for a caller who asks only whether the log-likelihood gets this high
+
+
 class _VisibleShares(SharesPart):
     """It keeps the arrays that the solver's steps update, so that a step's result can be read."""
 
@@ -244,25 +250,32 @@ class TiedSolver:
         step, covariance = _least_squares(free["class_mean"], information, shape.basis(), now.vertices)
         return heights, _tied(shape, free, shape.moved(now.vertices, step, covariance, metric), metric)
 
-    def _run(self, shape: Shape, now: TiedFit, samples: Ints, max_steps: int, tolerance: float) -> TiedFit:
+    def _run(self, shape: Shape, now: TiedFit, samples: Ints, effort: TiedEffort) -> TiedFit:
         """The highest point of each run. The constraints make some steps go down."""
         active = np.arange(len(samples))
         best = now.only(active)._replace(log_likelihood=np.full(len(samples), -np.inf))
         history = [best.log_likelihood.copy()] * PATIENCE
-        for _ in range(max_steps):
+        for n_left in range(effort.max_steps, 0, -1):
             heights, after = self._advance(shape, now, samples[active])
             rose = heights > best.log_likelihood[active]
             best.log_likelihood[active[rose]], best.vertices[active[rose]] = heights[rose], now.vertices[rose]
             for name, values in now.parameters.items():
                 best.parameters[name][active[rose]] = values[rose]
             history.append(best.log_likelihood.copy())
-            goes_on = np.isfinite(heights) & (history[-1] > history[-1 - PATIENCE] + tolerance)[active]
+
+            is_open = history[-1] > history[-1 - PATIENCE] + effort.tolerance
+            if effort.goal is not None:
+                shortfall = np.nan_to_num(effort.goal[samples] - history[-1], posinf=0)
+                is_open &= ~np.isin(samples, samples[shortfall < 0])
+                if len(history) > 2 * PATIENCE:  # Steps gain ever less, so at this pace it would not get there.
+                    is_open &= history[-1] > history[-1 - PATIENCE] + shortfall / n_left
+            goes_on = np.isfinite(heights) & is_open[active]
             now, active = after.only(np.flatnonzero(goes_on)), active[goes_on]
             if not len(active):
                 break
         return best
 
-    def fit(self, shape: Shape, classes: Sequence[Parameters], max_steps: int, tolerance: float) -> TiedFit:
+    def fit(self, shape: Shape, classes: Sequence[Parameters], effort: TiedEffort) -> TiedFit:
         """The shape on each sample, starting from a fit of free `classes` to that sample."""
         samples = np.arange(len(classes))
         copies = [renumbered(own, np.arange(N_POINTS)[None] % own["class_mean"].shape[1]) for own in classes]
@@ -275,9 +288,9 @@ class TiedSolver:
         owner = samples.repeat([len(own) for own in starts])
         trials = _tied(shape, {name: free[name][owner] for name in free}, np.concatenate(starts), metric[owner])
         _, trials = self._advance(shape, trials, owner)  # A start may break the shape's limits, and must not count.
-        trials = self._run(shape, trials, owner, TRIAL_STEPS, tolerance)
+        trials = self._run(shape, trials, owner, effort._replace(max_steps=TRIAL_STEPS))
         leaders = np.lexsort((-trials.log_likelihood, owner))[np.searchsorted(owner, samples)]
-        return self._run(shape, trials.only(leaders), samples, max_steps, tolerance)
+        return self._run(shape, trials.only(leaders), samples, effort)
 
 
 def _tied(shape: Shape, parameters: Parameters, vertices: Floats, metric: Floats) -> TiedFit:

@@ -275,12 +275,17 @@ def _of_drawn(values: Floats | Ints, weights: Floats) -> Floats:
     return np.take_along_axis(values * (weights > 0), order, axis=1).astype(float)
 
 
-def _from_labels(problem: SearchProblem, labels: Ints, effort: SearchOptions, tolerance: float) -> em.EMRuns:
-    """The parameters behind ``labels[fit, subject]``, by EM from those partitions.
+def _from_labels(problem: SearchProblem, search: Search, effort: SearchOptions, tol: float) -> em.EMRuns:
+    """The parameters behind the search's `labels`, by EM from those partitions.
 
-    The fit that made them may have stopped on a plateau, so it keeps the stage of the run whose labels are most alike.
+    The fit that made them may have stopped on a plateau. So unless the search has `slack`, it keeps the stage of the
+    run whose labels are most alike.
     """
+    assert search.labels is not None
+    labels, tolerance = search.labels, search.last_tolerance(tol)
     solver, held = problem.solver(problem.weights), _of_drawn(labels, problem.weights)[:, None]
+    if search.slack:
+        return problem.run_em_from(held, solver, tolerance, effort.max_iter)
     stages = [problem.run_em_from(held, solver, tolerance, steps) for steps in (effort.max_iter, 24, 12, 6, 3, 0)]
     if problem.unequal:
         stages.append(solver.run_em(_reassigned(problem, stages[0]), tolerance, effort.max_iter).best())
@@ -296,9 +301,6 @@ def optimise(problem: SearchProblem, search: Search, effort: SearchOptions) -> P
     """The best parameters that the search finds, with their ``status``."""
     tol = effort.tol * (LOOSER if problem.rough and not search.thorough else 1)
     tol = max(tol, search.slack / problem.weights.shape[1])
-    if search.labels is None:
-        end = _searched(problem, search, effort, tol)
-    else:
-        end = _from_labels(problem, search.labels, effort, search.last_tolerance(tol))
+    end = (_searched if search.labels is None else _from_labels)(problem, search, effort, tol)
     status = np.where(end.gain[:, 0] < tol, CONVERGED, UNCONVERGED)
     return end.first | {"status": np.where(np.isinf(end.objective[:, 0]), FAILED, status)}

@@ -20,7 +20,7 @@ from longstab.engine.continuum import bound_continuum, with_basis
 from longstab.engine.runner import SLACK, batches
 from longstab.growth import GrowthMixture
 from longstab.growth.continuum import PATH, free_log_likelihood, simulated, tied_solver
-from longstab.mixture.continuum import Path, Shape, Sheet, TiedFit
+from longstab.mixture.continuum import Path, Shape, Sheet, TiedEffort, TiedFit
 from longstab.mixture.search import Search
 from longstab.null_models.panels import ControlSimulator, Judge, PanelKey
 from longstab.parameters import FAILED, Parameters, take
@@ -39,7 +39,7 @@ SHAPES: dict[str, Shape] = {
     "square": Sheet(is_triangle=False),
     "arc": Path(n_segments=4, most_turn=60),
 }
-STARTS, STEPS, TOLERANCE = 6, 30, 0.1
+STARTS, EFFORT = 6, TiedEffort(max_steps=30, tolerance=0.1)
 # In log-likelihood a subject. No shape is exactly right, so a large sample would always find a smaller gain.
 LEAST_GAIN = 0.005
 
@@ -81,8 +81,10 @@ def _classes(samples: BoundMethod, ks: Sequence[int], search: Search) -> _Classe
     return _Classes(fits, heights, found)
 
 
-def _fitted(samples: BoundMethod, classes: _Classes, shape: str) -> TiedFit:
-    return tied_solver(samples, classes.constants).fit(SHAPES[shape], classes.fits, STEPS, TOLERANCE)
+def _fitted(samples: BoundMethod, classes: _Classes, shape: str, bar: float | None = None) -> TiedFit:
+    """With a `bar`, a fit goes on only until it is clear whether the classes gain more than that over it."""
+    effort = EFFORT._replace(goal=None if bar is None else classes.log_likelihood - bar)
+    return tied_solver(samples, classes.constants).fit(SHAPES[shape], classes.fits, effort)
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,22 +122,23 @@ class ContinuumTest:
     def least_gain(self) -> float:
         return float(LEAST_GAIN * self.bound.weights.sum())
 
-    def gains_in(self, samples: BoundMethod, shape: str, search: Search) -> Floats:
-        """``[sample]``: the log-likelihood of the classes, less that of a shape."""
+    def gains_in(self, samples: BoundMethod, shape: str, search: Search, bar: float | None) -> Floats:
+        """``[sample]``: the log-likelihood of the classes, less that of a shape. See `_fitted` for `bar`."""
         classes = _classes(samples, self.ks, search)
-        return classes.log_likelihood - _fitted(samples, classes, shape).log_likelihood
+        return classes.log_likelihood - _fitted(samples, classes, shape, bar).log_likelihood
 
-    def perform(self, task: tuple[str, range, tuple[int, ...], str]) -> Arrays:
+    def perform(self, task: tuple[str, range, bool, tuple[int, ...], str]) -> Arrays:
         """The gains in the panels with these numbers, drawn from one continuum. The rest names it for a checkpoint."""
-        shape, numbers, *_ = task
+        shape, numbers, in_full, *_ = task
         seed = streams.child(self.seed, list(SHAPES).index(shape))
         generators = [streams.generator(seed, streams.DRAWS, number) for number in numbers]
         samples = simulated(self.bound, SHAPES[shape], self.continua[shape], generators)
-        return {"gain": self.gains_in(samples, shape, _search(seed, numbers))}
+        return {"gain": self.gains_in(samples, shape, _search(seed, numbers), None if in_full else self.gains[shape])}
 
-    def drawn(self, shape: str, numbers: range) -> Plan[Floats]:
-        """``[panel]``: the gains in panels of one continuum."""
-        pieces = yield [(shape, batch, self.ks, self.representation) for batch in batches(self.analysis, numbers, 10)]
+    def drawn(self, shape: str, numbers: range, in_full: bool = False) -> Plan[Floats]:
+        """``[panel]``: the gains in panels of one continuum. Unless `in_full`, only their side of the data's is sure."""
+        parts = batches(self.analysis, numbers, 25)
+        pieces = yield [(shape, batch, in_full, self.ks, self.representation) for batch in parts]
         return joined(pieces)["gain"]
 
     def judge(self, simulator: ControlSimulator, scheduler: Scheduler) -> tuple[Judge, Callable[[Any], Arrays]]:
@@ -143,7 +146,7 @@ class ContinuumTest:
 
         To save time, it is against the path alone, which such classes beat least, at a threshold from the data's own.
         """
-        null = scheduler.run(self.perform, {0: self.drawn("path", range(round(1 / LEVEL) - 1))})[0]
+        null = scheduler.run(self.perform, {0: self.drawn("path", range(round(1 / LEVEL) - 1), in_full=True)})[0]
         threshold = np.fmax.reduce(null, initial=self.least_gain)
 
         def perform(task: tuple[Sequence[PanelKey], str]) -> Arrays:
@@ -151,7 +154,7 @@ class ContinuumTest:
             view = bound.method.input.view(bound.learnt, with_values(bound.data, simulator.simulated(panels)[0]))
             samples = replace(bound, view=view, weights=bound.weights.repeat(len(panels), axis=0))
             seeds = np.concatenate([_search(seed, range(1)).seeds for seed in simulator.seeds(panels)])
-            return {"gain": self.gains_in(samples, "path", Search(seeds, most_starts=STARTS, slack=SLACK))}
+            return {"gain": self.gains_in(samples, "path", Search(seeds, most_starts=STARTS, slack=SLACK), threshold)}
 
         def judge(panels: Sequence[PanelKey]) -> Plan[Sequence[bool]]:
             pieces = yield [(batch, self.representation) for batch in simulator.batches(panels, 1)]
