@@ -56,20 +56,26 @@ def surveyed(kind, shape, seed):
 
 def rejects(make, seed, k=3, selects=True, curves=("ols",), **options):
     """Whether the p-values of `controls` at k, and of `select_k` among 2 to 6 classes, are at most 0.05."""
-    analysis = specify(make(seed), Options(**COLUMNS, representations=list(curves), **options), k)
+    frame, options = make(seed), {**COLUMNS, "representations": list(curves), **options}
+    analysis = specify(frame, Options(**options), k)
     (curve,) = simplest_that_fits(analysis, seed)[0].methods if len(curves) > 1 else curves
-    found = {"by likelihood": likelihood.decides(analysis)}
-    for name, ks in {"controls": [k], "select_k": range(2, 7) if selects else None}.items():
-        if ks:
-            p_value = classes_test(analysis.at(ks[-1]), curve, ks, N_CONTROLS, Scheduler(seed))
-            found[name] = p_value <= 0.05
+
+    def test(ks):
+        return classes_test(analysis.at(ks[-1]), curve, ks, N_CONTROLS, Scheduler(seed)) <= 0.05
+
+    found = {"by likelihood": likelihood.decides(analysis), "controls": test([k])}
+    if selects:  # Its p-value is 1 where it recommends one class.
+        found["select_k"] = test(range(2, 7)) and recommended_k(frame, 6, seed, **options) > 1
     return found
 
 
+def recommended_k(frame, most, seed, **options):
+    quick = {"n_boot": 1, "n_lrt": 0, "n_panels": 0, "n_jobs": 1}
+    return longstab.select_k(frame, **options, k=most, **quick, rng=seed).attrs["recommended_k"]
+
+
 def recommends_three(kind, seed):
-    quick = {"n_boot": 1, "n_lrt": 0, "n_panels": 0, "n_jobs": 1, "representations": "ols"}
-    ds = longstab.select_k(draw(kind, "classes", seed, 400), **COLUMNS, k=4, **quick, rng=seed)
-    return {"three": ds.attrs["recommended_k"] == 3}
+    return {"three": recommended_k(draw(kind, "classes", seed, 400), 5, seed, **COLUMNS, representations="ols") == 3}
 
 
 def ranks(kind, shape, seed):

@@ -115,7 +115,9 @@ class FamilySearch:
             yield self.support.censor(Censored(None, None))
             yield from search.censored() if tries_links else ()
         if self.support.floor == 0 and not self.support.is_count:
-            yield TwoPart.of(self.curves, self.name)
+            # Where zeros go with large amounts, one curve cannot stand for both, and the class means come out wrong.
+            two_part = TwoPart.of(self.curves, self.name)
+            yield from [two_part] if two_part.direction < 0 else []
 
     def candidates(self) -> list[Family]:
         """From plain to rich."""

@@ -56,10 +56,23 @@ def _unit(vectors: Floats, metric: Floats) -> tuple[Floats, Floats]:
     return vectors / lengths, lengths
 
 
+def _distances(means: Floats, metric: Floats) -> Floats:
+    differences = means[:, None] - means
+    return np.sqrt(np.abs(_inner(differences, metric, differences)))
+
+
+def _chained(means: Floats, metric: Floats) -> Floats:
+    """One fit's class means, in the order of the shortest chain that always goes on to the nearest one left."""
+    distances, chains = _distances(means, metric), [[first] for first in range(len(means))]
+    for chain in chains:
+        while left := [other for other in range(len(means)) if other not in chain]:
+            chain.append(left[distances[chain[-1], left].argmin()])
+    return means[min(chains, key=lambda chain: distances[chain[:-1], chain[1:]].sum().round(6))]
+
+
 def _landmarks(means: Floats, metric: Floats) -> tuple[Floats, Floats, Floats]:
     """Of one fit's class means: the two farthest apart, and between them the one that makes the longest detour."""
-    differences = means[:, None] - means
-    distances = np.sqrt(np.abs(_inner(differences, metric, differences)))
+    distances = _distances(means, metric)
     first, last = np.unravel_index(distances.argmax(), distances.shape)
     detours = distances[first] + distances[last]
     detours[[first, last]] = -1
@@ -109,10 +122,10 @@ class Path(Shape):
         return self.at((np.arange(N_POINTS) + 0.5) / N_POINTS)
 
     def through(self, means: Floats, metric: Floats) -> Floats:
-        first, _, last = stops = np.array(_landmarks(means, metric))
-        if self.n_segments > 2:
-            in_order = means[np.argsort(means @ metric @ (last - first))]
-            starts = (Path(len(means) - 1).at(np.linspace(0, 1, self.n_segments + 1)) @ in_order)[None]
+        stops = np.array(_landmarks(means, metric))
+        if self.n_segments > 2:  # Through all classes, or through three, since a stray one can spoil the chain.
+            places = np.linspace(0, 1, self.n_segments + 1)
+            starts = np.array([Path(len(own) - 1).at(places) @ own for own in (_chained(means, metric), stops)])
         else:  # Any of three classes may be the corner.
             starts = np.array([np.roll(stops, turn, axis=0) for turn in range(3 if len(means) > 2 else 1)])
         starts[:, [0, -1]] += 0.3 * (starts[:, [0, -1]] - starts[:, [1, -2]])

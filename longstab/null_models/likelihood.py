@@ -37,8 +37,9 @@ SHAPES: dict[str, Shape] = {
     "path": PATH,
     "triangle": Sheet(is_triangle=True),
     "square": Sheet(is_triangle=False),
-    "arc": Path(n_segments=4, most_turn=60),
+    "arc": Path(n_segments=8, most_turn=45),
 }
+ARC_VERTICES = 2  # Its turns are so limited that it is worth about so many more vertices than the path.
 STARTS, EFFORT = 6, TiedEffort(max_steps=30, tolerance=0.1)
 # In log-likelihood a subject. No shape is exactly right, so a large sample would always find a smaller gain.
 LEAST_GAIN = 0.005
@@ -110,8 +111,8 @@ class ContinuumTest:
         # It takes three classes to tile a triangle or follow an arc, and four for a square.
         names = ["corner", "path", *["triangle", "arc"] * (k > 2), *["square"] * (k > 3)]
         fits = {name: _fitted(bound, classes, name) for name in names}
-        if "arc" in fits:  # It is supple enough to hide a gap, so it counts only if BIC prefers it to the path.
-            penalty = fits["arc"].vertices[0, 3:].size * np.log(np.count_nonzero(bound.weights)) / 2
+        if k == 3:  # An arc is supple enough to hide a gap between so few, so it counts only if BIC prefers it.
+            penalty = ARC_VERTICES * own["class_mean"].shape[2] * np.log(np.count_nonzero(bound.weights)) / 2
             if not fits["arc"].log_likelihood > fits["path"].log_likelihood + penalty:
                 del fits["arc"]
         gains = {name: (classes.log_likelihood - fit.log_likelihood).item() for name, fit in fits.items()}
@@ -136,7 +137,7 @@ class ContinuumTest:
         return {"gain": self.gains_in(samples, shape, _search(seed, numbers), None if in_full else self.gains[shape])}
 
     def drawn(self, shape: str, numbers: range, in_full: bool = False) -> Plan[Floats]:
-        """``[panel]``: the gains in panels of one continuum. Unless `in_full`, only their side of the data's is sure."""
+        """``[panel]``: the gains in panels of a continuum. Unless `in_full`, only their side of the data's is sure."""
         parts = batches(self.analysis, numbers, 25)
         pieces = yield [(shape, batch, in_full, self.ks, self.representation) for batch in parts]
         return joined(pieces)["gain"]

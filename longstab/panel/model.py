@@ -81,6 +81,7 @@ class Curves:
         if with_covariates and self.covariates is not None:
             rows = pd.util.hash_array(rows ^ pd.util.hash_pandas_object(self.covariates, index=False).to_numpy())
         rows = pd.util.hash_array((rows ^ (y + 0.0).view(np.uint64)).ravel()).reshape(y.shape)
+        rows += np.uint64(1)  # The hash of a zero at time zero is zero, as if there were no such row.
         return np.diff(np.pad(rows.cumsum(axis=1), [(0, 0), (1, 0)])[:, self.offsets])
 
     def rows(self, subjects: Ints) -> Ints:

@@ -81,7 +81,8 @@ def _plot_external(ds: xr.Dataset, representation: str | None, ax: Any) -> Any:
     landmark, compared = options.landmark or 0.0, ds["time_at_risk"].notnull().values
     ends, codes = landmark + ds["time_at_risk"].values, np.where(compared, ds["event"], 0)
     intervals = RiskIntervals(np.full(len(ends), landmark), ends, codes)
-    subjects = _Subjects(intervals, np.where(compared, ds["labels"].values[m], -1), np.ones(len(ends)))
+    weights = ds["weight"].values if "weight" in ds else np.ones(len(ends))
+    subjects = _Subjects(intervals, np.where(compared, ds["labels"].values[m], -1), weights)
     causes = [int(code) for code in np.unique(codes) if code]
     canvas = _draw(ax, cluster_labels(ds), (options.outcome, options.event or "event"), causes, None, subjects)
     which = f" on {plain(ds['representation'].values[m])}" if ds.sizes["representation"] > 1 else ""

@@ -74,7 +74,7 @@ def next_step(found: Findings) -> Step:
         return Step("controls", settings.k)
     if "select_k" not in done:
         return Step("select_k")
-    if "external" not in done and is_unweighted and not settings.model.event_columns:
+    if "external" not in done and not settings.model.event_columns:
         return Step("external")
     return Step(WRITE_UP)
 

@@ -13,6 +13,7 @@ from longstab.kernels.samples import Drawn
 from longstab.mixture.generalised import GeneralisedPart
 from longstab.mixture.search import Search
 from longstab.mixture.shares import SharesPart
+from longstab.panel import Curves
 from longstab.representations import with_values
 
 
@@ -24,6 +25,12 @@ def states(n=150):
     frame["dose"], frame["arm"] = rng.integers(2, size=3 * n), rng.choice(["a", "b"], n).repeat(3)
     frame["y"] = 1 * (rng.logistic(size=3 * n) < 1.5 * rng.normal(size=n).repeat(3) + frame["dose"] - 0.5)
     return frame
+
+
+def test_a_zero_at_time_zero_tells_a_subject_from_one_without_that_visit():
+    curves = Curves(np.array([0, 2, 3, 5]), np.array([0.0, 1, 1, 0, 1]), np.array([0.0, 1, 1, 0, 1]))
+    first, second, third = curves.hashes(curves.y[None])[0]
+    assert first == third != second
 
 
 def test_subjects_of_a_kind_share_a_position_and_add_their_weights():

@@ -108,11 +108,7 @@ def external(
     """
     ds, shown = with_clusters(ds, "external", representation, clusterer)
     check_count("n_boot", n_boot, 1)
-    if "weight" in ds:
-        raise ValueError(
-            "longstab.external does not take a result with survey weights, which its comparison would ignore. Fit "
-            "without weights=, and add the variables that make them to covariates=."
-        )
+    weights = ds["weight"].values if "weight" in ds else np.ones(ds.sizes["subject"])
     along = _position(position, ds)
     variables = Variables(ds, data)
     schema, k = variables.schema, ds.sizes["cluster"]
@@ -135,9 +131,9 @@ def external(
     numbers, boot_labels, fitted = _replicates(ds, n_boot)
     tabulated = [variables.read(name, "baseline", may_vary=True) for name in as_names(baseline)]
     carried = [replicates[ok] for replicates, ok in zip(boot_labels, fitted, strict=True)]
-    baseline_names, table = effects.baseline_table(tabulated, labels, carried, k, variables.owner)
+    baseline_names, table = effects.baseline_table(tabulated, labels, carried, weights, k, variables.owner)
 
-    cross_validation = CrossValidation(model_for(target), adjust, folds, k)
+    cross_validation = CrossValidation(model_for(target, weights[used]), adjust, folds, k)
     correction = Correction(ds, used, target, design, adjust, bool(variables.seen))
     evidence, rows = [], []
     with threadpool_limits(1):
@@ -150,22 +146,25 @@ def external(
                 Evidence(
                     loss=cross_validation.losses(rivals, own),
                     boot_loss=boot_loss,
-                    has_gap=has_gap(components, own, np.random.default_rng(seed)),
+                    has_gap=has_gap(components, own, weights[used], np.random.default_rng(seed)),
                     labels_p_value=cross_validation.labels_add(rivals, own, units),
                 )
             )
-            plain = effects.cluster_effects(target, own, k, adjust, groups)
+            if "weight" in ds:  # The logit and the Cox model of statsmodels take no weights.
+                plain = correction.of_labels(m)[0]
+            else:
+                plain = effects.cluster_effects(target, own, k, adjust, groups)
             label_sd = np.where(np.isnan(plain[0]), np.nan, effects.spread(boot_effect))
             corrected = correction.of(m, components)
             rows.append(
                 {
-                    "overall_p_value": corrected.overall_p_value if corrected else correction.p_value_of_labels(m),
+                    "overall_p_value": corrected.overall_p_value if corrected else correction.of_labels(m)[1],
                     **_comparison(evidence[m], units),
                     **_effects(plain, corrected, label_sd, has_replicates=len(numbers) > 0),
                     "axis_share": scores.axis_share(components, own, k),
                     "n_failed_replicates": np.sum(~fitted[m]),
                     "cluster_size": np.bincount(own, minlength=k),
-                    "outcome_mean": effects.outcome_by_cluster(target, own, k),
+                    "outcome_mean": effects.outcome_by_cluster(target, own, weights[used], k),
                 }
             )
     preferred, reason = decide(evidence, units)
@@ -199,6 +198,7 @@ def external(
     )
     words = {"verdict": verdict(reason, settings), "best_labels": str(ds["representation"].values[champion(evidence)])}
     arrays |= {"preferred": preferred, **counts, **table, "fold": fold}
+    arrays |= {"weight": weights} if "weight" in ds else {}
     if target.event is not None:
         arrays["time_at_risk"], arrays["event"] = np.full((2, len(used)), np.nan)
         arrays["time_at_risk"][used], arrays["event"][used] = target.values, target.event

@@ -36,7 +36,8 @@ class ClassMeans(TwoStepRegression):
 
     def objective(self, beta: Floats, posterior: Posterior) -> tuple[float, Floats]:
         design, residual = self._fitted(beta, posterior)
-        return -float(residual @ residual) / 2, residual @ design
+        weighted = posterior.weights * residual
+        return -float(weighted @ residual) / 2, weighted @ design
 
     def scores(self, beta: Floats, posterior: Posterior) -> Floats:
         """Widened for the degrees of freedom that the fit takes."""
@@ -46,7 +47,7 @@ class ClassMeans(TwoStepRegression):
     def shortfall(self, beta: Floats, posterior: Posterior, scores: Floats, root: Floats) -> Floats:
         """A subject who is a class alone has no residual. As leverage nears 1, the pooled variance stands in."""
         design, residual = self._fitted(beta, posterior)
-        leverage = np.sum((design @ root) ** 2, axis=1)
+        leverage = posterior.weights * np.sum((design @ root) ** 2, axis=1)
         lacking = (leverage[:, None] * design) @ root @ root.T
         return lacking.T @ lacking * residual.var()
 
@@ -76,8 +77,10 @@ class CoxMixture(TwoStepRegression):
         risk = np.exp(eta)
         prior = posterior.logs + np.sum(events * eta, axis=0)
         expected_risk = np.vecdot(posterior.probabilities, risk)
+        sizes = [steps.mean_weight(posterior.weights) for steps in self.causes]
         for _ in range(1000):
-            jumps = [1 / steps.at_risk(own[:, None]) for steps, own in zip(self.causes, expected_risk, strict=True)]
+            each = zip(sizes, self.causes, posterior.weights * expected_risk, strict=True)
+            jumps = [size / steps.at_risk(own[:, None]) for size, steps, own in each]
             hazard = risk * [steps.accumulated(own) for steps, own in zip(self.causes, jumps, strict=True)]
             joint = prior - hazard.sum(axis=0)
             chances = softmax(joint, axis=1)
@@ -91,9 +94,10 @@ class CoxMixture(TwoStepRegression):
         total, residual = self._profile(beta, posterior)
         classes = self.x[0] - self.x[0, 0]
         log_ratios = beta.reshape(len(self.causes), -1) @ classes.T
-        logs = log_softmax(np.log(posterior.probabilities.mean(axis=0)) + log_ratios, axis=1)
+        logs = log_softmax(np.log(posterior.weights @ posterior.probabilities) + log_ratios, axis=1)
         pull = (1 - len(classes) * np.exp(logs)) @ classes / 2
-        return float(total.sum() + logs.sum() / 2), (np.einsum("jnc,ncp->jp", residual, self.x) + pull).ravel()
+        gradient = np.einsum("jnc,ncp->jp", residual * posterior.weights[:, None], self.x) + pull
+        return float(posterior.weights @ total + logs.sum() / 2), gradient.ravel()
 
     def scores(self, beta: Floats, posterior: Posterior) -> Floats:
         steps = STEP * np.eye(self.size)
@@ -156,17 +160,24 @@ class Correction:
         if not has_posterior(self.ds, m) or clusters is None or clusters[0] > 0:
             return None
         likelihood = first_step(self.ds, m).take(self.used, clusters)
-        effects = np.full((2, self.ds.sizes["cluster"], len(self.outcome.contrasts)), np.nan)
-        effects[:, 0] = 0
-        effects[:, clusters[1:]], p_value = corrected_effects(self.outcome, likelihood, self.adjust)
         variables = pd.concat([self.outcome.numbers(), self.covariates], axis=1)
         test = dependence(likelihood, components, variables, self.sees_more)
-        return Corrected(effects, p_value, len(likelihood.slopes) > 0, test)
+        return Corrected(*self._effects(likelihood, clusters), len(likelihood.slopes) > 0, test)
 
-    def p_value_of_labels(self, m: int) -> float:
-        """The overall test with the labels taken as true."""
+    def of_labels(self, m: int) -> tuple[Floats, float]:
+        """The effects and the overall test, with the labels taken as true."""
         clusters = self._clusters(m)
         if clusters is None:
-            return np.nan
+            return self._no_effects(), np.nan
         certain = Posterior.known(self.ds, np.eye(self.ds.sizes["cluster"])[self.ds["labels"].values[m]])
-        return corrected_effects(self.outcome, certain.take(self.used, clusters), self.adjust)[1]
+        return self._effects(certain.take(self.used, clusters), clusters)
+
+    def _no_effects(self) -> Floats:
+        return np.full((2, self.ds.sizes["cluster"], len(self.outcome.contrasts)), np.nan)
+
+    def _effects(self, likelihood: Posterior, clusters: Ints) -> tuple[Floats, float]:
+        """Against cluster 0, so there are none if it has no subjects."""
+        effects, (found, p_value) = self._no_effects(), corrected_effects(self.outcome, likelihood, self.adjust)
+        if clusters[0] == 0:
+            effects[:, 0], effects[:, clusters[1:]] = 0, found
+        return effects, p_value

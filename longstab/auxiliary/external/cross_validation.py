@@ -33,6 +33,7 @@ def _blocks(factors: Floats, block: Floats) -> Floats:
 class OutcomeLikelihood(ABC):
     """A likelihood for one outcome. Coefficients are (predictor × column); categories and causes have several."""
 
+    weights: Floats  # subject: with the mean 1. Each subject's loss counts so many times.
     penalty: Floats = np.eye(1)
     unit: float = 1.0
 
@@ -80,19 +81,19 @@ class OutcomeLikelihood(ABC):
             starts = [beta for beta, _ in fits]
             chosen = int(np.argmin([aic for _, aic in fits]))
             eta[held] = designs[chosen][held] @ fits[chosen][0].T
-        return self.loss(eta)
+        return self.weights * self.loss(eta)
 
 
 class Linear(OutcomeLikelihood):
     """Least squares. The loss is the squared error over the outcome's variance."""
 
-    def __init__(self, y: Floats) -> None:
-        self.unit = float(y.std())
-        self.y = (y - y.mean())[:, None] / self.unit
+    def __init__(self, y: Floats, weights: Floats) -> None:
+        self.weights, self.unit = weights, float(np.sqrt(np.cov(y, aweights=weights, ddof=0)))
+        self.y = (y - np.average(y, weights=weights))[:, None] / self.unit
 
     def derivatives(self, x: Floats, eta: Floats, rows: Ints) -> tuple[float, Floats, Floats]:
-        residual = eta - self.y[rows]
-        return float(np.sum(residual**2)) / 2, residual, x.T @ x
+        residual, weights = eta - self.y[rows], self.weights[rows, None]
+        return float(np.sum(weights * residual**2)) / 2, weights * residual, x.T @ (weights * x)
 
     def deviance(self, value: float, n: int) -> float:
         return n * np.log(value + 1e-12)
@@ -104,7 +105,8 @@ class Linear(OutcomeLikelihood):
 class Logistic(OutcomeLikelihood):
     """Multinomial logistic regression against the first level. The loss is the negative log probability."""
 
-    def __init__(self, codes: Floats, n_levels: int) -> None:
+    def __init__(self, codes: Floats, n_levels: int, weights: Floats) -> None:
+        self.weights = weights
         self.y = (codes[:, None] == np.arange(1, n_levels)).astype(float)
         # Squared distances from the mean over all levels, so that the order of the levels does not matter.
         self.penalty = 2 * (np.eye(n_levels - 1) - 1 / n_levels)
@@ -115,11 +117,12 @@ class Logistic(OutcomeLikelihood):
         return top + np.log(np.exp(-top) + np.exp(eta - top[:, None]).sum(axis=1))
 
     def derivatives(self, x: Floats, eta: Floats, rows: Ints) -> tuple[float, Floats, Floats]:
-        y, total = self.y[rows], self._log_total(eta)
+        y, total, weights = self.y[rows], self._log_total(eta), self.weights[rows, None]
         chance = np.exp(eta - total[:, None])
-        weighted = (chance[:, :, None] * x[:, None, :]).reshape(len(x), -1)
-        hessian = _blocks(np.eye(y.shape[1]), weighted.T @ x) - weighted.T @ weighted
-        return float(total.sum() - np.sum(y * eta)), chance - y, hessian
+        spread = (chance[:, :, None] * x[:, None, :]).reshape(len(x), -1)
+        weighted = weights * spread
+        hessian = _blocks(np.eye(y.shape[1]), weighted.T @ x) - weighted.T @ spread
+        return float(weights[:, 0] @ (total - np.vecdot(y, eta))), weights * (chance - y), hessian
 
     def loss(self, eta: Floats) -> Floats:
         return self._log_total(eta) - np.sum(self.y * eta, axis=1)
@@ -132,42 +135,44 @@ class Cox(OutcomeLikelihood):
     Breslow hazards that go with them. The sum is the negative log partial likelihood plus a constant.
     """
 
-    def __init__(self, time: Floats, causes: Floats) -> None:
+    def __init__(self, time: Floats, causes: Floats, weights: Floats) -> None:
+        self.weights = weights
         self.rank = np.unique(time, return_inverse=True)[1]
         self.causes = np.atleast_2d(causes)
         self.penalty = np.eye(len(self.causes))
 
     def _breslow(self, cause: int, eta: Floats, rows: Ints) -> tuple[Floats, Floats, Floats, Floats]:
-        """Each subject's loss, relative risk, total risk of those at risk with it, and expected events."""
-        rank, event = self.rank[rows], self.causes[cause, rows]
+        """Each subject's loss, weighted relative risk, total risk of those at risk with it, and expected events."""
+        rank, event, weights = self.rank[rows], self.causes[cause, rows], self.weights[rows]
         centred = eta[:, cause] - eta[:, cause].max()
         risk = np.exp(np.maximum(centred, -300))
-        at_risk = np.bincount(rank, risk)[::-1].cumsum()[::-1][rank]
-        expected = risk * np.bincount(rank, event / at_risk).cumsum()[rank]
-        return expected - event * (centred - np.log(at_risk) + 1), risk, at_risk, expected
+        at_risk = np.bincount(rank, weights * risk)[::-1].cumsum()[::-1][rank]
+        expected = risk * np.bincount(rank, weights * event / at_risk).cumsum()[rank]
+        return expected - event * (centred - np.log(at_risk) + 1), weights * risk, at_risk, expected
 
     def derivatives(self, x: Floats, eta: Floats, rows: Ints) -> tuple[float, Floats, Floats]:
-        rank, size = self.rank[rows], x.shape[1]
+        rank, weights, size = self.rank[rows], self.weights[rows], x.shape[1]
         value, residual = 0.0, np.empty_like(eta)
         hessian = np.zeros((len(self.causes) * size,) * 2)
         for cause, happened in enumerate(self.causes[:, rows] > 0):
             loss, risk, at_risk, expected = self._breslow(cause, eta, rows)
             totals = np.column_stack([np.bincount(rank, risk * column) for column in x.T])[::-1].cumsum(axis=0)[::-1]
             means = totals[rank[happened]] / at_risk[happened, None]
-            value += float(loss.sum())
-            residual[:, cause] = expected - happened
+            value += float(weights @ loss)
+            residual[:, cause] = weights * (expected - happened)
             own = slice(cause * size, (cause + 1) * size)
-            hessian[own, own] = (x.T * expected) @ x - means.T @ means
+            hessian[own, own] = (x.T * weights * expected) @ x - (means.T * weights[happened]) @ means
         return value, residual, hessian
 
     def loss(self, eta: Floats) -> Floats:
         return np.sum([self._breslow(cause, eta, np.arange(len(eta)))[0] for cause in range(len(self.causes))], axis=0)
 
 
-def model_for(outcome: DistalOutcome) -> OutcomeLikelihood:
+def model_for(outcome: DistalOutcome, weights: Floats) -> OutcomeLikelihood:
+    values, weights = outcome.values, weights / weights.mean()
     if outcome.event is not None:
-        return Cox(outcome.values, outcome.causes)
-    return Logistic(outcome.values, len(outcome.levels)) if outcome.discrete else Linear(outcome.values)
+        return Cox(values, outcome.causes, weights)
+    return Logistic(values, len(outcome.levels), weights) if outcome.discrete else Linear(values, weights)
 
 
 def deal_folds(outcome: DistalOutcome, groups: Ints | None, rng: np.random.Generator) -> Ints:

@@ -18,6 +18,7 @@ MEANINGS = {
         "n_outliers": "subjects left out as outliers of the stability result",
     },
     "subject": {
+        "weight": "survey weight",
         "fold": "fold in which the subject is held out; -1 if it is not compared",
         "time_at_risk": "from the landmark to the event or to censoring; NaN if the subject is not compared",
         "event": "code of the cause that ended follow-up; 0 if it was censored",

@@ -23,13 +23,15 @@ N_CONTROLS = 49  # Beating them all has the level 2 %: below 5 %, since every re
 MOST_SUBJECTS, MOST_FOR_CURVE = 2000, 500
 
 
-def has_gap(scores: Floats, labels: Ints, rng: np.random.Generator) -> bool:
+def has_gap(scores: Floats, labels: Ints, weights: Floats, rng: np.random.Generator) -> bool:
     """Whether every two clusters are set apart, by the gap of `longstab.controls` against its two hardest continua.
 
     ``scores[subject, component]`` are the curves' components, at their own sizes. The continua are drawn as scores and
     not as visits, which is quick and needs only the result. So this is a screen, and `longstab.controls` is the test.
     """
     order = rng.permutation(len(labels))
+    if np.ptp(weights):  # Keeping subjects in proportion to their weights leaves a simple random sample.
+        order = order[rng.random(len(order)) * np.quantile(weights, 0.95) < weights[order]]
     pairs = [order[np.isin(labels[order], two)][:MOST_SUBJECTS] for two in combinations(np.unique(labels), 2)]
     # So that the clusters' numbers do not decide which controls a pair meets.
     pairs.sort(key=lambda pair: pair.tolist())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -72,10 +72,10 @@ def _fit(y: Floats, event: Floats | None, discrete: bool, x: Floats, groups: Int
     return np.array([estimate, np.sqrt(np.abs(np.diag(covariance))).reshape(estimate.shape, order="F")])
 
 
-def _means(values: Floats, labels: Ints, k: int) -> Floats:
+def _means(values: Floats, labels: Ints, weights: Floats, k: int) -> Floats:
     known = ~np.isnan(values)
-    counts = np.bincount(labels[known], minlength=k)
-    return np.bincount(labels[known], values[known], k) / np.where(counts > 0, counts, np.nan)
+    totals = np.bincount(labels[known], weights[known], k)
+    return np.bincount(labels[known], (weights * values)[known], k) / np.where(totals > 0, totals, np.nan)
 
 
 def spread(replicates: Floats) -> Floats:
@@ -84,13 +84,17 @@ def spread(replicates: Floats) -> Floats:
     return table.std().to_numpy(float).reshape(replicates.shape[1:])
 
 
-def outcome_by_cluster(outcome: DistalOutcome, labels: Ints, k: int) -> Floats:
+def outcome_by_cluster(outcome: DistalOutcome, labels: Ints, weights: Floats, k: int) -> Floats:
     """Cluster × level: the mean, the share of each level, or each cause's events per unit of time at risk."""
+
+    def means(columns: Iterable[Floats]) -> Floats:
+        return np.column_stack([_means(values, labels, weights, k) for values in columns])
+
     if outcome.event is not None:
-        events = np.column_stack([_means(happened, labels, k) for happened in outcome.causes])
-        return events / _means(outcome.values, labels, k)[:, None]
-    parts = [1.0 * (outcome.values == code) for code in range(len(outcome.levels))]
-    return np.column_stack([_means(part, labels, k) for part in (parts if outcome.discrete else [outcome.values])])
+        return means(outcome.causes) / means([outcome.values])
+    if outcome.discrete:
+        return means(1.0 * (outcome.values == code) for code in range(len(outcome.levels)))
+    return means([outcome.values])
 
 
 def _baseline_rows(variables: Sequence[pd.Series], owner: Owner) -> Iterator[tuple[str, Floats]]:
@@ -105,21 +109,23 @@ def _baseline_rows(variables: Sequence[pd.Series], owner: Owner) -> Iterator[tup
 
 
 def baseline_table(
-    variables: Sequence[pd.Series], labels: Ints, boot_labels: Sequence[Ints], k: int, owner: Owner
+    variables: Sequence[pd.Series], labels: Ints, boot_labels: Sequence[Ints], weights: Floats, k: int, owner: Owner
 ) -> tuple[list[str], dict[str, Floats]]:
     """The rows' names, and statistics by representation × row (× cluster), over all subjects who have a value."""
     rows = dict(_baseline_rows(variables, owner))
     count, mean, sd, label_sd = np.empty((4, len(labels), len(rows), k))
     for m, (reference, replicates) in enumerate(zip(labels, boot_labels, strict=True)):
         for row, values in enumerate(rows.values()):
-            summary = pd.Series(values).groupby(reference).agg(["count", "mean", "std"]).reindex(range(k))
-            count[m, row], mean[m, row], sd[m, row] = summary.to_numpy().T
-            label_sd[m, row] = spread(np.reshape([_means(values, other, k) for other in replicates], (-1, k)))
+            count[m, row] = n = np.bincount(reference, ~np.isnan(values), k)
+            mean[m, row] = _means(values, reference, weights, k)
+            variance = _means((values - mean[m, row, reference]) ** 2, reference, weights, k)
+            sd[m, row] = np.sqrt(variance * n / np.where(n > 1, n - 1, np.nan))
+            label_sd[m, row] = spread(np.reshape([_means(values, other, weights, k) for other in replicates], (-1, k)))
     with np.errstate(divide="ignore", invalid="ignore"):
         distance = (mean[..., None] - mean[..., None, :]) / np.sqrt((sd[..., None] ** 2 + sd[..., None, :] ** 2) / 2)
     distance[..., np.arange(k), np.arange(k)] = np.nan  # A cluster against itself would make an undefined figure 0.
     return list(rows), {
-        "baseline_count": np.nan_to_num(count).astype(int),
+        "baseline_count": count.astype(int),
         "baseline_mean": mean,
         "baseline_sd": sd,
         "baseline_label_sd": label_sd,

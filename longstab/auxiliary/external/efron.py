@@ -33,6 +33,10 @@ class Steps:
         spared = self.event[:, None] * self._by_time(self.step, self.gone * values)[self.rank]
         return self._by_time(self.step, values).cumsum(axis=0)[self.rank] - spared
 
+    def mean_weight(self, weights: Floats) -> Floats:
+        """For each step, the mean of ``weights[subject]`` over the events at its time."""
+        return self._by_time(self.rank, (self.event * weights)[:, None])[self.step] / self.ties
+
     def at_event(self, values: Floats) -> Floats:
         """For each subject, the mean of the values of the steps at its event; 0 if it has none."""
         return self.event[:, None] * self._by_time(self.step, values / self.ties)[self.rank]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import stdtrit
+from scipy.special import stdtr, stdtrit
 
 from longstab._checks import check_level
 from longstab._typing import Floats
@@ -24,11 +24,15 @@ def without_reference(result: xr.Dataset) -> xr.Dataset:
     return result.transpose(*dims, ...).drop_sel(cluster=0, errors="ignore")
 
 
+def _df(result: xr.Dataset) -> float:
+    n_groups = PredictorsResult.of(result).options.n_groups
+    return np.inf if n_groups is None else n_groups - 1
+
+
 def intervals(result: xr.Dataset, estimate: str, se: str, level: float) -> tuple[Floats, Floats, Floats, Floats]:
     """The estimates, their errors and their limits, by cluster and then by term."""
-    n_groups = PredictorsResult.of(result).options.n_groups
     centre, error = result[estimate].values.ravel(), result[se].values.ravel()
-    reach = stdtrit(np.inf if n_groups is None else n_groups - 1, (1 + level) / 2) * error
+    reach = stdtrit(_df(result), (1 + level) / 2) * error
     return centre, error, centre - reach, centre + reach
 
 
@@ -50,6 +54,7 @@ def parameters(result: xr.Dataset, representation: str | None = None, level: flo
             "cluster": keys["cluster"].astype("Int64"),
             "term": keys["term"],
             **dict(zip(("estimate", "se", "low", "high"), numbers, strict=True)),
+            "p_value": 2 * stdtr(_df(own), -np.abs(numbers[0] / numbers[1])),
             "flag": DEPENDENT if fails else "" if carried else FIT_KNOWN,
         }
     )

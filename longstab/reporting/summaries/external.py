@@ -67,6 +67,8 @@ def _who(result: xr.Dataset, options: ExternalSettings) -> str:
         text += f" from the landmark {options.landmark:g}"
     if options.covariates:
         text += f", adjusted for {unquoted(options.covariates)}"
+    if "weight" in result:
+        text += ", with survey weights"
     text += f", in {options.n_folds} folds{' of whole groups' if options.grouped else ''}."
     if lost := [f"{count[name]:,} {words}" for name, words in _LEFT_OUT.items() if count[name]]:
         text += f" Left out: {listed(lost)}."

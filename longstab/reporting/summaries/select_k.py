@@ -86,7 +86,8 @@ def _answer(ds: xr.Dataset, audience: Audience) -> Iterator[str]:
     elif p_value <= LEVEL:
         yield f"{lead} They are more than cuts of a continuum ({p_phrase(p_value)})."
     else:
-        yield f"{lead} There is no evidence that they are more than cuts of a continuum ({p_phrase(p_value)}). {otherwise}"
+        doubt = f"There is no evidence that they are more than cuts of a continuum ({p_phrase(p_value)})."
+        yield f"{lead} {doubt} {otherwise}"
 
 
 def _choices(ds: xr.Dataset) -> Iterator[Block]:

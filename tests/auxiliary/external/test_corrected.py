@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 
@@ -96,7 +97,30 @@ def test_labels_alone_are_not_corrected():
     assert "misclassification" not in words(found)
 
 
-def test_survey_weights_are_refused(overlapping):
-    model, people = overlapping
-    with pytest.raises(ValueError, match="survey weights"):
-        external(model.assign(weight=("subject", np.ones(3000))), "z", data=people)
+@pytest.mark.parametrize("outcome", CASES)
+def test_whole_survey_weights_give_the_effects_of_repeated_subjects(outcome):
+    panel = simulate.classes(n=1000, separation=3, rng=0)
+    options = {"id": "id", "time": "time", "y": "y", "k": 2, "clusterer": "growth", "representation": "ols", "rng": 0}
+    people = fitted(panel)[1].assign(w=lambda own: 1 + 2 * (own.z > own.label))
+    people["t"] += 1e-6 * np.arange(len(people))  # Efron's rule takes the ties among copies otherwise than weights.
+    panel = panel.merge(people[["id", "w"]])
+
+    def copied(frame):
+        return pd.concat(frame[frame.w > j].assign(id=lambda own, j=j: own.id + 10_000 * j) for j in range(3))
+
+    ask = {"covariates": "age", "baseline": "age", **CASES[outcome]}
+    weighted = external(longstab.fit(panel, **options, weights="w"), outcome, data=people, **ask)
+    repeated = external(longstab.fit(copied(panel), **options, allow_repeats=True), outcome, data=copied(people), **ask)
+    for name in "effect", "uncorrected_effect", "outcome_mean", "baseline_mean":
+        np.testing.assert_allclose(weighted[name], repeated[name], atol=0.02)
+    assert (weighted.effect_se > 1.2 * repeated.effect_se).sel(cluster=1).all()
+    assert "with survey weights" in words(weighted)
+
+
+def test_a_weighted_effect_of_labels_is_that_of_weighted_least_squares():
+    panel = simulate.classes(n=500, separation=3, rng=0).assign(w=lambda own: 1 + own.id % 4)
+    model, people = fitted(panel, clusterer="kmeans", weights="w")
+    found = external(model, "z", data=people, covariates="age").isel(representation=0, contrast=0, cluster=1)
+    theirs = smf.wls("z ~ label + age", people, weights=people.w).fit(cov_type="HC1")
+    assert found.effect.item() == pytest.approx(theirs.params["label"], rel=1e-6)
+    assert found.effect_se.item() == pytest.approx(theirs.bse["label"], rel=0.01)

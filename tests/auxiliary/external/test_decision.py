@@ -7,8 +7,8 @@ from longstab.auxiliary.external.decision import has_gap as screened
 from longstab.auxiliary.scores import components
 
 
-def has_gap(scores, labels):
-    return screened(scores, labels, np.random.default_rng(1))
+def has_gap(scores, labels, seed=1):
+    return screened(scores, labels, np.ones(len(labels)), np.random.default_rng(seed))
 
 
 @pytest.mark.filterwarnings("error")
