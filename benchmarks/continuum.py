@@ -29,7 +29,6 @@ from longstab.resampling.scheduler import Scheduler
 from longstab.simulate import continuum
 
 COLUMNS = {"id": "id", "time": "time", "y": "y"}
-N_CONTROLS = 39
 NORMAL = 0, 2, 0.8  # As in `scales.KINDS`. The noise has an SD of 0.5.
 SQUARE = {"flat square": lambda n, rng: rng.uniform(-0.1, 1.1, (n, 2))}
 
@@ -54,14 +53,14 @@ def surveyed(kind, shape, seed):
     return frame.assign(weight=frame["id"].map(1 / chance))[frame["id"].map(drawn)]
 
 
-def rejects(make, seed, k=3, selects=True, curves=("ols",), **options):
+def rejects(make, seed, k=3, selects=True, curves=("ols",), n_controls=39, **options):
     """Whether the p-values of `controls` at k, and of `select_k` among 2 to 6 classes, are at most 0.05."""
     frame, options = make(seed), {**COLUMNS, "representations": list(curves), **options}
     analysis = specify(frame, Options(**options), k)
     (curve,) = simplest_that_fits(analysis, seed)[0].methods if len(curves) > 1 else curves
 
     def test(ks):
-        return classes_test(analysis.at(ks[-1]), curve, ks, N_CONTROLS, Scheduler(seed)) <= 0.05
+        return classes_test(analysis.at(ks[-1]), curve, ks, n_controls, Scheduler(seed)) <= 0.05
 
     found = {"by likelihood": likelihood.decides(analysis), "controls": test([k])}
     if selects:  # Its p-value is 1 where it recommends one class.
@@ -138,12 +137,13 @@ def cases():
         hard[f"{kind}, bent line, 1,000 subjects"] = on(kind, "bent line", n=1000)
         hard[f"{kind}, flat triangle, SD 0.1"] = on(kind, "flat triangle", sd=0.1)
         hard[f"{kind}, flat square, 2,000 subjects"] = on(kind, "flat square", n=2000, k=4)
+    few = dict.fromkeys(continua.KINDS, 39) | {"binary": 199, "count": 199}  # Fewer controls cost a little power.
     paths = "skewed", "flat line", "bent line"
     return {
         "level": level,
         "awkward": odd,
         "hard": hard,
-        "power": {kind: on(kind, "classes", selects=False) for kind in continua.KINDS},
+        "power": {kind: on(kind, "classes", selects=False, n_controls=few[kind]) for kind in continua.KINDS},
         "k": {kind: partial(recommends_three, kind) for kind in continua.KINDS},
         "position": {f"{kind}, {shape}": partial(ranks, kind, shape) for kind in kinds[:3] for shape in paths},
         "axis": {"one normal cloud": same_axis},

@@ -127,12 +127,28 @@ def test_a_wide_frame_the_estimator_and_the_command_line_take_them(tmp_path):
     assert longstab.load(tmp_path / "out" / "result.nc").log_likelihood.item() == pytest.approx(expected)
 
 
+@pytest.mark.slow
+def test_a_survey_gets_a_test_of_its_classes():
+    choice = longstab.select_k(SURVEY, k=3, weights="w", **COLUMNS | {"representations": "ols"}, n_boot=5, rng=0)
+    assert (choice.attrs["recommended_k"], choice.p_value.item()) == (2, 0.01)
+    assert choice.lrt_p_value.isnull().all()
+
+
+@pytest.mark.slow
+def test_a_gap_that_only_the_sampling_made_is_no_evidence_of_classes():
+    population = longstab.simulate.continuum(n=1500, spread=3, rng=0)
+    chance = np.where(population.score.abs() < 0.5, 0.05, 0.5)
+    sample = population.assign(w=1 / chance)[np.random.default_rng(0).random(1500)[population.id] < chance]
+    options = COLUMNS | {"representations": "ols", "k": 2, "n_controls": 39, "p_value_only": True, "rng": 0}
+    assert longstab.controls(sample, **options).p_value <= 0.05
+    assert longstab.controls(sample, **options, weights="w").p_value > 0.05
+
+
 @pytest.mark.parametrize(
     ("function", "options", "who"),
     [
-        (longstab.controls, {}, "longstab.controls"),
-        (longstab.select_k, {}, "The likelihood-ratio test"),
-        (longstab.select_k, {"n_lrt": 0}, "The comparison with controls"),
+        (longstab.controls, {"groups": "site"}, "longstab.controls"),
+        (longstab.select_k, {"n_lrt": 19}, "The likelihood-ratio test"),
         (longstab.stability, {"clusterer": KMeans()}, "KMeans"),
         (longstab.stability, {"representations": {"pca": PCA(2)}}, "PCA.*"),
     ],

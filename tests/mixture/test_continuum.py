@@ -5,7 +5,7 @@ import pytest
 from scipy import optimize, special, stats
 
 from longstab.kernels.sufficient_statistics import packed
-from longstab.mixture.continuum import N_POINTS, Path, Sheet, TiedSolver, unimodal
+from longstab.mixture.continuum import N_POINTS, Path, Sheet, TiedEffort, TiedSolver, unimodal
 from longstab.mixture.mixed import MixedPart
 
 
@@ -23,14 +23,22 @@ def test_unimodal_shares_are_the_best_of_the_isotonic_regressions(seed):
     np.testing.assert_allclose(unimodal(masses[None], widths[None])[0], expected)
 
 
-def fitted(shape, points, means):
+def fitted(shape, points, means, goal=None):
     """To points that are seen with a noise of SD 1 at least."""
     rows = np.concatenate([np.broadcast_to(np.eye(2), (len(points), 2, 2)), points[..., None]], axis=2)
     part = MixedPart(packed((rows.mT @ rows)[None], np.full(len(points), 2)), 0, least_noise=np.ones(1))
     k = len(means)
     classes = {"class_mean": np.array([means], float), "class_share": np.full((1, k), 1 / k)}
     classes |= {"class_log_noise": np.zeros((1, k)), "class_loadings": np.zeros((1, k, 0, 0))}
-    return TiedSolver(part, np.ones((1, len(points)))).fit(shape, [classes], 500, 1e-6)
+    return TiedSolver(part, np.ones((1, len(points)))).fit(shape, [classes], TiedEffort(500, 1e-6, goal))
+
+
+@pytest.mark.parametrize("beyond", [-20, -1, 1, 20])
+def test_a_fit_that_stops_early_is_on_the_same_side_of_its_goal(beyond):
+    rng = np.random.default_rng(0)
+    points, means = rng.normal(size=(300, 2)) + np.outer(rng.integers(2, size=300), [4, 0]), [[0, 0], [4, 0]]
+    goal = fitted(Path(), points, means).log_likelihood + beyond
+    assert (fitted(Path(), points, means, goal).log_likelihood > goal) == (beyond < 0)
 
 
 def test_a_triangle_reaches_the_maximum_of_its_likelihood():

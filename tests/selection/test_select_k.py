@@ -122,9 +122,8 @@ def test_a_growth_mixture_is_fitted_once_for_two_representations_of_one_line():
     frame = simulate.classes(n=60, jitter=0.3, keep=(3, 8), rng=0)
     both, alone = (run(frame, clusterer="growth", representations=names) for names in (["ols", "mixed"], "mixed"))
     xr.testing.assert_equal(*(both.isel(representation=m, drop=True) for m in range(2)))
-    xr.testing.assert_allclose(
-        both.sel(representation=["mixed"]).drop_vars("settings_key"), alone.drop_vars("settings_key")
-    )
+    of_all = ["settings_key", "p_value"]  # The gap is sought in every representation.
+    xr.testing.assert_allclose(both.sel(representation=["mixed"]).drop_vars(of_all), alone.drop_vars(of_all))
 
 
 @pytest.mark.slow
@@ -137,11 +136,12 @@ def test_the_likelihood_ratio_test_holds_its_level():
 
 def test_order_units_and_threads_change_only_the_likelihoods_level(panel, two):
     moved = run(panel.sample(frac=1, random_state=0).assign(y=lambda frame: 1000 * frame["y"] + 5), n_jobs=2)
-    levels = ["log_likelihood", "aic", "bic", "sabic", "icl"]
+    levels = ["log_likelihood", "aic", "bic", "sabic", "icl", "continuum_log_likelihood", "continuum_bic"]
     for name in "class_curve", "class_curve_low", "class_curve_high", "mean_value":
         moved[name] = (moved[name] - 5) / 1000
     xr.testing.assert_allclose(moved.drop_vars(levels), two.drop_vars(levels), rtol=1e-3, atol=1e-4)
-    np.testing.assert_allclose(moved["bic"] - two["bic"], 2 * 150 * 2 * np.log(1000), atol=0.01)
+    for name in "bic", "continuum_bic":
+        np.testing.assert_allclose(moved[name] - two[name], 2 * 150 * 2 * np.log(1000), atol=0.01)
 
 
 @pytest.mark.parametrize("nests", [False, True])

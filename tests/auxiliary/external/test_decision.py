@@ -7,8 +7,8 @@ from longstab.auxiliary.external.decision import has_gap as screened
 from longstab.auxiliary.scores import components
 
 
-def has_gap(scores, labels, seed=1):
-    return screened(scores, labels, np.ones(len(labels)), np.random.default_rng(seed))
+def has_gap(scores, labels):
+    return screened(scores, labels, np.ones(len(labels)), np.random.default_rng(1))
 
 
 @pytest.mark.filterwarnings("error")
@@ -35,4 +35,4 @@ def test_a_flat_continuum_is_set_apart_no_more_often_than_the_level():
     rng = np.random.default_rng(0)
     clouds = np.stack([rng.uniform(-5, 5, (300, 150)), rng.normal(size=(300, 150))], axis=2)
     # The level is 2 %, and 300 panels have a standard error of 0.8 %.
-    assert np.mean([screened(cloud, 1 * (cloud[:, 0] > 0), rng) for cloud in clouds]) < 0.02 + 3 * 0.008
+    assert np.mean([screened(cloud, 1 * (cloud[:, 0] > 0), np.ones(150), rng) for cloud in clouds]) < 0.02 + 3 * 0.008
