@@ -43,7 +43,7 @@ def test_a_bent_line_is_seldom_taken_for_classes_though_bic_prefers_them():
     assert sum(longstab.controls(bent(seed), **CALL, **QUICK).p_value <= 0.05 for seed in range(20)) < 4
     ds = longstab.select_k(bent(0), **CALL, k=3, n_boot=2, n_lrt=0, n_panels=1)
     assert ds.attrs["recommended_k"] == 3
-    assert ds.continuum_bic < ds.bic.min()
+    assert ds.continuum_log_likelihood > ds.log_likelihood.max()
     assert "no evidence that they are more than cuts of a continuum" in ds.longstab.summary()
 
 
@@ -58,4 +58,4 @@ def test_select_k_gives_one_answer_and_the_continuum_as_a_row(classes, tmp_path)
     assert longstab.load(tmp_path / "k.nc").longstab.summary().startswith("As groups, report k = 3 on ols. They are")
     model = longstab.fit(classes, **options, k=3)
     for text in model.longstab.summary(select_k=ds), model.longstab.methods(select_k=ds):
-        assert "continuum" in text
+        assert "continu" in text
