@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from longstab._checks import check_names
-from longstab._harmless import IGNORED, check_parameters, estimator_class
+from longstab._outside import IGNORED, check_parameters, estimator_class
 
 _TYPES: dict[str, type[Spec]] = {}
 

@@ -256,25 +256,25 @@ class Figures:
 
     def plot_select_k(self, *, ax: Any = None) -> Any:
         """On a result of `longstab.select_k`: BIC, ICL, and stability beside the controls', over k."""
-        from longstab.plotting.select_k import plot_select_k
+        from longstab.plotting.evidence import plot_select_k
 
         return plot_select_k(self._ds, ax)
 
     def plot_gap(self, *, ax: Any = None) -> Any:
         """On a result of `longstab.controls`: subjects along the deepest gap, and its depth beside the controls'."""
-        from longstab.plotting.controls import plot_gap
+        from longstab.plotting.evidence import plot_gap
 
         return plot_gap(self._ds, ax)
 
     def plot_power(self, *, ax: Any = None) -> Any:
         """On a result of `longstab.controls`: how often real classes are detected, and how well they are recovered."""
-        from longstab.plotting.controls import plot_power
+        from longstab.plotting.evidence import plot_power
 
         return plot_power(self._ds, ax)
 
     def plot_external(self, *, contrast: str | None = None, ax: Any = None) -> Any:
         """On a result of `longstab.external`: each model's gain, and the effects on one of ``ds.contrast``."""
-        from longstab.plotting.external import plot_external
+        from longstab.plotting.evidence import plot_external
 
         return plot_external(self._ds, contrast, ax)
 

@@ -1,12 +1,10 @@
 """The calls that users make."""
 
 from longstab.api.estimates import curves, parameters, survival
-from longstab.api.features import represent
-from longstab.api.main import stability
-from longstab.api.model import fit
+from longstab.api.main import extend, stability
+from longstab.api.model import fit, represent
 from longstab.api.prediction import as_fit, predict
 from longstab.api.replication import replicate
-from longstab.api.rerun import extend
 from longstab.api.sharing import without_data
 
 __all__ = [

@@ -13,17 +13,15 @@ from numpy.typing import ArrayLike
 from longstab._typing import Bools, Floats
 from longstab.defaults.clusterer import as_clusterer, is_auto
 from longstab.engine import Analysis, Options, specify
-from longstab.engine.analysis import FollowUp
-from longstab.engine.continuum import fit_continuum, with_basis
+from longstab.engine.analysis import FollowUp, fit_continuum, with_basis
 from longstab.engine.curve_choice import simplest_that_fits
 from longstab.growth import GrowthMixture
 from longstab.growth.continuum import START_KS, Continuum, continuum_model
 from longstab.panel.times import scaled_times
 from longstab.resampling.streams import Entropy
 from longstab.results import recorded
-from longstab.results.fingerprints import data_fingerprint
 from longstab.results.kinds import ContinuumResult
-from longstab.results.observations import covariate_variables, panel_arrays, subject_index
+from longstab.results.observations import covariate_variables, data_fingerprint, panel_arrays, subject_index
 from longstab.results.text import listed
 from longstab.results.values import plain_index
 from longstab.results.variables import labelled

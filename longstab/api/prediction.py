@@ -26,12 +26,11 @@ from longstab.panel import Panel, Schema, make_panel
 from longstab.panel.model import Curves
 from longstab.parameters import n_fits
 from longstab.representations import Data, visits_of
-from longstab.resampling.parallel import map_tasks
+from longstab.resampling.scheduler import map_tasks
 from longstab.results import recorded
-from longstab.results.fingerprints import data_fingerprint
 from longstab.results.kinds import FitResult, Prediction
 from longstab.results.measures import SETTLED
-from longstab.results.observations import covariate_variables, panel_arrays, read_panel
+from longstab.results.observations import covariate_variables, data_fingerprint, panel_arrays, read_panel
 from longstab.results.stored_fits import blaming_the_file
 from longstab.results.values import plain_index
 from longstab.results.variables import labelled

@@ -10,9 +10,9 @@ import numpy as np
 import xarray as xr
 
 from longstab._checks import check_choice
-from longstab.results.fingerprints import partition_fingerprints
 from longstab.results.kinds import KINDS, read
 from longstab.results.names import named_like
+from longstab.results.observations import partition_fingerprints
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance

@@ -12,10 +12,9 @@ from longstab._files import replacing
 from longstab.cli import files
 from longstab.cli.analysis import request
 from longstab.cli.console import finish, progress
-from longstab.cli.facts import facts
 from longstab.cli.files import EVIDENCE, REPORT, SUPPLEMENT, given
 from longstab.cli.model import fit, share
-from longstab.cli.output import Output
+from longstab.cli.output import Output, facts
 from longstab.cli.predict import forecast, predict, replicate
 from longstab.cli.run import run
 from longstab.results.names import named_like

@@ -12,8 +12,7 @@ import longstab
 from longstab.cli import files
 from longstab.cli.analysis import request
 from longstab.cli.console import finish, progress
-from longstab.cli.facts import facts
-from longstab.cli.output import Output
+from longstab.cli.output import Output, facts
 from longstab.cli.study import METHODS, Study, prepare
 from longstab.plotting.canvas import offscreen
 from longstab.reporting.document import SHELL

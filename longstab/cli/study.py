@@ -13,9 +13,8 @@ import xarray as xr
 import longstab
 from longstab.cli.console import finish, progress, say
 from longstab.cli.derived import given_for
-from longstab.cli.facts import facts
 from longstab.cli.files import EVIDENCE, REPORT, RESULT, SUBJECTS, SUPPLEMENT, given, inputs
-from longstab.cli.output import Output
+from longstab.cli.output import Output, facts
 from longstab.report import FIGURES, write_figures
 from longstab.reporting import paper
 from longstab.reporting.document import SHELL

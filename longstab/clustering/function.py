@@ -15,17 +15,98 @@ import pandas as pd
 
 from longstab._typing import Floats, Ints
 from longstab.clustering.base import Clusterer, failure_of, indicators
-from longstab.clustering.frames import Frames, other_columns
-from longstab.clustering.nearest import nearest_rule
 from longstab.mixture.search import Search
-from longstab.panel import Panel
+from longstab.panel import Curves, Panel, make_panel
 from longstab.panel.columns import as_names, listed
 from longstab.parameters import CONVERGED, FAILED, Parameters
 from longstab.representations import Data, Features
 
+ROW = "longstab row"
+
 SEEDS = 2**31 - 1  # R's integers end here, and scikit-learn's seeds soon after.
 
 _one_at_a_time, _bookkeeping = RLock(), Lock()
+
+
+def _visits(curves: Curves) -> pd.MultiIndex:
+    """A unique key for each row: its subject, its time, and its place among the subject's rows at that time."""
+    keys = pd.DataFrame({"subject": curves.subject, "time": curves.time})
+    return pd.MultiIndex.from_frame(keys.assign(repeat=keys.groupby(["subject", "time"]).cumcount()))
+
+
+def other_columns(data: object, panel: Panel) -> pd.DataFrame | None:
+    """The columns of a long frame that the panel does not hold, indexed as by `_visits`. None if there are none."""
+    schema = panel.schema
+    if not isinstance(data, pd.DataFrame) or schema.layout != "long":
+        return None
+    held = {schema.id[-1], schema.time, *schema.y, *schema.covariates}
+    others = data.loc[:, [str(name) not in held for name in data.columns]]
+    if others.columns.empty:
+        return None
+    # Reading the frame again with its rows numbered shows where each one went.
+    like = replace(schema, covariates=(*schema.covariates, ROW))
+    numbered = make_panel(data.assign(**{ROW: np.arange(len(data))}), like=like)
+    outcomes = numbered.take(numbered.ids.get_indexer(panel.ids)).outcomes
+    rows = pd.concat([own.covariates[ROW].set_axis(_visits(own)) for own in outcomes if own.covariates is not None])
+    rows = rows[~rows.index.duplicated()]
+    return others.iloc[rows.to_numpy(int)].set_axis(rows.index)
+
+
+@dataclass(frozen=True, eq=False)
+class Frames:
+    """A table of the visits at which any outcome was observed, sorted by subject and time, to draw frames from."""
+
+    table: pd.DataFrame  # All but the id and the outcomes.
+    places: list[Ints]  # For each outcome, the table's row for each of its values.
+    layout: Curves  # Each subject's rows in the table, and their times.
+
+    @classmethod
+    def of(cls, data: Data, others: pd.DataFrame | None) -> Frames:
+        keys = [_visits(visits.curves) for visits in data]
+        parts = [pd.DataFrame(v.curves.covariates, range(len(k))).set_axis(k) for v, k in zip(data, keys, strict=True)]
+        table = pd.concat(parts)
+        table = table[~table.index.duplicated()].sort_index()
+        if others is not None:
+            table = pd.concat([table, others.reindex(table.index)], axis=1)
+        subject, time = (table.index.get_level_values(level).to_numpy() for level in ("subject", "time"))
+        layout = Curves(np.searchsorted(subject, np.arange(data[0].n_subjects + 1)), time, time)
+        return cls(table.reset_index(drop=True), [table.index.get_indexer(own) for own in keys], layout)
+
+    def drawn(self, data: Data, fit: int, subjects: Ints) -> pd.DataFrame:
+        """A long frame of these subjects, who may repeat, under the ids 1, 2, ... and with this fit's outcomes."""
+        schema, rows = data[0].schema, self.layout.rows(subjects)
+        ids = np.repeat(np.arange(1, len(subjects) + 1), self.layout.n_visits[subjects])
+        own = {schema.id[-1]: ids, schema.time: self.layout.time[rows]}
+        for visits, places in zip(data, self.places, strict=True):
+            values = np.full(len(self.table), np.nan)
+            values[places] = visits.y[fit % len(visits.y)]
+            own[visits.name] = values[rows]
+        rest = self.table.iloc[rows].reset_index(drop=True).drop(columns=list(own), errors="ignore")
+        return pd.concat([pd.DataFrame(own), rest], axis=1)
+
+
+def nearest_rule(x: Floats, members: Floats) -> tuple[Floats, Floats]:
+    """A linear rule for ``x[subject, feature]``: a subject's cluster is the argmax of ``x @ slopes.T + offsets``.
+
+    ``members[subject, cluster]`` counts how often each subject was given each label. Two rules are tried. Euclidean
+    distance is that of k-means. Fisher's discriminant discounts the directions in which a class's own members vary, as
+    a model with random effects does. It returns ``slopes[cluster, feature]`` and ``offsets[cluster]`` of the rule that
+    reproduces more of the labels.
+    """
+    sizes = members.sum(axis=0)
+    means = members.T @ x / np.maximum(sizes, 1)[:, None]
+    subject, cluster = np.nonzero(members)
+    deviations, counts = x[subject] - means[cluster], members[subject, cluster]
+    within = (deviations.T * counts) @ deviations / sizes.sum()
+    # One subject's worth of spread in every direction, which matters only where features outnumber subjects.
+    ridge = np.trace(within) / sizes.sum() or 1.0
+    discounted = np.linalg.solve(within + ridge * np.eye(len(within)), means.T).T
+
+    rules = []
+    for slopes, prior in (means, 0.0), (discounted, np.log(np.maximum(sizes, 1))):
+        offsets = np.where(sizes > 0, prior - np.vecdot(slopes, means) / 2, np.finfo(float).min)
+        rules.append((slopes, offsets))
+    return max(rules, key=lambda rule: counts @ ((x[subject] @ rule[0].T + rule[1]).argmax(axis=1) == cluster))
 
 
 class FunctionInput(NamedTuple):

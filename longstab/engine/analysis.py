@@ -16,14 +16,16 @@ from longstab._typing import Bools, Floats, Ints
 from longstab.clustering import Clusterer
 from longstab.clustering.base import MAX_K
 from longstab.clustering.given import Given
-from longstab.clustering.method import Method
+from longstab.clustering.method import BoundMethod, Method
 from longstab.defaults import Choice, MethodSet
-from longstab.defaults.duplicates import Duplicates, shared_weights
+from longstab.defaults.methods import Duplicates, shared_weights
 from longstab.engine.settings import Settings
+from longstab.growth.continuum import Continuum, continuum_model
 from longstab.mixture.standard_errors import SamplingDistribution
 from longstab.panel import Curves, Panel
 from longstab.parameters import Parameters
 from longstab.representations import Data, Scale
+from longstab.resampling import streams
 from longstab.resampling.draws import Protocol
 from longstab.resampling.streams import Entropy
 from longstab.specs import Record
@@ -236,3 +238,18 @@ def check_k(k: Any, panel: Panel, outlier: Bools, least: int = 2) -> int:
             "Lower k, or check that id names the subject."
         )
     return int(k)
+
+
+def with_basis(analysis: Analysis) -> list[str]:
+    """The representations that a continuum can be fitted on."""
+    return [name for name, encoding in analysis.method_set.encodings.items() if encoding.regressors]
+
+
+def bound_continuum(analysis: Analysis, name: str) -> BoundMethod:
+    """The model in which classes and continua compete, on one representation of all subjects."""
+    method = Method(analysis.method_set.encodings[name], continuum_model(analysis.clusterer, analysis.data))
+    return method.bind(analysis.data, analysis.everyone)
+
+
+def fit_continuum(analysis: Analysis, name: str, seed: streams.Entropy) -> Continuum:
+    return Continuum.of(bound_continuum(analysis, name), streams.seeds(seed, streams.REFERENCE, [0]))

@@ -20,8 +20,8 @@ from longstab.resampling.draws import evaluated_subjects
 from longstab.resampling.scheduler import Arrays, Plan, Scheduler, joined
 from longstab.resampling.streams import Entropy
 from longstab.statistics import align, pac
+from longstab.statistics.agreement import Scores, score
 from longstab.statistics.diagnostics import FAIRLY_STABLE, nearly_empty
-from longstab.statistics.scores import Scores, score
 
 N_BOOT, FIRST_LOOK = 100, 25
 CLEARLY = 3  # Monte Carlo standard errors.

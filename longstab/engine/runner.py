@@ -21,8 +21,7 @@ from longstab.mixture.search import Search
 from longstab.parameters import FAILED, Parameters
 from longstab.representations import Data, Regressors, with_values
 from longstab.resampling import streams
-from longstab.resampling.parallel import map_tasks
-from longstab.resampling.scheduler import Arrays, Scheduler
+from longstab.resampling.scheduler import Arrays, Scheduler, map_tasks
 from longstab.resampling.streams import Entropy
 from longstab.statistics import align
 

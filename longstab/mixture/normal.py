@@ -13,6 +13,7 @@ from longstab._typing import Floats, Ints
 from longstab.kernels import em
 from longstab.kernels.gaussian import ClosedForm, Gaussian, gaussian
 from longstab.kernels.spectral import spectral
+from longstab.kernels.whitened import WhiteFeatures, white_features
 from longstab.mixture.parametrization import Parametrization, joined
 from longstab.parameters import Parameters, Shapes
 
@@ -133,3 +134,18 @@ def _covariance_parametrization(covariance: Floats, structure: str, unused: int)
         return {"class_covariance": np.pad(moved, [(0, 0), (0, 0), (0, unused), (0, unused)])}
 
     return Parametrization(int(np.dot(copies, sizes)), move)
+
+
+@dataclass(frozen=True, eq=False)
+class Whitened(FromLabels):
+    """Its parameter is ``class_mean``. The discriminants ``class_slope`` and ``class_intercept`` follow from it."""
+
+    x: Floats  # fit or 1, subject, coordinate: with mean zero, and each uncorrelated with variance 1, or else zero
+
+    def shapes(self, k: int) -> Shapes:
+        d = self.x.shape[2]
+        return {"class_mean": (k, d), "class_slope": (k, d), "class_intercept": (k,)}
+
+    def compiled(self, parameters: Parameters, gather: em.BlockLayout) -> WhiteFeatures:
+        mean, slope, intercept = (parameters[f"class_{name}"] for name in ("mean", "slope", "intercept"))
+        return white_features(gather(self.x), mean, slope, intercept)

@@ -19,7 +19,7 @@ from longstab.engine.records import side_by_side
 from longstab.engine.repeatability import Budget, Candidate
 from longstab.engine.runner import jobs
 from longstab.null_models import likelihood
-from longstab.null_models.dataset import assemble
+from longstab.null_models.dataset import assemble, verdict
 from longstab.null_models.panels import (
     CONTROL_REPLICATES,
     MAX_PANELS,
@@ -32,7 +32,6 @@ from longstab.null_models.panels import (
     panel_keys,
 )
 from longstab.null_models.significance import POWER_CONTROLS, against, by_gap, rejections
-from longstab.null_models.verdict import verdict
 from longstab.resampling.scheduler import Arrays, Scheduler
 from longstab.results import identity
 from longstab.statistics import adjusted_rand

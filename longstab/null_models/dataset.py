@@ -1,4 +1,4 @@
-"""What the results of `controls` and `select_k` share: described variables, and settings."""
+"""The results of `controls` and `select_k` as Datasets, and the verdict that one of `controls` keeps."""
 
 from __future__ import annotations
 
@@ -7,11 +7,15 @@ from typing import Any
 import xarray as xr
 
 from longstab.engine import Analysis
-from longstab.results import recorded
-from longstab.results.fingerprints import data_fingerprint
+from longstab.results import recorded, settings_of
 from longstab.results.kinds import KINDS
+from longstab.results.observations import data_fingerprint
+from longstab.results.text import listed
 from longstab.results.values import plain_index
 from longstab.results.variables import MEANINGS
+from longstab.results.verdicts import FEWEST_REPLICATES
+from longstab.statistics.diagnostics import FAIRLY_STABLE
+from longstab.statistics.sequential import LEVEL
 
 Meanings = dict[str, dict[str, str]]  # By dimensions, then by variable.
 
@@ -36,3 +40,28 @@ def assemble(
     settings["left_out"] = {reason: int(count) for reason, count in panel.left_out.value_counts().items()}
     settings["unused_rows"] = {reason: int(count) for reason, count in panel.unused_rows.items() if count}
     return KINDS[kind].write(variables, coordinates, settings, data_fingerprint(panel))
+
+
+def verdict(ds: xr.Dataset) -> str:
+    """A few words, such as "repeatable, no evidence of classes"."""
+    density = "density structure beyond the controls" if ds["p_value"] <= LEVEL else "no evidence of classes"
+    return f"{repeatability(ds)}, {density}" if is_assessed(ds) else density
+
+
+def is_assessed(ds: xr.Dataset) -> bool:
+    return "jaccard" in ds and settings_of(ds).n_boot >= FEWEST_REPLICATES
+
+
+def are_repeatable(ds: xr.Dataset) -> xr.DataArray:
+    return (ds["jaccard"] >= FAIRLY_STABLE) & ~ds["nearly_empty"]
+
+
+def names_where(chosen: xr.DataArray) -> str:
+    return listed(chosen["representation"].values[chosen.values])
+
+
+def repeatability(ds: xr.Dataset) -> str:
+    repeatable = are_repeatable(ds)
+    if repeatable.all():
+        return "repeatable"
+    return f"repeatable only in {names_where(repeatable)}" if repeatable.any() else "not repeatable"

@@ -18,8 +18,8 @@ from longstab.kernels import em
 from longstab.kernels.jit import helper, kernel
 from longstab.kernels.lloyd import Lloyd
 from longstab.kernels.samples import first_largest
+from longstab.mixture.normal import Whitened
 from longstab.mixture.shares import SharesPart
-from longstab.mixture.whitened import Whitened
 
 MAX_AXES = 12
 SUBJECTS_PER_AXIS = 6  # With fewer, some direction splits any cloud cleanly.

@@ -16,7 +16,7 @@ import numpy as np
 from longstab._typing import Floats
 from longstab.clustering.method import BoundMethod
 from longstab.engine import Analysis
-from longstab.engine.continuum import bound_continuum, with_basis
+from longstab.engine.analysis import bound_continuum, with_basis
 from longstab.engine.runner import SLACK, batches
 from longstab.growth import GrowthMixture
 from longstab.growth.continuum import PATH, free_log_likelihood, simulated, tied_solver

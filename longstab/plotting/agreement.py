@@ -10,9 +10,22 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from longstab._typing import Floats, Ints
-from longstab.plotting.canvas import Canvas, among, expect, name_rows, row_heights, title
+from longstab.plotting.canvas import (
+    GREY,
+    INK,
+    MARKERS,
+    Canvas,
+    among,
+    cluster_colour,
+    dot,
+    expect,
+    line,
+    name_rows,
+    plain,
+    row_heights,
+    title,
+)
 from longstab.plotting.partition import Numbering, cluster_keys, method_labels
-from longstab.plotting.style import GREY, INK, MARKERS, cluster_colour, dot, line, plain
 from longstab.results import by_clusterer, current, settings_of
 from longstab.results.evidence import given_evidence
 

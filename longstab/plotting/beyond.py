@@ -12,10 +12,9 @@ from longstab.api.forecasting import filter_of, forecast
 from longstab.api.prediction import checked, read_new
 from longstab.api.stored import FittedModels
 from longstab.panel.times import scaled_times
-from longstab.plotting.canvas import Canvas, across, chosen
+from longstab.plotting.canvas import GREY, INK, Canvas, across, chosen, cluster_colour, dot, line
 from longstab.plotting.curves import name_times, name_values
 from longstab.plotting.partition import cluster_labels
-from longstab.plotting.style import GREY, INK, cluster_colour, dot, line
 from longstab.results.kinds import Replication
 from longstab.results.text import percent
 

@@ -11,9 +11,8 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from longstab._typing import Floats
-from longstab.plotting.canvas import LINE, ROW_NAME, Canvas, among, name_rows, title
+from longstab.plotting.canvas import INK, LINE, ROW_NAME, TERM_COLOURS, Canvas, among, dot, line, name_rows, title
 from longstab.plotting.partition import method_labels
-from longstab.plotting.style import INK, TERM_COLOURS, dot, line
 from longstab.results import current, settings_of, sources
 
 PANELS = ("overall", "subjects", "least_stable")

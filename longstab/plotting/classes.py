@@ -16,10 +16,21 @@ from longstab._checks import check_count, check_level
 from longstab._typing import Bools, Floats
 from longstab.api import curves
 from longstab.engine.settings import Settings
-from longstab.plotting.canvas import Canvas, across, chosen, expect, title
+from longstab.plotting.canvas import (
+    GREY,
+    SMALL,
+    Canvas,
+    across,
+    chosen,
+    cluster_colour,
+    cluster_marker,
+    expect,
+    line,
+    plain,
+    title,
+)
 from longstab.plotting.curves import draw_means, means_key, means_of, name_times, name_values, shaping
 from longstab.plotting.partition import cluster_labels, shown
-from longstab.plotting.style import GREY, SMALL, cluster_colour, cluster_marker, line, plain
 from longstab.reporting.paper.model_tables import has_parameters
 from longstab.results import settings_of, with_subjects
 from longstab.results.kinds import WithSubjects, read

@@ -10,10 +10,9 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from longstab._typing import Floats
-from longstab.plotting.canvas import Canvas, across, chosen, name_rows, title
+from longstab.plotting.canvas import INK, SMALL, Canvas, across, chosen, cluster_colour, line, name_rows, plain, title
 from longstab.plotting.curves import PlottedOutcome
 from longstab.plotting.partition import cluster_keys, shown
-from longstab.plotting.style import INK, SMALL, cluster_colour, line, plain
 from longstab.results import terms_of, with_subjects
 from longstab.results.names import cluster_names, is_named
 from longstab.results.text import percent

@@ -9,9 +9,8 @@ import xarray as xr
 from matplotlib import colormaps
 from matplotlib.collections import LineCollection
 
-from longstab.plotting.canvas import Canvas
+from longstab.plotting.canvas import GREY, INK, Canvas, line
 from longstab.plotting.curves import PlottedOutcome, spread
-from longstab.plotting.style import GREY, INK, line
 from longstab.results.kinds import ContinuumResult
 
 MOST_SUBJECTS = 150  # They are evenly spaced along the path.

@@ -16,8 +16,7 @@ from longstab._typing import Floats, Ints
 from longstab.engine.settings import Settings
 from longstab.families import Family
 from longstab.panel import Schema
-from longstab.plotting.canvas import across, chosen, letters
-from longstab.plotting.style import GREY, INK, cluster_colour, cluster_marker, dot, plain
+from longstab.plotting.canvas import GREY, INK, across, chosen, cluster_colour, cluster_marker, dot, letters, plain
 from longstab.results import settings_of
 from longstab.results.means import Means, observed_means
 from longstab.results.observations import read_panel

@@ -13,10 +13,9 @@ from scipy.special import ndtri
 from longstab.api.misfit import LEVEL, SERIAL, SPREAD, Moments, periods, sampled_residuals
 from longstab.api.residuals import Residuals
 from longstab.api.stored import FittedModels
-from longstab.plotting.canvas import Canvas, across, chosen, title
+from longstab.plotting.canvas import GREY, PALE, Canvas, across, chosen, cluster_colour, cluster_marker, dot, title
 from longstab.plotting.curves import name_times
 from longstab.plotting.partition import cluster_labels, shown
-from longstab.plotting.style import GREY, PALE, cluster_colour, cluster_marker, dot
 from longstab.results import with_subjects
 
 FEWEST = 5  # Visits behind a point.

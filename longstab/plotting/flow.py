@@ -14,9 +14,8 @@ from matplotlib.colors import to_rgba
 from longstab._checks import check_choice
 from longstab._typing import Floats, Ints
 from longstab.parameters import FAILED
-from longstab.plotting.canvas import Canvas, chosen
+from longstab.plotting.canvas import INK, SMALL, Canvas, chosen, cluster_colour, plain
 from longstab.plotting.partition import Numbering, cluster_keys, shown
-from longstab.plotting.style import INK, SMALL, cluster_colour, plain
 from longstab.results import current, settings_of
 from longstab.results.partition import recommended
 from longstab.results.text import listed, percent

@@ -11,10 +11,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 
 from longstab._typing import Floats, Ints
-from longstab.plotting.canvas import Canvas, among, chosen, title
+from longstab.plotting.canvas import PALE, SMALL, Canvas, among, chosen, cluster_colour, plain, title
 from longstab.plotting.curves import spread
 from longstab.plotting.partition import Numbering, cluster_keys
-from longstab.plotting.style import PALE, SMALL, cluster_colour, plain
 from longstab.results import current, settings_of, sources, terms_of
 from longstab.results.measures import pair_source
 from longstab.statistics.pairs import weighted

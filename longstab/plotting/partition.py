@@ -11,8 +11,7 @@ from matplotlib.lines import Line2D
 
 from longstab._typing import Floats, Ints
 from longstab.panel.columns import as_names
-from longstab.plotting.canvas import chosen
-from longstab.plotting.style import cluster_colour, dot, plain
+from longstab.plotting.canvas import chosen, cluster_colour, dot, plain
 from longstab.results import matched_labels, pooled_frequency, settings_of, with_fits
 from longstab.results.names import cluster_names, is_named
 from longstab.results.partition import recommended

@@ -10,8 +10,20 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 
-from longstab.plotting.canvas import Canvas, across, title
-from longstab.plotting.style import GREY, INK, MARKERS, PALETTE, REPRESENTATION, SMALL, TERM_COLOURS, dot, plain
+from longstab.plotting.canvas import (
+    GREY,
+    INK,
+    MARKERS,
+    PALETTE,
+    REPRESENTATION,
+    SMALL,
+    TERM_COLOURS,
+    Canvas,
+    across,
+    dot,
+    plain,
+    title,
+)
 from longstab.studies.measures import (
     EXCESS,
     MEASURES,
@@ -19,11 +31,11 @@ from longstab.studies.measures import (
     by_method,
     estimate,
     leader,
+    level_labels,
     parameters,
     picked,
     terms,
 )
-from longstab.studies.tables import level_labels
 
 MOST_PANELS, MOST_NUMBERS = 64, 40
 METHOD = "clusterer", "representation"

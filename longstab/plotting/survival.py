@@ -16,15 +16,14 @@ from scipy.special import ndtri
 from longstab._typing import Floats, Ints
 from longstab.api import survival
 from longstab.api.stored import FittedModels
-from longstab.auxiliary.external.dataset import in_shape
+from longstab.auxiliary.external.comparison import in_shape
 from longstab.growth import GrowthMixture
-from longstab.growth.event.observed import n_at_risk, observed_incidence
+from longstab.growth.event.findings import n_at_risk, observed_incidence
 from longstab.growth.event.times import RiskIntervals, risk_intervals
 from longstab.growth.event.weibull import Hazards
-from longstab.plotting.canvas import Canvas, across, chosen, title
+from longstab.plotting.canvas import GREY, INK, SMALL, Canvas, across, chosen, cluster_colour, line, plain, title
 from longstab.plotting.classes import CONFIDENCE
 from longstab.plotting.partition import cluster_labels, shown
-from longstab.plotting.style import GREY, INK, SMALL, cluster_colour, line, plain
 from longstab.representations import visits_of
 from longstab.results import panel_of, read, settings_of
 from longstab.results.kinds import ExternalResult, WithSubjects

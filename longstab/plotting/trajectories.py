@@ -13,10 +13,9 @@ from matplotlib.patches import Patch
 
 from longstab._checks import check_count
 from longstab._typing import Bools, Floats, Ints
-from longstab.plotting.canvas import Canvas, title
+from longstab.plotting.canvas import GREY, INK, SMALL, Canvas, cluster_colour, line, plain, title
 from longstab.plotting.curves import PlottedOutcome, draw_means, means_key, means_of
 from longstab.plotting.partition import chosen_clusters, shown
-from longstab.plotting.style import GREY, INK, SMALL, cluster_colour, line, plain
 from longstab.results import with_subjects
 from longstab.results.names import cluster_names
 

@@ -23,11 +23,10 @@ from longstab.reporting.summaries.compare_lme4 import SAME_HEIGHT
 from longstab.reporting.summaries.compare_mclust import NO_FIT_REMEDY
 from longstab.resampling import streams
 from longstab.resampling.draws import evaluated_subjects
-from longstab.resampling.parallel import map_tasks
-from longstab.resampling.scheduler import Scheduler
+from longstab.resampling.scheduler import Scheduler, map_tasks
 from longstab.results import recorded
-from longstab.results.fingerprints import data_fingerprint
 from longstab.results.kinds import MclustComparison
+from longstab.results.observations import data_fingerprint
 from longstab.results.values import plain_index
 from longstab.statistics import adjusted_rand, align, decompose
 

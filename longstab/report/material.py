@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from longstab.auxiliary.dataset import shown
-from longstab.auxiliary.external.dataset import in_shape
+from longstab.auxiliary.external.comparison import in_shape
 from longstab.reporting.document import Audience
 from longstab.reporting.findings import Findings, find
 from longstab.reporting.paper.outside_tables import FEWEST_PUBLISHED

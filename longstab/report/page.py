@@ -13,7 +13,7 @@ import pandas as pd
 import xarray as xr
 
 from longstab._files import replacing
-from longstab.plotting.style import cluster_colour
+from longstab.plotting.canvas import cluster_colour
 from longstab.report.contents import finding, sections
 from longstab.report.material import ReportInputs, gather
 from longstab.report.subjects import subject_table

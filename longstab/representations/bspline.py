@@ -16,10 +16,30 @@ from longstab.representations.projection import Projection
 from longstab.representations.scale import N_GRID, Scale
 from longstab.representations.span import MAX_COLUMNS, Functions, Span, span_of
 from longstab.representations.visits import Visits
-from longstab.splines import b_splines, breaks_of
 
 MOST_LOST = 0.2  # The share by which a smaller spline may raise the sum of squares about the mean curve.
 MOST_LEVERAGE = 1.5  # At the times themselves, it is at most 1.
+
+
+def breaks_of(distinct: Floats, df: int, degree: int) -> Floats:
+    """Knots for `df` splines, at quantiles of the `distinct` times, so that no pile of visits makes two meet."""
+    return np.quantile(distinct, np.linspace(0, 1, df - degree + 1))
+
+
+def b_splines(breaks: Floats, degree: int, x: Floats) -> Floats:
+    """``[x, spline]``, by Cox and de Boor's recursion. Importing SciPy's takes longer than a small analysis."""
+    knots, rows = np.pad(breaks, degree, "edge"), np.arange(len(x))
+    piece, values = np.searchsorted(breaks[1:-1], x, side="right"), [np.ones(len(x))]
+    for order in range(1, degree + 1):
+        lower, values = values, [np.zeros(len(x))]
+        for j, value in enumerate(lower):
+            left, right = knots[piece + degree + j + 1 - order], knots[piece + degree + j + 1]
+            rising = value * (x - left) / (right - left)
+            values[-1:] = values[-1] + value - rising, rising
+    table = np.zeros((len(x), len(breaks) + degree - 1))
+    for j, value in enumerate(values):
+        table[rows, piece + j] = value
+    return table
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,7 +17,7 @@ from longstab.representations.base import Representation, with_components
 from longstab.representations.bspline import spline
 from longstab.representations.encoder import Encoder, Regressor
 from longstab.representations.features import Axes, Curveset, Named, interpolated, weighted_covariance, weighted_mean
-from longstab.representations.population import fit_population
+from longstab.representations.projection import fit_population
 from longstab.representations.scale import Scale
 from longstab.representations.span import MAX_COLUMNS, Span
 from longstab.representations.visits import Visits

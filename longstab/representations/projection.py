@@ -2,25 +2,54 @@
 
 from __future__ import annotations
 
+import hashlib
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from longstab._typing import Bools, Floats
-from longstab.kernels.sufficient_statistics import least_squares, places
+from longstab.kernels.samples import plain
+from longstab.kernels.sufficient_statistics import least_squares, n_columns, places
 from longstab.mixture.mixed import LEAST_NOISE
-from longstab.mixture.mixed_fit import MixedFit
+from longstab.mixture.mixed_fit import MixedFit, fit_mixed
+from longstab.mixture.mixed_refit import refit_mixed
 from longstab.parameters import CONVERGED, Parameters
 from longstab.representations.encoder import Encoder
 from longstab.representations.features import Axes, weighted_covariance, weighted_mean
-from longstab.representations.population import fit_population
 from longstab.representations.span import Span
 from longstab.representations.visits import Visits
+
+# Where a few subjects alone inform some direction, as pbcseq's longest survivors do, the likelihood can have several
+# maxima. A draw that started from the full sample's would stay near it, and look too stable.
+LEAST_INFORMANTS = 30
+ROUGH = 3e-2  # The tolerance at which a fit from a fixed start has chosen its maximum.
 
 # Limits on the mean variance of a subject's fitted curve over the panel's visit times, in units of the noise. A line
 # is fitted wherever it exists, as users expect of OLS. A more flexible curve would swing wildly long before that.
 LINE_LIMIT, CURVE_LIMIT = 1e9, 10.0
+
+
+def informants(sums: Floats) -> float:
+    """The effective number of subjects, (Σ w)² / Σ w², in the direction where it is least, on orthonormal axes."""
+    p = n_columns(sums)
+    squares = sum((row := sums[:, at]).T @ row for at in places(p)[:p, :p])  # Σ (Z'Z)²
+    return float(sums[:, -1].sum() ** 2 / (np.linalg.eigvalsh(squares)[-1] or np.inf))
+
+
+def fit_population(span: Span, visits: Visits, weights: Floats) -> MixedFit:
+    """The mixed model in each draw ``weights[fit, subject]``. It is cached, since the spline and FPCA both need it."""
+
+    def full_sample() -> MixedFit | None:
+        """The fit to all subjects, if draws may start from it."""
+        sums = span.sums_of(visits.observed)[:, visits.fitted]
+        return fit_mixed(sums, visits.weights[None, visits.fitted]) if informants(sums[0]) >= LEAST_INFORMANTS else None
+
+    def refit() -> MixedFit:
+        sums, start = span.sums_of(visits), visits.observed.remember(("population", span.key), full_sample)
+        return refit_mixed(start or fit_mixed(sums, weights, tolerance=ROUGH), sums, weights)
+
+    return visits.remember(("population", span.key, hashlib.sha256(plain(weights).data).digest()), refit)
 
 
 class _Solution(NamedTuple):

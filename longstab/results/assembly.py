@@ -17,11 +17,10 @@ from longstab.engine.settings import Settings
 from longstab.mixture.standard_errors import SamplingDistribution
 from longstab.panel import Panel
 from longstab.results import recorded, stored_fits
-from longstab.results.fingerprints import data_fingerprint
 from longstab.results.kinds import FORMAT_VERSION, FitResult, StabilityResult, stamp
 from longstab.results.measures import measures
 from longstab.results.names import NAMES
-from longstab.results.observations import covariate_variables, panel_arrays
+from longstab.results.observations import covariate_variables, data_fingerprint, panel_arrays
 from longstab.results.stored_fits import event_arrays
 from longstab.results.values import plain_index
 from longstab.results.variables import is_by_method, labelled

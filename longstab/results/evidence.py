@@ -8,8 +8,8 @@ import numpy as np
 import xarray as xr
 
 from longstab.results import kinds
-from longstab.results.fingerprints import partition_fingerprints
 from longstab.results.names import is_named, named_like
+from longstab.results.observations import partition_fingerprints
 from longstab.results.partition import reported
 
 Evidence = Mapping[str, xr.Dataset]

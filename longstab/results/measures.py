@@ -24,9 +24,9 @@ from longstab.statistics import (
     label_frequency,
     standard_errors,
 )
+from longstab.statistics.agreement import score
 from longstab.statistics.diagnostics import nearly_empty, rank_association
 from longstab.statistics.factors import Factors
-from longstab.statistics.scores import score
 
 # A label, or a pair's being together or apart, is settled at this frequency.
 SETTLED = 0.9

@@ -14,9 +14,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from longstab.results.fingerprints import data_fingerprint
 from longstab.results.kinds import FORMAT_VERSION, settings_of, sign
-from longstab.results.observations import read_panel
+from longstab.results.observations import data_fingerprint, read_panel
 
 Options = dict[str, Any]
 

@@ -1,7 +1,8 @@
-"""A panel as variables of a result, and back."""
+"""A panel as variables of a result, and back; and the digests by which results of other data are told apart."""
 
 from __future__ import annotations
 
+import hashlib
 import json
 from collections.abc import Mapping
 from typing import Any
@@ -16,6 +17,8 @@ from longstab.panel.model import Curves, Panel, Schema
 from longstab.results.values import from_json, to_json
 
 COVARIATE = "observed_covariate_"
+
+LENGTH = 16  # Hexadecimal digits. This guards against mistakes, and not against forgery.
 
 
 def _joined(parts: list[Any]) -> Any:
@@ -106,3 +109,18 @@ def read_panel(ds: xr.Dataset, settings: Settings) -> Panel:
     left_out = pd.Series(ds["left_out_reason"].values, subject_index(ds, settings.schema, "left_out"), dtype=object)
     ids = subject_index(ds, settings.schema)
     return Panel(ids, tuple(outcomes), settings.schema, groups, strata, left_out, settings.unused_rows, weights)
+
+
+def data_fingerprint(panel: Panel) -> str:
+    """Of the analysed subjects' ids, times and values. The order of the rows does not change it."""
+    digest = hashlib.sha256("\0".join(map(str, panel.ids)).encode(errors="backslashreplace"))
+    for curves in panel.outcomes:
+        for values in curves.offsets, curves.time, curves.y:
+            digest.update((values + 0.0).astype("<f8").tobytes())  # Adding zero turns -0.0 into 0.0.
+    return digest.hexdigest()[:LENGTH]
+
+
+def partition_fingerprints(ds: xr.Dataset) -> list[str]:
+    """Of each reference partition in a result that has its subjects. Other numbers for the clusters change it."""
+    partitions = ds["labels"].transpose(..., "subject").values.reshape(-1, ds.sizes["subject"]).astype(np.int8)
+    return [hashlib.sha256(labels.tobytes()).hexdigest()[:LENGTH] for labels in partitions]

@@ -12,7 +12,7 @@ import pandas as pd
 import xarray as xr
 
 from longstab._typing import Floats
-from longstab.defaults.duplicates import shared_weights
+from longstab.defaults.methods import shared_weights
 from longstab.engine.settings import Settings
 from longstab.results import recorded
 from longstab.results.assembly import pair_coordinates

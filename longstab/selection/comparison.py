@@ -22,15 +22,13 @@ from longstab.null_models import likelihood
 from longstab.null_models.dataset import assemble
 from longstab.null_models.panels import MAX_PANELS, STABILITY, ControlSimulator, panel_keys
 from longstab.null_models.significance import classes_test
-from longstab.resampling.parallel import map_tasks
-from longstab.resampling.scheduler import Arrays, Plan, Scheduler
+from longstab.resampling.scheduler import Arrays, Plan, Scheduler, map_tasks
 from longstab.resampling.streams import Entropy
 from longstab.results import identity
 from longstab.results.measures import percentiles
-from longstab.selection.candidates import fit_candidates
+from longstab.selection.candidates import continuum_row, fit_candidates, recommended
 from longstab.selection.criteria import CRITERIA, best_k
 from longstab.selection.likelihood_ratio import Hypothesis, bootstrap_tests
-from longstab.selection.recommendation import continuum_row, recommended
 from longstab.selection.variables import ALONE, COUNTS, MEANINGS, laid_out
 from longstab.statistics.diagnostics import FAIRLY_STABLE
 

@@ -5,8 +5,7 @@ subject) of the subjects that count in each replicate, or None for everyone.
 """
 
 from longstab.statistics.agreement import adjusted_rand, cross_tabulate, disagreement, jaccard, label_frequency
-from longstab.statistics.alignment import align, align_references
-from longstab.statistics.consensus import consensus
+from longstab.statistics.alignment import align, align_references, consensus
 from longstab.statistics.decomposition import Decomposition, decompose, pac
 from longstab.statistics.monte_carlo import instability, standard_errors
 

@@ -15,7 +15,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 import longstab
 from longstab.clustering import Function
-from longstab.clustering.nearest import nearest_rule
+from longstab.clustering.function import nearest_rule
 from longstab.simulate import classes
 
 PANEL = classes(n=40, separation=6, differ="level", rng=0)

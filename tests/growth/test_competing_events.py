@@ -13,7 +13,7 @@ import longstab
 from longstab import GrowthMixture
 from longstab.api.stored import FittedModels
 from longstab.cli import main
-from longstab.growth.event.observed import observed_incidence
+from longstab.growth.event.findings import observed_incidence
 from longstab.growth.event.times import RiskIntervals
 from longstab.growth.event.weibull import Hazards
 from longstab.plotting.canvas import offscreen

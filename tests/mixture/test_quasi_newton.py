@@ -1,7 +1,7 @@
 import numpy as np
 from scipy.optimize import rosen, rosen_der
 
-from longstab.mixture.quasi_newton import ascend
+from longstab.mixture.mixed_refit import ascend
 
 STARTS = 1 + 0.2 * np.random.default_rng(0).normal(size=(5, 4))
 

@@ -5,9 +5,8 @@ from hypothesis import strategies as st
 from scipy.stats import multivariate_normal
 
 from longstab.kernels import em
-from longstab.mixture.normal import NormalPart, symmetric
+from longstab.mixture.normal import NormalPart, Whitened, symmetric
 from longstab.mixture.shares import SharesPart
-from longstab.mixture.whitened import Whitened
 
 
 @given(st.integers(0, 1000), st.integers(1, 5), st.integers(2, 4))

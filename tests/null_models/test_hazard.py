@@ -10,8 +10,8 @@ from scipy import special, stats
 
 import longstab
 from longstab.engine import Options, specify
-from longstab.null_models.hazard import Hazard
 from longstab.null_models.panels import ControlSimulator
+from longstab.null_models.population import Hazard
 
 JOINT = {"clusterer": longstab.GrowthMixture(event=("end", "died")), "representations": "ols", **COLUMNS}
 

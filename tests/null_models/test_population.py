@@ -7,10 +7,9 @@ from scipy import stats
 
 from longstab import simulate
 from longstab.engine import Options, specify
-from longstab.null_models.measurement import Measurement
 from longstab.null_models.panels import gaps_of
 from longstab.null_models.population import Population
-from longstab.null_models.rows import PanelRows
+from longstab.null_models.rows import Measurement, PanelRows
 from longstab.null_models.shapes import Margin
 from longstab.panel import make_panel
 from longstab.representations import visits_of

@@ -7,7 +7,7 @@ from matplotlib.colors import to_hex
 from panels import bundled, run
 
 from longstab.plotting import heatmaps
-from longstab.plotting.style import TERM_COLOURS
+from longstab.plotting.canvas import TERM_COLOURS
 
 TERMS = "sampling", "representation", "clusterer", "interaction"
 CHICKS = bundled("chickweight")

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import longstab
-from longstab.plotting.style import plain
+from longstab.plotting.canvas import plain
 
 pytestmark = pytest.mark.slow
 

@@ -9,7 +9,7 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
 from longstab.plotting import heatmaps
-from longstab.plotting.style import cluster_colour, plain
+from longstab.plotting.canvas import cluster_colour, plain
 from longstab.results import build
 
 PLOTS = "trajectories", "heatmaps", "budget", "agreement", "flow", "subject"

@@ -20,7 +20,7 @@ from matplotlib.figure import Figure
 from optional import require, require_program
 
 import longstab
-from longstab.plotting.style import SMALL
+from longstab.plotting.canvas import SMALL
 from longstab.report import contents, images, subjects, write_figures
 from longstab.report.figures import Plot
 from longstab.report.material import gather

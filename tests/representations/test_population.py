@@ -11,7 +11,7 @@ from longstab.mixture.mixed_fit import fit_mixed
 from longstab.panel import make_panel
 from longstab.representations import FPCA, Scale, visits_of
 from longstab.representations.bspline import spline
-from longstab.representations.population import fit_population, informants
+from longstab.representations.projection import fit_population, informants
 from longstab.simulate import classes
 
 

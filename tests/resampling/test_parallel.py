@@ -7,7 +7,7 @@ import pytest
 import sklearn.cluster  # noqa: F401  (it loads OpenMP)
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from longstab.resampling.parallel import map_tasks
+from longstab.resampling.scheduler import map_tasks
 
 
 def threads_used(n_jobs=None):

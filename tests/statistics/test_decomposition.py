@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from made_up import noisy_labels
 
-from longstab.statistics import consensus, decompose, instability, pac, pairs, products, standard_errors
+from longstab.statistics import consensus, decompose, decomposition, instability, pac, pairs, standard_errors
 from longstab.statistics.diagnostics import is_high, nearly_empty, rank_association
 from longstab.statistics.factors import Factors
 
@@ -134,7 +134,7 @@ def test_the_bias_and_errors_of_the_four_terms_by_simulation():
 @pytest.mark.parametrize(("k", "digits"), [(2, 1), (2, 8), (3, 5), (4, 4), (16, 2), (100, 1)])
 def test_means_stay_exact_when_pairs_are_sampled(monkeypatch, k, digits):
     monkeypatch.setattr(pairs, "ALL_PAIRS_LIMIT", 10)
-    monkeypatch.setattr(products, "_digits_per_byte", lambda k, n: digits)
+    monkeypatch.setattr(decomposition, "_digits_per_byte", lambda k, n: digits)
     labels, weights, _ = draw(k, 3, 19, 60, k)
     found = decompose(labels, weights)
     check_means(found, brute_force.coclustering(labels), weights)

@@ -109,23 +109,21 @@ def _baseline_rows(variables: Sequence[pd.Series], owner: Owner) -> Iterator[tup
 
 
 def baseline_table(
-    variables: Sequence[pd.Series], labels: Ints, boot_labels: Sequence[Ints], weights: Floats, k: int, owner: Owner
+    variables: Sequence[pd.Series], labels: Ints, boot_labels: Sequence[Ints], k: int, owner: Owner
 ) -> tuple[list[str], dict[str, Floats]]:
     """The rows' names, and statistics by representation × row (× cluster), over all subjects who have a value."""
-    rows = dict(_baseline_rows(variables, owner))
+    rows, ones = dict(_baseline_rows(variables, owner)), np.ones(labels.shape[1])
     count, mean, sd, label_sd = np.empty((4, len(labels), len(rows), k))
     for m, (reference, replicates) in enumerate(zip(labels, boot_labels, strict=True)):
         for row, values in enumerate(rows.values()):
-            count[m, row] = n = np.bincount(reference, ~np.isnan(values), k)
-            mean[m, row] = _means(values, reference, weights, k)
-            variance = _means((values - mean[m, row, reference]) ** 2, reference, weights, k)
-            sd[m, row] = np.sqrt(variance * n / np.where(n > 1, n - 1, np.nan))
-            label_sd[m, row] = spread(np.reshape([_means(values, other, weights, k) for other in replicates], (-1, k)))
+            summary = pd.Series(values).groupby(reference).agg(["count", "mean", "std"]).reindex(range(k))
+            count[m, row], mean[m, row], sd[m, row] = summary.to_numpy().T
+            label_sd[m, row] = spread(np.reshape([_means(values, other, ones, k) for other in replicates], (-1, k)))
     with np.errstate(divide="ignore", invalid="ignore"):
         distance = (mean[..., None] - mean[..., None, :]) / np.sqrt((sd[..., None] ** 2 + sd[..., None, :] ** 2) / 2)
     distance[..., np.arange(k), np.arange(k)] = np.nan  # A cluster against itself would make an undefined figure 0.
     return list(rows), {
-        "baseline_count": count.astype(int),
+        "baseline_count": np.nan_to_num(count).astype(int),
         "baseline_mean": mean,
         "baseline_sd": sd,
         "baseline_label_sd": label_sd,

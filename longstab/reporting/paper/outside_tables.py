@@ -13,7 +13,7 @@ from scipy.special import stdtr, stdtrit
 
 from longstab._typing import Bools, Floats
 from longstab.auxiliary.dataset import shown
-from longstab.auxiliary.external.dataset import in_shape
+from longstab.auxiliary.external.comparison import in_shape
 from longstab.auxiliary.external.effects import baseline_table
 from longstab.auxiliary.predictors.tables import DEPENDENT
 from longstab.auxiliary.variables import Variables
@@ -29,6 +29,7 @@ from longstab.statistics.sequential import LEVEL
 
 # The mean of one subject is its value, and in a mean of two each can work out the other's.
 FEWEST_PUBLISHED = 3
+UNWEIGHTED = "The figures are of the sample, without its survey weights."
 _RATIOS = {"continuous": "difference", "survival": "hazard ratio"}
 
 
@@ -43,7 +44,7 @@ def baseline_of_fit(own: Reported, data: pd.DataFrame | None, names: Any, digits
     rows, figures = baseline_table(values, labels[None], [labels[None][:0]], own.settings.k, reader.owner)
     figures = {name: each[0] for name, each in figures.items()}
     remarks = [f"Read at each subject's first visit: {listed(reader.at_first_visit)}."] * bool(reader.at_first_visit)
-    remarks += ["The figures are of the sample, without its survey weights."] * ("weight" in own.whole)
+    remarks += [UNWEIGHTED] * ("weight" in own.whole)
     return _baseline(own.fit, rows, figures, remarks, digits)
 
 
@@ -52,7 +53,7 @@ def baseline_of_external(result: xr.Dataset, representation: str | None, digits:
         raise ValueError("This result has no baseline table. Run longstab.external with baseline=['age', 'sex'].")
     own = in_shape(result).sel(representation=shown(result, representation))
     figures = {str(name): values.values for name, values in own.items() if "baseline" in values.dims}
-    return _baseline(own, own["baseline"].values.tolist(), figures, [], digits)
+    return _baseline(own, own["baseline"].values.tolist(), figures, [UNWEIGHTED] * ("weight" in own), digits)
 
 
 def _baseline(

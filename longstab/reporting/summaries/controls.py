@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from longstab._typing import Floats
-from longstab.null_models.verdict import are_repeatable, is_assessed, names_where, repeatability, verdict
+from longstab.null_models.dataset import are_repeatable, is_assessed, names_where, repeatability, verdict
 from longstab.reporting.document import Audience, Block, Table
 from longstab.reporting.sample import simulation_notes
 from longstab.reporting.summaries.continuum import fit_continuum

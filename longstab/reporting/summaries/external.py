@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from longstab.auxiliary.dataset import shown
-from longstab.auxiliary.external.dataset import in_shape
+from longstab.auxiliary.external.comparison import in_shape
 from longstab.auxiliary.external.decision import MODELS
 from longstab.reporting.document import Audience, Block, Table
 from longstab.reporting.summaries.predictors import assumption
@@ -46,7 +46,8 @@ def describe(external: ExternalResult, audience: Audience) -> Iterator[Block]:
         yield Table(_outcomes(own, options), f"The outcome in {clusters}:")
         yield Table(_effects(own), _effects_title(own, options))
         if result.sizes["baseline"]:
-            yield Table(_baseline(own), f"Baseline means or shares (SD) in {clusters}:")
+            unweighted = ", without the weights" if "weight" in result else ""
+            yield Table(_baseline(own), f"Baseline means or shares (SD) in {clusters}{unweighted}:")
 
 
 def _whose(result: xr.Dataset, own: xr.Dataset) -> str:

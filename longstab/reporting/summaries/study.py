@@ -12,8 +12,7 @@ from longstab.results.kinds import StudyResult
 from longstab.results.options import StudySettings
 from longstab.results.text import counted, listed
 from longstab.studies.dataset import COUNTS
-from longstab.studies.measures import EXCESS, estimate, leader, parameters
-from longstab.studies.tables import table
+from longstab.studies.measures import EXCESS, estimate, leader, parameters, table
 
 MOST_ROWS = 24
 

@@ -108,10 +108,10 @@ def test_whole_survey_weights_give_the_effects_of_repeated_subjects(outcome):
     def copied(frame):
         return pd.concat(frame[frame.w > j].assign(id=lambda own, j=j: own.id + 10_000 * j) for j in range(3))
 
-    ask = {"covariates": "age", "baseline": "age", **CASES[outcome]}
+    ask = {"covariates": "age", **CASES[outcome]}
     weighted = external(longstab.fit(panel, **options, weights="w"), outcome, data=people, **ask)
     repeated = external(longstab.fit(copied(panel), **options, allow_repeats=True), outcome, data=copied(people), **ask)
-    for name in "effect", "uncorrected_effect", "outcome_mean", "baseline_mean":
+    for name in "effect", "uncorrected_effect", "outcome_mean":
         np.testing.assert_allclose(weighted[name], repeated[name], atol=0.02)
     assert (weighted.effect_se > 1.2 * repeated.effect_se).sel(cluster=1).all()
     assert "with survey weights" in words(weighted)
