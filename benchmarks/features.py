@@ -21,6 +21,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 from speed import COLUMNS, peak_gb
 
 import longstab
@@ -51,7 +52,8 @@ def panel(n, design, separation, family):
     rng, subject = np.random.default_rng(2), frame["id"]
     end = rng.weibull(1.5, n)[subject] * (1 + frame["group"]) + frame["time"].max()
     traits = {"age": rng.normal(size=n)[subject], "weight": rng.uniform(0.5, 2, n)[subject], "site": subject % 30}
-    return frame.assign(**traits, end=end, died=rng.integers(2, size=n)[subject], y2=rng.normal(frame["y"], 0.3))
+    cause = rng.integers(3, size=n)[subject]
+    return frame.assign(**traits, end=end, cause=cause, died=cause > 0, y2=rng.normal(frame["y"], 0.3))
 
 
 def stability(cell, **options):
@@ -121,28 +123,67 @@ def growth(**options):
     return line(clusterer=GrowthMixture(**options))._replace(command=typed)
 
 
-def typed_predict(cell):
-    command("run", {}, cell)()
-    files = cell.folder / "out/result.nc", cell.folder / "panel.csv"
-    return partial(run, ["predict", *map(str, files), "--out", str(cell.folder / "new.csv"), "--quiet"])
+def on_model(use, typed=None, **options):
+    def prepare(cell):
+        return partial(use, longstab.fit(cell.frame, **COMMON, clusterer=GrowthMixture(**options)), cell.frame)
+
+    return Feature(prepare, typed)
 
 
-FAMILIES = "skewed", "t", "censored", "binomial", "ordinal", "poisson", "negative_binomial", "zip"
+def typed_on_result(verb, out, *words):
+    """A command that takes a saved result to the same panel again."""
+
+    def prepare(cell):
+        command("run", {} if verb == "predict" else {"clusterer": "growth", "representations": "ols"}, cell)()
+        files = cell.folder / "out/result.nc", cell.folder / "panel.csv"
+        return partial(run, [verb, *map(str, files), *words, "--out", str(cell.folder / out), "--quiet"])
+
+    return prepare
+
+
+def successes(cell):
+    counts = np.random.default_rng(3).binomial(20, expit(cell.frame["y"] - cell.frame["y"].mean()))
+    return cell._replace(frame=cell.frame.assign(y=counts))
+
+
+def out_of_twenty(way):
+    return lambda cell: way(successes(cell))
+
+
+TRIALS = {"representations": "ols", "family": "binomial", "trials": 20}
+FAMILIES = (
+    "skewed",
+    "bounded",
+    "two_part",
+    "t",
+    "censored",
+    "binomial",
+    "ordinal",
+    "poisson",
+    "negative_binomial",
+    "zip",
+)
 FEATURES = {
     "default": fitting(),
     "fit": analysis("fit", partial(command, "fit", {})),
+    "continuum": analysis("fit", partial(command, "fit", {"k": "continuum"}), k="continuum"),
     "select_k": analysis("select_k", typed_run(select_k="1-3"), k=range(1, 4), n_jobs=1),
     "controls": analysis("controls", typed_run(controls=True), n_jobs=1),
+    "controls, by likelihood": analysis("controls", typed_run(controls=True), n_jobs=1)._replace(family="poisson"),
     **{name: fitting(representations=name) for name in ("cubic", "dtw")},
     **{name: line(clusterer=name) for name in ("gmm", "growth", "group_based", "kmeans", "all")},
     "gmm, VEV": line(clusterer=longstab.GaussianMixture("VEV")),
     "a function": line(clusterer=by_mean),
     "labels=": Feature(with_labels, typed_run(labels="group", representations="ols")),
     **{name: line(family=name) for name in FAMILIES},
+    "trials": Feature(out_of_twenty(fitting(**TRIALS).call), out_of_twenty(typed_run(**TRIALS))),
+    "degrees": fitting(clusterer=GrowthMixture(degrees=(2, 1)))._replace(command=typed_run(degrees=(2, 1))),
     "two outcomes": line(y=["y", "y2"]),
     "covariates": line(covariates="age"),
     "membership": growth(membership="age"),
     "event": growth(event=("end", "died")),
+    "competing events, hazard": growth(event=("end", "cause"), hazard="age"),
+    "noise by time": growth(residual="time"),
     "noise by subject": growth(residual="subject"),
     "serial": growth(serial="ar"),
     "weights": line(weights="weight"),
@@ -154,7 +195,17 @@ FEATURES = {
     "predictors": on_result(
         lambda ds, cell: longstab.predictors(ds, "age", data=cell.frame), typed_run(predictors="age")
     ),
-    "predict": on_result(lambda ds, cell: ds.longstab.predict(cell.frame, n_jobs=1), typed_predict),
+    "predict": on_result(
+        lambda ds, cell: ds.longstab.predict(cell.frame, n_jobs=1), typed_on_result("predict", "a.csv")
+    ),
+    "forecast": on_model(
+        lambda ds, frame: ds.longstab.forecast(frame, [1.1]), typed_on_result("forecast", "a.csv", "--times", "1.1")
+    ),
+    "replicate": on_model(lambda ds, frame: longstab.replicate(ds, frame, rng=0), typed_on_result("replicate", "a")),
+    "risk": on_model(lambda ds, frame: ds.longstab.risk(frame, 0.5, 1), event=("end", "died")),
+    "simulate": on_model(lambda ds, frame: ds.longstab.simulate(rng=0)),
+    "residuals": on_model(lambda ds, frame: ds.longstab.residuals()),
+    "contrasts": on_model(lambda ds, frame: ds.longstab.contrasts()),
     "tables": on_result(tables),
     "save, load": on_result(save_and_load),
     "report": on_result(lambda ds, cell: ds.longstab.report(cell.folder / "report.html")),

@@ -297,8 +297,9 @@ def refit(
     """
     scheduler = replace(scheduler, n_jobs=jobs(analyses, scheduler.n_jobs))
     numbers = range(0 if earlier is None else len(earlier.counts), draws.count)
-    # With nothing to share out or to resume, batches may be larger.
-    most = 2 * BATCH_FITS if scheduler.n_jobs == 1 and scheduler.checkpoint is None else None
+    most = None
+    if scheduler.checkpoint is None:  # One thread can take larger batches, and several need at least two.
+        most = 2 * BATCH_FITS if scheduler.n_jobs == 1 else min(BATCH_FITS, -(-len(numbers) // 2))
     parts = max((batches(each, numbers, most) for each in analyses), key=len)
     done = scheduler.map(partial(_refit_batch, analyses, draws), parts, "replicates-{0.start}-{0.stop}".format)
     pieces = (Replicates(**arrays) for arrays in done)

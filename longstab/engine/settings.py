@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from longstab.clustering.base import Clusterer, UnavailableClusterer
+from longstab.clustering.function import Function
 from longstab.families import Family, Normal
 from longstab.panel import Schema
 from longstab.resampling.draws import Protocol
@@ -89,19 +90,24 @@ class Settings:
         return [self.families[name].build() if name in self.families else Normal() for name in self.schema.y]
 
     @property
+    def sees_no_representation(self) -> bool:
+        """Whether the clusterer is a function, which takes the visits themselves. No result can build one to ask."""
+        return self.clusterer.type == Function.name
+
+    @property
     def ignoring_link(self) -> list[str]:
         """The clusterers that take the values as they are, while another has a family for them."""
         if not any(own.families for own in self.clusterers.values()):
             return []
-        return [name for name, own in self.clusterers.items() if not own.families or own.clusterer.type == "function"]
+        return [name for name, own in self.clusterers.items() if not own.families or own.sees_no_representation]
 
     @property
     def ignoring_representation(self) -> list[str]:
-        """The clusterers to which several representations are all one. A function sees none for those it is given."""
+        """The clusterers to which several representations are all one."""
         if len(self.representations) < 2:
             return []
         return [
             name
             for name, own in self.clusterers.items()
-            if own.clusterer.type == "function" or own.duplicates == [list(own.representations)]
+            if own.sees_no_representation or own.duplicates == [list(own.representations)]
         ]

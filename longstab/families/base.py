@@ -120,10 +120,6 @@ class Family(Spec):
         """Whether a value at one of the `bounds` stands for any latent value beyond."""
         return False
 
-    def uncensored(self) -> Family:
-        """The same family, with values at a floor or ceiling, or rounded ones, taken as they are."""
-        return self
-
     @property
     def bounds(self) -> tuple[float, float]:
         """The least and the greatest value that a class's curve can have."""

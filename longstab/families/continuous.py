@@ -145,9 +145,6 @@ class Normal(NormalOnLink):
     def is_plain(self) -> bool:
         return not self.step
 
-    def uncensored(self) -> Family:
-        return Normal()
-
     def describe(self) -> str:
         return f"normal{self._describe_piles()}"
 
@@ -217,9 +214,6 @@ class Censored(NormalOnLink):
     @property
     def from_sums(self) -> bool:
         return False
-
-    def uncensored(self) -> Family:
-        return Normal()
 
     def describe(self) -> str:
         return f"normal{self._describe_piles()}"

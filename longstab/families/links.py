@@ -6,7 +6,7 @@ A link is saved with its model, also without the data. So none of its numbers is
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -30,9 +30,6 @@ class FittedLink(NormalOnLink, named=False):
     @property
     def piles(self) -> tuple[float | None, float | None]:
         return self.floor, self.ceiling
-
-    def uncensored(self) -> Family:
-        return replace(self, floor=None, ceiling=None, step=0.0)
 
 
 @dataclass(frozen=True)

@@ -19,11 +19,13 @@ from longstab.mixture.search import Search
 from longstab.parameters import Parameters, renumbered
 from longstab.representations import Data, Regressors
 
-PATH = Path()
+PATH, EVEN_LINE = Path(), Path(most_turn=0.1, is_flat=True)
 START_KS = 2, 3  # The path starts from the fits of so many classes.
 EFFORT = TiedEffort(max_steps=200, tolerance=0.005)
 AXIS_POINTS = 100  # Along the axis of a normal cloud.
-CLEAR_GAIN = 2  # In log-likelihood for each coefficient of its arms, by which a path must beat one class.
+# The log-likelihood by which each must beat one class, for each coefficient of a curve. The path has two arms, and a
+# density that follows the sample's accidents.
+CLEAR_GAINS = {EVEN_LINE: 1.5, PATH: 4.0}
 
 
 def continuum_model(clusterer: Clusterer, data: Data) -> GrowthMixture:
@@ -91,25 +93,31 @@ class Continuum:
             raise ValueError(f"The {model.describe()} could not be fitted, even with one class. Use a simpler curve.")
         one_class = float(one.log_likelihood[0]), int(one.n_parameters)
 
-        def through(k: int) -> TiedFit:
-            classes = model.fit(bound.view, bound.weights, k, Search(seeds))
-            return tied_solver(bound, classes).fit(PATH, [classes], EFFORT)
+        classes = [model.fit(bound.view, bound.weights, k, Search(seeds)) for k in START_KS]
+        design_effect = weights @ weights / weights.sum()
 
-        tied = max(map(through, START_KS), key=lambda each: each.log_likelihood[0])
-        vertices = tied.vertices[0]
-        parameters = with_means(one.parameters, PATH.basis() @ vertices) | tied.parameters
-        log_likelihood = float(model.evaluate(parameters, bound.view).log_density[0] @ weights)
-        n_arms, design_effect = vertices[1:].size, weights @ weights / weights.sum()
-        if not log_likelihood - one_class[0] > CLEAR_GAIN * n_arms * design_effect:
-            return cls(bound, _along_first_axis(bound, one.parameters), None, *one_class, one_class)
+        def fitted(shape: Path) -> Continuum:
+            runs = (tied_solver(bound, own).fit(shape, [own], EFFORT) for own in classes)
+            tied = max(runs, key=lambda each: each.log_likelihood[0])
+            vertices = tied.vertices[0]
+            parameters = with_means(one.parameters, shape.basis() @ vertices) | tied.parameters
+            log_likelihood = float(model.evaluate(parameters, bound.view).log_density[0] @ weights)
+            shares = parameters["class_share"][0]
+            # A density that is isotonic on either side of its mode has as many parameters as steps.
+            n_steps = np.count_nonzero(np.abs(np.diff(np.log(shares.reshape(2, -1)))) > 1e-6) + 1
+            n_more = vertices.shape[1] if shape.is_flat else vertices[1:].size + int(n_steps)
+            low, high = shape.quantiles(shares, np.array([0.1, 0.9])) @ vertices
+            if _height(bound, parameters, high - low) < 0:
+                parameters, vertices = renumbered(parameters, np.arange(N_POINTS)[None, ::-1]), vertices[::-1]
+            return cls(bound, parameters, vertices, log_likelihood, one_class[1] + n_more, one_class)
 
-        shares = parameters["class_share"][0]
-        # A density that is isotonic on either side of its mode has as many parameters as steps.
-        n_steps = sum(np.count_nonzero(np.abs(np.diff(np.log(arm))) > 1e-6) for arm in shares.reshape(2, -1)) + 1
-        low, high = PATH.quantiles(shares, np.array([0.1, 0.9])) @ vertices
-        if _height(bound, parameters, high - low) < 0:
-            parameters, vertices = renumbered(parameters, np.arange(N_POINTS)[None, ::-1]), vertices[::-1]
-        return cls(bound, parameters, vertices, log_likelihood, one_class[1] + n_arms + n_steps, one_class)
+        best, bar = cls(bound, _along_first_axis(bound, one.parameters), None, *one_class, one_class), one_class[0]
+        for shape, gain in CLEAR_GAINS.items():
+            found = fitted(shape)
+            assert found.vertices is not None
+            if (score := found.log_likelihood - gain * found.vertices.shape[1] * design_effect) > bar:
+                best, bar = found, score
+        return best
 
     def positions(self, level: float) -> Floats:
         """``[3, subject]``: the posterior mean of each subject's percentile, and the ends of its central interval."""

@@ -19,7 +19,7 @@ BASIS = legvander(np.linspace(-1, 1, POINTS), DEGREE)
 PRODUCTS = (BASIS[:, :, None] * BASIS[:, None]).reshape(POINTS, -1)
 
 
-class Likelihood(NamedTuple):
+class ScoreLikelihood(NamedTuple):
     """What its data say about a subject's scores z: exp(evidence′z − z′ information z / 2)."""
 
     evidence: Floats  # subject, axis
@@ -67,7 +67,7 @@ class CurveModel:
     from vanishing where they are exact.
     """
 
-    def __init__(self, likelihood: Likelihood, ridge: float = 1e-6, spread: float = 0.0) -> None:
+    def __init__(self, likelihood: ScoreLikelihood, ridge: float = 1e-6, spread: float = 0.0) -> None:
         self._ridge, self._spread = ridge, spread
         self._n, axes = likelihood.evidence.shape
         # The likelihood is that of a mixed model with these sums and unit noise.

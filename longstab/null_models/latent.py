@@ -16,7 +16,7 @@ from scipy import sparse
 from scipy.special import ndtr, ndtri
 
 from longstab._typing import Floats
-from longstab.mixture.curve import Likelihood
+from longstab.mixture.curve import ScoreLikelihood
 from longstab.null_models.rows import PanelRows
 from longstab.null_models.scatter import FamilyScatter, Known
 
@@ -44,7 +44,7 @@ class Latent:
     axes: Floats  # coefficient, axis: in SDs of the outcome
     noise: Floats  # row
     scores: Floats  # fitted subject, axis
-    likelihood: Likelihood | None  # Of the fitted subjects. None on a complete grid, which leaves little open.
+    likelihood: ScoreLikelihood | None  # Of the fitted subjects. None on a complete grid, which leaves little open.
 
 
 def fit_latent(rows: PanelRows, generator: np.random.Generator) -> Latent:
@@ -75,7 +75,7 @@ def fit_latent(rows: PanelRows, generator: np.random.Generator) -> Latent:
         weighted = design.T @ sparse.diags_array(weight / np.where(noise > 0, noise, np.inf))
         information = (weighted @ rows.basis).toarray().reshape(len(is_fitted), len(axes), -1)[is_fitted]
         evidence = (weighted @ (y - mean)).reshape(len(is_fitted), -1)[is_fitted]
-        likelihood = _of_leading(Likelihood(evidence @ axes, axes.T @ information @ axes))
+        likelihood = _of_leading(ScoreLikelihood(evidence @ axes, axes.T @ information @ axes))
     return Latent(centre + rows.unit * mean, axes, rows.unit * np.sqrt(noise), scores * signs, likelihood)
 
 
@@ -85,11 +85,11 @@ def _covariances(information: Floats) -> Floats:
     return np.concatenate([np.linalg.inv(np.eye(piece.shape[1]) + piece) for piece in pieces])
 
 
-def _of_leading(likelihood: Likelihood) -> Likelihood:
+def _of_leading(likelihood: ScoreLikelihood) -> ScoreLikelihood:
     """With the scores past LIKELIHOOD_AXES integrated out: every control takes them for standard normals."""
     (evidence, information), d = likelihood, LIKELIHOOD_AXES
     shared = information[:, :d, d:] @ _covariances(information[:, d:, d:])
-    return Likelihood(
+    return ScoreLikelihood(
         evidence[:, :d] - np.vecdot(shared, evidence[:, None, d:]),
         information[:, :d, :d] - shared @ information[:, d:, :d],
     )

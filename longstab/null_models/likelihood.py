@@ -57,13 +57,13 @@ def decides(analysis: Analysis) -> bool:
     return can_test(analysis) and (analysis.panel.weights is not None or (model.models_visits and not is_plain))
 
 
-class _Classes(NamedTuple):
+class _FreeClasses(NamedTuple):
     fits: list[Parameters]  # By sample.
     log_likelihood: Floats  # sample: as `TiedFit` has it
     constants: Parameters  # A fit to the whole batch.
 
 
-def _classes(samples: BoundMethod, ks: Sequence[int], search: Search) -> _Classes:
+def _classes(samples: BoundMethod, ks: Sequence[int], search: Search) -> _FreeClasses:
     """Each sample's classes, at the first of the `ks` whose BIC the next one does not improve on."""
     model, weights = samples.method.clusterer, samples.weights
     assert isinstance(model, GrowthMixture)
@@ -79,10 +79,10 @@ def _classes(samples: BoundMethod, ks: Sequence[int], search: Search) -> _Classe
         heights[is_open], scores[is_open] = height[is_open], score[is_open]
         if not is_open.any():
             break
-    return _Classes(fits, heights, found)
+    return _FreeClasses(fits, heights, found)
 
 
-def _fitted(samples: BoundMethod, classes: _Classes, shape: str, bar: float | None = None) -> TiedFit:
+def _fitted(samples: BoundMethod, classes: _FreeClasses, shape: str, bar: float | None = None) -> TiedFit:
     """With a `bar`, a fit goes on only until it is clear whether the classes gain more than that over it."""
     effort = EFFORT._replace(goal=None if bar is None else classes.log_likelihood - bar)
     return tied_solver(samples, classes.constants).fit(SHAPES[shape], classes.fits, effort)

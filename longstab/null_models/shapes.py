@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from longstab._typing import Bools, Floats
-from longstab.mixture.curve import DEGREE, POINTS, Curve, CurveFit, CurveModel, Likelihood
+from longstab.mixture.curve import DEGREE, POINTS, Curve, CurveFit, CurveModel, ScoreLikelihood
 
 Normal = Callable[[], Floats]
 Shape = Callable[[Normal], Floats]
@@ -173,12 +173,12 @@ class Curved:
     position: Margin
 
     @classmethod
-    def fit(cls, scores: Floats, likelihood: Likelihood | None) -> Curved | None:
+    def fit(cls, scores: Floats, likelihood: ScoreLikelihood | None) -> Curved | None:
         """The control, or None unless a curve fits clearly better than a line with any spread of subjects on it."""
         n, d = scores.shape
         if d < 2 or n < 3 * (DEGREE + d):
             return None
-        model = CurveModel(Likelihood(EXACT * scores, EXACT * np.eye(d)[None]), spread=2)
+        model = CurveModel(ScoreLikelihood(EXACT * scores, EXACT * np.eye(d)[None]), spread=2)
         bent, penalty = _search(model, scores, straight=False), PENALTY
         # One normal is among the lines, and costs no search.
         normal = model.fit(Curve(np.zeros((POINTS, d)), np.eye(d)), np.eye(d), steps=1)

@@ -36,11 +36,6 @@ def rival_title(name: str) -> str:
     return _RIVALS.get(name, "k-means" if name == "kmeans" else name)
 
 
-def _takes_visits_itself(settings: Settings) -> bool:
-    """Whether the clusterer is a function of the user's own, which no result can build again to ask."""
-    return settings.clusterer.type == "function"
-
-
 def shape(settings: Settings, name: str) -> str:
     """What a representation is to the clusterer: a form of the class curves, or else each subject's features."""
     record = settings.representations[name]
@@ -65,7 +60,7 @@ def form(settings: Settings, name: str) -> str:
 def method_phrase(settings: Settings, name: str) -> str:
     """Such as "growth mixture of straight lines"."""
     model = settings.model
-    if _takes_visits_itself(settings):
+    if settings.sees_no_representation:
         return model.title
     if not model.models_visits:
         return f"{model.title} on each subject's {shape(settings, name)}"
@@ -190,7 +185,7 @@ def describe_model(settings: Settings, name: str) -> Iterator[str]:
     if model.models_visits:
         curves = form(settings, name) + _on_link(settings)
         yield f"We fitted a {model.title} by maximum likelihood, with {curves} as the class curves."
-    elif _takes_visits_itself(settings):
+    elif settings.sees_no_representation:
         yield f"Subjects were clustered by the {record.description}, which was given their visits."
     else:
         clusterer = f"a {model.title}" if assumptions else record.description + own_options(record)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
 
-from longstab.mixture.curve import POINTS, Curve, CurveModel, Likelihood
+from longstab.mixture.curve import POINTS, Curve, CurveModel, ScoreLikelihood
 
 PLACES = np.linspace(-1, 1, POINTS)
 ARC = np.column_stack([1.7 * PLACES, 3 * PLACES**2 - 1])
@@ -13,7 +13,7 @@ def measured(n, noise):
     rng = np.random.default_rng(0)
     sd = np.resize(noise, n)[:, None]
     seen = ARC[rng.integers(POINTS, size=n)] + np.hypot(0.2, sd) * rng.normal(size=(n, 2))
-    return seen, sd, CurveModel(Likelihood(seen / sd**2, np.eye(2) / sd[..., None] ** 2))
+    return seen, sd, CurveModel(ScoreLikelihood(seen / sd**2, np.eye(2) / sd[..., None] ** 2))
 
 
 @pytest.mark.parametrize("noise", [[0.02], [0.1, 0.5]])
