@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike
 from longstab._typing import Bools, Floats
 from longstab.defaults.clusterer import as_clusterer, is_auto
 from longstab.engine import Analysis, Options, specify
-from longstab.engine.analysis import FollowUp, fit_continuum, with_basis
-from longstab.engine.curve_choice import simplest_that_fits
+from longstab.engine.analysis import fit_continuum, with_basis
+from longstab.engine.curve_choice import share_followed, simplest_that_fits
 from longstab.growth import GrowthMixture
 from longstab.growth.continuum import START_KS, Continuum, continuum_model
 from longstab.panel.times import scaled_times
@@ -28,7 +28,7 @@ from longstab.results.variables import labelled
 from longstab.statistics.diagnostics import bic
 
 PERCENTILES = 10, 50, 90
-NEAR = 20  # In percentiles.
+NEAR, LEAST_FOLLOWED = 10, 0.1  # In percentiles, and as a share of those subjects. Beyond them a curve can run wild.
 LEVEL = 0.95
 N_TIMES = 401  # Curves are kept at so many times, and are straight between them.
 TABLE_TIMES = 5
@@ -99,12 +99,11 @@ def fit(data: object, options: Options, curves: Sequence[str], seed: Entropy) ->
     )
 
 
-def _followed(analysis: Analysis, position: Floats, grid: Floats) -> Bools:
-    """``[percentile, outcome, time]``: whether the subjects who rank near a percentile were followed at that time."""
-    rank = 100 * (np.argsort(np.argsort(position)) + 0.5) / len(position)
-    labels, each = np.zeros((len(PERCENTILES), len(rank)), int), zip(analysis.panel.outcomes, grid, strict=True)
-    near = (np.abs(rank - np.array(PERCENTILES)[:, None]) <= NEAR) * analysis.everyone
-    return np.stack([FollowUp.of(rows, times).covered(labels, near, 1)[:, 0] for rows, times in each], axis=1)
+def _followed(analysis: Analysis, found: Continuum, grid: Floats) -> Bools:
+    """``[percentile, outcome, time]``: whether enough of the subjects near a percentile were followed at that time."""
+    outcomes = list(zip(analysis.panel.outcomes, grid, strict=True))
+    near = (found.chance_between(each - NEAR, each + NEAR) * analysis.everyone[0] for each in PERCENTILES)
+    return np.array([[share_followed(rows, own, times) for rows, times in outcomes] for own in near]) >= LEAST_FOLLOWED
 
 
 def _variables(analysis: Analysis, found: Continuum) -> dict[str, xr.Variable]:
@@ -119,7 +118,7 @@ def _variables(analysis: Analysis, found: Continuum) -> dict[str, xr.Variable]:
         "one_class_bic": bic(*found.one_class, n),
         "variance_share": found.variance_share,
         **dict(zip(MEANINGS["subject"], positions, strict=True)),
-        "percentile_curve": np.where(_followed(analysis, positions[0], grid), found.curves(PERCENTILES, grid), np.nan),
+        "percentile_curve": np.where(_followed(analysis, found, grid), found.curves(PERCENTILES, grid), np.nan),
         "part": np.array([each.part for each in shared], str),
         "parameter_outcome": np.array([each.outcome or "" for each in shared], str),
         "term": np.array([each.term for each in shared], str),
@@ -139,7 +138,8 @@ def curves(result: ContinuumResult, times: ArrayLike | None = None, n_times: int
     result.require_whole()
     ds, frames = result.ds, []
     for j, (outcome, grid) in enumerate(zip(ds["outcome"].values, ds["grid_time"].values, strict=True)):
-        at = np.linspace(grid[0], grid[-1], n_times) if times is None else scaled_times(times, result.settings.schema)
+        known = grid[ds["percentile_curve"][:, j].notnull().any("percentile").values]
+        at = np.linspace(known[0], known[-1], n_times) if times is None else scaled_times(times, result.settings.schema)
         shown = at if times is None else pd.Index(np.ravel(times))
         for percentile, curve in zip(ds["percentile"].values, ds["percentile_curve"].values[:, j], strict=True):
             estimate = np.interp(at, grid, curve, np.nan, np.nan)

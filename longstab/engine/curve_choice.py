@@ -46,7 +46,7 @@ def _stretches(time: Floats) -> Ints:
     return codes if len(times) <= N_STRETCHES else pd.qcut(time, N_STRETCHES, labels=False, duplicates="drop")
 
 
-def _followed(curves: Curves, shares: Floats, times: Floats) -> Floats:
+def share_followed(curves: Curves, shares: Floats, times: Floats) -> Floats:
     """At each time, the summed ``shares[subject]`` of those who have entered and not yet left, over the most at any."""
     seen = curves.n_visits > 0
     first, last = curves.time[curves.offsets[:-1][seen]], curves.time[curves.offsets[1:][seen] - 1]
@@ -80,7 +80,7 @@ def misfit(visits: Visits, grid: Floats, class_curves: Floats, membership: Float
     for curve, shares in zip(class_curves, membership.T * visits.fitted, strict=True):
         if not (known := np.isfinite(curve)).any():
             continue
-        followed = _followed(curves, shares, grid)
+        followed = share_followed(curves, shares, grid)
         beyond = np.maximum(fitted.min() - curve, curve - fitted.max())[known & (followed > SOME_FOLLOWED)]
         gaps = on_scale(values) - on_scale(np.interp(curves.time, grid[known], curve[known]))
         counts = np.interp(curves.time, grid, followed) > MOST_FOLLOWED

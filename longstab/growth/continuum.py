@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtri
@@ -14,10 +15,11 @@ from longstab.clustering.method import BoundMethod
 from longstab.growth.component import Generators
 from longstab.growth.mixture import GrowthMixture
 from longstab.kernels import em
+from longstab.kernels.sufficient_statistics import unpacked
 from longstab.mixture.continuum import N_POINTS, Path, Shape, TiedEffort, TiedFit, TiedSolver
 from longstab.mixture.search import Search
 from longstab.parameters import Parameters, renumbered
-from longstab.representations import Data, Regressors
+from longstab.representations import Data
 
 PATH, EVEN_LINE = Path(), Path(most_turn=0.1, is_flat=True)
 START_KS = 2, 3  # The path starts from the fits of so many classes.
@@ -119,10 +121,20 @@ class Continuum:
                 best, bar = found, score
         return best
 
+    @cached_property
+    def posterior(self) -> Floats:
+        """``[subject, point]``."""
+        return _model(self.bound).evaluate(self.parameters, self.bound.view).posterior[0]
+
+    def chance_between(self, low: float, high: float) -> Floats:
+        """``[subject]``: the posterior probability of a place between these percentiles."""
+        shares = self.parameters["class_share"][0]
+        overlaps = np.diff(np.clip(np.append(0, np.cumsum(shares)), low / 100, high / 100))
+        return self.posterior @ (overlaps / shares)
+
     def positions(self, level: float) -> Floats:
         """``[3, subject]``: the posterior mean of each subject's percentile, and the ends of its central interval."""
-        posterior = _model(self.bound).evaluate(self.parameters, self.bound.view).posterior[0]
-        shares = self.parameters["class_share"][0]
+        posterior, shares = self.posterior, self.parameters["class_share"][0]
         edges, below = np.cumsum(shares) - shares, np.cumsum(posterior, axis=1) - posterior
 
         def quantile(chance: float) -> Floats:
@@ -144,10 +156,13 @@ class Continuum:
 
     @property
     def variance_share(self) -> float:
-        """Of the variance between subjects' curves, on the link's scale, the part that lies along the path."""
-        points, shares = self.parameters["class_mean"][0], self.parameters["class_share"][0]
-        along = shares @ np.sum(_displacement(self.bound, self.parameters, points - shares @ points) ** 2, axis=(1, 2))
-        about = np.sum(_displacement(self.bound, self.parameters, _loadings(self.parameters)) ** 2)
+        """Of the variance between subjects' curves at their visits, on the link's scale, the part along the path."""
+        points, loadings = self.parameters["class_mean"][0], _loadings(self.parameters)
+        members = self.bound.weights.T * self.posterior
+        products = np.tensordot(members.T, _products(self.bound), 1)  # point, column, column
+        offsets, q = points - self.parameters["class_share"][0] @ points, loadings.shape[1]
+        along = np.einsum("ci,cij,cj->", offsets, products, offsets)
+        about = np.einsum("mi,cij,mj->", loadings, products[:, :q, :q], loadings)
         return float(along / (along + about + 1e-300))
 
 
@@ -156,25 +171,23 @@ def _loadings(parameters: Parameters) -> Floats:
     return parameters["loadings"][0] if "loadings" in parameters else parameters["class_loadings"][0, 0]
 
 
-def _displacement(bound: BoundMethod, parameters: Parameters, x: Floats) -> Floats:
-    """``[point, outcome, time]``: what ``x[point, leading column]`` adds to the curves, in SDs of each outcome."""
-    regressors = bound.method.input
-    assert isinstance(regressors, Regressors)
-    axes, sds = regressors.axes(parameters), np.array([basis.scale.sd for basis in regressors.bases])
-    return np.tensordot(x, axes.curves(axes.grid).axes[0, : x.shape[1]], 1) / sds[:, None]
+def _products(bound: BoundMethod) -> Floats:
+    """``[subject, column, column]``: Z'Z, which measures curves where they were seen, in SDs of each outcome."""
+    return unpacked(bound.view.joined(np.ones((1, len(bound.view.sums))))[0])[:, :-1, :-1]
 
 
 def _height(bound: BoundMethod, parameters: Parameters, direction: Floats) -> float:
-    """How far a direction raises the first outcome's curve, with later times counting more."""
-    curve = _displacement(bound, parameters, direction[None])[0, 0]
+    """How far a direction in the leading columns raises the first outcome's curve, with later times counting more."""
+    axes = bound.method.input.axes(parameters)
+    curve = direction @ axes.curves(axes.grid).axes[0, : len(direction), 0]
     return float(curve @ np.linspace(0, 1, len(curve)))
 
 
 def _along_first_axis(bound: BoundMethod, one: Parameters) -> Parameters:
     """One normal class, as points at the quantiles of its curves' first principal component, and the scatter left."""
     loadings = _loadings(one)
-    curves = _displacement(bound, one, loadings).reshape(len(loadings), -1)
-    component = np.linalg.eigh(curves @ curves.T)[1][:, -1]
+    metric = np.tensordot(bound.weights[0], _products(bound), 1)[: loadings.shape[1], : loadings.shape[1]]
+    component = np.linalg.eigh(loadings @ metric @ loadings.T)[1][:, -1]
     axis = component @ loadings
     scores = ndtri((np.arange(AXIS_POINTS) + 0.5) / AXIS_POINTS) * (-1 if _height(bound, one, axis) < 0 else 1)
     parameters = with_means(one, one["class_mean"][0, 0, : len(axis)] + np.outer(scores, axis))

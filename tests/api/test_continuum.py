@@ -60,9 +60,15 @@ def test_one_cloud_gets_its_first_principal_component():
     assert model["bic"].item() == pytest.approx(one["bic"].item())
     level = values.mean(axis=1)
     np.testing.assert_allclose(model["position"], 100 * stats.norm.cdf(stats.zscore(level)), atol=3)
-    assert model["variance_share"] == pytest.approx(4 / (4 + 1 / 12), abs=0.01)
+    assert model["variance_share"] == pytest.approx(4 / (4 + TIMES.var()), abs=0.01)
     middle = model.longstab.curves([0.5])["estimate"]
     np.testing.assert_allclose(middle, stats.norm.ppf([0.1, 0.5, 0.9], level.mean(), level.std()), atol=0.03)
+
+
+def test_no_curve_runs_on_past_the_subjects_who_died_early():
+    visits = longstab.datasets.pbcseq()
+    model = longstab.fit(visits, id="id", time="years", y="log_bili", k="continuum", representation="bspline", rng=0)
+    assert model["percentile_curve"].max() < visits["log_bili"].max()
 
 
 def test_weights_stand_for_repeated_subjects(panel):
