@@ -131,18 +131,15 @@ def test_a_range_of_k_and_controls_reach_the_report_and_go_with_their_result(no_
 
 
 @pytest.mark.parametrize(
-    ("best", "bic", "k", "reason"),
+    ("recommended", "bic", "k", "reason"),
     [
-        ([3, 3, 2], 1.0, 3, "BIC chose in 2 of 3"),
-        ([3], 1.0, 3, "which BIC chose. For another"),
-        ([4, 2, np.nan], 1.0, 2, "BIC chose in 1 of 3"),
-        ([1, 1, 3], 1.0, 2, "one cluster may be enough"),
-        ([4, 4, 4], np.nan, 4, "relative stability chose"),
+        (3, 1.0, 3, "which BIC chose. For another"),
+        (1, 1.0, 2, "one cluster may be enough"),
+        (4, np.nan, 4, "relative stability chose"),
     ],
 )
-def test_the_choice_of_k_is_explained(best, bic, k, reason):
-    variables = {"bic": bic, "best_k": (("criterion", "representation"), np.array([best, best], float))}
-    chosen, why = choose_k(xr.Dataset(variables, {"criterion": ["bic", "relative_stability"]}), [2, 3, 4])
+def test_the_choice_of_k_is_explained(recommended, bic, k, reason):
+    chosen, why = choose_k(xr.Dataset({"bic": bic}, attrs={"recommended_k": recommended}), [2, 3, 4])
     assert chosen == k
     assert reason in why
 

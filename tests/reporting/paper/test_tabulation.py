@@ -45,7 +45,7 @@ def test_k(model, evidence):
     selection = evidence["select_k"]
     rows = selection.longstab.table("k", digits=None).set_index("k")
     deviance, size = -2 * rows["log-likelihood"], rows["parameters"].astype(float)
-    assert size.tolist() == [6, 9]
+    assert size.to_dict() == {1: 6, 2: 9, "continuum": 8}
     np.testing.assert_allclose(rows["AIC"], deviance + 2 * size)
     np.testing.assert_allclose(rows["BIC"], deviance + np.log(120) * size)
     np.testing.assert_allclose(rows["adjusted BIC"], deviance + np.log(122 / 24) * size)
