@@ -1,11 +1,10 @@
-"""The level and power of `controls`, and `select_k` beside mclust.
+"""The level and power of the gap in `controls`, and `select_k` beside mclust. `continuum.py` has the likelihood test.
 
     python benchmarks/controls.py rates [--out rates.csv] [--seed 0] [--panels 200] [--n-controls 199] [--only REGEX]
-    python benchmarks/controls.py families | bic [the same options]
     python benchmarks/controls.py article | mclust
 
-The first three add a line to their file for each panel, and go on from there when run again. Ragged cases get half as
-many panels, and the families' cases with classes a quarter. `mclust` needs Rscript with that package.
+`rates` adds a line to its file for each panel, and goes on from there when run again. Ragged cases get half as many
+panels. `mclust` needs Rscript with that package.
 """
 
 import argparse
@@ -20,7 +19,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from families import COIN, KINDS, simulate
 
 import longstab
 from longstab.engine import Options, specify
@@ -51,29 +49,17 @@ CLASSES = {
     ("balanced", "20/80, in level"): (partial(classes, shares=(0.2, 0.8)), (3, 4, 5, 6)),
     ("ragged", "equal, in level"): (classes, (3, 4, 5, 6)),
 }
-POPULATIONS = {"intercepts": {"one_class": True}, "slopes": {"one_class": True, "slope_sd": 1.0}, "three classes": {}}
-OUTCOMES = "binary", "count", "ordinal", "floored", "skewed", "heavy tails", "unequally noisy"
-
-
-def of_kind(kind, rng, **population):
-    return simulate(kind, rng, n=200, **population)[0]
 
 
 class Case(NamedTuple):
     label: str  # It seeds the panels.
     make: Callable
     share: float  # Of `--panels`.
-    k: int = 2
 
 
 def normal_case(design, name, separation, make):
     label = f'{design},"{name}",{separation}'
     return Case(label, partial(make, **DESIGNS[design]), 0.5 if design == "ragged" else 1)
-
-
-def family_case(name, kind, population):
-    own = POPULATIONS[population]
-    return Case(f'"{name}",{population}', partial(of_kind, kind, **own), *((1, 2) if own else (0.25, 3)))
 
 
 # By the row and column of a table.
@@ -85,21 +71,14 @@ POWER_CASES = {
     for (design, name), (make, grid) in CLASSES.items()
     for at in grid
 }
-FAMILY_CASES = {(name, each): family_case(name, KINDS[name], each) for name in OUTCOMES for each in POPULATIONS}
-FAMILY_CASES["coin flips", "intercepts"] = family_case("coin flips", COIN, "intercepts")
 
 
 def rejects(panel, k, seed, n_controls):
-    """Whether `longstab.controls` gives p_value ≤ 0.05. This fits no clusters, and ends at the first larger p-value."""
+    """Whether the gap has a p-value of at most 0.05. This fits no clusters, and ends at the first larger p-value."""
     analysis = specify(panel, Options(**COLUMNS), k)
     trials, gap = ControlSimulator.of({k: analysis}, seed), np.concatenate([each.gap for each in gaps_of(analysis)])
     plans = (against(trials, name, gap, Budget(0, n_controls)) for name in reversed(trials.population.shapes))
     return all(Scheduler(seed).run(trials.perform, {0: plan})[0][0].min() <= 0.05 for plan in plans)
-
-
-def bic_finds_classes(panel, k, *_):
-    ds = longstab.select_k(panel, **COLUMNS, k=k, n_boot=1, n_lrt=0, n_panels=0, rng=0, n_jobs=1)
-    return bool((ds["best_k"].sel(criterion="bic") > 1).any())
 
 
 def percent(hits):
@@ -107,38 +86,27 @@ def percent(hits):
     return f"{100 * hits.mean():.1f} ± {100 * error:.1f} ({hits.sum()} of {len(hits)})"
 
 
-def tabulate(trial, tables, args):
-    """Print how often the trial succeeds in each case of each table, ± the Monte Carlo standard error."""
+def rates(args):
+    """Print how often the gap rejects in each case, ± the Monte Carlo standard error."""
     if not args.out.exists():
         args.out.write_text("seed,n_controls,row,column,panel,hit\n", encoding="utf-8")
 
     def results():
         return pd.read_csv(args.out).query(f"seed == {args.seed} and n_controls == {args.n_controls}")
 
+    tables = LEVEL_CASES, POWER_CASES
     done = set(results()[["row", "column", "panel"]].itertuples(index=False, name=None))
     for number in range(args.panels):
         for (row, column), case in (each for cases in tables for each in cases.items()):
             is_wanted = number < case.share * args.panels and re.search(args.only, case.label)
             if is_wanted and (row, column, number) not in done:
                 seed = [args.seed, zlib.crc32(case.label.encode()), number]
-                hit = trial(case.make(rng=seed), case.k, seed, args.n_controls)
+                hit = rejects(case.make(rng=seed), 2, seed, args.n_controls)
                 with args.out.open("a", encoding="utf-8") as file:
                     print(args.seed, args.n_controls, f'"{row}"', column, number, int(hit), sep=",", file=file)
     cells = results().groupby(["row", "column"])["hit"].agg(percent)
     for cases in tables:
         print(cells[cells.index.isin(cases)].unstack(fill_value="").to_string(), end="\n\n")
-
-
-def rates(args):
-    tabulate(rejects, [LEVEL_CASES, POWER_CASES], args)
-
-
-def families(args):
-    tabulate(rejects, [FAMILY_CASES], args)
-
-
-def bic(args):
-    tabulate(bic_finds_classes, [LEVEL_CASES], args)
 
 
 def article(_):
@@ -183,7 +151,7 @@ def mclust(_):
 
 
 def main():
-    parts = {part.__name__: part for part in (rates, families, bic, article, mclust)}
+    parts = {part.__name__: part for part in (rates, article, mclust)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--out", type=Path, help="by default the part's name, with .csv")

@@ -199,8 +199,9 @@ def _keep_to_the_data(ax: Axes) -> None:
     """A band or a dashed curve that rests on few subjects may reach so far that it would flatten all others."""
     values = np.concatenate([[], *(each.get_ydata() for each in ax.lines if each.get_linestyle() != "--")])
     if len(values := values[np.isfinite(values)]) and (reach := BAND_REACH * np.ptp(values)):
-        low, high = ax.get_ylim()
-        ax.set_ylim(max(low, values.min() - reach), min(high, values.max() + reach))
+        low, high = np.clip(ax.dataLim.intervaly, values.min() - reach, values.max() + reach)
+        margin = ax.margins()[1] * (high - low)
+        ax.set_ylim(low - margin, high + margin)
 
 
 def _draw_curve(ax: Axes, cluster: int, time: Floats, mean: Floats, low: Floats, high: Floats, **look: Any) -> None:

@@ -157,7 +157,7 @@ def name_times(ax: Axes, schema: Schema, times: Floats) -> None:
         ax.set_xticks(ticks, [plain(names[tick], 14) for tick in ticks], rotation=30, ha="right")
     elif np.abs(times).max() >= 1000:
         # Years are wide, and the panel may be one of many.
-        ax.locator_params(axis="x", nbins=3 if len(ax.figure.axes) > 1 else 6)
+        ax.locator_params(axis="x", nbins=3 if len(ax.figure.axes) > 1 else 6, integer=True)
 
 
 def shaping(settings: Settings, representation: str) -> tuple[bool, bool]:

@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from panels import dying
 from sklearn.decomposition import PCA
 from statsmodels.duration.survfunc import CumIncidenceRight
 
 import longstab
+from longstab.plotting.classes import _keep_to_the_data
 
 PANEL = longstab.simulate.classes(n=60, separation=3, rng=0)
 COLUMNS = {"id": "id", "time": "time", "y": "y", "k": 2, "rng": 0}
@@ -66,6 +68,14 @@ def test_a_slice_of_subjects_cannot_give_errors_and_shows_the_replicates_instead
 
 
 @pytest.mark.slow
+def test_a_curve_that_rests_on_few_subjects_stretches_neither_end_of_the_axis():
+    ax = Figure().subplots()
+    ax.plot([0, 1], [0, 10])
+    ax.plot([0, 1], [0, 1e6], linestyle="--")
+    _keep_to_the_data(ax)
+    assert ax.get_ylim() == pytest.approx((-0.75, 15.75))
+
+
 def test_each_outcome_has_a_panel():
     both = PANEL.assign(z=100 - PANEL.y + np.random.default_rng(0).normal(size=len(PANEL)))
     model = longstab.fit(both, **COLUMNS | {"y": ["y", "z"]})
