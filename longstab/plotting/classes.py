@@ -200,7 +200,7 @@ def _keep_to_the_data(ax: Axes) -> None:
     values = np.concatenate([[], *(each.get_ydata() for each in ax.lines if each.get_linestyle() != "--")])
     if len(values := values[np.isfinite(values)]) and (reach := BAND_REACH * np.ptp(values)):
         low, high = np.clip(ax.dataLim.intervaly, values.min() - reach, values.max() + reach)
-        margin = ax.margins()[1] * (high - low)
+        margin = ax.get_ymargin() * (high - low)
         ax.set_ylim(low - margin, high + margin)
 
 
