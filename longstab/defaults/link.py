@@ -100,11 +100,15 @@ class LinkSearch:
 
     @cached_property
     def _coarse(self) -> dict[LinkGaps, float]:
-        """The BIC of no link, and of links on a grid, with the most classes that are tried."""
+        """The BIC of no link, and of links on a grid, each with the number of classes that suits it best.
+
+        Given a class to spare, an origin would move up to the extreme values, and make that class of them.
+        """
         links = [LinkGaps()]
         for gap in FIRST_GAPS:
             links += [LinkGaps(lower=gap), LinkGaps(upper=gap), LinkGaps(gap, gap)]
-        return self._bics(links, RANDOM_LINE, self._comparison.class_counts()[-1])
+        by_count = [self._bics(links, RANDOM_LINE, k) for k in self._comparison.class_counts()]
+        return {link: min(bics[link] for bics in by_count) for link in links}
 
     @property
     def is_promising(self) -> bool:

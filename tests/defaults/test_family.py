@@ -159,6 +159,14 @@ def test_two_visits_are_enough_for_a_link():
     assert family(panel(lambda eta, rng: rng.lognormal(eta, 0.3)).query("time in (0, 1)")) == "skewed"
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_an_origin_does_not_make_a_class_of_the_least_values(seed):
+    rng = np.random.default_rng(seed)
+    y = rng.lognormal(rng.normal(size=(300, 1)), 0.3, (300, 2)).ravel()
+    link = analysis(pd.DataFrame({"id": np.arange(300).repeat(2), "time": [0, 1] * 300, "y": y})).data[0].family
+    assert np.corrcoef(link.working(y), np.log(y))[0, 1] > 0.999
+
+
 def test_large_counts_are_counts():
     assert family(panel(lambda eta, rng: rng.poisson(np.exp(3.5 + 0.6 * eta)))) == "poisson"
 
