@@ -54,6 +54,13 @@ def test_the_curves_and_what_separates_them(first, second, shape, values, differ
     assert curves.differences == pytest.approx(difference, abs=0.2)
 
 
+def test_a_few_noisy_subjects_do_not_hide_how_far_their_curve_lies():
+    frame = panel(5, 7, noise=(1, 12)).query("id < 63")
+    (curves,) = find(fitted(frame)).curves
+    assert curves.sizes.tolist() == [60, 3]
+    assert not curves.are_close
+
+
 def test_clusters_that_differ_only_in_noise():
     model = fitted(frame := panel(5, 5, noise=(0.2, 3)))
     (curves,) = find(model).curves

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from longstab._typing import Bools, Floats
+from longstab._typing import Bools, Floats, Ints
 from longstab.engine.settings import Settings
 
 POINTS = 41
@@ -38,6 +38,7 @@ class OutcomeCurves(NamedTuple):
     times: Floats
     curves: Floats  # cluster, time: NaN beyond a small cluster's follow-up
     scatter: Floats  # cluster: the SD of its values around its curve, or NaN where that is no measure of noise
+    sizes: Ints  # cluster
     seen: tuple[float, float]  # The least and the greatest observed value, or NaN where those are no bound.
     finest: float  # The least `scale` of a cluster, as a share of that of all curves.
 
@@ -92,9 +93,9 @@ class OutcomeCurves(NamedTuple):
 
     @property
     def separation(self) -> float:
-        """The greatest distance between two clusters' curves, in SDs of the values around them."""
+        """The greatest distance between two clusters' curves, in pooled SDs of the values around them."""
         squares = pd.DataFrame(((self.curves[:, None] - self.curves) ** 2).reshape(-1, len(self.times)))
-        noise = pd.Series(self.scatter**2).mean()
+        noise = pd.Series(np.repeat(self.scatter**2, self.sizes)).mean()
         return float(np.sqrt(squares.mean(axis=1).max() / noise)) if noise > 0 else np.nan
 
     @property
@@ -166,7 +167,7 @@ def _of_outcome(fit: xr.Dataset, settings: Settings, j: int) -> OutcomeCurves | 
     finest = 1e-3 if family.levels is None else 1.0  # States and grades have one scale for all.
     if np.isnan(curves).all():
         return None
-    return OutcomeCurves(outcome, what, is_median, times, curves, scatter, seen, finest)
+    return OutcomeCurves(outcome, what, is_median, times, curves, scatter, sizes, seen, finest)
 
 
 def _visits(fit: xr.Dataset, j: int) -> pd.DataFrame:
