@@ -60,10 +60,9 @@ def _baseline(
     own: xr.Dataset, rows: list[str], figures: Mapping[str, Floats], remarks: list[str], digits: int | None
 ) -> pd.DataFrame:
     counts, means, sds = (figures[f"baseline_{name}"] for name in ("count", "mean", "sd"))
+    is_level = _is_zero_or_one(counts, means, sds)
     if digits is not None:
-        binary = _is_zero_or_one(counts, means, sds)
-        rows = [f"{row} = 1" if flag and " = " not in row else row for row, flag in zip(rows, binary, strict=True)]
-    is_level = [" = " in row for row in rows]
+        rows = [f"{row} = 1" if flag and " = " not in row else row for row, flag in zip(rows, is_level, strict=True)]
     spread = np.fmax.reduce(np.where(sds > 0, sds, np.nan), axis=1)
     decimals = np.maximum((digits or 0) - 1 - np.floor(np.log10(np.nan_to_num(spread, nan=1))), 0).astype(int)
     columns: dict[str, Any] = {"variable": rows}

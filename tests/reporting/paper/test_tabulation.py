@@ -83,6 +83,15 @@ def test_baseline_counts_a_variable_of_zeros_and_ones(model):
     assert table.iloc[0, 1] == f"{ill.sum()} ({100 * ill.mean():.1f})"
 
 
+def test_baseline_takes_a_measurement_as_one_whatever_its_name(model):
+    name = "age (99 = unknown)"
+    tables = (
+        model.longstab.table("baseline", data=PEOPLE.assign(**{name: PEOPLE.age}), variables=[each])
+        for each in ("age", name)
+    )
+    pd.testing.assert_frame_equal(*(table.drop(columns="variable") for table in tables))
+
+
 def test_baseline(model, evidence):
     asked = {"data": PEOPLE, "variables": ["age", "sex", "dose"]}
     numbers = model.longstab.table("baseline", **asked, digits=None).set_index("variable")
