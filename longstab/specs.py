@@ -95,6 +95,8 @@ def _to_json(value: Any) -> Any:
         return {"dict": [_to_json(list(item)) for item in value.items()]}
     if isinstance(value, Spec):
         return value.record()
+    if isinstance(value, np.ufunc):  # Not all have a module and a qualified name.
+        return {"class": value.__name__}
     kind = value if hasattr(value, "__qualname__") else type(value)
     path = f"{kind.__module__}.{kind.__qualname__}"
     if kind is not value and hasattr(value, "get_params"):

@@ -4,6 +4,7 @@ import sys
 import numpy as np
 import pytest
 from optional import require
+from scipy.special import expit
 from sklearn import cluster, decomposition, manifold, mixture, preprocessing
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline, make_union
@@ -68,6 +69,7 @@ def test_other_classes_are_refused(path):
         (GridSearchCV(after("passthrough"), {"memory": ["cache"]}), "param_grid"),
         (GridSearchCV(after(after("passthrough")), [{"pipeline__memory": ["cache"]}]), "param_grid"),
         (after(preprocessing.FunctionTransformer(np.log)), "log"),
+        (after(preprocessing.FunctionTransformer(expit)), "expit"),
         (after(preprocessing.FunctionTransformer(kw_args={"a": 1})), "kw_args"),
     ],
 )
