@@ -65,7 +65,7 @@ def test_damage_does_not_pass_a_new_file_off_as_an_old_one(saved):
 def test_xarray_opens_the_file_and_its_copy_loads(ds, saved, tmp_path):
     opened = xr.load_dataset(saved)
     xr.testing.assert_equal(opened.boot_labels, ds.boot_labels)
-    opened.assign_attrs(note="checked").to_netcdf(tmp_path / "copy.nc")
+    opened.assign_attrs(note="checked").to_netcdf(tmp_path / "copy.nc", engine="h5netcdf")
     xr.testing.assert_identical(load(tmp_path / "copy.nc"), ds.assign_attrs(note="checked"))
 
 
