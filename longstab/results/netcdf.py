@@ -46,7 +46,7 @@ def read(path: Path) -> xr.Dataset:
     if not (_is_verified(content) or _never_had_a_digest(content)):
         raise ValueError(
             f"{path} is damaged, or is not as longstab saved it: it fails its checksum. Use a backup, or repeat the "
-            "analysis. If you edited it in place, write a copy with xarray's to_netcdf(engine='h5netcdf'), and load that."
+            "analysis. If you edited it in place, load a copy that xarray wrote with to_netcdf(engine='h5netcdf')."
         )
     try:
         return xr.load_dataset(
