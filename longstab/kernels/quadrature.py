@@ -31,7 +31,8 @@ U, V, UU, UV, VV = range(5)  # The mean and the covariance of a subject's poster
 MOST_T_FACTORS = 12  # Their product overflows only if values lie 1e12 scales from their curve.
 LOG_2 = math.log(2)
 MOST_STEPS = 60  # Toward a subject's mode.
-FAR = 50.0  # No mode lies beyond this, unless the parameters are wild.
+STRIDE, NEAR = 3.0, 10.0  # The longest of them, so near to zero. Farther out, each may double the distance.
+FAR = 1e3  # No mode lies beyond this, unless the parameters are wild.
 # Two stages can agree by chance. So this share of the squared change before them counts too, and the first two, which
 # have none, must agree so many times as closely.
 EARLIER, STRICTER = 0.03, 10.0
@@ -111,7 +112,8 @@ def _peak(work: Quadrature, first: Ints, slots: Any, guess: Any, n_sides: int, p
         guess[UU], guess[UV], guess[VV] = yy * inverse, 0.0 - xy * inverse, xx * inverse
         dx, dy = (yy * by_x - xy * by_y) * inverse, (xx * by_y - xy * by_x) * inverse
         length, bar = sqrt(dx * dx + dy * dy), best - 1e-6
-        stride = where_less(length, 3.0, 1.0, 3.0 / length)
+        longest = sqrt(STRIDE**2 + where_less(x * x + y * y, NEAR**2, 0.0, x * x + y * y))
+        stride = where_less(length, longest, 1.0, longest / length)
         u, du = where_less(bar, height, x, u), where_less(bar, height, stride * dx, 0.5 * du)
         v, dv = where_less(bar, height, y, v), where_less(bar, height, stride * dy, 0.5 * dv)
         gain, best = where_less(bar, height, dx * by_x + dy * by_y, math.inf), where_less(bar, height, height, best)

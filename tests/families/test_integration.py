@@ -51,6 +51,20 @@ def test_every_rule_is_exact_for_normal_noise(rule):
     np.testing.assert_allclose(solver(rule).evaluate(fit.parameters).log_density[0, :48], expected, atol=1e-8)
 
 
+def test_a_subject_hundreds_of_sds_from_a_class_has_its_exact_density():
+    fit, solver = fitted(panel("t", n=48, sd=(1.0, 1.2)), None, "intercept", 1)
+    shifts = np.array([-1, 0, 1, 400])[:, None, None] * fit.parameters["loadings"][0, 0, 0] * np.eye(2)[0]
+    heights = [
+        solver(PLAIN)
+        .evaluate(fit.parameters | {"class_mean": fit.parameters["class_mean"] + shift})
+        .log_density[0, :48]
+        for shift in shifts
+    ]
+    # Under normal noise, the log-density is a parabola in the shift.
+    expected = np.polyval(np.polyfit([-1, 0, 1], heights[:3], 2), 400)
+    np.testing.assert_allclose(heights[3], expected, rtol=1e-6)
+
+
 @pytest.mark.parametrize("family", ON_ROWS)
 def test_coarse_rules_end_within_a_draws_distance_of_the_maximum(family):
     """A bootstrap draw's fit lies about half a unit of log-likelihood lower for each parameter."""
