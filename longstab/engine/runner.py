@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -35,9 +36,18 @@ Key = tuple[Entropy, int]  # A panel's seed, and the number of a fit to it.
 
 def batches(analysis: Analysis, indices: range, most: int | None = None) -> list[range]:
     """The fits with these numbers, cut into batches of at most `most` that suit the size of the panel."""
-    rows = analysis.panel.n_visits.sum() * (ON_ROWS if analysis.clusterer.fits_rows else 1)
-    size = int(np.clip(BATCH_ROWS // rows, 1, most or BATCH_FITS))
+    size = batch_size(analysis, most)
     return [indices[start : start + size] for start in range(0, len(indices), size)]
+
+
+def batch_size(analysis: Analysis, most: int | None = None) -> int:
+    rows = analysis.panel.n_visits.sum() * (ON_ROWS if analysis.clusterer.fits_rows else 1)
+    return int(np.clip(BATCH_ROWS // rows, 1, most or BATCH_FITS))
+
+
+def even_size(count: int, most: int) -> int:
+    """The size, up to `most`, that cuts so many into one batch or into like batches that two threads can share."""
+    return most if count <= most else math.ceil(count / (2 * math.ceil(count / (2 * most))))
 
 
 @dataclass(frozen=True, eq=False)

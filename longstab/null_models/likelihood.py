@@ -17,7 +17,7 @@ from longstab._typing import Floats
 from longstab.clustering.method import BoundMethod
 from longstab.engine import Analysis
 from longstab.engine.analysis import bound_continuum, with_basis
-from longstab.engine.runner import SLACK, batches
+from longstab.engine.runner import SLACK, batch_size, batches, even_size
 from longstab.growth import GrowthMixture
 from longstab.growth.continuum import PATH, free_log_likelihood, simulated, tied_solver
 from longstab.mixture.continuum import Path, Shape, Sheet, TiedEffort, TiedFit
@@ -138,7 +138,7 @@ class ContinuumTest:
 
     def drawn(self, shape: str, numbers: range, in_full: bool = False) -> Plan[Floats]:
         """``[panel]``: the gains in panels of a continuum. Unless `in_full`, only their side of the data's is sure."""
-        parts = batches(self.analysis, numbers, 25)
+        parts = batches(self.analysis, numbers, even_size(len(numbers), batch_size(self.analysis, 25)))
         pieces = yield [(shape, batch, in_full, self.ks, self.representation) for batch in parts]
         return joined(pieces)["gain"]
 

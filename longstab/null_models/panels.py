@@ -12,7 +12,7 @@ import numpy as np
 from longstab._typing import Floats, Ints
 from longstab.engine import Analysis, repeatability
 from longstab.engine.repeatability import Candidate
-from longstab.engine.runner import batches
+from longstab.engine.runner import batch_size, even_size
 from longstab.growth.event.times import risk_intervals
 from longstab.null_models.gap import Gaps, density_gaps
 from longstab.null_models.population import Population, Values
@@ -89,7 +89,7 @@ class ControlSimulator:
         return joined(pieces)
 
     def batches(self, panels: Sequence[PanelKey], fits_each: int) -> list[tuple[PanelKey, ...]]:
-        size = max(len(batches(self.analysis, range(len(panels) * fits_each))[0]) // fits_each, 1)
+        size = even_size(len(panels), max(batch_size(self.analysis) // fits_each, 1))
         return [tuple(panels[start : start + size]) for start in range(0, len(panels), size)]
 
     def perform(self, task: tuple[Sequence[PanelKey], Candidate | None, int]) -> Arrays:

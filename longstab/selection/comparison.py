@@ -122,7 +122,7 @@ def select_k(
 
     rows = [[table[Candidate(name, size)] for size in ks] for name in analysis.fitted_as.values()]
     arrays = laid_out(rows, analysis, len(controls), looks[-1])
-    arrays |= _continua(table, analysis, scheduler.seed)
+    arrays |= _continua(table, analysis, scheduler)
     arrays["structure"] = np.array([each.clusterer.describe() for each in analyses.values()])
     coordinates = {"k": ks, "cluster": np.arange(ks[-1]), "outcome": np.array(analysis.panel.schema.y, str)}
     coordinates |= {"control": np.array(controls, str), "criterion": list(CRITERIA)}
@@ -141,10 +141,16 @@ def select_k(
     )
 
 
-def _continua(table: Table, analysis: Analysis, seed: Entropy) -> Arrays:
+def _continuum(analysis: Analysis, seed: Entropy, one_class: tuple[str, Arrays]) -> Arrays:
+    return continuum_row(analysis, one_class[0], seed, one_class[1])
+
+
+def _continua(table: Table, analysis: Analysis, scheduler: Scheduler) -> Arrays:
     """The continuum's figures, each ``[representation]``."""
     names = analysis.fitted_as.values()
-    rows = {name: continuum_row(analysis, name, seed, table[Candidate(name, 1)]) for name in dict.fromkeys(names)}
+    distinct = {name: table[Candidate(name, 1)] for name in names}
+    found = map_tasks(partial(_continuum, analysis, scheduler.seed), distinct.items(), scheduler.n_jobs, progress=False)
+    rows = dict(zip(distinct, found, strict=True))
     return {figure: np.array([rows[name][figure] for name in names]) for figure in next(iter(rows.values()))}
 
 
