@@ -13,6 +13,7 @@ import tempfile
 import time
 import tracemalloc
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -84,6 +85,19 @@ KINDS = {
     ),
     "ceiling": Kind(27.5, 3, 0.8, *_bounded(-np.inf, 30)),
 }
+FAMILIES = [
+    "normal",
+    "skewed",
+    "bounded",
+    "t",
+    "censored",
+    "two_part",
+    "binomial",
+    "ordinal",
+    "poisson",
+    "negative_binomial",
+    "zip",
+]
 COIN = KINDS["binary"]._replace(low=-3, rise=0, intercept_sd=0)
 
 
@@ -216,19 +230,33 @@ def cost(_):
         yield name, f"{ours:.1f} s", f"{ours / plain:.1f} times"
 
 
+def _time_and_memory(call):
+    tracemalloc.start()
+    took, peak = seconds(call), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return np.array([took, peak])
+
+
+SHORT_CALLS = {
+    "fit": {"representation": "ols"},
+    "stability": {"n_boot": 10},
+    "select_k": {"n_boot": 5, "n_lrt": 0, "n_panels": 1},
+    "controls": {"n_controls": 19, "p_value_only": True},
+}
+
+
 def scale(_):
-    """The time and the peak of memory that ten replicates take, as subjects or visits grow tenfold."""
-    rng = np.random.default_rng(0)
-    for n, visits in (100, 10), (400, 10), (4000, 10), (400, 100):
-        eta = rng.normal(0, 0.7, (n, 1)) + np.outer(rng.choice([-2, 2], n), np.linspace(-1, 1, visits))
-        subject, visit = np.indices(eta.shape).reshape(2, -1)
-        frame = pd.DataFrame({"id": subject, "time": visit, "y": rng.binomial(1, expit(eta)).ravel()})
-        tracemalloc.start()
-        took = seconds(partial(longstab.stability, frame, **COLUMNS, k=2, n_boot=10, rng=0, n_jobs=1))
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        if n > 100:  # The first compiles.
-            yield f"{n} subjects", f"{visits} visits", f"{took:.1f} s", f"{peak / 1e6:.0f} MB"
+    """The time and the peak of memory for ten times the subjects or visits, over those for 2,000 or 300 subjects."""
+    for family, (name, options) in product(FAMILIES, SHORT_CALLS.items()):
+        options = {**COLUMNS, "k": 2, "family": family, "clusterer": "growth", "rng": 0, **options}
+        options |= {} if name == "fit" else {"representations": "ols", "n_jobs": 1}
+        sizes = (100, 8), (2000, 8), (20_000, 8), (300, 8), (300, 80)  # The first compiles.
+        frames = (
+            longstab.simulate.classes(n=n, visits=visits, separation=4, family=family, rng=0) for n, visits in sizes
+        )
+        _, some, many, short, long = (_time_and_memory(partial(getattr(longstab, name), f, **options)) for f in frames)
+        ratios = (f"{ratio:.1f}" for ratio in (*(many / some), *(long / short)))
+        yield family, name, f"{many[0]:.1f} s", f"{many[1] / 1e6:.0f} MB", *ratios
 
 
 FLEXMIX = """suppressMessages(library(flexmix)); a <- commandArgs(TRUE); d <- read.csv(a[1]); set.seed(1)
@@ -247,9 +275,11 @@ def flexmix(_):
                 command = ["Rscript", "-e", FLEXMIX.replace("\n", "; "), path, family]
                 theirs, height = map(float, subprocess.check_output(command).split())
             call = {**COLUMNS, "k": 3, "clusterer": "group_based", "family": family, "rng": 0}
-            gain = longstab.fit(frame, **call).log_likelihood.item() - height
-            ours = min(seconds(lambda: longstab.fit(frame, **call)) for _ in range(3))  # noqa: B023
-            yield name, n, f"{ours:.3f} s", f"flexmix {theirs:.1f} s", f"{theirs / ours:.0f} times", f"gain {gain:.2f}"
+            for curve in {"representation": "ols"}, {}:  # The line that flexmix is given, and a curve that is chosen.
+                fit = partial(longstab.fit, frame, **call, **curve)
+                gain, ours = fit().log_likelihood.item() - height, min(seconds(fit) for _ in range(3))
+                times = f"{ours:.3f} s", f"flexmix {theirs:.1f} s", f"{theirs / ours:.0f} times"
+                yield name, n, "line" if curve else "chosen", *times, f"gain {gain:.2f}"
 
 
 # By the beginning of a recorded fit's name: the family, the random effects and the representation.

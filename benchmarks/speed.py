@@ -1,9 +1,10 @@
 """longstab beside the R and Python pipelines in peers/, and how it scales. Run it on an idle machine.
 
     python benchmarks/speed.py [r] [python] [threads] [bundled] [growth] [model] [ragged] [startup] [scaling] [tenfold]
+    python benchmarks/speed.py real --folder FOLDER
 
 Times are wall-clock seconds of whole calls, on one thread unless stated. `r` needs Rscript, mclust and lme4, and
-`growth` needs flexmix and mvtnorm.
+`growth` needs flexmix and mvtnorm. FOLDER holds panels with the columns id, time and y, and their names in index.csv.
 """
 
 import argparse
@@ -210,12 +211,32 @@ def tenfold():
         yield {"panel": "ragged" if is_ragged else "balanced", "function": name, "seconds": unit, **ratios}
 
 
+def real(folder):
+    """Each function with its defaults, at k = 3 if it takes one. The first row is a replicate of the R pipeline."""
+    pipeline = "Rscript", HERE / "peers/pipeline.R"
+    yield {"panel": "R", "stability": peer(longstab.simulate.hidden_curvature(2000, 3, rng=1), 3, 8, *pipeline)}
+    for name in pd.read_csv(folder / "index.csv")["name"]:
+        frame = pd.read_csv(folder / f"{name}.csv")
+        row = {"panel": name, "subjects": frame["id"].nunique(), "rows": len(frame)}
+        calls = {"stability": stability(frame, k=3), "two threads": stability(frame, k=3, n_jobs=2)}
+        calls["select_k"] = partial(longstab.select_k, frame, **COLUMNS, rng=0, n_jobs=1)
+        calls["controls"] = partial(longstab.controls, frame, **COLUMNS, k=3, rng=0, n_jobs=1)
+        # These compile.
+        calls["stability"](n_boot=1)
+        calls["controls"](representations="ols", n_controls=19, p_value_only=True)
+        yield row | {title: timeit.timeit(call, number=1) for title, call in calls.items()}
+
+
 TABLES = {
-    table.__name__: table for table in (r, python, threads, bundled, growth, model, ragged, startup, scaling, tenfold)
+    table.__name__: table
+    for table in (r, python, threads, bundled, growth, model, ragged, startup, scaling, tenfold, real)
 }
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tables", nargs="*", default=list(TABLES))
-    for name in parser.parse_args().tables:
-        print(name, markdown(pd.DataFrame(TABLES[name]())), sep="\n", end="\n\n", flush=True)
+    parser.add_argument("tables", nargs="*", default=list(TABLES)[:-1])
+    parser.add_argument("--folder", type=Path)
+    arguments = parser.parse_args()
+    for name in arguments.tables:
+        rows = real(arguments.folder) if name == "real" else TABLES[name]()
+        print(name, markdown(pd.DataFrame(rows)), sep="\n", end="\n\n", flush=True)
