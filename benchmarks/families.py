@@ -240,19 +240,22 @@ def _time_and_memory(call):
 SHORT_CALLS = {
     "fit": {"representation": "ols"},
     "stability": {"n_boot": 10},
-    "select_k": {"n_boot": 5, "n_lrt": 0, "n_panels": 1},
+    "select_k": {"n_boot": 5, "n_lrt": 0, "n_panels": 0},
     "controls": {"n_controls": 19, "p_value_only": True},
 }
 
 
 def scale(_):
-    """The time and the peak of memory for ten times the subjects or visits, over those for 2,000 or 300 subjects."""
+    """The time and the peak of memory for ten times the subjects or visits, over those for 2,000 or 300 subjects.
+
+    The classes are clear, since a test that stops early at one size and not at another would upset the ratios.
+    """
     for family, (name, options) in product(FAMILIES, SHORT_CALLS.items()):
         options = {**COLUMNS, "k": 2, "family": family, "clusterer": "growth", "rng": 0, **options}
         options |= {} if name == "fit" else {"representations": "ols", "n_jobs": 1}
         sizes = (100, 8), (2000, 8), (20_000, 8), (300, 8), (300, 80)  # The first compiles.
         frames = (
-            longstab.simulate.classes(n=n, visits=visits, separation=4, family=family, rng=0) for n, visits in sizes
+            longstab.simulate.classes(n=n, visits=visits, separation=6, family=family, rng=0) for n, visits in sizes
         )
         _, some, many, short, long = (_time_and_memory(partial(getattr(longstab, name), f, **options)) for f in frames)
         ratios = (f"{ratio:.1f}" for ratio in (*(many / some), *(long / short)))
