@@ -79,8 +79,11 @@ def _beside(name, seeds, fewer, *program):
     """Milliseconds per replicate. Ours include preparation, the reference, the restarts and all statistics."""
     for (n, k, n_boot), seed in product([(150, 2, 60), (2000, 3, 10)], seeds):
         frame = longstab.simulate.hidden_curvature(n, k, rng=seed)
-        theirs, ours = peer(frame, k, n_boot // fewer, *program), seconds(stability(frame, k=k), 2) / 200
-        yield {"subjects": n, "k": k, "panel": seed, name: 1e3 * theirs, "longstab": 1e3 * ours, "ratio": theirs / ours}
+        row = {"subjects": n, "k": k, "panel": seed, name: 1e3 * peer(frame, k, n_boot // fewer, *program)}
+        for title, options in {"default": {}, "gmm": {"clusterer": "gmm"}}.items():
+            ours = 1e3 * seconds(stability(frame, k=k, **options), 2) / 200
+            row |= {title: ours, f"{name}/{title}": row[name] / ours}
+        yield row
 
 
 def r():
