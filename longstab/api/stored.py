@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 import xarray as xr
@@ -68,6 +68,12 @@ def _built(record: Record, given: Spec | None, option: str) -> Spec:
             f"This result was made with {error.args[0]}, which it cannot build again, since it holds no code. Pass the "
             f"same object as {option}."
         ) from None
+
+
+@lru_cache(16)
+def _known_errors(*fingerprint: str | bytes) -> dict[str, SamplingDistribution | None]:
+    """By representation, for the caller to fill. Tables and figures need them, and they can cost more than the fit."""
+    return {}
 
 
 class FittedModels:
@@ -234,4 +240,9 @@ class FittedModels:
             return stored_fits.read_errors(self.ds, self.names.index(name), self.reference(name))
         if np.isnan(self.ds["n_parameters"].values[self.names.index(name)]):
             return None
-        return self.analysis.errors(name, self.reference(name))
+        fitted = self.reference(name)
+        arrays = self.ds["outlier"].values, *fitted.values()
+        known = _known_errors(self.analysis.digest(), self.ds.attrs["settings"], *(each.tobytes() for each in arrays))
+        if name not in known:
+            known[name] = self.analysis.errors(name, fitted)
+        return known[name]

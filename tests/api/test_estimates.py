@@ -10,6 +10,7 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import longstab
 from longstab import GrowthMixture, simulate
+from longstab.engine import Analysis
 
 CALL = {"id": "id", "time": "time", "y": "y", "representation": "ols", "family": "normal", "rng": 0}
 APART = simulate.classes(n=200, separation=25, shares=(0.5, 0.3, 0.2), rng=0)
@@ -117,3 +118,22 @@ def test_the_mean_and_the_median_of_a_log_normal_outcome():
     for statistic in "mean", "median":
         assert model.curves([0], statistic=statistic).estimate.item() == pytest.approx(first.agg(statistic), rel=0.05)
     pd.testing.assert_frame_equal(model.curves([0]), model.curves([0], statistic="median"))
+
+
+def test_standard_errors_are_computed_once_for_a_fit_and_anew_for_other_data(monkeypatch):
+    frame = longstab.simulate.classes(n=61, separation=6, rng=11)
+    options = {"representations": "ols", "clusterer": "growth", "family": "normal", "n_boot": 2, "rng": 0}
+    ds = longstab.stability(frame, id="id", time="time", y="y", k=2, **options)
+    calls, errors = [], Analysis.errors
+    monkeypatch.setattr(Analysis, "errors", lambda *arguments: calls.append(1) or errors(*arguments))
+
+    first = ds.longstab.parameters()
+    ds.longstab.shares()
+    pd.testing.assert_frame_equal(ds.copy(deep=True).longstab.parameters(), first)
+    assert len(calls) == 1
+
+    # The same estimates, but from each subject twice.
+    twice = pd.concat([frame, frame.assign(id=frame["id"] + 1000)])
+    doubled = longstab.stability(twice, id="id", time="time", y="y", k=2, **options).longstab.parameters()
+    curve = first["part"] == "curve"
+    assert_allclose(doubled["se"][curve] * np.sqrt(2), first["se"][curve], rtol=0.01)
