@@ -109,7 +109,7 @@ def growth():
 
     def fit():
         spec = longstab.GrowthMixture(covariance="class", residual="class")
-        analysis = specify(frame, Options(representations="ols", clusterer=spec, **columns), k=2)
+        analysis = specify(frame, Options(representations="ols", clusterer=spec, family="normal", **columns), k=2)
         return analysis.methods["ols"].bind(analysis.data, analysis.everyone).fit(2, Search(np.zeros(1, np.uint64)))
 
     theirs, log_likelihood = map(
