@@ -23,7 +23,6 @@ SHORT_TOLERANCE, SHORT_STEPS = 3e-4, 60
 WIDE = 32  # With more features, or half as many random effects, steps are costly.
 LARGE = 1000  # Among more subjects, optima that owe their height to a few of them hardly matter.
 MOST_FOR_TRIPLES = 6  # With more classes, they trade their models only in pairs.
-LOOSER = 10  # A replicate's tolerance is so many times wider where its likelihood is integrated numerically.
 LOOKAHEAD = 10  # A short run ends if so many cycles like its last would leave it below the best so far.
 
 
@@ -240,8 +239,7 @@ def _searched(problem: SearchProblem, search: Search, effort: SearchOptions, tol
     def finish(leaders: em.EMRuns) -> em.EMRuns:
         # With a finer likelihood to come, this one is too rough for the last digits.
         steps = short[1] if problem.fine else effort.max_iter
-        lookahead = LOOKAHEAD if problem.fine and not search.thorough else LOOKAHEAD**2
-        stopping = em.EarlyStopping.new(len(seen), tol, lookahead)
+        stopping = em.EarlyStopping.new(len(seen), tol, LOOKAHEAD**2)
         leaders = solver.run_em(leaders.parameters, tol, steps, stopping=stopping)
         if search.thorough and not problem.fine:  # Of so many, only the best need the last digits.
             leaders = solver.run_em(leaders.best(2).parameters, tolerance, steps)
@@ -299,8 +297,7 @@ def _from_labels(problem: SearchProblem, search: Search, effort: SearchOptions, 
 
 def optimise(problem: SearchProblem, search: Search, effort: SearchOptions) -> Parameters:
     """The best parameters that the search finds, with their ``status``."""
-    tol = effort.tol * (LOOSER if problem.rough and not search.thorough else 1)
-    tol = max(tol, search.slack / problem.weights.shape[1])
+    tol = max(effort.tol, search.slack / problem.weights.shape[1])
     end = (_searched if search.labels is None else _from_labels)(problem, search, effort, tol)
     status = np.where(end.gain[:, 0] < tol, CONVERGED, UNCONVERGED)
     return end.first | {"status": np.where(np.isinf(end.objective[:, 0]), FAILED, status)}
